@@ -1,0 +1,133 @@
+package config
+
+import (
+	"io"
+)
+
+// Resolved is a config with every value final. It is all that planning and
+// applying read. It marshals to JSON without the contents, which Blobs holds.
+type Resolved struct {
+	// Name is the name of the merged config, for people.
+	Name string `json:"name,omitempty"`
+	// Entries is sorted by path. Unit files, drop-ins and masks are among them.
+	Entries []Entry `json:"entries,omitempty"`
+	// Units, Users and Groups are sorted by name.
+	Units  []Unit  `json:"units,omitempty"`
+	Users  []User  `json:"users,omitempty"`
+	Groups []Group `json:"groups,omitempty"`
+	OS     OS      `json:"os,omitzero"`
+	// Frozen maps each first-boot field in use, such as "storage.disks", to a
+	// digest of its value.
+	Frozen map[string]string `json:"frozen,omitempty"`
+	// Ignition is a digest of the ignition section less its version, or empty.
+	Ignition string `json:"ignition,omitempty"`
+	// Unknown names what was not fetched. A config with any cannot be applied.
+	Unknown []string `json:"unknown,omitempty"`
+
+	Blobs Blobs `json:"-"`
+}
+
+// EntryType is the kind of thing that a config wants at a path.
+type EntryType string
+
+// The types of entry.
+const (
+	File      EntryType = "file"
+	Directory EntryType = "directory"
+	Symlink   EntryType = "symlink"
+	Hardlink  EntryType = "hardlink"
+	// Absent is an empty drop-in of a MachineConfig: nothing may be at the path.
+	Absent EntryType = "absent"
+)
+
+// Entry is what a config wants at one path.
+type Entry struct {
+	// Path is absolute and clean, as declared: links in it are not followed.
+	Path string    `json:"path"`
+	Type EntryType `json:"type"`
+	// Content is nil for a file that keeps what was there first, or is empty if
+	// nothing was. Append follows it.
+	Content *Content  `json:"content,omitempty"`
+	Append  []Content `json:"append,omitempty"`
+	Target  string    `json:"target,omitempty"`
+	// Mode has the Unix bits, 07777 at most. Where it is nil, or an owner is
+	// zero, a directory or a file without Content keeps what was there first.
+	// Anything else gets 0644 or 0755, and root.
+	Mode  *uint32 `json:"mode,omitempty"`
+	User  Owner   `json:"user,omitzero"`
+	Group Owner   `json:"group,omitzero"`
+	// NoOverwrite makes it an error to find someone else's differing file here.
+	NoOverwrite bool `json:"noOverwrite,omitempty"`
+}
+
+// Owner is a user or a group, by ID or else by name.
+type Owner struct {
+	ID   *int   `json:"id,omitempty"`
+	Name string `json:"name,omitempty"`
+}
+
+// Content names decoded bytes.
+type Content struct {
+	// Digest is their SHA-256 in hex. It is empty if they were not fetched.
+	Digest string `json:"digest"`
+	Size   int64  `json:"size"`
+}
+
+// Blobs holds contents by digest.
+type Blobs interface {
+	// Open returns an error that wraps fs.ErrNotExist for an unknown digest.
+	Open(digest string) (io.ReadCloser, error)
+}
+
+// Unit is the declared state of a systemd unit. Its files are in Entries.
+type Unit struct {
+	Name string `json:"name"`
+	// Enabled is nil to leave the unit's enablement alone.
+	Enabled *bool `json:"enabled,omitempty"`
+	// Unmask removes a mask that the host has. A mask itself is an Entry.
+	Unmask bool `json:"unmask,omitempty"`
+}
+
+// User is a declared account. A nil or empty field is left as the host has it.
+type User struct {
+	Name string `json:"name"`
+	// Absent says that the account must not exist.
+	Absent       bool     `json:"absent,omitempty"`
+	UID          *int     `json:"uid,omitempty"`
+	PasswordHash *string  `json:"passwordHash,omitempty"`
+	SSHKeys      []string `json:"sshKeys,omitempty"`
+	Gecos        *string  `json:"gecos,omitempty"`
+	Home         string   `json:"home,omitempty"`
+	Shell        string   `json:"shell,omitempty"`
+	PrimaryGroup string   `json:"primaryGroup,omitempty"`
+	Groups       []string `json:"groups,omitempty"`
+	NoCreateHome bool     `json:"noCreateHome,omitempty"`
+	NoUserGroup  bool     `json:"noUserGroup,omitempty"`
+	System       bool     `json:"system,omitempty"`
+}
+
+// Group is a declared group.
+type Group struct {
+	Name         string  `json:"name"`
+	Absent       bool    `json:"absent,omitempty"`
+	GID          *int    `json:"gid,omitempty"`
+	PasswordHash *string `json:"passwordHash,omitempty"`
+	System       bool    `json:"system,omitempty"`
+}
+
+// OS is the part of a config that only a boot can bring about.
+type OS struct {
+	// KernelArguments has one argument an element, in order and with repeats.
+	KernelArguments []string `json:"kernelArguments,omitempty"`
+	// AbsentKernelArguments must not be on the command line. It is sorted.
+	AbsentKernelArguments []string `json:"absentKernelArguments,omitempty"`
+	// Image is osImageURL as written, and PinnedImage what it stood for when it
+	// was first resolved, if that is known.
+	Image       string `json:"image,omitempty"`
+	PinnedImage string `json:"pinnedImage,omitempty"`
+	// Extensions is sorted and has no repeats.
+	Extensions []string `json:"extensions,omitempty"`
+	// KernelType is empty for the default kernel.
+	KernelType string `json:"kernelType,omitempty"`
+	FIPS       bool   `json:"fips,omitempty"`
+}

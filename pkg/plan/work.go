@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"github.com/mcagent/mcagent/pkg/config"
+)
+
+// NodeType is the type of the thing at a path.
+type NodeType string
+
+// The types of node.
+const (
+	Absent    NodeType = ""
+	File      NodeType = "file"
+	Directory NodeType = "directory"
+	Symlink   NodeType = "symlink"
+	// Hardlink is only ever wanted, never found: a tree reports it as a File.
+	Hardlink NodeType = "hardlink"
+	// Special is a device, socket or pipe. It cannot be saved, so it is never replaced.
+	Special NodeType = "special"
+)
+
+// Node is the whole state of one path.
+type Node struct {
+	Type    NodeType       `json:"type,omitempty"`
+	Content config.Content `json:"content,omitzero"`
+	// Target is a symbolic link's text, or the real path that a hard link shares.
+	Target string `json:"target,omitempty"`
+	// Mode has the Unix bits, 07777 at most.
+	Mode   uint32            `json:"mode,omitempty"`
+	UID    int               `json:"uid,omitempty"`
+	GID    int               `json:"gid,omitempty"`
+	Xattrs map[string][]byte `json:"xattrs,omitempty"`
+	// Device and Inode tell hard links. Only a Tree sets them.
+	Device uint64 `json:"-"`
+	Inode  uint64 `json:"-"`
+}
+
+// Work is what a plan writes. Swapping each Before and After gives the way back.
+// It holds password hashes, so it is for private storage alone.
+type Work struct {
+	// Paths is sorted by path. It includes the parents to make or remove.
+	Paths   []PathOp   `json:"paths,omitempty"`
+	Records []RecordOp `json:"records,omitempty"`
+	OS      *OSChange  `json:"os,omitempty"`
+}
+
+// PathOp takes one path from what the host has, as Tree.Inspect gave it, to
+// what it should have. A directory that should be absent stays if it is not empty.
+type PathOp struct {
+	// Path is real: none of its parents is a link, before or after.
+	Path   string `json:"path"`
+	Before Node   `json:"before,omitzero"`
+	After  Node   `json:"after,omitzero"`
+}
+
+// RecordFormat says how the lines of a shared file are told apart.
+type RecordFormat string
+
+// The formats of shared files.
+const (
+	// Accounts is passwd, shadow, group and gshadow: the key is the first field.
+	Accounts RecordFormat = "accounts"
+	// AuthorizedKeys is sshd's format: the key is the key type and its base64.
+	AuthorizedKeys RecordFormat = "authorizedKeys"
+)
+
+// RecordOp changes some lines of a file that others write too. It is applied to
+// the file as it is at that moment, so that their lines are never lost.
+type RecordOp struct {
+	Path   string       `json:"path"`
+	Format RecordFormat `json:"format"`
+	Edits  []RecordEdit `json:"edits"`
+	// Before and After give the file's mode and owner, for when it has to be made.
+	// Where one is Absent, the file is removed on that side if no line is left.
+	Before Node `json:"before,omitzero"`
+	After  Node `json:"after,omitzero"`
+}
+
+// RecordEdit replaces the lines that have one key.
+type RecordEdit struct {
+	Key string `json:"key"`
+	// Before and After are whole lines, joined by newlines; empty for none.
+	Before string `json:"before,omitempty"`
+	After  string `json:"after,omitempty"`
+}
+
+// OSChange is a change of kernel arguments, image, kernel or extensions.
+type OSChange struct {
+	From config.OS `json:"from,omitzero"`
+	To   config.OS `json:"to,omitzero"`
+}
+
+// Ledger records what we own. It is stored with each generation, and each plan
+// gives the next one. It is private, like Work.
+type Ledger struct {
+	// Paths maps each real path that we own to what was there first.
+	Paths map[string]Claim `json:"paths,omitempty"`
+	// Sysctls maps each key that we set to the value it had before.
+	Sysctls map[string]string `json:"sysctls,omitempty"`
+}
+
+// Claim is our hold on one path.
+type Claim struct {
+	Original Node `json:"original,omitzero"`
+}
