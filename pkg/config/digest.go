@@ -1,0 +1,83 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+)
+
+// Digest returns the SHA-256, in hex, of what r means. Names, origins,
+// encodings and the order of the input leave it as it is, and so does spelling
+// out a default. A nil r is a config that declares nothing.
+func (r *Resolved) Digest() string {
+	if r == nil {
+		r = &Resolved{}
+	}
+	h := sha256.New()
+	var buf []byte
+	for i := range r.Entries {
+		buf = r.Entries[i].appendMeaning(buf[:0])
+		h.Write(buf)
+	}
+	rest := Resolved{Groups: r.Groups, OS: r.OS, Frozen: r.Frozen, Ignition: r.Ignition, Unknown: r.Unknown}
+	for _, u := range r.Units {
+		if u.Enabled != nil || u.Unmask {
+			rest.Units = append(rest.Units, u)
+		}
+	}
+	for _, u := range r.Users {
+		u.SSHKeys, u.Groups = sortedSet(u.SSHKeys), sortedSet(u.Groups)
+		rest.Users = append(rest.Users, u)
+	}
+	// Plain data always marshals, and a hash takes every write.
+	_ = json.NewEncoder(h).Encode(rest)
+	return hex.EncodeToString(h.Sum(nil))
+}
+
+func (e *Entry) appendMeaning(b []byte) []byte {
+	b = appendString(b, e.Path)
+	b = appendString(b, string(e.Type))
+	b = appendString(b, e.Target)
+	if e.Content != nil {
+		b = appendString(append(b, 'c'), e.Content.Digest)
+	}
+	for _, c := range e.Append {
+		b = appendString(append(b, 'a'), c.Digest)
+	}
+	// Where omitted attributes are those found on the host, no value equals them.
+	keeps := e.Type == Directory || e.Type == File && e.Content == nil
+	if e.Mode != nil && (keeps || *e.Mode != defaultFileMode) {
+		b = binary.AppendUvarint(append(b, 'm'), uint64(*e.Mode))
+	}
+	b = e.User.appendMeaning(append(b, 'u'), keeps)
+	b = e.Group.appendMeaning(append(b, 'g'), keeps)
+	if e.NoOverwrite {
+		b = append(b, 'o')
+	}
+	return append(b, '.')
+}
+
+func (o Owner) appendMeaning(b []byte, keeps bool) []byte {
+	switch {
+	case o.ID != nil:
+		return binary.AppendVarint(append(b, '#'), int64(*o.ID))
+	case o.Name == "root", o.Name == "" && !keeps:
+		return binary.AppendVarint(append(b, '#'), 0)
+	}
+	return appendString(append(b, '"'), o.Name)
+}
+
+func appendString(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
+func sortedSet(list []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(list)))
+}
+
+const (
+	defaultFileMode      = 0o644
+	defaultDirectoryMode = 0o755
+)
