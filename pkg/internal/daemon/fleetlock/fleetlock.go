@@ -1,0 +1,127 @@
+// Package fleetlock is a client of the FleetLock protocol, by which hosts share
+// a bounded number of reboot slots. A slot never expires.
+package fleetlock
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	requestTimeout = 30 * time.Second
+	maxAnswer      = 4 << 10
+	groupRunes     = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-"
+)
+
+// Client takes and frees one host's slot.
+type Client struct {
+	// URL is the server's base, without /v1.
+	URL string `yaml:"url" json:"url"`
+	// Group names the set of slots. Empty means "default".
+	Group string `yaml:"group" json:"group,omitempty"`
+	// ID tells this host from the others.
+	ID string `yaml:"id" json:"id"`
+}
+
+// Validate checks the URL and the group.
+func (c Client) Validate() error {
+	u, err := url.Parse(c.URL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return errors.New("url: must begin with http:// or https:// and name a host")
+	}
+	if strings.Trim(c.Group, groupRunes) != "" {
+		return fmt.Errorf("group: %q may hold only letters, digits, dots and hyphens", c.Group)
+	}
+	return nil
+}
+
+// refusal is any answer but 200.
+type refusal struct {
+	status int
+	Kind   string `json:"kind"`
+	Value  string `json:"value"`
+}
+
+func (r *refusal) Error() string {
+	if r.Kind == "" {
+		return fmt.Sprintf("the server answered %d", r.status)
+	}
+	return fmt.Sprintf("the server answered %d %q: %q", r.status, r.Kind, r.Value)
+}
+
+// Lock takes a slot. It succeeds again for a host that already has one.
+func (c Client) Lock(ctx context.Context) error {
+	if err := c.post(ctx, "pre-reboot"); err != nil {
+		return fmt.Errorf("cannot take a reboot slot: %w", err)
+	}
+	return nil
+}
+
+// Unlock frees the host's slot, if it has one.
+func (c Client) Unlock(ctx context.Context) error {
+	err := c.post(ctx, "steady-state")
+	// poseidon/fleetlock answers 423 when the slot is another host's, and so not ours.
+	if r, ok := errors.AsType[*refusal](err); err == nil || ok && r.status == http.StatusLocked {
+		return nil
+	}
+	return fmt.Errorf("cannot free the reboot slot: %w", err)
+}
+
+type request struct {
+	Params struct {
+		ID    string `json:"id"`
+		Group string `json:"group"`
+	} `json:"client_params"`
+}
+
+func (c Client) post(ctx context.Context, endpoint string) error {
+	var r request
+	if r.Params.ID, r.Params.Group = c.ID, c.Group; c.Group == "" {
+		r.Params.Group = "default"
+	}
+	body, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	address, err := url.JoinPath(c.URL, "v1", endpoint)
+	if err != nil {
+		return errors.New("the server's URL is malformed") // err would show its password
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("fleet-lock-protocol", "true")
+	req.Header.Set("Content-Type", "application/json")
+	req.Close = true
+	client := http.Client{Timeout: requestTimeout, CheckRedirect: keepPost}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode == http.StatusOK {
+		return nil
+	}
+	answer := &refusal{status: resp.StatusCode}
+	// A proxy's error page is not JSON; the status then speaks alone.
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(answer)
+	return answer
+}
+
+// keepPost stops a redirect that turns the request into a GET: a login page's
+// 200 must not count as a slot.
+func keepPost(req *http.Request, via []*http.Request) error {
+	if req.Method != http.MethodPost || len(via) > 3 {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
