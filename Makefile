@@ -1,0 +1,53 @@
+GO ?= go
+PKGS ?= ./...
+TESTFLAGS ?=
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
+LDFLAGS := -s -w -X github.com/mcagent/mcagent/pkg/internal/version.release=$(VERSION)
+
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mcagent
+LINT_VERSION := 2.12.2
+LINT_DIR := $(TOOLS)/golangci-lint-$(LINT_VERSION)
+LINT := $(LINT_DIR)/bin/golangci-lint
+
+# The race detector needs cgo and a build of its own, so it runs only where goroutines share state.
+RACE_PKGS ?= $(wildcard $(addprefix ./pkg/internal/,host store update daemon kube xds))
+
+# Each suite drives the binary that `make build` made.
+E2E = MCAGENT_BIN=$(CURDIR)/bin/mcagent $(GO) test -tags e2e -count=1 $(TESTFLAGS)
+
+export CGO_ENABLED := 0
+
+.PHONY: build test test-race lint demo bench e2e e2e-tools e2e-host clean
+
+build:
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/mcagent ./cmd/mcagent
+
+test:
+	$(GO) test $(TESTFLAGS) $(PKGS)
+
+test-race:
+	CGO_ENABLED=1 $(GO) test -race -short $(TESTFLAGS) $(RACE_PKGS)
+
+lint: $(LINT)
+	$(GO) vet -tags e2e $(PKGS)
+	$(LINT) run --allow-serial-runners $(PKGS)
+
+# Compiling the linter takes minutes, so a prebuilt one comes first.
+$(LINT):
+	command -v micromamba >/dev/null && micromamba create -q -y -p $(LINT_DIR) -c conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN=$(LINT_DIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+demo: build
+	@templates/examples/demo.sh bin/mcagent
+
+# The suites below need root. They change only containers and VMs that they make.
+e2e: e2e-host
+
+e2e-tools:
+	@test/rig/install-tools.sh
+
+e2e-host: build e2e-tools
+	$(E2E) -timeout 20m ./test/rig/... ./test/e2e/host/...
+
+clean:
+	rm -rf bin dist

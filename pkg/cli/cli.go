@@ -1,0 +1,119 @@
+// Package cli is mcagent's command line. Commands are thin: they read flags,
+// call the package that does the work and print the result. Results go to
+// standard output; warnings, progress and logs go to standard error.
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/version"
+)
+
+// exitCode is an error that only sets the exit status: the command has already
+// said all there is to say.
+type exitCode int
+
+const (
+	exitError         exitCode = 1
+	exitDifferences   exitCode = 2
+	exitRebootPending exitCode = 3
+	exitTooDisruptive exitCode = 4
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+// app is what all commands share: the streams, and the flags that several have.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	root      string // --root
+	rootMount string // --root-mount
+	output    format // -o, for commands that call addOutputFlag
+}
+
+// Main runs the command that os.Args names and returns the exit status.
+func Main() int {
+	// The first signal asks the command to stop cleanly; a second one kills it.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	defer klog.Flush()
+
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	return a.exit(a.rootCommand().ExecuteContext(ctx))
+}
+
+// Command returns the tree of commands, for generating their reference.
+func Command() *cobra.Command {
+	return (&app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).rootCommand()
+}
+
+func (a *app) exit(err error) int {
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	a.printError(err)
+	return int(exitError)
+}
+
+func (a *app) printError(err error) {
+	fmt.Fprintf(a.stderr, "error: %s\n", display.EscapeLines(err.Error()))
+}
+
+// warn prints one warning.
+func (a *app) warn(text string) {
+	fmt.Fprintf(a.stderr, "warning: %s\n", display.Escape(text))
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "mcagent",
+		Short: "Keep a Linux host on its declared machine config",
+		Long: `mcagent keeps a Linux host on its declared machine config. It compares the old
+config with the new, plans the least disruptive actions that make the change
+take effect, and runs them as one transaction.
+
+Exit status: 0 done; 1 error; 2 differences (plan --detailed-exitcode, verify);
+3 applied, reboot pending; 4 over --max-disruption.`,
+		Version:           version.String(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
+		PersistentPreRunE: a.checkRootFlags,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate("mcagent {{.Version}}\n")
+	root.SetFlagErrorFunc(usageError)
+	a.addRootFlags(root)
+
+	logFlags := flag.NewFlagSet("", flag.ContinueOnError)
+	klog.InitFlags(logFlags)
+	root.PersistentFlags().AddGoFlag(&flag.Flag{
+		Name: "v", Usage: "log in more detail, from `level` 1 to 4", Value: logFlags.Lookup("v").Value,
+	})
+
+	a.addCommands(root)
+	return root
+}
+
+// usageError adds to err where to find the right usage.
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
+}

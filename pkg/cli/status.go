@@ -1,0 +1,16 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:  "status",
+		RunE: func(*cobra.Command, []string) error { return errors.ErrUnsupported },
+	}
+	a.addOutputFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/version"
+)
+
+func (a *app) versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			v := struct {
+				Version  string `json:"version"`
+				Go       string `json:"go"`
+				Platform string `json:"platform"`
+			}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			if a.wantsJSON() {
+				return a.printJSON(v)
+			}
+			_, err := fmt.Fprintf(a.stdout, "mcagent %s (%s, %s)\n", v.Version, v.Go, v.Platform)
+			return err
+		},
+	}
+	a.addOutputFlag(cmd)
+	return cmd
+}
