@@ -1,4 +1,118 @@
+// Package policy maps the changes of a plan to the actions that make them take effect.
+//
+// A caller parses each policy document with [Parse], stacks the results on a
+// built-in policy with [Compose], and hands the outcome to the planner.
 package policy
 
-// Policy is a set of rules from changes to actions.
-type Policy struct{}
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Policy is a set of rules on top of a built-in policy. It round-trips through
+// JSON. The built-in rules are named by Base, not copied.
+type Policy struct {
+	// Name says what the policy is made of, for people.
+	Name string `json:"name,omitempty"`
+	// Base names the built-in policy that decides what Rules do not. Empty means default.
+	Base string `json:"base,omitempty"`
+	// Rules are tried in order.
+	Rules []Rule `json:"rules,omitempty"`
+	// Checks must pass after every update that changes the host.
+	Checks []Check `json:"checks,omitempty"`
+	// Settle is how long a unit must stay up to count as healthy. Nil means 2 s.
+	Settle *time.Duration `json:"settle,omitempty"`
+	// OnFailure is for the rules that do not say.
+	OnFailure OnFailure `json:"onFailure,omitempty"`
+	// ExclusiveSSHKeys removes the keys of a declared user that the config does not list.
+	ExclusiveSSHKeys bool `json:"exclusiveSSHKeys,omitempty"`
+}
+
+// Rule says what some changes need. A field that it leaves nil or empty is
+// decided by the next rule that matches.
+type Rule struct {
+	// Name is for reasons, and Source names the policy that holds the rule.
+	Name   string `json:"name"`
+	Source string `json:"source"`
+
+	// A rule matches a change that any of Paths, Units and Kinds picks. A path is
+	// a glob, or else matches itself and all beneath it. Except takes paths out.
+	Paths  []string `json:"paths,omitempty"`
+	Except []string `json:"except,omitempty"`
+	Units  []string `json:"units,omitempty"`
+	Kinds  []Kind   `json:"kinds,omitempty"`
+	// Ops, if set, limits the rule to these.
+	Ops []Op `json:"ops,omitempty"`
+
+	Steps []Step `json:"steps,omitzero"`
+	// Validators are argument lists, in which "{}" stands for each changed path.
+	Validators [][]string `json:"validators,omitzero"`
+	Checks     []Check    `json:"checks,omitzero"`
+	OnFailure  OnFailure  `json:"onFailure,omitempty"`
+	Drift      DriftMode  `json:"drift,omitempty"`
+	// FollowUnits adds the actions of the units that name a matched file.
+	FollowUnits bool `json:"followUnits,omitempty"`
+	// Longest marks a rule of OpenShift's format, where the longest path wins.
+	Longest bool `json:"longest,omitempty"`
+}
+
+// DriftMode is what the daemon does about a change that someone made by hand.
+type DriftMode string
+
+// The answers to drift. DriftUnset leaves it to the daemon's setting.
+const (
+	DriftUnset  DriftMode = ""
+	DriftReport DriftMode = "report"
+	DriftRepair DriftMode = "repair"
+	DriftBlock  DriftMode = "block"
+)
+
+const defaultSettle = 2 * time.Second
+
+// SettleTime is how long a unit must stay up to count as healthy.
+func (p *Policy) SettleTime() time.Duration {
+	if p.Settle == nil {
+		return defaultSettle
+	}
+	return *p.Settle
+}
+
+// Compose stacks policies on a built-in one. Host beats shipped, which beats
+// the base, and within each list a later policy beats an earlier one. An empty
+// base means the one that the strongest policy names, or else default.
+func Compose(base string, shipped, host []*Policy) (*Policy, error) {
+	out := stack(slices.Concat(shipped, host))
+	out.Base = cmp.Or(base, out.Base, defaultName)
+	if err := checkBuiltin(out.Base); err != nil {
+		return nil, err
+	}
+	if out.Base == openshiftName {
+		yieldToLonger(out.Rules)
+	}
+	out.Name = strings.TrimPrefix(out.Name+" over "+out.Base, " over ")
+	return out, nil
+}
+
+// stack merges policies, of which the last is the strongest.
+func stack(layers []*Policy) *Policy {
+	out := &Policy{}
+	var names []string
+	for _, p := range slices.Backward(layers) {
+		if p == nil {
+			continue
+		}
+		out.Base = cmp.Or(out.Base, p.Base)
+		out.Rules = append(out.Rules, p.Rules...)
+		out.Checks = append(out.Checks, p.Checks...)
+		out.Settle = cmp.Or(out.Settle, p.Settle)
+		out.OnFailure = cmp.Or(out.OnFailure, p.OnFailure)
+		out.ExclusiveSSHKeys = out.ExclusiveSSHKeys || p.ExclusiveSSHKeys
+		if p.Name != "" && p.Name != p.Base {
+			names = append(names, p.Name)
+		}
+	}
+	out.Name = strings.Join(names, " over ")
+	return out
+}

@@ -1,0 +1,109 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Match gives the rule for a change. It is the first matching rule that has
+// steps, with each other field taken from the first matching rule that sets it.
+// Its Steps are nil if no rule covers the change, which then needs a reboot.
+func (p *Policy) Match(c Change) Rule {
+	base := builtin(p.Base)
+	var out Rule
+	for _, rules := range [...][]Rule{p.Rules, base.Rules} {
+		for i := range rules {
+			if rules[i].matches(&c) {
+				out.inherit(&rules[i])
+			}
+		}
+	}
+	out.OnFailure = cmp.Or(out.OnFailure, p.OnFailure, base.OnFailure)
+	return out
+}
+
+// Drift says what to do when someone has made this change by hand.
+func (p *Policy) Drift(c Change) DriftMode {
+	if p == nil {
+		return DriftUnset
+	}
+	// The built-in policies leave drift to the daemon's setting.
+	for i := range p.Rules {
+		if r := &p.Rules[i]; r.Drift != DriftUnset && r.matches(&c) {
+			return r.Drift
+		}
+	}
+	return DriftUnset
+}
+
+func (r *Rule) inherit(from *Rule) {
+	if r.Steps == nil && from.Steps != nil {
+		r.Name, r.Source, r.Steps, r.FollowUnits = from.Name, from.Source, from.Steps, from.FollowUnits
+		r.Paths, r.Except, r.Units, r.Kinds, r.Ops = from.Paths, from.Except, from.Units, from.Kinds, from.Ops
+	}
+	if r.Validators == nil {
+		r.Validators = from.Validators
+	}
+	if r.Checks == nil {
+		r.Checks = from.Checks
+	}
+	r.OnFailure = cmp.Or(r.OnFailure, from.OnFailure)
+	r.Drift = cmp.Or(r.Drift, from.Drift)
+}
+
+func (r *Rule) matches(c *Change) bool {
+	if len(r.Ops) > 0 && !slices.Contains(r.Ops, c.Op) {
+		return false
+	}
+	switch c.Kind {
+	case KindFile, KindDirectory, KindLink:
+		return (slices.Contains(r.Kinds, c.Kind) || matchAny(r.Paths, c.Name)) && !matchAny(r.Except, c.Name)
+	case KindUnit:
+		return slices.Contains(r.Kinds, c.Kind) || r.matchesUnit(c)
+	}
+	return slices.Contains(r.Kinds, c.Kind)
+}
+
+// matchesUnit goes by the unit's name, or else by its files, all of which the
+// rule must cover: a rule for one drop-in says nothing of the rest of the unit.
+func (r *Rule) matchesUnit(c *Change) bool {
+	for _, pattern := range r.Units {
+		// A backslash in a unit's name is systemd's escape, not a glob's.
+		if doublestar.MatchUnvalidated(strings.ReplaceAll(pattern, `\`, `\\`), c.Name) {
+			return true
+		}
+	}
+	for _, path := range c.Paths {
+		if !matchAny(r.Paths, path) || matchAny(r.Except, path) {
+			return false
+		}
+	}
+	return len(c.Paths) > 0
+}
+
+func matchAny(patterns []string, path string) bool {
+	for _, pattern := range patterns {
+		if matchPath(pattern, path) {
+			return true
+		}
+	}
+	return false
+}
+
+func matchPath(pattern, path string) bool {
+	// Most patterns part from most paths within a few bytes.
+	for i := range len(pattern) {
+		switch c := pattern[i]; c {
+		case '*', '?', '[', '{', '\\':
+			return doublestar.MatchUnvalidated(pattern, path)
+		default:
+			if i >= len(path) || path[i] != c {
+				return false
+			}
+		}
+	}
+	return len(path) == len(pattern) || pattern == "/" || path[len(pattern)] == '/'
+}
