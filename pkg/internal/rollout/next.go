@@ -1,0 +1,305 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// RetrySpacing is the least time between two retries in one pool.
+const RetrySpacing = 2 * time.Second
+
+// Input is all that a decision depends on.
+type Input struct {
+	Pool *Pool
+	// Target is the pool's render. If it is empty, no node is given anything.
+	Target string
+	// Stable is the last render that the whole pool reached, if any. A node that
+	// joins gets it while Target is paused, halted or with its canaries.
+	Stable string
+	Nodes  []Node
+	// ControlPlaneBusy is set while another pool has a control-plane node unavailable.
+	ControlPlaneBusy bool
+	Now              time.Time
+}
+
+// Decision is what to do now.
+type Decision struct {
+	Assign []Assignment
+	// Retry names the failed nodes whose wish for a retry is granted.
+	Retry []string
+	// Admit names the joining nodes that are configured, and may take work.
+	Admit []string
+	// Counts describes the input, before the above is done.
+	Counts Counts
+	// Complete is set when each node that is not skipped has the target.
+	Complete bool
+	// Wait says what the rollout waits for once the above is done.
+	Wait Wait
+	// Wake, unless zero, is when to ask again even if nothing has changed.
+	Wake time.Time
+}
+
+// Assignment gives a node a config.
+type Assignment struct {
+	Node, Config string
+}
+
+// Wait is what holds a rollout up. Node is empty if no one node does.
+type Wait struct {
+	Cause Cause  `json:"cause,omitempty"`
+	Node  string `json:"node,omitempty"`
+}
+
+// Cause is a reason to wait. It is empty for a rollout that is complete.
+type Cause string
+
+// The reasons to wait.
+const (
+	NoTarget     Cause = "NoTarget"
+	PoolPaused   Cause = "PoolPaused"
+	NodeFailed   Cause = "NodeFailed"
+	NodeUpdating Cause = "NodeUpdating"
+	NodeDown     Cause = "NodeDown"
+	NodeCordoned Cause = "NodeCordoned"
+	NodePaused   Cause = "NodePaused"
+	Soaking      Cause = "Soaking"
+	ControlPlane Cause = "ControlPlaneBusy"
+)
+
+// Next decides who goes next. It is a pure function, and the order of in.Nodes
+// makes no difference.
+func Next(in Input) Decision {
+	r := round{Input: in, budget: in.Pool.MaxUnavailable(len(in.Nodes))}
+	r.Nodes = slices.Clone(in.Nodes)
+	slices.SortFunc(r.Nodes, func(a, b Node) int {
+		return cmp.Or(cmp.Compare(a.Zone, b.Zone), a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
+	})
+	r.Counts = count(r.Nodes, in.Target)
+	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
+	r.survey()
+	r.join()
+	if in.Target != "" && !in.Pool.Paused {
+		r.mend()
+		r.redirect()
+		if !r.halted {
+			r.advance()
+		}
+	}
+	r.retry()
+	r.Wait = r.wait()
+	return r.Decision
+}
+
+// round is one decision in the making. Its nodes are a copy, which it keeps up
+// to date with what it decides.
+type round struct {
+	Input
+	Decision
+	budget int
+	halted bool
+	// unavailable and busy count the nodes in the budget that are so.
+	unavailable, busy int
+	// controlPlaneOut and controlPlaneBusy are the same counts for the control plane.
+	controlPlaneOut, controlPlaneBusy int
+	// onTrial is set until the canaries have soaked; given counts them.
+	onTrial bool
+	given   int
+	soaking bool
+}
+
+func (r *round) survey() {
+	var doneAt []time.Time
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		r.tally(n, 1)
+		r.halted = r.halted || n.Failed && !n.Skipped
+		if n.Has(r.Target) && !n.Down && !n.Skipped {
+			doneAt = append(doneAt, n.DoneAt)
+		}
+	}
+	want := r.Pool.canaries
+	if want == 0 || r.Complete {
+		return
+	}
+	if len(doneAt) < want {
+		r.onTrial = true
+		return
+	}
+	slices.SortFunc(doneAt, time.Time.Compare)
+	if end := doneAt[want-1].Add(r.Pool.soak); r.Pool.soak > 0 && end.After(r.Now) {
+		r.onTrial, r.soaking = true, true
+		r.wakeAt(end)
+	}
+}
+
+// tally adds a node to the round's counts, or takes it out with a sign of -1.
+func (r *round) tally(n *Node, sign int) {
+	if n.Desired == r.Target && !n.Skipped {
+		r.given += sign
+	}
+	if !n.Unavailable() {
+		return
+	}
+	r.unavailable += sign
+	if n.ControlPlane {
+		r.controlPlaneOut += sign
+	}
+	if n.busy() {
+		r.busy += sign
+		if n.ControlPlane {
+			r.controlPlaneBusy += sign
+		}
+	}
+}
+
+// start sets a node to work on config.
+func (r *round) start(n *Node, config string) {
+	r.tally(n, -1)
+	n.Desired, n.Working = config, true
+	r.tally(n, 1)
+}
+
+func (r *round) assign(n *Node, config string) {
+	r.start(n, config)
+	r.Assign = append(r.Assign, Assignment{n.Name, config})
+}
+
+// join configures new nodes outside the budget, and admits those that are done.
+func (r *round) join() {
+	config := r.Target
+	if stopped := r.Pool.Paused || r.halted || config == ""; stopped || r.onTrial && r.Stable != "" {
+		config = r.Stable
+	}
+	for i := range r.Nodes {
+		switch n := &r.Nodes[i]; {
+		case !n.Joining || n.held():
+		case n.Desired == "" && config != "":
+			r.assign(n, config)
+		case n.Desired != "" && n.Has(n.Desired):
+			r.Admit = append(r.Admit, n.Name)
+		}
+	}
+}
+
+// mend gives the target to failed nodes, in the slots that they hold. Going back
+// to the config that a node still has waits for nothing.
+func (r *round) mend() {
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		if n.Failed && !n.held() && n.Desired != r.Target && (n.Current == r.Target || n.Working || r.mayWork(n)) {
+			r.assign(n, r.Target)
+		}
+	}
+}
+
+// redirect gives the target to nodes that are on their way to an older one.
+func (r *round) redirect() {
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		if !n.busy() || n.Failed || n.Joining || n.held() || n.Desired == r.Target {
+			continue
+		}
+		if n.Current == r.Target || !r.halted && r.canaryRoom() {
+			r.assign(n, r.Target)
+		}
+	}
+}
+
+// advance starts idle nodes, in one zone at a time.
+func (r *round) advance() {
+	waiting := func(n *Node) bool {
+		return n.Desired != r.Target && !n.busy() && !n.Joining && !n.Down && !n.held()
+	}
+	// A node that is out of service anyway can go in any zone's turn.
+	lead := r.first(func(n *Node) bool { return n.busy() && n.Unavailable() })
+	if lead == nil {
+		lead = r.first(func(n *Node) bool { return waiting(n) && !n.Cordoned })
+	}
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		free := r.unavailable < r.budget && (!n.ControlPlane || r.controlPlaneOut == 0 && !r.ControlPlaneBusy)
+		if waiting(n) && !n.Cordoned && n.Zone == lead.Zone && free && r.canaryRoom() {
+			r.assign(n, r.Target)
+		}
+	}
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		// A cordoned member of the control plane still serves, so it waits for the others.
+		free := !n.ControlPlane || r.first(func(o *Node) bool { return o.ControlPlane && o.Down && o.Unavailable() }) == nil
+		if waiting(n) && n.Cordoned && free && r.mayWork(n) && r.canaryRoom() {
+			r.assign(n, r.Target)
+		}
+	}
+}
+
+// retry grants one wish for a retry at a time.
+func (r *round) retry() {
+	n := r.first(func(n *Node) bool { return n.RetryWanted && n.Failed && !n.Working && !n.held() && r.mayWork(n) })
+	if n == nil {
+		return
+	}
+	last := slices.MaxFunc(r.Nodes, func(a, b Node) int { return a.RetriedAt.Compare(b.RetriedAt) }).RetriedAt
+	if next := last.Add(RetrySpacing); next.After(r.Now) {
+		r.wakeAt(next)
+		return
+	}
+	r.start(n, n.Desired)
+	r.Retry = append(r.Retry, n.Name)
+}
+
+// mayWork reports whether a node that already holds a slot may be set to work.
+func (r *round) mayWork(n *Node) bool {
+	if n.Joining {
+		return true
+	}
+	return r.busy < r.budget && (!n.ControlPlane || r.controlPlaneBusy == 0 && !r.ControlPlaneBusy)
+}
+
+func (r *round) canaryRoom() bool { return !r.onTrial || r.given < r.Pool.canaries }
+
+func (r *round) wait() Wait {
+	node := func(cause Cause, is func(*Node) bool) Wait {
+		if n := r.first(func(n *Node) bool { return !n.Skipped && is(n) }); n != nil {
+			return Wait{cause, n.Name}
+		}
+		return Wait{}
+	}
+	pool := func(cause Cause, holds bool) Wait {
+		if holds {
+			return Wait{Cause: cause}
+		}
+		return Wait{}
+	}
+	if r.Complete {
+		return Wait{}
+	}
+	return cmp.Or(
+		node(NodeFailed, func(n *Node) bool { return n.Failed }),
+		pool(NoTarget, r.Target == ""),
+		node(NodePaused, func(n *Node) bool { return n.Paused && n.busy() }),
+		node(NodeUpdating, (*Node).busy),
+		pool(PoolPaused, r.Pool.Paused),
+		pool(Soaking, r.soaking),
+		node(NodeDown, func(n *Node) bool { return n.Down }),
+		node(NodeCordoned, func(n *Node) bool { return n.Cordoned }),
+		node(NodePaused, func(n *Node) bool { return n.Paused && !n.Has(r.Target) }),
+		pool(ControlPlane, r.ControlPlaneBusy),
+		node(NodeUpdating, func(n *Node) bool { return n.Joining }),
+	)
+}
+
+func (r *round) first(is func(*Node) bool) *Node {
+	for i := range r.Nodes {
+		if is(&r.Nodes[i]) {
+			return &r.Nodes[i]
+		}
+	}
+	return nil
+}
+
+func (r *round) wakeAt(t time.Time) {
+	if r.Wake.IsZero() || t.Before(r.Wake) {
+		r.Wake = t
+	}
+}

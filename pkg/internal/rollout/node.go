@@ -1,0 +1,86 @@
+package rollout
+
+import "time"
+
+// Node is what a rollout knows of one node.
+type Node struct {
+	Name string
+	// Zone and Created give the order: zone by zone, and the oldest first.
+	Zone         string
+	Created      time.Time
+	ControlPlane bool
+
+	// Current is the config that the node has, and Desired the one that it was
+	// last given. Both are empty for a node that was never managed.
+	Current, Desired string
+	// Working is set from an assignment or a retry until the node reports how it
+	// ended, and during any attempt of the node's own.
+	Working bool
+	// Failed is set from a failure until a target succeeds, through later attempts.
+	Failed bool
+	// DoneAt is when the node finished updating to Current.
+	DoneAt time.Time
+
+	// Down is a node that is not ready or cannot be reached. It takes a slot, and
+	// is passed over until it is back.
+	Down bool
+	// Cordoned is a node that is out of service. It takes a slot, and is updated in it.
+	Cordoned bool
+	// Joining is a new node that takes no work until it is configured.
+	Joining bool
+
+	// Paused holds the node where it is. Skipped also leaves it out of the budget,
+	// and lets the rollout go on past its failure.
+	Paused, Skipped bool
+	// RetryWanted asks for a retry in its turn. RetriedAt is when the last was granted.
+	RetryWanted bool
+	RetriedAt   time.Time
+}
+
+// Has reports whether the node has finished updating to config.
+func (n *Node) Has(config string) bool {
+	return n.Current == config && n.Desired == config && !n.Working && !n.Failed
+}
+
+// Unavailable reports whether the node takes one of its pool's slots. No time
+// frees a slot: only the node's recovery, its removal or a skip does.
+func (n *Node) Unavailable() bool {
+	return !n.Skipped && !n.Joining && (n.busy() || n.Failed || n.Down || n.Cordoned)
+}
+
+// busy reports whether the node is at work, or has work that it has not begun.
+func (n *Node) busy() bool {
+	return n.Working || !n.Failed && n.Desired != "" && n.Desired != n.Current
+}
+
+func (n *Node) held() bool { return n.Paused || n.Skipped }
+
+// Counts are the figures of a pool's status.
+type Counts struct {
+	Machines int `json:"machineCount"`
+	// Updated nodes have the target. Ready ones have it and are in service.
+	Updated     int `json:"updatedMachineCount"`
+	Ready       int `json:"readyMachineCount"`
+	Unavailable int `json:"unavailableMachineCount"`
+	Degraded    int `json:"degradedMachineCount"`
+}
+
+func count(nodes []Node, target string) Counts {
+	c := Counts{Machines: len(nodes)}
+	for i := range nodes {
+		n := &nodes[i]
+		if target != "" && n.Has(target) {
+			c.Updated++
+			if !n.Down && !n.Cordoned {
+				c.Ready++
+			}
+		}
+		if n.Unavailable() {
+			c.Unavailable++
+		}
+		if n.Failed {
+			c.Degraded++
+		}
+	}
+	return c
+}

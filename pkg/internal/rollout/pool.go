@@ -1,0 +1,156 @@
+// Package rollout decides how a config reaches a pool of nodes. It does no I/O,
+// and serves both the cluster's controller and the server for bare hosts.
+//
+// A caller finds each node's pool with [PoolOf], renders the pool's fragments,
+// and then calls [Next] whenever a node or the pool changes. It must record a
+// decision's assignments, and see them in its own input, before it asks again.
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/yaml"
+)
+
+// Spec is the part of a MachineConfigPool's spec that we act on.
+type Spec struct {
+	MachineConfigSelector *metav1.LabelSelector `json:"machineConfigSelector,omitempty"`
+	NodeSelector          *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+	Paused                bool                  `json:"paused,omitempty"`
+	MaxUnavailable        *intstr.IntOrString   `json:"maxUnavailable,omitempty"`
+	Canary                *Canary               `json:"canary,omitempty"`
+}
+
+// Canary sends a config to Count nodes first. The rest follow once that many
+// have run it for Soak.
+type Canary struct {
+	Count int             `json:"count,omitempty"`
+	Soak  metav1.Duration `json:"soak,omitzero"`
+}
+
+// Pool is a checked MachineConfigPool.
+type Pool struct {
+	Name string
+	// Configs and Nodes pick by label.
+	Configs, Nodes labels.Selector
+	Paused         bool
+
+	maxUnavailable int
+	percent        bool
+	canaries       int
+	soak           time.Duration
+}
+
+// ParsePool reads one MachineConfigPool document, in YAML or JSON.
+func ParsePool(doc []byte) (*Pool, error) {
+	var object struct {
+		Metadata struct {
+			Name string `json:"name"`
+		} `json:"metadata"`
+		Spec Spec `json:"spec"`
+	}
+	if err := yaml.Unmarshal(doc, &object); err != nil {
+		return nil, fmt.Errorf("cannot read pool: %w", err)
+	}
+	return NewPool(object.Metadata.Name, object.Spec)
+}
+
+// NewPool checks spec. A selector that is missing or empty picks nothing.
+func NewPool(name string, spec Spec) (*Pool, error) {
+	if name == "" {
+		return nil, errors.New("cannot use a pool without metadata.name")
+	}
+	p := &Pool{Name: name, Paused: spec.Paused}
+	bad := func(field string, err error) error {
+		return fmt.Errorf("cannot use pool %s: spec.%s: %w", name, field, err)
+	}
+	var err error
+	if p.Configs, err = selector(spec.MachineConfigSelector); err != nil {
+		return nil, bad("machineConfigSelector", err)
+	}
+	if p.Nodes, err = selector(spec.NodeSelector); err != nil {
+		return nil, bad("nodeSelector", err)
+	}
+	if spec.MaxUnavailable != nil {
+		var number string
+		number, p.percent = strings.CutSuffix(spec.MaxUnavailable.String(), "%")
+		p.maxUnavailable, err = strconv.Atoi(number)
+		if err != nil || p.maxUnavailable < 0 || p.percent && p.maxUnavailable > 100 {
+			return nil, bad("maxUnavailable", fmt.Errorf("%q is not a count or a percentage", spec.MaxUnavailable))
+		}
+	}
+	if c := spec.Canary; c != nil {
+		if c.Count < 0 || c.Soak.Duration < 0 {
+			return nil, bad("canary", errors.New("count and soak must not be negative"))
+		}
+		p.canaries, p.soak = c.Count, c.Soak.Duration
+		if p.soak > 0 {
+			p.canaries = max(p.canaries, 1)
+		}
+	}
+	return p, nil
+}
+
+// Everything returns a pool of all nodes and all configs, updated one at a time.
+func Everything(name string) *Pool {
+	return &Pool{Name: name, Configs: labels.Everything(), Nodes: labels.Everything()}
+}
+
+func selector(s *metav1.LabelSelector) (labels.Selector, error) {
+	if s == nil || len(s.MatchLabels)+len(s.MatchExpressions) == 0 {
+		return labels.Nothing(), nil
+	}
+	return metav1.LabelSelectorAsSelector(s)
+}
+
+// Selects reports whether a fragment with these labels belongs to the pool.
+func (p *Pool) Selects(configLabels map[string]string) bool {
+	return p.Configs.Matches(labels.Set(configLabels))
+}
+
+// MaxUnavailable is the pool's budget when it has this many nodes. It is at least 1.
+func (p *Pool) MaxUnavailable(nodes int) int {
+	if p.percent {
+		return max(1, nodes*p.maxUnavailable/100)
+	}
+	return max(1, p.maxUnavailable)
+}
+
+// rank orders the pools that pick one node.
+func (p *Pool) rank() int {
+	switch p.Name {
+	case "master", "control-plane":
+		return 2
+	case "worker":
+		return 0
+	}
+	return 1
+}
+
+// PoolOf returns the pool of a node with these labels, or nil if it has none.
+// A pool named master or control-plane beats a custom one, which beats worker.
+// A tie is an error.
+func PoolOf(pools []*Pool, nodeLabels map[string]string) (*Pool, error) {
+	var best, tied *Pool
+	for _, p := range pools {
+		switch {
+		case !p.Nodes.Matches(labels.Set(nodeLabels)):
+		case best == nil || p.rank() > best.rank():
+			best, tied = p, nil
+		case p.rank() == best.rank():
+			tied = p
+		}
+	}
+	if tied != nil {
+		return nil, fmt.Errorf("cannot choose between pools %s and %s, which both select it",
+			min(best.Name, tied.Name), max(best.Name, tied.Name))
+	}
+	return best, nil
+}
