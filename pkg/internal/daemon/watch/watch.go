@@ -5,6 +5,7 @@
 package watch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,11 +21,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-const (
-	maxLinks = 40
-	// maxSettles bounds how long a stream of events can put off the signal.
-	maxSettles = 4
-)
+const maxLinks = 40
 
 // Paths is what to watch. Each is absolute, inside the watcher's root.
 type Paths struct {
@@ -38,12 +35,14 @@ type Paths struct {
 type Watcher struct {
 	root    string
 	settle  time.Duration
+	limit   time.Duration
 	notify  *fsnotify.Watcher
 	changed chan struct{}
 
 	mu    sync.Mutex
 	paths Paths
 	dirs  map[string]*interest // by path in the root
+	burst chan struct{}        // closed when the open burst ends; nil if there is none
 }
 
 // interest says which entries of one directory matter.
@@ -53,8 +52,8 @@ type interest struct {
 }
 
 // New starts a watcher whose paths resolve as in a chroot to root. A burst is
-// over when nothing has happened for settle.
-func New(root string, settle time.Duration) (*Watcher, error) {
+// over when nothing has happened for settle, or when it has lasted for limit.
+func New(root string, settle, limit time.Duration) (*Watcher, error) {
 	root, err := filepath.Abs(root)
 	if err == nil {
 		root, err = filepath.EvalSymlinks(root)
@@ -66,13 +65,29 @@ func New(root string, settle time.Duration) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch files: %w", err)
 	}
-	w := &Watcher{root: root, settle: settle, notify: notify, changed: make(chan struct{}, 1)}
+	w := &Watcher{root: root, settle: settle, limit: limit, notify: notify, changed: make(chan struct{}, 1)}
 	go w.run()
 	return w, nil
 }
 
 // Changed receives after a burst. Bursts that nobody has received count as one.
 func (w *Watcher) Changed() <-chan struct{} { return w.changed }
+
+// Settle waits for the end of a burst that is under way, and reports whether
+// there was one.
+func (w *Watcher) Settle(ctx context.Context) bool {
+	w.mu.Lock()
+	burst := w.burst
+	w.mu.Unlock()
+	if burst == nil {
+		return false
+	}
+	select {
+	case <-burst:
+	case <-ctx.Done():
+	}
+	return true
+}
 
 // Close stops the watcher.
 func (w *Watcher) Close() error { return w.notify.Close() }
@@ -110,7 +125,10 @@ func (w *Watcher) run() {
 			continue
 		}
 		if latest.IsZero() {
-			latest = time.Now().Add(maxSettles * w.settle)
+			latest = time.Now().Add(w.limit)
+			w.mu.Lock()
+			w.burst = make(chan struct{})
+			w.mu.Unlock()
 		}
 		timer.Reset(min(w.settle, time.Until(latest)))
 	}
@@ -119,6 +137,8 @@ func (w *Watcher) run() {
 func (w *Watcher) signal() {
 	w.mu.Lock()
 	err := w.armLocked()
+	close(w.burst)
+	w.burst = nil
 	w.mu.Unlock()
 	if err != nil && !errors.Is(err, fsnotify.ErrClosed) {
 		klog.ErrorS(err, "Some changes will not be noticed at once")

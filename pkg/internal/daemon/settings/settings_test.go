@@ -1,0 +1,50 @@
+package settings
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestEmptyFileGivesTheDefaults(t *testing.T) {
+	for _, text := range []string{"", "# nothing\n", "---\n", "\ufeffreboot: auto\r\n"} {
+		if s, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(s, Default()) {
+			t.Errorf("Parse(%q) = %+v, %v", text, s, err)
+		}
+	}
+}
+
+func TestUnsetFieldsKeepTheirDefaults(t *testing.T) {
+	s, err := Parse([]byte("retry: {initial: 1s}\nblockers: [{command: [a]}]\nwindows: [{start: 22:00, end: 04:00}]\nmetrics: {listen: off}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.Retry.Initial != time.Second || s.Retry.Max != 10*time.Minute || s.Blockers[0].Timeout != time.Minute ||
+		len(s.Windows) != 1 || s.Metrics.Listen != Off {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestBadSettingsNameThePlaceAndTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"reboot: auto\nwindow: []":                       `line 2: unknown key "window"`,
+		"retry: {max: 600}":                              "line 1: expected a duration",
+		"retry: {max: 0s}":                               "retry:",
+		"reboot: never":                                  "reboot:",
+		"observeOnly: maybe":                             "expected a value of type bool",
+		"blockers: [{command: 'secret -x'}]":             "expected a list",
+		"blockers: [{timeout: 1s}]":                      "blockers[0].command",
+		"hooks: {drain: [a]}":                            "expected keys",
+		"windows: [{start: '1', end: '02:00'}]":          "windows[0]: start",
+		"lock: {url: 'secret.example'}":                  "lock.url",
+		"lock: {url: 'http://a.example', group: 'a b'}":  "lock.group",
+		"metrics: {listen: 8797}":                        "metrics.listen",
+		"reboot: auto\n---\nwindows: [{start: '01:00'}]": "more than one",
+	} {
+		_, err := Parse([]byte(text))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("Parse(%q) = %v, want %q", text, err, want)
+		}
+	}
+}
