@@ -55,6 +55,13 @@ type BootFacts struct {
 	Backend string
 	// Cmdline is the running kernel's command line; nil if it is not known.
 	Cmdline []string
+	// OwnArguments are the kernel arguments that the host has apart from its config.
+	OwnArguments []string
+	// Images are the names of the booted image, as config.OS.PinnedImage or else
+	// Image would give them.
+	Images []string
+	// Updaters names the other programs that are set up to update the image.
+	Updaters []string
 }
 
 // Input is all that a plan depends on.
