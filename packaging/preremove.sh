@@ -1,0 +1,8 @@
+#!/bin/sh
+# Managed files and /var/lib/mcagent stay: `mcagent release` is what gives them up.
+set -e
+case "$1" in remove | 0) ;; *) exit 0 ;; esac
+[ -d /run/systemd/system ] || exit 0
+for unit in mcagent.service mcagent-serve.service; do
+	systemctl stop $unit 2>/dev/null || true
+done
