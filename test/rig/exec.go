@@ -1,0 +1,77 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Result is how a command ended.
+type Result struct {
+	Stdout, Stderr string
+	// Code is the exit status; -1 if the command was killed or could not start.
+	Code int
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("exit status %d\nstdout:\n%s\nstderr:\n%s", r.Code, r.Stdout, r.Stderr)
+}
+
+// Command prepares a command to run as root in the machine. Starting it fails
+// if the machine is not up. The process is nsenter, which passes on no signal:
+// send those from inside the machine.
+func (m *Machine) Command(args ...string) *exec.Cmd {
+	return m.command(context.Background(), args)
+}
+
+func (m *Machine) command(ctx context.Context, args []string) *exec.Cmd {
+	pid, err := m.PID()
+	enter := []string{
+		"--target", strconv.Itoa(pid), "--all", "--root", "--wd",
+		"env", "-i", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root",
+	}
+	cmd := exec.CommandContext(ctx, "nsenter", append(enter, args...)...)
+	if err != nil {
+		cmd.Err = err
+	}
+	return cmd
+}
+
+// Exec runs a command and returns how it ended. It never fails the test.
+func (m *Machine) Exec(args ...string) Result {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*Patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := m.command(ctx, args)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.WaitDelay = 10 * time.Second
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return Result{Stderr: err.Error(), Code: -1}
+	}
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+}
+
+// Run runs a command that must succeed, and returns its output less the space around it.
+func (m *Machine) Run(args ...string) string {
+	m.t.Helper()
+	r := m.Exec(args...)
+	if r.Code != 0 {
+		m.t.Fatalf("%s: %s: %v", m.Name, strings.Join(args, " "), r)
+	}
+	return strings.TrimSpace(r.Stdout)
+}
+
+// Sh is Run for a shell script, which stops at its first failure.
+func (m *Machine) Sh(script string) string {
+	m.t.Helper()
+	return m.Run("sh", "-ec", script)
+}
+
+// Property returns one property of a unit, such as "MainPID" or "ActiveState".
+func (m *Machine) Property(unit, name string) string {
+	m.t.Helper()
+	return m.Run("systemctl", "show", "--value", "--property="+name, unit)
+}

@@ -1,0 +1,66 @@
+//go:build e2e
+
+package rig
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestMachineKeepsFilesAcrossBootsAndLeavesNothing(t *testing.T) {
+	var box sandbox
+	var cgroups []byte
+	t.Run("life", func(t *testing.T) {
+		network := NewNetwork(t)
+		m := Start(t, Options{Network: network, Enable: []string{"ssh.service"}})
+		box = m.box
+		cgroups, _ = os.ReadFile(box.path("cgroups"))
+		if got := m.Run("systemctl", "is-system-running"); got != "running" {
+			t.Errorf("the system is %s", got)
+		}
+		if got := m.Run("mcagent", "version"); !strings.HasPrefix(got, "mcagent ") {
+			t.Errorf("mcagent version printed %q", got)
+		}
+		for unit, want := range map[string]string{"ssh": "active", "chrony": "inactive", "auditd": "inactive"} {
+			if got := m.Property(unit, "ActiveState"); got != want {
+				t.Errorf("%s is %s, want %s", unit, got, want)
+			}
+		}
+
+		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") })}
+		listener := network.Listen(80)
+		go func() { _ = server.Serve(listener) }()
+		if got := m.Run("curl", "-sS", "http://"+Gateway); got != "hello" {
+			t.Errorf("the gateway answered %q", got)
+		}
+		conn, err := network.DialContext(t.Context(), "tcp", m.IP+":22")
+		must(t, err)
+		conn.Close()
+
+		// /var/run is an absolute link.
+		m.WriteFile("/var/run/"+m.Name+"/a", "volatile", 0o644)
+		if _, err := os.Stat("/run/" + m.Name); err == nil {
+			t.Error("a write followed a link out to the host")
+		}
+		m.WriteFile("/etc/kept", "kept", 0o600)
+		first := m.BootID()
+		m.Reboot()
+		second := m.BootID()
+		m.PowerCut()
+		m.Boot()
+		if third := m.BootID(); first == second || second == third || m.Boots() != 3 {
+			t.Errorf("%d boots, with IDs %s, %s and %s", m.Boots(), first, second, third)
+		}
+		if m.ReadFile("/etc/kept") != "kept" || m.Exists("/run/"+m.Name) {
+			t.Error("a boot must keep /etc and empty /run")
+		}
+	})
+	for _, path := range append(strings.Fields(string(cgroups)), string(box), box.netns()) {
+		if _, err := os.Stat(path); err == nil {
+			t.Errorf("%s is left", path)
+		}
+	}
+}
