@@ -1,6 +1,10 @@
 package plan
 
 import (
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/mcagent/mcagent/pkg/config"
 )
 
@@ -90,16 +94,73 @@ type OSChange struct {
 	To   config.OS `json:"to,omitzero"`
 }
 
-// Ledger records what we own. It is stored with each generation, and each plan
-// gives the next one. It is private, like Work.
-type Ledger struct {
-	// Paths maps each real path that we own to what was there first.
-	Paths map[string]Claim `json:"paths,omitempty"`
-	// Sysctls maps each key that we set to the value it had before.
-	Sysctls map[string]string `json:"sysctls,omitempty"`
+// Empty reports whether there is nothing to write.
+func (w Work) Empty() bool { return len(w.Paths) == 0 && len(w.Records) == 0 && w.OS == nil }
+
+// Reverse gives the work that undoes w.
+func (w Work) Reverse() Work {
+	back := Work{Paths: slices.Clone(w.Paths), Records: slices.Clone(w.Records)}
+	for i, op := range w.Paths {
+		back.Paths[i].Before, back.Paths[i].After = op.After, op.Before
+	}
+	for i, op := range w.Records {
+		edits := make([]RecordEdit, len(op.Edits))
+		for j, edit := range op.Edits {
+			edits[j] = RecordEdit{Key: edit.Key, Before: edit.After, After: edit.Before}
+		}
+		back.Records[i] = RecordOp{Path: op.Path, Format: op.Format, Edits: edits, Before: op.After, After: op.Before}
+	}
+	if w.OS != nil {
+		back.OS = &OSChange{From: w.OS.To, To: w.OS.From}
+	}
+	return back
 }
 
-// Claim is our hold on one path.
-type Claim struct {
-	Original Node `json:"original,omitzero"`
+// Then gives one work that has w's Before and next's After. An op that ends
+// where it began is kept, since the host may be anywhere on the way.
+func (w Work) Then(next Work) Work {
+	both := Work{OS: w.OS}
+	both.Paths = joinByKey(w.Paths, next.Paths, func(op PathOp) string { return op.Path }, func(a, b PathOp) PathOp {
+		b.Before = a.Before
+		return b
+	})
+	both.Records = joinByKey(w.Records, next.Records, func(op RecordOp) string { return op.Path }, func(a, b RecordOp) RecordOp {
+		b.Before = a.Before
+		b.Edits = joinByKey(a.Edits, b.Edits, func(e RecordEdit) string { return e.Key }, func(a, b RecordEdit) RecordEdit {
+			b.Before = a.Before
+			return b
+		})
+		return b
+	})
+	slices.SortFunc(both.Paths, func(a, b PathOp) int { return strings.Compare(a.Path, b.Path) })
+	if next.OS != nil {
+		both.OS = &OSChange{From: next.OS.From, To: next.OS.To}
+		if w.OS != nil {
+			both.OS.From = w.OS.From
+		}
+	}
+	return both
+}
+
+// joinByKey appends second to first, and joins the elements that have one key.
+func joinByKey[T any](first, second []T, key func(T) string, join func(a, b T) T) []T {
+	all := slices.Clone(first)
+	at := make(map[string]int, len(first))
+	for i, element := range first {
+		at[key(element)] = i
+	}
+	for _, element := range second {
+		if i, ok := at[key(element)]; ok {
+			all[i] = join(all[i], element)
+		} else {
+			all = append(all, element)
+		}
+	}
+	return all
+}
+
+func sortedKeys[V any](m map[string]V) []string {
+	keys := slices.AppendSeq(make([]string, 0, len(m)), maps.Keys(m))
+	slices.Sort(keys)
+	return keys
 }
