@@ -20,7 +20,7 @@ const suite = "bookworm"
 const basePackages = "systemd,systemd-sysv,dbus,iproute2,procps,util-linux," +
 	"containerd,runc,iptables,containernetworking-plugins," +
 	"openssh-server,openssh-client,sudo,chrony,udev,kmod,ca-certificates,tzdata," +
-	"network-manager,nftables,curl,auditd"
+	"network-manager,nftables,curl,auditd,cron,rsyslog"
 
 // Cached returns a directory that build has filled, once for each name and key
 // on this machine. build gets a path that does not exist yet, and its work is
