@@ -1,0 +1,196 @@
+package display
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Detail is how much of a plan to show.
+type Detail int
+
+// The levels of detail. None of them shows a file that is not world-readable.
+const (
+	// Fitted shortens long diffs and lists, and leaves diffs out of a huge plan.
+	Fitted Detail = iota
+	NoContents
+	Full
+)
+
+// The bounds of Fitted.
+const (
+	maxDiffedChanges = 100
+	maxDiffLines     = 200
+	maxLineBytes     = 400
+	maxDiffedSize    = 256 << 10
+	maxReasons       = 5
+)
+
+// maxFullSize bounds the files that even Full compares line by line.
+const maxFullSize = 16 << 20
+
+// A line is one escaped line under a change.
+type line struct {
+	style Style
+	text  string
+}
+
+func note(format string, args ...any) []line {
+	return []line{{Dim, "(" + fmt.Sprintf(format, args...) + ")"}}
+}
+
+// op finds the work for a real path.
+func (v *Plan) op(path string) (plan.PathOp, bool) {
+	ops := v.Work.Paths
+	i, ok := slices.BinarySearchFunc(ops, path, func(op plan.PathOp, path string) int { return strings.Compare(op.Path, path) })
+	if !ok {
+		return plan.PathOp{}, false
+	}
+	return ops[i], true
+}
+
+// body shows what a change does to each of its paths.
+func (v *Plan) body(c policy.Change) []line {
+	var out []line
+	for _, name := range c.Paths {
+		op, ok := v.op(name)
+		if !ok {
+			continue
+		}
+		diff := v.contents(op)
+		if name != c.Name && (len(diff) > 0 || op.Before.Type == plan.File || op.After.Type == plan.File) {
+			out = append(out, line{Bold, Escape(name)})
+		}
+		if op.Before.Target != op.After.Target && op.Before.Target != "" {
+			out = append(out, line{Red, "-" + Escape(name+" -> "+op.Before.Target)})
+		}
+		out = append(out, diff...)
+		if op.Before.Target != op.After.Target && op.After.Target != "" {
+			out = append(out, line{Green, "+" + Escape(name+" -> "+op.After.Target)})
+		}
+	}
+	return out
+}
+
+// contents compares the bytes on the two sides of op, or says why it does not.
+func (v *Plan) contents(op plan.PathOp) []line {
+	before, after := op.Before.Content, op.After.Content
+	limit := int64(maxDiffedSize)
+	if v.Detail == Full {
+		limit = maxFullSize
+	}
+	switch {
+	case op.After.Type == plan.File && after.Digest == "":
+		return note("contents not fetched")
+	case op.After.Type == plan.Hardlink, before == after, before.Size == 0 && after.Size == 0:
+		return nil
+	case !v.public(op):
+		return note("contents hidden: not world-readable")
+	case max(before.Size, after.Size) > limit:
+		return note("large file, %s", sizes(op))
+	}
+	old, err := v.read(op.Before)
+	if err != nil {
+		return note("old contents not available")
+	}
+	updated, err := v.read(op.After)
+	if err != nil {
+		return note("new contents not available")
+	}
+	if binary(old) || binary(updated) {
+		return note("binary file, %s", sizes(op))
+	}
+	return v.unified(string(old), string(updated))
+}
+
+// public reports whether any user may read op's file, before and after.
+func (v *Plan) public(op plan.PathOp) bool {
+	lacks := func(n plan.Node, t plan.NodeType, bit uint32) bool { return n.Type == t && n.Mode&bit == 0 }
+	if lacks(op.Before, plan.File, 0o004) || lacks(op.After, plan.File, 0o004) {
+		return false
+	}
+	for dir := path.Dir(op.Path); len(dir) > 1; dir = path.Dir(dir) {
+		parent, planned := v.op(dir)
+		if !planned && v.Stat != nil {
+			var err error
+			if parent.Before, err = v.Stat(dir); err != nil {
+				return false
+			}
+		}
+		if lacks(parent.Before, plan.Directory, 0o001) || lacks(parent.After, plan.Directory, 0o001) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *Plan) read(n plan.Node) ([]byte, error) {
+	if n.Content.Size == 0 {
+		return nil, nil
+	}
+	r, err := v.Blobs.Open(n.Content.Digest)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(io.LimitReader(r, n.Content.Size))
+}
+
+func binary(data []byte) bool {
+	return bytes.IndexByte(data, 0) >= 0 || !utf8.Valid(data)
+}
+
+func sizes(op plan.PathOp) string {
+	switch {
+	case op.Before.Type != plan.File:
+		return Size(op.After.Content.Size)
+	case op.After.Type != plan.File:
+		return Size(op.Before.Content.Size)
+	}
+	return Size(op.Before.Content.Size) + " -> " + Size(op.After.Content.Size)
+}
+
+func (v *Plan) unified(old, updated string) []line {
+	// The first two lines name the files, which the change has done already.
+	rows := strings.Split(strings.TrimSuffix(udiff.Unified("a", "b", old, updated), "\n"), "\n")
+	rows = rows[min(2, len(rows)):]
+	if len(rows) > 0 && (old == "" || updated == "") {
+		rows = rows[1:] // a whole file needs no line numbers
+	}
+	var out []line
+	for i, row := range rows {
+		if v.Detail != Full {
+			if i == maxDiffLines {
+				return append(out, note("%s; --diff shows all", Count(len(rows)-i, "more line"))...)
+			}
+			if len(row) > maxLineBytes {
+				row = strings.ToValidUTF8(row[:maxLineBytes], "") + "... (--diff shows all)"
+			}
+		}
+		out = append(out, line{rowStyle(row), EscapeLines(row)})
+	}
+	return out
+}
+
+func rowStyle(row string) Style {
+	switch row[0] {
+	case '+':
+		return Green
+	case '-':
+		return Red
+	case '@':
+		return Cyan
+	case '\\':
+		return Dim
+	}
+	return Plain
+}

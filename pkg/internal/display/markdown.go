@@ -1,0 +1,139 @@
+package display
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+// GitHub refuses a comment of over 65,536 characters. Each part gets a share.
+const (
+	tableBudget = 14 << 10
+	diffBudget  = 24 << 10
+	listBudget  = 3 << 10
+)
+
+// WriteMarkdown writes the plan as a pull request comment. Only [Full] shows
+// contents. Text from a config goes in code spans and blocks, where it can
+// neither mention people nor add markup.
+func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
+	var b strings.Builder
+	if v.Empty() {
+		b.WriteString("### mcagent plan: no changes\n")
+	} else {
+		fmt.Fprintf(&b, "### mcagent plan: %s\n", v.tally())
+	}
+	fmt.Fprintf(&b, "\nDisruption: **%s**\n", v.Disruption)
+
+	var rows []string
+	for _, c := range v.Changes {
+		sign, _ := mark(c)
+		rows = append(rows, tableRow(code(sign), string(c.Kind), code(subject(c)), code(effect(c))))
+	}
+	section(&b, "| | Kind | Name | Effect |\n|---|---|---|---|\n", rows, tableBudget)
+
+	rows = nil
+	for _, s := range v.steps() {
+		for i := range s.reasons {
+			s.reasons[i] = code(s.reasons[i])
+		}
+		rows = append(rows, tableRow(string(s.phase), join("**"+s.verb+"**", code(s.object), parenthesize(s.remark)), strings.Join(s.reasons, "<br>")))
+	}
+	section(&b, "| Phase | Action | Cause |\n|---|---|---|\n", rows, tableBudget)
+	if len(rows) > 0 {
+		fmt.Fprintf(&b, "\nIf it fails, the rollback costs **%s**: %s\n", v.Rollback.Disruption, code(v.rollback()))
+	}
+
+	section(&b, "**Warnings**\n\n", bullets(warnings), listBudget)
+	section(&b, "**Assumed**\n\n", bullets(v.Assumptions), listBudget)
+	if v.Suggestion != "" {
+		section(&b, "No rule covers some changes, so they reboot. A policy like this one avoids that:\n\n",
+			[]string{fenced("yaml", EscapeLines(v.Suggestion))}, listBudget)
+	}
+	if v.Detail == Full {
+		section(&b, "", v.markdownDiffs(), diffBudget)
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func (v *Plan) markdownDiffs() []string {
+	// Shortened diffs let more files fit.
+	fitted := *v
+	fitted.Detail = Fitted
+	var out []string
+	size := 0
+	for _, c := range v.Changes {
+		if size > diffBudget {
+			out = append(out, "\n") // only counted
+			continue
+		}
+		var diff strings.Builder
+		for _, l := range fitted.body(c) {
+			diff.WriteString(l.text + "\n")
+		}
+		if diff.Len() > 0 {
+			out = append(out, code(subject(c))+"\n\n"+fenced("diff", diff.String())+"\n")
+			size += diff.Len()
+		}
+	}
+	return out
+}
+
+// section writes head and as many rows as fit in budget bytes.
+func section(b *strings.Builder, head string, rows []string, budget int) {
+	if len(rows) == 0 {
+		return
+	}
+	b.WriteString("\n" + head)
+	for i, row := range rows {
+		if budget -= len(row); budget < 0 {
+			fmt.Fprintf(b, "\n_%d more left out. The text plan has all._\n", len(rows)-i)
+			return
+		}
+		b.WriteString(row)
+	}
+}
+
+func bullets(texts []string) []string {
+	var out []string
+	for _, text := range texts {
+		out = append(out, "- "+code(Escape(text))+"\n")
+	}
+	return out
+}
+
+func tableRow(cells ...string) string {
+	for i, cell := range cells {
+		cells[i] = strings.ReplaceAll(cell, "|", `\|`)
+	}
+	return "| " + strings.Join(cells, " | ") + " |\n"
+}
+
+func code(s string) string {
+	if s == "" {
+		return ""
+	}
+	ticks := fence(s, 1)
+	if len(ticks) > 1 {
+		s = " " + s + " "
+	}
+	return ticks + s + ticks
+}
+
+func fenced(language, text string) string {
+	ticks := fence(text, 3)
+	return ticks + language + "\n" + strings.TrimSuffix(text, "\n") + "\n" + ticks + "\n"
+}
+
+// fence returns a run of at least n backticks that s does not hold.
+func fence(s string, n int) string {
+	run := 0
+	for i := range len(s) {
+		if run++; s[i] != '`' {
+			run = 0
+		}
+		n = max(n, run+1)
+	}
+	return strings.Repeat("`", n)
+}

@@ -1,0 +1,167 @@
+package display
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Plan is a plan, and how to show it.
+type Plan struct {
+	*plan.Plan
+	Detail Detail
+	// Stat, if set, finds the directories above a changed file: one that others
+	// cannot enter keeps the file's contents private.
+	Stat func(path string) (plan.Node, error)
+}
+
+// Empty reports whether there is nothing to do.
+func (v *Plan) Empty() bool { return len(v.Changes) == 0 && len(v.Actions) == 0 }
+
+// A step is one row of a plan's timeline. Its texts are escaped.
+type step struct {
+	phase   plan.Phase
+	verb    string
+	object  string
+	remark  string
+	reasons []string
+}
+
+var phaseOrder = []plan.Phase{
+	plan.PhasePrepare, plan.PhaseWait, plan.PhaseDrain, plan.PhaseWrite,
+	plan.PhaseOS, plan.PhaseActivate, plan.PhaseVerify, plan.PhaseFinish,
+}
+
+// steps lists the validators, actions, writes and checks in the order they run.
+func (v *Plan) steps() []step {
+	var out []step
+	for _, val := range v.Validators {
+		out = append(out, step{phase: plan.PhasePrepare, verb: "validate", object: Command(val.Command), reasons: v.reasons(val.Paths)})
+	}
+	for _, a := range v.Actions {
+		out = append(out, v.actionStep(a))
+	}
+	if n := len(v.Work.Paths) + len(v.Work.Records); n > 0 {
+		out = append(out, step{phase: plan.PhaseWrite, verb: "change", object: Count(n, "path")})
+	}
+	if v.Work.OS != nil && v.Backend != "" {
+		out = append(out, step{phase: plan.PhaseOS, verb: "stage", object: "the next boot with " + Escape(v.Backend)})
+	}
+	for _, c := range v.Checks {
+		out = append(out, checkStep(c))
+	}
+	slices.SortStableFunc(out, func(a, b step) int {
+		return slices.Index(phaseOrder, a.phase) - slices.Index(phaseOrder, b.phase)
+	})
+	return out
+}
+
+func (v *Plan) actionStep(a plan.Action) step {
+	var remarks []string
+	if a.IfActive {
+		remarks = append(remarks, "if it is running")
+	}
+	if a.OnFailure != "" && a.OnFailure != policy.FailRollback {
+		remarks = append(remarks, "on failure: "+string(a.OnFailure))
+	}
+	return step{
+		phase: a.Phase, verb: string(a.Type), object: Escape(a.Unit) + Command(a.Command),
+		remark: strings.Join(remarks, "; "), reasons: v.reasons(a.Reasons),
+	}
+}
+
+func checkStep(c policy.Check) step {
+	s := step{phase: plan.PhaseVerify, verb: "check"}
+	switch {
+	case c.Unit != "":
+		s.object, s.remark = Escape(c.Unit), "is healthy"
+	case c.HTTP != "":
+		s.object, s.remark = Escape(c.HTTP), "answers"
+	case c.TCP != "":
+		s.object, s.remark = Escape(c.TCP), "accepts connections"
+	default:
+		s.object, s.remark = Command(c.Command), "succeeds"
+	}
+	if c.Settle > 0 {
+		s.remark += " for " + c.Settle.String()
+	}
+	return s
+}
+
+func (v *Plan) reasons(all []string) []string {
+	var out []string
+	for i, reason := range all {
+		if v.Detail != Full && i == maxReasons && len(all) > i+1 {
+			return append(out, fmt.Sprintf("and %d more", len(all)-i))
+		}
+		out = append(out, Escape(reason))
+	}
+	return out
+}
+
+// Action names an action in a few words, such as "restart sshd.service".
+func Action(a plan.Action) string {
+	return strings.TrimSpace(string(a.Type) + " " + Escape(a.Unit) + Command(a.Command))
+}
+
+// rollback says what a failure would cost.
+func (v *Plan) rollback() string {
+	var names []string
+	for _, a := range v.Rollback.Actions {
+		names = append(names, Action(a))
+	}
+	if len(names) == 0 {
+		return "put the old state back"
+	}
+	return "put the old state back, then " + strings.Join(v.reasons(names), ", ")
+}
+
+// tally counts the changes by op, such as "1 to add, 2 to modify, 0 to remove".
+func (v *Plan) tally() string {
+	n := map[policy.Op]int{}
+	for _, c := range v.Changes {
+		n[c.Op]++
+	}
+	return fmt.Sprintf("%d to add, %d to modify, %d to remove", n[policy.Add], n[policy.Modify], n[policy.Remove])
+}
+
+// mark gives the sign that a change is listed under, and its colour.
+func mark(c policy.Change) (string, Style) {
+	switch {
+	case c.Inert():
+		return "=", Dim
+	case c.Op == policy.Add:
+		return "+", Green
+	case c.Op == policy.Remove:
+		return "-", Red
+	}
+	return "~", Yellow
+}
+
+var effects = map[policy.Effect]string{
+	policy.Adopt:   "adopt as it is",
+	policy.Replace: "replace, and save the original",
+	policy.Repair:  "repair drift",
+	policy.Restore: "restore the original",
+	policy.Release: "stop managing, and leave as it is",
+}
+
+// effect says what a change does to the host, and what differs.
+func effect(c policy.Change) string {
+	what := effects[c.Effect]
+	if what == "" {
+		what = string(c.Effect)
+	}
+	return strings.Trim(what+": "+Escape(strings.Join(c.Details, ", ")), ": ")
+}
+
+// subject is a change's name, unless that only repeats its kind.
+func subject(c policy.Change) string {
+	if c.Name == string(c.Kind) {
+		return ""
+	}
+	return Escape(c.Name)
+}

@@ -1,0 +1,88 @@
+package display
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Style is a set of SGR parameters.
+type Style string
+
+// The styles. They use the terminal's own palette, so they suit any theme.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Dim    Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+	Cyan   Style = "36"
+)
+
+// Painter colours text if it is true.
+type Painter bool
+
+// PainterFor colours what goes to a terminal, unless NO_COLOR is set.
+func PainterFor(w io.Writer) Painter {
+	f, ok := w.(*os.File)
+	return Painter(ok && term.IsTerminal(int(f.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+}
+
+// Paint gives text, which is already escaped, a style.
+func (p Painter) Paint(s Style, text string) string {
+	if !p || s == Plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+}
+
+// Disruption names a level, in a colour that grows more alarming with it.
+func (p Painter) Disruption(d policy.Disruption) string {
+	style := Green
+	switch {
+	case d >= policy.DisruptionDrain:
+		style = Red
+	case d == policy.DisruptionRestart:
+		style = Yellow
+	}
+	return p.Paint(Bold+";"+style, d.String())
+}
+
+// Count gives "1 file" or "2 files".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// Size gives a number of bytes in a unit that suits it.
+func Size(n int64) string {
+	if n < 1<<10 {
+		return Count(int(n), "byte")
+	}
+	size, unit := float64(n)/(1<<10), 0
+	for ; size >= 1<<10 && unit < 2; unit++ {
+		size /= 1 << 10
+	}
+	return fmt.Sprintf("%.1f %ciB", size, "KMG"[unit])
+}
+
+// Command spells an argument list so that each argument can be told apart.
+func Command(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		if arg == "" || strings.ContainsAny(arg, " \t\n\"'\\$&;|<>*?`") {
+			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+		words[i] = Escape(arg)
+	}
+	return strings.Join(words, " ")
+}
