@@ -1,0 +1,97 @@
+// Command gen writes what is derived from mcagent's help.
+//
+//	go run ./docs/gen -markdown docs/commands.md
+//	go run ./docs/gen -share usr/share    # manual pages and shell completions
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/cobra/doc"
+
+	"github.com/mcagent/mcagent/pkg/cli"
+)
+
+func main() {
+	log.SetFlags(0)
+	page := flag.String("markdown", "", "write the command reference to `file`")
+	share := flag.String("share", "", "write manual pages and completions below `dir`, laid out as in /usr/share")
+	flag.Parse()
+	if *page == "" && *share == "" {
+		log.Fatal("give -markdown or -share")
+	}
+	if *page != "" {
+		if err := os.WriteFile(*page, []byte(reference()), 0o644); err != nil {
+			log.Fatal(err)
+		}
+	}
+	if *share != "" {
+		if err := writeShare(*share); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+func writeShare(dir string) error {
+	for _, sub := range []string{"man/man1", "bash-completion/completions", "zsh/site-functions", "fish/vendor_completions.d"} {
+		if err := os.MkdirAll(filepath.Join(dir, sub), 0o755); err != nil {
+			return err
+		}
+	}
+	root := cli.Command()
+	return errors.Join(
+		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "mcagent", Manual: "mcagent manual"}, filepath.Join(dir, "man/man1")),
+		root.GenBashCompletionFileV2(filepath.Join(dir, "bash-completion/completions/mcagent"), true),
+		root.GenZshCompletionFile(filepath.Join(dir, "zsh/site-functions/_mcagent")),
+		root.GenFishCompletionFile(filepath.Join(dir, "fish/vendor_completions.d/mcagent.fish"), true),
+	)
+}
+
+// reference returns the text of docs/commands.md.
+func reference() string {
+	cobra.EnableCommandSorting = false
+	root := cli.Command()
+	root.InitDefaultCompletionCmd()
+	var commands []*cobra.Command
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() {
+			commands = append(commands, cmd)
+		}
+	}
+
+	var b strings.Builder
+	b.WriteString("# Commands\n\n<!-- Generated from the help: go test ./docs/gen -update -->\n\n")
+	fmt.Fprintf(&b, "%s\n\n| Command | Job |\n|---|---|\n", root.Long)
+	for _, cmd := range commands {
+		fmt.Fprintf(&b, "| [`%s`](#%[1]s) | %s |\n", cmd.Name(), cmd.Short)
+	}
+	fmt.Fprintf(&b, "\nEach command takes these flags:\n\n```text\n%s```\n", root.PersistentFlags().FlagUsagesWrapped(100))
+	for _, cmd := range commands {
+		describe(&b, cmd)
+	}
+	return b.String()
+}
+
+func describe(b *strings.Builder, cmd *cobra.Command) {
+	cmd.DisableFlagsInUseLine = true
+	fmt.Fprintf(b, "\n## %s\n\n```text\n%s\n", cmd.Name(), cmd.UseLine())
+	if flags := cmd.NonInheritedFlags(); flags.HasAvailableFlags() {
+		fmt.Fprintf(b, "\n%s", flags.FlagUsagesWrapped(100))
+	}
+	b.WriteString("```\n\n")
+	if cmd.Long != "" {
+		fmt.Fprintf(b, "%s\n", strings.TrimSpace(cmd.Long))
+	} else {
+		fmt.Fprintf(b, "%s.\n", cmd.Short)
+	}
+	if cmd.Example != "" {
+		fmt.Fprintf(b, "\n```text\n%s\n```\n", strings.Trim(cmd.Example, "\n"))
+	}
+}
