@@ -40,6 +40,10 @@ $(LINT):
 demo: build
 	@templates/examples/demo.sh bin/mcagent
 
+# BENCHFLAGS=-h lists the parts and sizes.
+bench: build
+	$(GO) run ./test/bench $(BENCHFLAGS)
+
 # The suites below need root. They change only containers and VMs that they make.
 e2e: e2e-host
 
