@@ -1,0 +1,260 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: machineconfigs.machineconfiguration.openshift.io
+spec:
+  group: machineconfiguration.openshift.io
+  scope: Cluster
+  names: {kind: MachineConfig, plural: machineconfigs, singular: machineconfig, shortNames: [mc]}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - {name: Role, type: string, jsonPath: '.metadata.labels.machineconfiguration\.openshift\.io/role'}
+    - {name: IgnitionVersion, type: string, jsonPath: .spec.config.ignition.version}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: A part of what a pool's nodes should have. Whoever can write one is root on those nodes.
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              config:
+                description: An Ignition config.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              kernelArguments:
+                description: Arguments for the kernel's command line, in order.
+                type: array
+                nullable: true
+                items: {type: string}
+              extensions:
+                description: OS extensions to install.
+                type: array
+                nullable: true
+                items: {type: string}
+              kernelType:
+                description: One of default, realtime and 64k-pages.
+                type: string
+              fips:
+                description: Whether the node must run in FIPS mode.
+                type: boolean
+              osImageURL:
+                description: The OS image to boot.
+                type: string
+              baseOSExtensionsContainerImage:
+                description: The image that holds the extensions.
+                type: string
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: machineconfigpools.machineconfiguration.openshift.io
+spec:
+  group: machineconfiguration.openshift.io
+  scope: Cluster
+  names: {kind: MachineConfigPool, plural: machineconfigpools, singular: machineconfigpool, shortNames: [mcp]}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Config, type: string, jsonPath: .status.configuration.name}
+    - {name: Updated, type: string, jsonPath: '.status.conditions[?(@.type=="Updated")].status'}
+    - {name: Updating, type: string, jsonPath: '.status.conditions[?(@.type=="Updating")].status'}
+    - {name: Degraded, type: string, jsonPath: '.status.conditions[?(@.type=="Degraded")].status'}
+    - {name: MachineCount, type: integer, jsonPath: .status.machineCount}
+    - {name: ReadyMachineCount, type: integer, jsonPath: .status.readyMachineCount}
+    - {name: UpdatedMachineCount, type: integer, jsonPath: .status.updatedMachineCount}
+    - {name: DegradedMachineCount, type: integer, jsonPath: .status.degradedMachineCount}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Updated")].message'}
+    schema:
+      openAPIV3Schema:
+        description: A set of nodes, the MachineConfigs that they get, and how fast.
+        type: object
+        required: [spec]
+        properties:
+          spec:
+            type: object
+            properties:
+              machineConfigSelector: &selector
+                description: A label selector. One that is empty picks nothing.
+                type: object
+                x-kubernetes-map-type: atomic
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties: {type: string}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required: [key, operator]
+                      properties:
+                        key: {type: string}
+                        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                        values:
+                          type: array
+                          items: {type: string}
+              nodeSelector: *selector
+              paused:
+                description: Starts no more nodes. Those under way finish.
+                type: boolean
+              maxUnavailable:
+                description: How many nodes may be unavailable at once, as a count or a percentage. The default is 1.
+                x-kubernetes-int-or-string: true
+                minimum: 0
+                pattern: '^([0-9]+|([0-9]{1,2}|100)%)$'
+              canary:
+                description: Sends a config to a few nodes first.
+                type: object
+                properties:
+                  count:
+                    description: How many nodes go first. With a soak time, the default is 1.
+                    type: integer
+                    minimum: 0
+                  soak:
+                    description: How long they must run it before the rest follow, such as 30m.
+                    type: string
+                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+              configuration: &configuration
+                description: A rendered config and its fragments. The controller sets it.
+                type: object
+                properties:
+                  name: {type: string}
+                  source:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        apiVersion: {type: string}
+                        kind: {type: string}
+                        name: {type: string}
+              pinnedImageSets:
+                description: Accepted for OpenShift's files. It has no effect, and an Event says so.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name: {type: string}
+              osImageStream:
+                description: Accepted for OpenShift's files. It has no effect, and an Event says so.
+                type: object
+                properties:
+                  name: {type: string}
+          status:
+            type: object
+            properties:
+              observedGeneration: {type: integer, format: int64}
+              configuration: *configuration
+              machineCount: {type: integer}
+              updatedMachineCount: {type: integer}
+              readyMachineCount: {type: integer}
+              unavailableMachineCount: {type: integer}
+              degradedMachineCount: {type: integer}
+              conditions:
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status]
+                  properties:
+                    type: {type: string}
+                    status: {type: string}
+                    reason: {type: string}
+                    message: {type: string}
+                    observedGeneration: {type: integer, format: int64}
+                    lastTransitionTime: {type: string, format: date-time, nullable: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policies.mcagent.io
+spec:
+  group: mcagent.io
+  scope: Cluster
+  names: {kind: Policy, plural: policies, singular: policy, shortNames: [mcpolicy]}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Rules from changes to actions. Without a role label it is for every pool.
+          It can name commands, so whoever can write one is root on the nodes.
+        type: object
+        properties:
+          spec:
+            description: The controller checks the rest, and degrades the pool if it is wrong.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              base: {type: string, enum: [default, strict, openshift]}
+              rules:
+                type: array
+                items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: machineconfigurations.operator.openshift.io
+spec:
+  group: operator.openshift.io
+  scope: Cluster
+  names: {kind: MachineConfiguration, plural: machineconfigurations, singular: machineconfiguration}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: OpenShift's node disruption policy.
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              nodeDisruptionPolicy:
+                type: object
+                properties:
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required: [path, actions]
+                      properties:
+                        path: {type: string}
+                        actions: &actions
+                          type: array
+                          items:
+                            type: object
+                            required: [type]
+                            properties:
+                              type: {type: string, enum: [None, Reboot, Drain, DaemonReload, Reload, Restart]}
+                              reload: &service
+                                type: object
+                                required: [serviceName]
+                                properties:
+                                  serviceName: {type: string}
+                              restart: *service
+                  units:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, actions]
+                      properties:
+                        name: {type: string}
+                        actions: *actions
+                  sshkey:
+                    type: object
+                    properties:
+                      actions: *actions
