@@ -1,0 +1,51 @@
+package cluster
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+// Process is a program that runs in the background, in the cluster's network.
+type Process struct {
+	cmd  *exec.Cmd
+	log  string
+	once sync.Once
+}
+
+// Spawn starts a program that is killed when t ends. If t fails, the end of its output is shown.
+func (c *Cluster) Spawn(t testing.TB, name string, args ...string) *Process {
+	t.Helper()
+	log, err := os.CreateTemp(c.dir, "*.log")
+	must(t, err)
+	defer log.Close()
+	p := &Process{cmd: c.Command(name, args...), log: log.Name()}
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	must(t, p.cmd.Start())
+	t.Cleanup(func() {
+		p.Kill()
+		if out := p.Output(); t.Failed() {
+			t.Logf("output of %s:\n%s", filepath.Base(name), out[max(0, len(out)-3<<10):])
+		}
+	})
+	return p
+}
+
+// Kill kills the process, and waits until it is gone.
+func (p *Process) Kill() {
+	p.once.Do(func() {
+		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Wait()
+	})
+}
+
+// Signal sends the process a signal.
+func (p *Process) Signal(sig os.Signal) error { return p.cmd.Process.Signal(sig) }
+
+// Output returns all that the process has printed.
+func (p *Process) Output() string {
+	out, _ := os.ReadFile(p.log)
+	return string(out)
+}
