@@ -44,6 +44,18 @@ demo: build
 bench: build
 	$(GO) run ./test/bench $(BENCHFLAGS)
 
+ARCHES ?= amd64 arm64
+DIST ?= dist
+NFPM_VERSION := 2.48.0
+NFPM := $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
+
+.PHONY: package
+package: $(NFPM)
+	GO='$(GO)' VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' ARCHES='$(ARCHES)' DIST='$(DIST)' NFPM='$(NFPM)' packaging/build.sh
+
+$(NFPM):
+	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)
+
 # The suites below need root. They change only containers and VMs that they make.
 e2e: e2e-host
 

@@ -13,7 +13,7 @@ esac
 if [ $first = yes ]; then systemctl --quiet enable mcagent.service || true; fi
 [ -d /run/systemd/system ] || exit 0
 systemctl daemon-reload || true
-if [ $first = yes ]; then
+if rm /run/mcagent.removed 2>/dev/null || [ $first = yes ]; then
 	systemctl start mcagent.service || true
 else
 	# The daemon stops only at a safe point, and may itself be running this upgrade.
