@@ -1,0 +1,181 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// Differing lists the paths of the work that are not on their After side.
+func (h *Host) Differing(work plan.Work) ([]string, error) {
+	c := cursor{host: h}
+	defer c.close()
+	var paths []string
+	for _, op := range work.Paths {
+		a, have, err := c.stat(op.Path)
+		// Others may keep a directory in use, or make one that we were about to make.
+		same := have.Type == plan.Directory && op.After.Type == plan.Absent && op.Before.Type == plan.Directory
+		if err == nil && !same {
+			same, err = h.holds(a, have, op.After)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", op.Path, err)
+		}
+		if !same {
+			paths = append(paths, op.Path)
+		}
+	}
+	for _, op := range work.Records {
+		var data []byte
+		a, have, err := c.stat(op.Path)
+		if err == nil && have.Type != plan.Absent {
+			_, data, err = a.readRecords()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", op.Path, err)
+		}
+		if string(op.Apply(data)) != string(data) {
+			paths = append(paths, op.Path)
+		}
+	}
+	return paths, nil
+}
+
+// CheckWritable finds what would make Write fail part of the way: a read-only
+// or full file system, an immutable path, a mount point. It changes nothing.
+func (h *Host) CheckWritable(work plan.Work) error {
+	c := checker{cursor: cursor{host: h}, dirs: map[string]*space{}, disks: map[uint64]*space{}}
+	defer c.cursor.close()
+	for _, op := range work.Paths {
+		if err := c.check(op.Path, op.Before, op.After); err != nil {
+			return err
+		}
+	}
+	for _, op := range work.Records {
+		if err := c.check(op.Path, op.Before, plan.Node{Type: plan.File, Content: op.Before.Content}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type checker struct {
+	cursor cursor
+	dirs   map[string]*space
+	disks  map[uint64]*space
+}
+
+// space is what is left on a file system. A count below zero has no limit.
+type space struct{ blockSize, blocks, inodes int64 }
+
+func (c *checker) check(p string, before, after plan.Node) error {
+	disk, err := c.dir(path.Dir(p))
+	if err == nil && before.Type != plan.Absent {
+		err = c.replaceable(p, before.Type == plan.Directory && after.Type != plan.File && after.Type != plan.Symlink)
+	}
+	if err == nil && after.Type != plan.Absent {
+		// The old file stays until the new one is whole, so it frees nothing.
+		err = disk.take(after.Content.Size)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", p, err)
+	}
+	return nil
+}
+
+func (s *space) take(size int64) error {
+	need := (size + s.blockSize - 1) / s.blockSize
+	if s.blocks >= 0 && s.blocks < need || s.inodes == 0 {
+		return unix.ENOSPC
+	}
+	s.blocks -= need
+	s.inodes--
+	return nil
+}
+
+// dir checks the nearest directory that exists, and gives its file system's space.
+func (c *checker) dir(dir string) (*space, error) {
+	if disk, ok := c.dirs[dir]; ok {
+		return disk, nil
+	}
+	fd, err := c.cursor.host.openDir(dir)
+	var disk *space
+	switch {
+	case err == nil:
+		disk, err = c.openedDir(dir, fd)
+		_ = unix.Close(fd)
+	case isAbsent(err) && dir != "/":
+		disk, err = c.dir(path.Dir(dir))
+	}
+	if err == nil {
+		c.dirs[dir] = disk
+	}
+	return disk, err
+}
+
+func (c *checker) openedDir(dir string, fd int) (*space, error) {
+	self := at{fd, "."}
+	if self.attributes()&(unix.STATX_ATTR_IMMUTABLE|unix.STATX_ATTR_APPEND) != 0 {
+		return nil, fmt.Errorf("%s is immutable or append-only (see lsattr)", dir)
+	}
+	var st unix.Stat_t
+	var fs unix.Statfs_t
+	if err := errors.Join(unix.Fstat(fd, &st), unix.Fstatfs(fd, &fs)); err != nil {
+		return nil, err
+	}
+	if fs.Flags&unix.ST_RDONLY != 0 {
+		return nil, unix.EROFS
+	}
+	if !c.cursor.host.Privileged() {
+		if err := unix.Faccessat(fd, ".", unix.W_OK|unix.X_OK, 0); err != nil {
+			return nil, err
+		}
+	}
+	if c.disks[st.Dev] == nil {
+		c.disks[st.Dev] = newSpace(&fs, c.cursor.host.Privileged())
+	}
+	return c.disks[st.Dev], nil
+}
+
+//nolint:gosec // No file system has 2^63 blocks or inodes.
+func newSpace(fs *unix.Statfs_t, privileged bool) *space {
+	s := &space{blockSize: max(fs.Bsize, 1), blocks: int64(fs.Bavail), inodes: int64(fs.Ffree)}
+	if privileged {
+		s.blocks = int64(fs.Bfree)
+	}
+	if fs.Blocks == 0 {
+		s.blocks = -1
+	}
+	if fs.Files == 0 {
+		s.inodes = -1
+	}
+	return s
+}
+
+func (c *checker) replaceable(p string, mayBeMounted bool) error {
+	a, err := c.cursor.at(p)
+	if err != nil {
+		return err
+	}
+	switch attrs := a.attributes(); {
+	case attrs&(unix.STATX_ATTR_IMMUTABLE|unix.STATX_ATTR_APPEND) != 0:
+		return errors.New("it is immutable or append-only (see lsattr)")
+	case attrs&unix.STATX_ATTR_MOUNT_ROOT != 0 && !mayBeMounted:
+		return errors.New("it is a mount point, so it cannot be replaced; unmount it first")
+	}
+	return nil
+}
+
+// attributes gives none where the kernel is too old to tell. The write then
+// fails in their place, and is rolled back.
+func (a at) attributes() uint64 {
+	var st unix.Statx_t
+	if unix.Statx(a.dir, a.name, unix.AT_SYMLINK_NOFOLLOW, 0, &st) != nil {
+		return 0
+	}
+	return st.Attributes
+}

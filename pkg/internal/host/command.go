@@ -1,0 +1,133 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// maxOutput bounds what is kept of a command's diagnostics.
+	maxOutput = 64 << 10
+)
+
+// ErrOffline is returned for anything that needs a running host.
+var ErrOffline = errors.New("an offline tree runs nothing")
+
+// LookPath finds a program on the host, and gives its path there.
+func (h *Host) LookPath(name string) (string, error) {
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = nil
+		for dir := range strings.SplitSeq(searchPath, ":") {
+			candidates = append(candidates, path.Join(dir, name))
+		}
+	}
+	for _, p := range candidates {
+		if full, err := h.Path(p); err == nil {
+			if info, err := os.Stat(full); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+				return p, nil
+			}
+		}
+	}
+	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
+}
+
+// Command prepares a program of a live host to run there, with a fixed
+// environment and no shell. When ctx ends, its children are killed too.
+func (h *Host) Command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
+	if !h.live {
+		return nil, ErrOffline
+	}
+	program, err := h.LookPath(argv[0])
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, program) //nolint:gosec // Running the policy's commands is the job.
+	cmd.Args, cmd.Dir = argv, "/"
+	cmd.Env = []string{"PATH=" + searchPath, "LC_ALL=C", "HOME=/root"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if h.dir != "/" {
+		cmd.SysProcAttr.Chroot = h.dir
+		// systemd's tools do nothing in what they take for a chroot.
+		cmd.Env = append(cmd.Env, "SYSTEMD_IGNORE_CHROOT=1")
+	}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	// A child that was left behind may hold the pipes open.
+	cmd.WaitDelay = 2 * time.Second
+	return cmd, nil
+}
+
+// CommandError is a command that failed. Its text leaves out the output, which
+// may quote a secret file.
+type CommandError struct {
+	Program string
+	Err     error
+	Output  []byte
+}
+
+func (e *CommandError) Error() string { return fmt.Sprintf("%s: %v", e.Program, e.Err) }
+func (e *CommandError) Unwrap() error { return e.Err }
+
+// Run runs a command that may print file contents. It fails with a *CommandError.
+func (h *Host) Run(ctx context.Context, argv ...string) error {
+	cmd, err := h.Command(ctx, argv...)
+	if err != nil {
+		return err
+	}
+	var out tail
+	cmd.Stdout, cmd.Stderr = &out, &out
+	if err := run(ctx, cmd); err != nil {
+		return &CommandError{Program: argv[0], Err: err, Output: out.data}
+	}
+	return nil
+}
+
+// Output runs a tool that prints no secrets. It gives the standard output, and
+// quotes the end of the standard error if the tool fails.
+func (h *Host) Output(ctx context.Context, argv ...string) ([]byte, error) {
+	cmd, err := h.Command(ctx, argv...)
+	if err != nil {
+		return nil, err
+	}
+	return output(ctx, cmd)
+}
+
+func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
+	var stdout bytes.Buffer
+	var stderr tail
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := run(ctx, cmd); err != nil {
+		said := bytes.TrimSpace(stderr.data[max(0, len(stderr.data)-1000):])
+		return nil, fmt.Errorf("%s: %w: %s", cmd.Args[0], err, said)
+	}
+	return stdout.Bytes(), nil
+}
+
+func run(ctx context.Context, cmd *exec.Cmd) error {
+	err := cmd.Run()
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// tail keeps the end of what is written to it.
+type tail struct{ data []byte }
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.data = append(t.data, p...)
+	t.data = t.data[max(0, len(t.data)-maxOutput):]
+	return len(p), nil
+}

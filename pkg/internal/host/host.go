@@ -1,0 +1,126 @@
+// Package host touches a machine: its files, its systemd and its commands, all
+// under one root. It decides nothing.
+//
+// Paths are absolute within the root. Except in Resolve, no link in a path is
+// ever followed, so one that is planted after planning cannot redirect a write.
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxLinks is the kernel's own bound on the links in one path.
+const maxLinks = 40
+
+// Host is a root directory, and perhaps the system that runs on it.
+type Host struct {
+	// Step, if set, is called before each change to the files, and its error
+	// fails that change. Tests inject faults and crashes through it.
+	Step func(op, path string) error
+
+	dir  string
+	root *os.File
+	live bool
+}
+
+// Open opens an offline tree. Nothing that is done to it reaches the running system.
+func Open(dir string) (*Host, error) { return open(dir, false) }
+
+// OpenLive opens a running host: "/", or its root as a container sees it.
+func OpenLive(dir string) (*Host, error) { return open(dir, true) }
+
+func open(dir string, live bool) (*Host, error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenFile(abs, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the root: %w", err)
+	}
+	return &Host{dir: abs, root: root, live: live}, nil
+}
+
+// Close releases the root.
+func (h *Host) Close() error { return h.root.Close() }
+
+// Dir is the root, as this process sees it.
+func (h *Host) Dir() string { return h.dir }
+
+// Live reports whether this is a running host and not an offline tree.
+func (h *Host) Live() bool { return h.live }
+
+// Privileged reports whether owners can be changed.
+func (h *Host) Privileged() bool { return os.Geteuid() == 0 }
+
+// Resolve follows the links in p as a chroot would, and gives the real path
+// within the root. What does not exist is taken as written.
+func (h *Host) Resolve(p string) (string, error) {
+	done, todo := "/", strings.Split(p, "/")
+	for links := 0; len(todo) > 0; {
+		next := path.Join(done, todo[0])
+		todo = todo[1:]
+		target, err := os.Readlink(filepath.Join(h.dir, next))
+		if err != nil {
+			if !isAbsent(err) && !errors.Is(err, unix.EINVAL) {
+				return "", err
+			}
+			done = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", &fs.PathError{Op: "resolve", Path: p, Err: unix.ELOOP}
+		}
+		if path.IsAbs(target) {
+			done = "/"
+		}
+		todo = append(strings.Split(target, "/"), todo...)
+	}
+	return done, nil
+}
+
+// Path resolves p and gives it as this process sees it. The result can go stale,
+// so it is only for places that ordinary users cannot write.
+func (h *Host) Path(p string) (string, error) {
+	real, err := h.Resolve(p)
+	return filepath.Join(h.dir, real), err
+}
+
+// ReadFile reads a file of the system's own, following links within the root.
+func (h *Host) ReadFile(p string) ([]byte, error) {
+	full, err := h.Path(p)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(full)
+}
+
+// Exists reports whether p leads to something within the root.
+func (h *Host) Exists(p string) bool {
+	full, err := h.Path(p)
+	if err == nil {
+		_, err = os.Lstat(full)
+	}
+	return err == nil
+}
+
+func (h *Host) step(op, p string) error {
+	if h.Step == nil {
+		return nil
+	}
+	return h.Step(op, p)
+}
+
+// isAbsent reports whether an error means that nothing is at a real path:
+// a parent is missing, or is a file or a link.
+func isAbsent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}

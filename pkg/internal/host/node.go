@@ -1,0 +1,205 @@
+package host
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+const selinuxLabel = "security.selinux"
+
+// buffers spares a config of many small files an allocation for each.
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// stat describes what is at a, without its digest or extended attributes.
+func (a at) stat() (plan.Node, error) {
+	var st unix.Stat_t
+	if err := unix.Fstatat(a.dir, a.name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		if isAbsent(err) {
+			return plan.Node{}, nil
+		}
+		return plan.Node{}, err
+	}
+	n := plan.Node{Mode: st.Mode & 0o7777, UID: int(st.Uid), GID: int(st.Gid), Device: st.Dev, Inode: st.Ino}
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		n.Type, n.Content.Size = plan.File, st.Size
+	case unix.S_IFDIR:
+		n.Type = plan.Directory
+	case unix.S_IFLNK:
+		buf := make([]byte, unix.PathMax)
+		size, err := unix.Readlinkat(a.dir, a.name, buf)
+		if err != nil {
+			return plan.Node{}, err
+		}
+		n.Type, n.Target, n.Mode = plan.Symlink, string(buf[:size]), 0
+	default:
+		n.Type = plan.Special
+	}
+	return n, nil
+}
+
+// inspect completes what stat found.
+func (a at) inspect(n plan.Node) (plan.Node, error) {
+	var err error
+	switch n.Type {
+	case plan.File:
+		n.Content, n.Xattrs, err = a.hash()
+	case plan.Directory, plan.Symlink:
+		n.Xattrs, err = readXattrs(
+			func(buf []byte) (int, error) { return unix.Llistxattr(a.procPath(), buf) },
+			func(name string, buf []byte) (int, error) { return unix.Lgetxattr(a.procPath(), name, buf) })
+	case plan.Absent, plan.Hardlink, plan.Special:
+	}
+	return n, err
+}
+
+// procPath names a for the calls that have no *at form.
+func (a at) procPath() string {
+	return "/proc/thread-self/fd/" + strconv.Itoa(a.dir) + "/" + a.name
+}
+
+func (a at) hash() (config.Content, map[string][]byte, error) {
+	fd, err := a.open(unix.O_RDONLY, 0)
+	if err != nil {
+		return config.Content{}, nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	sum := sha256.New()
+	size, err := copyPooled(sum, rawFile(fd))
+	if err != nil {
+		return config.Content{}, nil, err
+	}
+	xattrs, err := readXattrs(
+		func(buf []byte) (int, error) { return unix.Flistxattr(fd, buf) },
+		func(name string, buf []byte) (int, error) { return unix.Fgetxattr(fd, name, buf) })
+	return config.Content{Digest: hex.EncodeToString(sum.Sum(nil)), Size: size}, xattrs, err
+}
+
+func readXattrs(list func([]byte) (int, error), get func(string, []byte) (int, error)) (map[string][]byte, error) {
+	buf := buffers.Get().(*[64 << 10]byte) //nolint:forcetypeassert // The pool holds nothing else.
+	defer buffers.Put(buf)
+	size, err := list(nil)
+	if size > 0 && err == nil {
+		size, err = list(buf[:])
+	}
+	// ENOENT is a chroot without /proc, where only a file's can be read.
+	if size <= 0 || err != nil {
+		if errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.ENOENT) {
+			err = nil
+		}
+		return nil, err
+	}
+	xattrs := map[string][]byte{}
+	for name := range strings.SplitSeq(string(buf[:size-1]), "\x00") {
+		// The kernel's seal covers the inode number, so it cannot be carried over.
+		if name == "security.evm" {
+			continue
+		}
+		size, err := get(name, buf[:])
+		if errors.Is(err, unix.ENODATA) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		xattrs[name] = bytes.Clone(buf[:size])
+	}
+	return xattrs, nil
+}
+
+// holds reports whether the path is already as wanted.
+func (h *Host) holds(a at, have, want plan.Node) (bool, error) {
+	if want.Type == plan.Hardlink {
+		target, err := h.stat(want.Target)
+		return have.Type == plan.File && have.Device == target.Device && have.Inode == target.Inode, err
+	}
+	switch {
+	case have.Type != want.Type:
+		return false, nil
+	case want.Type == plan.Absent:
+		return true, nil
+	case h.Privileged() && (have.UID != want.UID || have.GID != want.GID):
+		return false, nil
+	case want.Type == plan.Symlink:
+		return have.Target == want.Target, nil
+	case have.Mode != want.Mode || have.Content.Size != want.Content.Size:
+		return false, nil
+	}
+	have, err := a.inspect(have)
+	if err != nil {
+		return false, err
+	}
+	for name, value := range want.Xattrs {
+		// The system may relabel a file at any time.
+		if name != selinuxLabel && !bytes.Equal(have.Xattrs[name], value) {
+			return false, nil
+		}
+	}
+	return have.Content == want.Content, nil
+}
+
+func (h *Host) stat(p string) (plan.Node, error) {
+	c := cursor{host: h}
+	defer c.close()
+	_, n, err := c.stat(p)
+	return n, err
+}
+
+// stat gives an Absent node, and no usable place, if a parent is missing.
+func (c *cursor) stat(p string) (at, plan.Node, error) {
+	a, err := c.at(p)
+	if isAbsent(err) {
+		return at{dir: -1}, plan.Node{}, nil
+	} else if err != nil {
+		return a, plan.Node{}, err
+	}
+	n, err := a.stat()
+	return a, n, err
+}
+
+// rawFile reads and writes a descriptor without os.File's poller and finalizer.
+type rawFile int
+
+func (f rawFile) Read(p []byte) (int, error) {
+	for {
+		n, err := unix.Read(int(f), p)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return 0, err
+		case n == 0 && len(p) > 0:
+			return 0, io.EOF
+		default:
+			return n, nil
+		}
+	}
+}
+
+func (f rawFile) Write(p []byte) (int, error) {
+	done := 0
+	for done < len(p) {
+		n, err := unix.Write(int(f), p[done:])
+		if err == nil {
+			done += n
+		} else if !errors.Is(err, unix.EINTR) {
+			return done, err
+		}
+	}
+	return done, nil
+}
+
+func copyPooled(dst io.Writer, src io.Reader) (int64, error) {
+	buf := buffers.Get().(*[64 << 10]byte) //nolint:forcetypeassert // The pool holds nothing else.
+	defer buffers.Put(buf)
+	return io.CopyBuffer(dst, src, buf[:])
+}

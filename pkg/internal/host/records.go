@@ -1,0 +1,132 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+const (
+	// accountsLock is the file that lckpwdf(3) locks, and its patience.
+	accountsLock     = ".pwd.lock"
+	accountsPatience = 15 * time.Second
+	// maxRecordFile bounds a file that its ordinary owner can grow at will.
+	maxRecordFile = 256 << 20
+)
+
+// editRecords edits the files that stay. Those that may go were done by clear.
+func (w *writer) editRecords() error {
+	for _, op := range w.work.Records {
+		if op.After.Type != plan.Absent {
+			if err := w.editRecord(op); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *writer) editRecord(op plan.RecordOp) error {
+	if err := w.rewriteRecords(op); err != nil {
+		return fmt.Errorf("cannot edit %s: %w", op.Path, err)
+	}
+	return nil
+}
+
+func (w *writer) rewriteRecords(op plan.RecordOp) error {
+	a, err := w.place(op.Path)
+	if isAbsent(err) && len(op.Apply(nil)) == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if op.Format == plan.Accounts && w.host.live {
+		unlock, err := lockAccounts(a.sibling(accountsLock))
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	node, old, err := a.readRecords()
+	if err != nil {
+		return err
+	}
+	if err := a.dropTemp(); err != nil {
+		return err
+	}
+	edited := op.Apply(old)
+	switch {
+	case len(edited) == 0 && op.After.Type == plan.Absent:
+		if node.Type == plan.Absent {
+			return nil
+		}
+		return w.remove(plan.PathOp{Path: op.Path}, a, node)
+	case node.Type == plan.Absent:
+		node = op.After
+	case bytes.Equal(edited, old):
+		return nil
+	}
+	return w.replaceRecords(op.Path, a, node, edited)
+}
+
+// replaceRecords flushes this file alone, to hold the accounts lock briefly.
+func (w *writer) replaceRecords(p string, a at, node plan.Node, data []byte) error {
+	alone := *w
+	alone.flusher = &flusher{}
+	err := alone.stageFile(p, a.temp(), node, bytes.NewReader(data))
+	if err == nil {
+		err = w.rename(p, a)
+	}
+	if err != nil {
+		_ = a.temp().unlink()
+	}
+	return err
+}
+
+func (a at) readRecords() (plan.Node, []byte, error) {
+	node, err := a.stat()
+	switch {
+	case err != nil || node.Type == plan.Absent:
+		return node, nil, err
+	case node.Type != plan.File:
+		return node, nil, fmt.Errorf("it is a %s, not a file", node.Type)
+	case node.Content.Size > maxRecordFile:
+		return node, nil, unix.EFBIG
+	}
+	if node, err = a.inspect(node); err != nil {
+		return node, nil, err
+	}
+	fd, err := a.open(unix.O_RDONLY, 0)
+	if err != nil {
+		return node, nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	data, err := io.ReadAll(io.LimitReader(rawFile(fd), maxRecordFile))
+	return node, data, err
+}
+
+// lockAccounts keeps useradd, passwd and their like out while a file is edited.
+func lockAccounts(a at) (unlock func(), err error) {
+	fd, err := a.open(unix.O_WRONLY|unix.O_CREAT, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	unlock = func() { _ = unix.Close(fd) }
+	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		err := unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+		if err == nil {
+			return unlock, nil
+		}
+		if !errors.Is(err, unix.EAGAIN) || time.Since(start) > accountsPatience {
+			unlock()
+			return nil, fmt.Errorf("cannot lock %s: %w", path.Base(a.name), err)
+		}
+	}
+}

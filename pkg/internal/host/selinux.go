@@ -1,0 +1,48 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+const relabelTimeout = 10 * time.Minute
+
+// SELinux reports whether a live host labels its files.
+func (h *Host) SELinux() bool { return h.live && h.Exists("/sys/fs/selinux/enforce") }
+
+// relabel gives what was written the label that the host's policy assigns to its
+// path. An original that came back with a label of its own keeps that.
+func (w *writer) relabel() error {
+	if !w.host.SELinux() {
+		return nil
+	}
+	var paths []string
+	for _, op := range w.work.Paths {
+		if op.After.Type != plan.Absent && op.After.Xattrs[selinuxLabel] == nil {
+			paths = append(paths, op.Path)
+		}
+	}
+	for _, op := range w.work.Records {
+		if op.Before.Type == plan.Absent {
+			paths = append(paths, op.Path)
+		}
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), relabelTimeout)
+	defer cancel()
+	cmd, err := w.host.Command(ctx, "restorecon", "-i", "-F", "-0", "-f", "-")
+	if err == nil {
+		cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
+		_, err = output(ctx, cmd)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set SELinux labels: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,249 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+)
+
+// Job is something that systemd can do to a unit.
+type Job string
+
+// The jobs.
+const (
+	Start   Job = "start"
+	Stop    Job = "stop"
+	Restart Job = "restart"
+	Reload  Job = "reload"
+)
+
+// UnitStatus is how a unit is doing.
+type UnitStatus struct {
+	// Load, Active, Sub and Result are systemd's own words.
+	Load, Active, Sub, Result string
+	// Run differs for each time the unit was started. It is zero if it never was.
+	Run uint64
+	// Busy is set while a job for the unit is queued or running.
+	Busy bool
+	// Skipped is set if the last start was skipped by a condition.
+	Skipped bool
+	// MayExit is set for a service that is not meant to keep running.
+	MayExit bool
+}
+
+// Running reports whether the unit is active or becoming so.
+func (s UnitStatus) Running() bool { return running(s.Active) }
+
+func running(activeState string) bool {
+	return slices.Contains([]string{"active", "activating", "reloading", "refreshing"}, activeState)
+}
+
+// Booted reports whether systemd runs on this host.
+func (h *Host) Booted() bool { return h.Exists("/run/systemd/system") }
+
+// withSystemd connects for one request, so that none is lost to an earlier
+// restart of D-Bus or of systemd itself.
+func (h *Host) withSystemd(ctx context.Context, do func(*systemd.Conn) error) error {
+	if !h.live {
+		return ErrOffline
+	}
+	var conn *systemd.Conn
+	var err error
+	// The socket is gone for a moment while systemd executes itself again.
+	for try := 0; ; try++ {
+		if conn, err = systemd.NewConnection(func() (*dbus.Conn, error) { return h.dial(ctx) }); err == nil {
+			break
+		}
+		if try == 20 || ctx.Err() != nil || !h.Booted() {
+			return fmt.Errorf("cannot reach systemd: %w", err)
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+	defer conn.Close()
+	return do(conn)
+}
+
+// dial prefers systemd's own socket, which works early in boot and without a
+// bus, but only for root.
+func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
+	socket := "/run/systemd/private"
+	if !h.Privileged() {
+		socket = "/run/dbus/system_bus_socket"
+	}
+	full, err := h.Path(socket)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := dbus.Dial("unix:path="+dbus.EscapeBusAddressValue(full), dbus.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if err = conn.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err == nil {
+		if h.Privileged() {
+			err = awaitAnswer(ctx, conn)
+		} else {
+			err = conn.Hello()
+		}
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// awaitAnswer pings until systemd answers. When systemd reads a connection's
+// first message together with the end of the handshake, it leaves the message
+// unprocessed until another arrives.
+func awaitAnswer(ctx context.Context, conn *dbus.Conn) error {
+	manager := conn.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")
+	for wait := 5 * time.Millisecond; ; wait = min(2*wait, time.Second) {
+		short, cancel := context.WithTimeout(ctx, wait)
+		err := manager.CallWithContext(short, "org.freedesktop.DBus.Peer.Ping", 0).Err
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// RunJob queues a job and waits for its result. Stopping a unit that does not
+// exist succeeds.
+func (h *Host) RunJob(ctx context.Context, job Job, unit string) error {
+	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
+		result := make(chan string, 1)
+		if err := queue(ctx, conn, job, unit, result); err != nil {
+			if job == Stop && isBusError(err, "NoSuchUnit") {
+				return nil
+			}
+			return err
+		}
+		outcome, err := awaitJob(ctx, conn, result)
+		switch {
+		case err != nil:
+			return err
+		case outcome != "done" && outcome != "skipped":
+			return fmt.Errorf("its job ended as %q; see journalctl -u %s", outcome, unit)
+		case job == Stop:
+			// Or else a failed unit stays listed after its file is gone.
+			_ = conn.ResetFailedUnitContext(ctx, unit)
+		}
+		return nil
+	})
+}
+
+func awaitJob(ctx context.Context, conn *systemd.Conn, result <-chan string) (string, error) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for {
+		select {
+		case outcome := <-result:
+			return outcome, nil
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		case <-tick.C:
+			if !conn.Connected() && ctx.Err() == nil {
+				return "", ErrDisconnected
+			}
+		}
+	}
+}
+
+// ErrDisconnected means that systemd hung up before a job's result came, as it
+// does when it executes itself again. The job can be asked for again.
+var ErrDisconnected = errors.New("systemd closed the connection")
+
+// QueueJob queues a job and does not wait for it.
+func (h *Host) QueueJob(ctx context.Context, job Job, unit string) error {
+	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return queue(ctx, conn, job, unit, nil) })
+}
+
+func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result chan<- string) error {
+	call := map[Job]func(context.Context, string, string, chan<- string) (int, error){
+		Start: conn.StartUnitContext, Stop: conn.StopUnitContext,
+		Restart: conn.RestartUnitContext, Reload: conn.ReloadUnitContext,
+	}[job]
+	if job != Stop {
+		// A unit that hit its start limit on a bad config would refuse the good one.
+		_ = conn.ResetFailedUnitContext(ctx, unit)
+	}
+	_, err := call(ctx, unit, "replace", result)
+	return err
+}
+
+func isBusError(err error, name string) bool {
+	var busErr dbus.Error
+	return errors.As(err, &busErr) && busErr.Name == "org.freedesktop.systemd1."+name
+}
+
+// DaemonReload makes systemd read its units again.
+func (h *Host) DaemonReload(ctx context.Context) error {
+	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return conn.ReloadContext(ctx) })
+}
+
+// Reboot asks the host's systemd for an orderly reboot, and returns at once.
+func (h *Host) Reboot(ctx context.Context) error {
+	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
+		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
+		return err
+	})
+}
+
+// SystemState is what `systemctl is-system-running` prints.
+func (h *Host) SystemState(ctx context.Context) (state string, err error) {
+	err = h.withSystemd(ctx, func(conn *systemd.Conn) error {
+		p, err := conn.SystemStateContext(ctx)
+		if err == nil {
+			state, _ = p.Value.Value().(string)
+		}
+		return err
+	})
+	return state, err
+}
+
+// ActiveUnits lists the units that are active or becoming so, sorted.
+func (h *Host) ActiveUnits(ctx context.Context) (names []string, err error) {
+	err = h.withSystemd(ctx, func(conn *systemd.Conn) error {
+		units, err := conn.ListUnitsContext(ctx)
+		for _, u := range units {
+			if running(u.ActiveState) {
+				names = append(names, u.Name)
+			}
+		}
+		return err
+	})
+	slices.Sort(names)
+	return names, err
+}
+
+// Unit tells how a unit is doing.
+func (h *Host) Unit(ctx context.Context, name string) (s UnitStatus, err error) {
+	err = h.withSystemd(ctx, func(conn *systemd.Conn) error {
+		props, err := conn.GetAllPropertiesContext(ctx, name)
+		if err != nil {
+			return err
+		}
+		text := func(key string) string { v, _ := props[key].(string); return v }
+		s = UnitStatus{Load: text("LoadState"), Active: text("ActiveState"), Sub: text("SubState"), Result: text("Result")}
+		s.Run, _ = props["InactiveExitTimestampMonotonic"].(uint64)
+		if started, _ := props["ExecMainStartTimestampMonotonic"].(uint64); started > s.Run {
+			s.Run = started
+		}
+		if job, _ := props["Job"].([]any); len(job) > 0 {
+			s.Busy = job[0] != uint32(0)
+		}
+		checked, _ := props["ConditionTimestampMonotonic"].(uint64)
+		s.Skipped = checked != 0 && props["ConditionResult"] == false || s.Result == "exec-condition"
+		triggers, _ := props["TriggeredBy"].([]string)
+		s.MayExit = text("Type") == "oneshot" || text("Type") == "dbus" || len(triggers) > 0
+		return nil
+	})
+	return s, err
+}

@@ -1,0 +1,349 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// Write brings each path and record of the work to its After side, whatever it
+// is now, and returns when that is durable. So it can be repeated after a crash,
+// or be followed by the reverse work. No file is ever seen half written: all are
+// written under temporary names and flushed before the first takes its place.
+// The work's OS part is left to the caller.
+func (h *Host) Write(work plan.Work, blobs config.Blobs) error {
+	w := &writer{host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work)}
+	defer w.cursor.close()
+	defer w.flusher.close()
+	for _, stage := range []func() error{
+		w.clear, w.stage, w.flush, w.editRecords, w.publish, w.finishDirs, w.relabel, w.flush,
+	} {
+		if err := stage(); err != nil {
+			w.discard()
+			return err
+		}
+	}
+	return nil
+}
+
+type writer struct {
+	host    *Host
+	cursor  cursor
+	blobs   config.Blobs
+	work    plan.Work
+	flusher *flusher
+	// staged lists the paths whose new node waits under its temporary name.
+	staged []string
+}
+
+// tempName is hidden from the readers of *.d directories, and is the same each
+// time, so that a later run finds what a crash left.
+func tempName(name string) string {
+	sum := fnv.New64a()
+	_, _ = io.WriteString(sum, name)
+	return ".mcagent-" + strconv.FormatUint(sum.Sum64(), 36) + ".tmp"
+}
+
+func (a at) temp() at { return a.sibling(tempName(a.name)) }
+
+func (a at) unlink() error {
+	if err := unix.Unlinkat(a.dir, a.name, 0); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return nil
+}
+
+// each runs do on the ops, and names the path in its error.
+func (w *writer) each(ops func(func(int, plan.PathOp) bool), do func(plan.PathOp) error) error {
+	for _, op := range ops {
+		if err := do(op); err != nil {
+			return fmt.Errorf("cannot write %s: %w", op.Path, err)
+		}
+	}
+	return nil
+}
+
+// clear removes, deepest first, what goes away and what no rename could replace.
+func (w *writer) clear() error {
+	for _, op := range w.work.Records {
+		if op.After.Type == plan.Absent {
+			if err := w.editRecord(op); err != nil {
+				return err
+			}
+		}
+	}
+	defer w.cursor.close() // Its directory may be gone.
+	return w.each(slices.Backward(w.work.Paths), func(op plan.PathOp) error {
+		a, have, err := w.cursor.stat(op.Path)
+		if err != nil || a.dir < 0 {
+			return err
+		}
+		if err := w.flusher.touch(op.Path, a); err != nil {
+			return err
+		}
+		wantDir := op.After.Type == plan.Directory
+		if op.After.Type == plan.Absent || wantDir {
+			if err := a.dropTemp(); err != nil {
+				return err
+			}
+		}
+		if have.Type == plan.Absent || op.After.Type != plan.Absent && wantDir == (have.Type == plan.Directory) {
+			return nil
+		}
+		return w.remove(op, a, have)
+	})
+}
+
+// dropTemp looks first: on a read-only mount even unlinking nothing fails.
+func (a at) dropTemp() error {
+	if n, err := a.temp().stat(); err != nil || n.Type == plan.Absent {
+		return err
+	}
+	return a.temp().unlink()
+}
+
+func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
+	if err := w.host.step("remove", op.Path); err != nil {
+		return err
+	}
+	if have.Type != plan.Directory {
+		return a.unlink()
+	}
+	err := unix.Unlinkat(a.dir, a.name, unix.AT_REMOVEDIR)
+	// A directory that others have filled or mounted on is theirs now.
+	if op.After.Type == plan.Absent && (errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EBUSY)) {
+		return nil
+	}
+	return err
+}
+
+// stage makes the directories, and each other node under its temporary name.
+func (w *writer) stage() error {
+	return w.each(slices.All(w.work.Paths), func(op plan.PathOp) error {
+		if op.After.Type == plan.Absent || op.After.Type == plan.Hardlink {
+			return nil
+		}
+		a, err := w.place(op.Path)
+		if err != nil {
+			return err
+		}
+		have, err := a.stat()
+		if err != nil {
+			return err
+		}
+		if op.After.Type == plan.Directory {
+			return w.makeDir(op.Path, a, have)
+		}
+		if same, err := w.host.holds(a, have, op.After); err != nil {
+			return err
+		} else if same {
+			return a.dropTemp()
+		}
+		w.staged = append(w.staged, op.Path)
+		if op.After.Type == plan.Symlink {
+			return w.stageLink(op.Path, a.temp(), op.After)
+		}
+		content, err := w.blobs.Open(op.After.Content.Digest)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = content.Close() }()
+		return w.stageFile(op.Path, a.temp(), op.After, content)
+	})
+}
+
+// place opens the parent of a path that is to be written.
+func (w *writer) place(p string) (at, error) {
+	a, err := w.cursor.at(p)
+	if err != nil {
+		return a, fmt.Errorf("cannot open %s: %w", path.Dir(p), err)
+	}
+	return a, w.flusher.touch(p, a)
+}
+
+// makeDir keeps a new directory private until finishDirs, so that its final
+// owner cannot meddle while it is filled.
+func (w *writer) makeDir(p string, a at, have plan.Node) error {
+	if have.Type == plan.Directory {
+		return nil
+	}
+	if err := w.host.step("mkdir", p); err != nil {
+		return err
+	}
+	return unix.Mkdirat(a.dir, a.name, 0o700)
+}
+
+// createAnew runs create, which must refuse a name that exists, and first
+// removes whatever a crash or another user left there.
+func createAnew(a at, create func() error) error {
+	if err := create(); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	if err := a.unlink(); err != nil {
+		return err
+	}
+	return create()
+}
+
+func (w *writer) stageFile(p string, temp at, n plan.Node, content io.Reader) error {
+	fd := -1
+	err := createAnew(temp, func() (err error) {
+		fd, err = temp.open(unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if err := w.host.step("fill", p); err != nil {
+		return err
+	}
+	if _, err := copyPooled(rawFile(fd), content); err != nil {
+		return err
+	}
+	if err := w.setAttributes(fd, n); err != nil {
+		return err
+	}
+	return w.flusher.file(fd)
+}
+
+// setAttributes sets the owner first, since that clears setuid bits and capabilities.
+func (w *writer) setAttributes(fd int, n plan.Node) error {
+	if w.host.Privileged() {
+		if err := unix.Fchown(fd, n.UID, n.GID); err != nil {
+			return err
+		}
+	}
+	if err := w.setXattrs(n, func(name string, v []byte) error { return unix.Fsetxattr(fd, name, v, 0) }); err != nil {
+		return err
+	}
+	return unix.Fchmod(fd, n.Mode)
+}
+
+func (w *writer) setXattrs(n plan.Node, set func(name string, value []byte) error) error {
+	for name, value := range n.Xattrs {
+		err := set(name, value)
+		if err != nil && (w.host.Privileged() || !errors.Is(err, unix.EPERM)) {
+			return fmt.Errorf("cannot set %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (w *writer) stageLink(p string, temp at, n plan.Node) error {
+	if err := w.host.step("link", p); err != nil {
+		return err
+	}
+	if err := createAnew(temp, func() error { return unix.Symlinkat(n.Target, temp.dir, temp.name) }); err != nil {
+		return err
+	}
+	if w.host.Privileged() {
+		if err := unix.Fchownat(temp.dir, temp.name, n.UID, n.GID, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return err
+		}
+	}
+	return w.setXattrs(n, func(name string, v []byte) error { return unix.Lsetxattr(temp.procPath(), name, v, 0) })
+}
+
+// publish renames what was staged, then makes the hard links to it.
+func (w *writer) publish() error {
+	for _, p := range w.staged {
+		a, err := w.place(p)
+		if err == nil {
+			err = w.rename(p, a)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", p, err)
+		}
+	}
+	w.staged = nil
+	return w.each(slices.All(w.work.Paths), func(op plan.PathOp) error {
+		if op.After.Type != plan.Hardlink {
+			return nil
+		}
+		return w.hardlink(op)
+	})
+}
+
+func (w *writer) rename(p string, a at) error {
+	if err := w.host.step("rename", p); err != nil {
+		return err
+	}
+	return unix.Renameat(a.dir, tempName(a.name), a.dir, a.name)
+}
+
+func (w *writer) hardlink(op plan.PathOp) error {
+	other := cursor{host: w.host}
+	defer other.close()
+	target, err := other.at(op.After.Target)
+	if err != nil {
+		return err
+	}
+	a, err := w.place(op.Path)
+	if err != nil {
+		return err
+	}
+	temp := a.temp()
+	w.staged = []string{op.Path}
+	if err := createAnew(temp, func() error { return unix.Linkat(target.dir, target.name, temp.dir, temp.name, 0) }); err != nil {
+		return err
+	}
+	if err := w.rename(op.Path, a); err != nil {
+		return err
+	}
+	// Renaming one link of a file onto another leaves both.
+	return temp.unlink()
+}
+
+// finishDirs gives directories their mode and owner, deepest first.
+func (w *writer) finishDirs() error {
+	return w.each(slices.Backward(w.work.Paths), func(op plan.PathOp) error {
+		if op.After.Type != plan.Directory {
+			return nil
+		}
+		a, have, err := w.cursor.stat(op.Path)
+		if err != nil {
+			return err
+		}
+		if same, err := w.host.holds(a, have, op.After); err != nil || same {
+			return err
+		}
+		if err := w.host.step("chmod", op.Path); err != nil {
+			return err
+		}
+		fd, err := a.open(unix.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = unix.Close(fd) }()
+		if err := w.setAttributes(fd, op.After); err != nil {
+			return err
+		}
+		return w.flusher.file(fd)
+	})
+}
+
+func (w *writer) flush() error {
+	if err := w.host.step("flush", "/"); err != nil {
+		return err
+	}
+	return w.flusher.flush()
+}
+
+// discard removes the temporary files after a failure, which may be a full disk.
+func (w *writer) discard() {
+	for _, p := range w.staged {
+		if a, err := w.cursor.at(p); err == nil {
+			_ = a.temp().unlink()
+		}
+	}
+}

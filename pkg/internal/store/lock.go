@@ -1,0 +1,59 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrLocked means that another process is changing the host.
+var ErrLocked = errors.New("another mcagent is changing this host")
+
+// Lock admits one writer. It waits until ctx ends, and then fails with
+// ErrLocked. The kernel lets go of the lock when its holder dies.
+func (s *Store) Lock(ctx context.Context) (unlock func(), err error) {
+	for {
+		f, err := s.tryLock()
+		if err == nil {
+			// Another writer may have added or removed packs.
+			s.packs.close()
+			return func() { _ = f.Close() }, nil
+		}
+		if !errors.Is(err, ErrLocked) {
+			return nil, fmt.Errorf("cannot lock the state: %w", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ErrLocked
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+func (s *Store) tryLock() (*os.File, error) {
+	if err := s.Create(); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(s.Path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = f.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			err = ErrLocked
+		}
+		return nil, err
+	}
+	// The last holder may have retired the directory with this file in it.
+	held, _ := f.Stat()
+	if named, err := os.Stat(f.Name()); err != nil || !os.SameFile(held, named) {
+		_ = f.Close()
+		return nil, ErrLocked
+	}
+	return f, nil
+}

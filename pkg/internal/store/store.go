@@ -1,0 +1,231 @@
+// Package store keeps a host's state: its generations, the journal of the open
+// transaction, and the contents and originals that they name.
+//
+// The state is one small file that is replaced whole. All that is large is a
+// blob in an immutable pack. A writer must, in order: take the Lock, Load,
+// commit a Batch with each blob that the next state names, and Save. Readers
+// take no lock.
+package store
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+)
+
+// Dir is where a host keeps its state.
+const Dir = "/var/lib/mcagent"
+
+// StateFile is replaced at each change of state, for those who watch Dir.
+const StateFile = "state.json"
+
+const spareFile = "state.spare.json"
+
+// ErrDamaged marks stored data that does not match its checksum.
+var ErrDamaged = errors.New("damaged")
+
+// Store is a state directory. It need not exist until the first Lock.
+type Store struct {
+	// Step, if set, is called before each change, and its error fails that
+	// change. Tests inject faults and crashes through it.
+	Step func(op, path string) error
+
+	dir   string
+	packs packSet
+}
+
+// New gives the store in dir, and touches nothing.
+func New(dir string) *Store {
+	return &Store{dir: dir, packs: packSet{dir: filepath.Join(dir, "packs")}}
+}
+
+// Path gives the place of a file within the store.
+func (s *Store) Path(name ...string) string {
+	return filepath.Join(append([]string{s.dir}, name...)...)
+}
+
+// Close lets go of open packs and their index. The store can be used again.
+func (s *Store) Close() { s.packs.close() }
+
+func (s *Store) step(op, name string) error {
+	if s.Step == nil {
+		return nil
+	}
+	return s.Step(op, name)
+}
+
+// envelope is the part of the state file that no later format may change.
+type envelope struct {
+	Format int             `json:"format"`
+	SHA256 string          `json:"sha256"`
+	State  json.RawMessage `json:"state"`
+}
+
+// Load reads the state. A host that has none gets the zero State.
+func (s *Store) Load() (*State, error) {
+	state, err := s.load(StateFile)
+	if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		if spare, spareErr := s.load(spareFile); spareErr == nil {
+			return spare, nil
+		}
+	}
+	switch {
+	case err == nil:
+		return state, nil
+	case errors.Is(err, fs.ErrNotExist) && !s.wasUsed():
+		return &State{}, nil
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("cannot read the state: %w; use sudo, or plan against a config with --from", err)
+	case errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("cannot read the state: %w; restore %s from a backup, "+
+			"or move it away to start afresh without the saved originals", err, s.dir)
+	}
+	return nil, fmt.Errorf("cannot read the state: %w", err)
+}
+
+// wasUsed tells a lost state file from a first run.
+func (s *Store) wasUsed() bool {
+	_, err := os.Lstat(s.Path(spareFile))
+	return err == nil
+}
+
+func (s *Store) load(name string) (*State, error) {
+	data, err := os.ReadFile(s.Path(name))
+	if err != nil {
+		return nil, err
+	}
+	state, err := decodeState(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Path(name), err)
+	}
+	return state, nil
+}
+
+func decodeState(data []byte) (*State, error) {
+	var env envelope
+	if json.Unmarshal(data, &env) != nil || env.Format < 1 {
+		return nil, ErrDamaged
+	}
+	if env.Format > Format {
+		return nil, fmt.Errorf("it has format %d, and this mcagent knows up to %d; upgrade mcagent", env.Format, Format)
+	}
+	state := &State{}
+	if checksum(env.State) != env.SHA256 || json.Unmarshal(env.State, state) != nil {
+		return nil, ErrDamaged
+	}
+	return state, nil
+}
+
+func encodeState(state *State) ([]byte, error) {
+	body, err := json.Marshal(state)
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Appendf(nil, `{"format":%d,"sha256":%q,"state":%s}`+"\n", Format, checksum(body), body), nil
+}
+
+func checksum(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Save replaces the state, durably. The caller holds the lock.
+func (s *Store) Save(state *State) error {
+	if err := s.save(state); err != nil {
+		return fmt.Errorf("cannot save the state: %w", err)
+	}
+	return nil
+}
+
+func (s *Store) save(state *State) error {
+	data, err := encodeState(state)
+	if err != nil {
+		return err
+	}
+	if err := s.step("save", StateFile); err != nil {
+		return err
+	}
+	// The spare stands in for a damaged state, so it must never be an older one.
+	if err := os.Remove(s.Path(spareFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err = atomicfile.Write(s.Path(StateFile), data, 0o600)
+	if isFull(err) && s.spendReserve() {
+		err = atomicfile.Write(s.Path(StateFile), data, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	// It needs no flush: a torn spare fails its checksum.
+	_ = os.WriteFile(s.Path(spareFile), data, 0o600)
+	return nil
+}
+
+// ReadNote reads a small JSON file that another part of the agent keeps in the
+// store. It leaves v alone if there is none.
+func (s *Store) ReadNote(name string, v any) error {
+	data, err := os.ReadFile(s.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("%s: %w", s.Path(name), ErrDamaged)
+	}
+	return nil
+}
+
+// WriteNote replaces a note if it differs. Each note must have one writer.
+func (s *Store) WriteNote(name string, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	if old, err := os.ReadFile(s.Path(name)); err == nil && bytes.Equal(old, data) {
+		return nil
+	}
+	if err := s.Create(); err != nil {
+		return err
+	}
+	return atomicfile.Write(s.Path(name), data, 0o600)
+}
+
+// Create makes the directory, durably, if it is not there.
+func (s *Store) Create() error { return makeDir(s.dir, 0o700) }
+
+func makeDir(dir string, perm fs.FileMode) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeDir(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, perm); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// Mkdir's mode is subject to the umask.
+	return errors.Join(os.Chmod(dir, perm), atomicfile.SyncDir(filepath.Dir(dir)))
+}
+
+// Retire moves the store out of the way, so that the next run is a first one.
+// It gives the new place, where the saved originals stay until the next Retire.
+func (s *Store) Retire() (string, error) {
+	s.Close()
+	retired := s.dir + ".released"
+	if err := os.RemoveAll(retired); err != nil {
+		return "", err
+	}
+	if err := os.Rename(s.dir, retired); err != nil {
+		return "", err
+	}
+	return retired, atomicfile.SyncDir(filepath.Dir(s.dir))
+}
