@@ -1,7 +1,9 @@
 package rollout
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 )
 
@@ -10,6 +12,15 @@ const (
 	// nameBytes of a render's digest go into its name.
 	nameBytes = 16
 )
+
+// RenderName names a pool's render after the parts that make up its content.
+func RenderName(pool string, parts ...[]byte) string {
+	h := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return renderPrefix + pool + "-" + hex.EncodeToString(h.Sum(nil)[:nameBytes])
+}
 
 // PoolOfRender returns the pool that a config's name says it was rendered for.
 func PoolOfRender(name string) (pool string, ok bool) {
