@@ -1,0 +1,129 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+const serviceName = "mcagent.fleet.v1.Fleet"
+
+// PingInterval is how long either side lets a connection be silent before it
+// checks that the other is there.
+const PingInterval = 30 * time.Second
+
+// Service is the calls that go beside xDS. Each request and answer is JSON in a
+// google.protobuf.BytesValue, and fields that the reader lacks are ignored.
+type Service interface {
+	Report(context.Context, Report) (struct{}, error)
+	Status(context.Context, struct{}) (Status, error)
+	Steer(context.Context, Order) (Outcome, error)
+}
+
+// Register makes a gRPC server answer the calls of s.
+func Register(g grpc.ServiceRegistrar, s Service) {
+	g.RegisterService(&grpc.ServiceDesc{
+		ServiceName: serviceName,
+		HandlerType: (*Service)(nil),
+		Methods:     []grpc.MethodDesc{method("Report", s.Report), method("Status", s.Status), method("Steer", s.Steer)},
+	}, s)
+}
+
+func method[In, Out any](name string, answer func(context.Context, In) (Out, error)) grpc.MethodDesc {
+	handler := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		var request wrapperspb.BytesValue
+		if err := decode(&request); err != nil {
+			return nil, err
+		}
+		var in In
+		if err := json.Unmarshal(request.GetValue(), &in); err != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "cannot read the request: %v", err)
+		}
+		out, err := answer(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		data, err := json.Marshal(out)
+		return wrapperspb.Bytes(data), err
+	}
+	return grpc.MethodDesc{MethodName: name, Handler: handler}
+}
+
+func call[In, Out any](ctx context.Context, conn grpc.ClientConnInterface, name string, in In) (Out, error) {
+	var out Out
+	data, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	var answer wrapperspb.BytesValue
+	const maxStatus = 256 << 20
+	err = conn.Invoke(ctx, "/"+serviceName+"/"+name, wrapperspb.Bytes(data), &answer, grpc.MaxCallRecvMsgSize(maxStatus))
+	if err != nil {
+		return out, err
+	}
+	err = json.Unmarshal(answer.GetValue(), &out)
+	return out, err
+}
+
+// SendReport tells the server how a host is doing. conn must be the connection
+// that holds the host's xDS stream.
+func SendReport(ctx context.Context, conn grpc.ClientConnInterface, r Report) error {
+	_, err := call[Report, struct{}](ctx, conn, "Report", r)
+	return err
+}
+
+// GetStatus asks for the state of the fleet.
+func GetStatus(ctx context.Context, conn grpc.ClientConnInterface) (Status, error) {
+	return call[struct{}, Status](ctx, conn, "Status", struct{}{})
+}
+
+// Steer gives the server an operator's order. It is durable once Steer returns.
+func Steer(ctx context.Context, conn grpc.ClientConnInterface, o Order) (Outcome, error) {
+	return call[Order, Outcome](ctx, conn, "Steer", o)
+}
+
+// Address checks a server's address as a user gave it, and adds the default port.
+func Address(s string) (string, error) {
+	host, port, err := net.SplitHostPort(s)
+	if err != nil {
+		host, port = strings.Trim(s, "[]"), DefaultPort
+	}
+	if host == "" || port == "" || strings.ContainsAny(s, "/ ") {
+		return "", fmt.Errorf("cannot use %q as a server's address: give HOST or HOST:PORT", s)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// Dial returns a connection to the server at address, made on first use.
+func Dial(address string, creds credentials.TransportCredentials) (*grpc.ClientConn, error) {
+	// gRPC's own resolver would take settings for the connection from DNS.
+	return grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(creds),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingInterval}),
+		grpc.WithReadBufferSize(0))
+}
+
+// Plain rewords an error of gRPC's for people, without its code.
+func Plain(err error) error {
+	s, ok := status.FromError(err)
+	if !ok || err == nil {
+		return err
+	}
+	text := s.Message()
+	if quoted, ok := strings.CutPrefix(text, "connection error: desc = "); ok {
+		text = strings.TrimPrefix(strings.Trim(quoted, `"`), "transport: ")
+		text = strings.ReplaceAll(strings.TrimPrefix(text, "Error while dialing: "), `\"`, `"`)
+	}
+	return errors.New(text)
+}

@@ -1,0 +1,127 @@
+package wire
+
+import "time"
+
+// State says where a host stands with its manifest.
+type State string
+
+// The states that a host reports.
+const (
+	Applied State = "Applied"
+	Working State = "Working"
+	Waiting State = "Waiting"
+	Failed  State = "Failed"
+)
+
+// The states that only the server tells.
+const (
+	// Queued is a new host that waits for its turn.
+	Queued State = "Queued"
+	// Assigned is a host that has not acknowledged its manifest yet.
+	Assigned State = "Assigned"
+	// Fetching is a host that has its manifest, and has not begun to apply it.
+	Fetching State = "Fetching"
+	// Refused is a host that answered its manifest with a NACK.
+	Refused State = "Refused"
+	// Ahead is a host that holds a generation of which the server has no record.
+	Ahead State = "Ahead"
+	// Unmanaged is a host in no pool.
+	Unmanaged State = "Unmanaged"
+	// Denied is a host that the server's directory shuts out.
+	Denied State = "Denied"
+)
+
+// States lists each state.
+var States = []State{Applied, Working, Waiting, Failed, Queued, Assigned, Fetching, Refused, Ahead, Unmanaged, Denied}
+
+// Report is what a host has made of its manifest. An ACK says none of this.
+type Report struct {
+	Host string `json:"host,omitempty"`
+	// Generation and Retry are those of the manifest that State is about.
+	Generation int64 `json:"generation"`
+	Retry      int64 `json:"retry,omitempty"`
+	State      State `json:"state"`
+	// Applied is the last generation that the host committed.
+	Applied int64  `json:"applied,omitempty"`
+	Phase   string `json:"phase,omitempty"`
+	// Message says what the host waits for, or what else an operator should know.
+	Message string `json:"message,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+// Status is the state of a whole fleet.
+type Status struct {
+	FormatVersion int `json:"formatVersion"`
+	// Error says why the server cannot use its directory or save its state.
+	Error    string       `json:"error,omitempty"`
+	Warnings []string     `json:"warnings,omitempty"`
+	Pools    []PoolStatus `json:"pools"`
+	Hosts    []HostStatus `json:"hosts"`
+}
+
+// PoolStatus is the state of one pool's rollout.
+type PoolStatus struct {
+	Name string `json:"name"`
+	// Config names the pool's render.
+	Config         string `json:"config,omitempty"`
+	Paused         bool   `json:"paused,omitempty"`
+	MaxUnavailable int    `json:"maxUnavailable"`
+	Hosts          int    `json:"hosts"`
+	Updated        int    `json:"updated"`
+	Unavailable    int    `json:"unavailable"`
+	Failed         int    `json:"failed"`
+	// WaitsFor is what holds the rollout up, and WaitsOn the host, if it is one.
+	WaitsFor string `json:"waitsFor,omitempty"`
+	WaitsOn  string `json:"waitsOn,omitempty"`
+	// Error says why the pool cannot be rendered.
+	Error string `json:"error,omitempty"`
+}
+
+// HostStatus is the state of one host.
+type HostStatus struct {
+	Name  string `json:"name"`
+	Pool  string `json:"pool,omitempty"`
+	State State  `json:"state"`
+	// Generation and Config are what the host was given, Applied what it has.
+	Generation int64  `json:"generation"`
+	Config     string `json:"config,omitempty"`
+	Applied    int64  `json:"applied"`
+	Connected  bool   `json:"connected"`
+	// LastSeen is when a host that is not connected last was.
+	LastSeen time.Time `json:"lastSeen,omitzero"`
+	Paused   bool      `json:"paused,omitempty"`
+	Skipped  bool      `json:"skipped,omitempty"`
+	Phase    string    `json:"phase,omitempty"`
+	Message  string    `json:"message,omitempty"`
+	Error    string    `json:"error,omitempty"`
+}
+
+// Verb is a thing that an operator can order.
+type Verb string
+
+// The verbs.
+const (
+	Retry   Verb = "retry"
+	Skip    Verb = "skip"
+	Pause   Verb = "pause"
+	Unpause Verb = "unpause"
+	// Resync takes the generations of hosts that are ahead as the server's own.
+	Resync Verb = "resync"
+	// Forget drops a host that is gone for good from its pool and from the status.
+	Forget Verb = "forget"
+)
+
+// Order is an operator's command, for one host or one pool.
+type Order struct {
+	Verb Verb   `json:"verb"`
+	Host string `json:"host,omitempty"`
+	Pool string `json:"pool,omitempty"`
+}
+
+// Outcome is the answer to an [Order].
+type Outcome struct {
+	// Hosts names those that the order changed.
+	Hosts []string `json:"hosts"`
+	// Note is what the operator should know besides.
+	Note string `json:"note,omitempty"`
+}
