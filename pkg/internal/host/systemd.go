@@ -36,6 +36,8 @@ type UnitStatus struct {
 	Skipped bool
 	// MayExit is set for a service that is not meant to keep running.
 	MayExit bool
+	// WantedBy lists the units that start this one when they start.
+	WantedBy []string
 }
 
 // Running reports whether the unit is active or becoming so.
@@ -243,6 +245,9 @@ func (h *Host) Unit(ctx context.Context, name string) (s UnitStatus, err error) 
 		s.Skipped = checked != 0 && props["ConditionResult"] == false || s.Result == "exec-condition"
 		triggers, _ := props["TriggeredBy"].([]string)
 		s.MayExit = text("Type") == "oneshot" || text("Type") == "dbus" || len(triggers) > 0
+		wanted, _ := props["WantedBy"].([]string)
+		required, _ := props["RequiredBy"].([]string)
+		s.WantedBy = slices.Concat(wanted, required)
 		return nil
 	})
 	return s, err

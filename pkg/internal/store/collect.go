@@ -69,8 +69,11 @@ func (s *Store) liveBlobs(state *State) (map[key]bool, error) {
 	for _, g := range state.History {
 		lists = append(lists, g.Refs)
 	}
-	if state.Open != nil {
-		lists = append(lists, state.Open.Refs, state.Open.Target.Refs)
+	if t := state.Open; t != nil {
+		lists = append(lists, t.Refs, t.Target.Refs)
+		if t.Base != nil {
+			lists = append(lists, t.Base.Refs)
+		}
 	}
 	live := map[key]bool{}
 	for _, digest := range lists {

@@ -81,57 +81,72 @@ type Generation struct {
 // Transaction is an update that is neither committed nor undone.
 type Transaction struct {
 	Target Generation `json:"target"`
+	// Base is the uncommitted generation whose files it found written, if any.
+	Base *Generation `json:"base,omitempty"`
 	// Program is the digest of the blob that says what to do, and Refs that of
 	// the list of the blobs that doing and undoing it needs.
 	Program string `json:"program"`
 	Refs    string `json:"refs"`
+	// Fingerprint tells whether a fresh plan is the one that is waiting.
+	Fingerprint string `json:"fingerprint,omitempty"`
 
 	// Phase is recorded before the phase begins. Done counts the actions of the
 	// activate phase that have finished.
 	Phase plan.Phase `json:"phase"`
 	Done  int        `json:"done,omitempty"`
-	// Waiting says why nobody is working on it.
+	// Waiting says why it does not go on.
 	Waiting string `json:"waiting,omitempty"`
 	// Cause is the error that made it halt, fall back to a reboot or revert.
 	Cause     string `json:"cause,omitempty"`
 	Reverting bool   `json:"reverting,omitempty"`
-	Halted    bool   `json:"halted,omitempty"`
+	// Aborted says that it reverts on request, which is no failure.
+	Aborted bool `json:"aborted,omitempty"`
+	Halted  bool `json:"halted,omitempty"`
 	// Fallback is set once a reboot stands in for an action that failed.
 	Fallback bool `json:"fallback,omitempty"`
+
+	// Drained is set once a drain has ended well, and Disrupted also by a reboot.
+	Drained   bool `json:"drained,omitempty"`
+	Disrupted bool `json:"disrupted,omitempty"`
 	// Written is set before the first write, its own or an inherited one, and
-	// Wrote before its own. Activated is set once something runs on the new files.
+	// Wrote before its own. Activated is set once something may run on the new files.
 	Written   bool `json:"written,omitempty"`
 	Wrote     bool `json:"wrote,omitempty"`
 	Activated bool `json:"activated,omitempty"`
-	// WasActive lists the units of its actions that ran before it wrote.
+	// WasActive lists those of its units that ran before it wrote.
 	WasActive []string `json:"wasActive,omitempty"`
-	// OS holds the boot backend's own records: the inherited ones, then, if
-	// OSPrepared, its own.
-	OS         []json.RawMessage `json:"os,omitempty"`
-	OSPrepared bool              `json:"osPrepared,omitempty"`
+	// OS holds the boot backend's records of all that may have been applied,
+	// oldest first, and Prepared its own until then.
+	OS       []json.RawMessage `json:"os,omitempty"`
+	Prepared json.RawMessage   `json:"prepared,omitempty"`
+
+	// BootID is the boot in which it was last worked on, and Boots counts the
+	// boots since it wrote or turned back.
+	BootID string `json:"bootID,omitempty"`
+	Boots  int    `json:"boots,omitempty"`
+	// Ready says that all that a boot needs is durable, so that the next one pays
+	// for the actions that are left. Booted says that one has.
+	Ready      bool `json:"ready,omitempty"`
+	Booted     bool `json:"booted,omitempty"`
+	RebootOwed bool `json:"rebootOwed,omitempty"`
+	// ActivatedAt is when the last action ended, or its boot was first seen.
+	ActivatedAt time.Time `json:"activatedAt,omitzero"`
+	// Verified says that the host's own checks have passed in this boot.
+	Verified bool `json:"verified,omitempty"`
 
 	Owner Owner `json:"owner,omitzero"`
 	// Consent allows reboots.
 	Consent bool `json:"consent,omitempty"`
-	// NodeDrains and NodeChecks say that only its agent can drain it, and judge it.
-	NodeDrains bool `json:"nodeDrains,omitempty"`
-	NodeChecks bool `json:"nodeChecks,omitempty"`
-	// Trial is how long it may go unconfirmed, and Verified says that only the
-	// confirmation or the agent's check is missing.
-	Trial    time.Duration `json:"trial,omitempty"`
-	Verified bool          `json:"verified,omitempty"`
-	// Deadline is when the guard reverts it.
+	// NodeDrains and NodeChecks say that only its agent can drain the host, and
+	// judge it. Patience is how long the agent has for that.
+	NodeDrains bool          `json:"nodeDrains,omitempty"`
+	NodeChecks bool          `json:"nodeChecks,omitempty"`
+	Patience   time.Duration `json:"patience,omitempty"`
+	// Trial is how long it may go unconfirmed, and OnTrial says that this time runs.
+	Trial   time.Duration `json:"trial,omitempty"`
+	OnTrial bool          `json:"onTrial,omitempty"`
+	// Deadline is when it is reverted.
 	Deadline *Deadline `json:"deadline,omitempty"`
-
-	// BootID is the boot in which it was last worked on, and Boots counts the
-	// boots since it wrote. ReadyIn is the boot in which all that a boot needs
-	// became durable, and RebootFrom the last in which a reboot was asked for.
-	BootID     string `json:"bootID,omitempty"`
-	Boots      int    `json:"boots,omitempty"`
-	ReadyIn    string `json:"readyIn,omitempty"`
-	RebootFrom string `json:"rebootFrom,omitempty"`
-	// ActivatedAt is when the last action ended, or its boot was first seen.
-	ActivatedAt time.Time `json:"activatedAt,omitzero"`
 }
 
 // Owner is the process that drives a transaction.

@@ -1,0 +1,136 @@
+package update
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// keep stores all that the transaction needs in either direction, and all that its generation needs later.
+func (r *runner) keep(p *Proposal, t *store.Transaction, prog *program) error {
+	batch, err := r.store.NewBatch()
+	if err == nil {
+		defer batch.Discard()
+		err = fill(batch, p, t, prog)
+	}
+	if err == nil {
+		err = batch.Commit()
+	}
+	switch {
+	case errors.Is(err, store.ErrChanged):
+		return fmt.Errorf("%w: %w", ErrStale, err)
+	case err != nil:
+		return fmt.Errorf("cannot store the new contents and the way back: %w", err)
+	}
+	return nil
+}
+
+func fill(batch *store.Batch, p *Proposal, t *store.Transaction, prog *program) error {
+	blobs := config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs)
+	used := slices.Concat(filesOf(prog.Work), filesOf(prog.Inherited.Work))
+	for _, digest := range used {
+		if err := batch.KeepSound(digest, blobs); err != nil {
+			return err
+		}
+	}
+	held := heldBy(p.target.Config, p.Plan.Ledger)
+	for _, digest := range held {
+		if err := batch.Keep(digest, blobs); err != nil {
+			return err
+		}
+	}
+	g := &t.Target
+	var errs [6]error
+	g.Config, errs[0] = batch.PutJSON(p.target.Config)
+	g.Ledger, errs[1] = batch.PutJSON(p.Plan.Ledger)
+	g.Policy, errs[2] = batch.PutJSON(p.target.Policy)
+	t.Program, errs[3] = batch.PutJSON(prog)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	g.Refs, errs[4] = batch.PutRefs(append(held, g.Config, g.Ledger, g.Policy))
+	t.Refs, errs[5] = batch.PutRefs(append(used, t.Program))
+	return errors.Join(errs[:]...)
+}
+
+// filesOf lists the digests of the files on both sides of a work.
+func filesOf(work plan.Work) (digests []string) {
+	for _, op := range work.Paths {
+		if op.Before.Type == plan.File {
+			digests = append(digests, op.Before.Content.Digest)
+		}
+		if op.After.Type == plan.File {
+			digests = append(digests, op.After.Content.Digest)
+		}
+	}
+	return digests
+}
+
+// heldBy lists the digests that a generation keeps: its contents, and the originals.
+func heldBy(c *config.Resolved, ledger plan.Ledger) []string {
+	digests := contentsOf(c)
+	for _, original := range ledger.Contents() {
+		digests = append(digests, original.Digest)
+	}
+	return digests
+}
+
+const (
+	overwrittenDir  = "overwritten"
+	keptOverwritten = 20
+)
+
+// saveOverwritten copies the edits by hand that the plan overwrites. No generation holds those.
+func (r *runner) saveOverwritten(p *Proposal, serial uint64, say func(EventKind, string)) error {
+	edits := editedByHand(p)
+	if len(edits) == 0 {
+		return nil
+	}
+	dir := r.store.Path(overwrittenDir, fmt.Sprintf("%08d", serial))
+	for _, op := range edits {
+		if err := r.copyOut(op.Before.Content.Digest, filepath.Join(dir, op.Path)); err != nil {
+			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
+		}
+	}
+	say(Note, "files that were edited by hand are saved in "+dir)
+	older, _ := os.ReadDir(filepath.Dir(dir))
+	for _, entry := range older[:max(0, len(older)-keptOverwritten)] {
+		_ = os.RemoveAll(r.store.Path(overwrittenDir, entry.Name()))
+	}
+	return nil
+}
+
+func editedByHand(p *Proposal) (ops []plan.PathOp) {
+	for _, op := range p.Plan.Work.Paths {
+		if _, ours := p.Input.Facts.Ledger.Paths[op.Path]; ours && op.Before.Type == plan.File && op.Before.Content != op.After.Content {
+			ops = append(ops, op)
+		}
+	}
+	if len(ops) == 0 {
+		return nil
+	}
+	known := map[string]bool{}
+	for _, digest := range heldBy(p.Input.From, p.Input.Facts.Ledger) {
+		known[digest] = true
+	}
+	return slices.DeleteFunc(ops, func(op plan.PathOp) bool { return known[op.Before.Content.Digest] })
+}
+
+func (r *runner) copyOut(digest, path string) error {
+	content, err := r.store.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Copy(path, content, 0o600)
+}
