@@ -63,7 +63,9 @@ func (r *runner) verifyHost() error {
 		return err
 	}
 	failed, err := r.runChecks(checks)
-	halts := func(a plan.Action) bool { return a.Unit != "" && a.Unit == failed.Unit && a.OnFailure == policy.FailHalt }
+	halts := func(a plan.Action) bool {
+		return a.Unit != "" && a.Unit == failed.Unit && a.OnFailure == policy.FailHalt
+	}
 	if err != nil && (r.prog.HaltOnFailure && failed.Unit == "" || slices.ContainsFunc(r.actions(), halts)) {
 		return standstill{err}
 	}
