@@ -23,8 +23,12 @@ type Resolved struct {
 	Ignition string `json:"ignition,omitempty"`
 	// Unknown names what was not fetched. A config with any cannot be applied.
 	Unknown []string `json:"unknown,omitempty"`
+	// Pins and Origins serve the next Resolve and Explain. They mean nothing to a host.
+	Pins    Pins    `json:"pins,omitzero"`
+	Origins Origins `json:"origins,omitempty"`
 
-	Blobs Blobs `json:"-"`
+	Warnings []Warning `json:"-"`
+	Blobs    Blobs     `json:"-"`
 }
 
 // EntryType is the kind of thing that a config wants at a path.

@@ -1,0 +1,163 @@
+package config
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/butane"
+	"github.com/mcagent/mcagent/pkg/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/internal/schema"
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+const (
+	machineConfigGroup = "machineconfiguration.openshift.io"
+	policyGroup        = "mcagent.io"
+	roleLabel          = machineConfigGroup + "/role"
+
+	kindMachineConfig = "MachineConfig"
+	kindPool          = "MachineConfigPool"
+	kindConfiguration = "MachineConfiguration"
+	kindPolicy        = "Policy"
+)
+
+func (l *loader) addFile(name, text string) {
+	if l.report.Full() {
+		return
+	}
+	docs, err := l.parser.Parse(name, text)
+	switch {
+	case err != nil:
+		l.report.Add(err)
+	case len(docs) == 0:
+		l.report.Errorf(tree.WholeFile(name), "the file is empty; to remove everything, give a config that declares nothing")
+	}
+	for _, doc := range docs {
+		l.addDocument(doc, "")
+	}
+}
+
+// addDocument tells the formats apart. The items of a typed list have its kind.
+func (l *loader) addDocument(doc *tree.Node, kind string) {
+	if own := doc.Find("kind"); !own.Empty() {
+		kind = strings.TrimSpace(own.Text)
+	}
+	switch {
+	case l.report.Full():
+	case doc.Kind == tree.List && len(doc.Kids) > 0 && doc.Kids[0].Kind == tree.Map:
+		for _, item := range doc.Kids {
+			l.addDocument(item, "")
+		}
+	case doc.Kind != tree.Map:
+		l.report.Errorf(doc, "expected a MachineConfig, or an Ignition or Butane config; found %s", doc.Kind)
+	case kind != "":
+		l.addObject(doc, kind)
+	case doc.Find("variant") != nil:
+		l.addButane(doc)
+	case doc.Find("ignition") != nil && doc.Find("version") == nil:
+		f := l.newFragment(doc, nil, false)
+		ignition.Read(&l.report, doc)
+		l.addFragment(f, doc)
+	case strings.HasPrefix(filepath.Base(doc.Source().File), "kustomization."):
+		l.report.Warnf(doc, "skipped: a Kustomization is not a config")
+	default:
+		l.report.Errorf(doc, "not a config: %s", whyNoConfig(doc))
+	}
+}
+
+func whyNoConfig(doc *tree.Node) string {
+	switch {
+	case doc.Find("ignitionVersion") != nil:
+		return "Ignition spec 1 is not supported"
+	case doc.Find("apiVersion") != nil || doc.Find("spec") != nil:
+		return "kind is missing"
+	case doc.Find("version") != nil:
+		return "Butane needs a variant beside the version, and Ignition has its version under ignition"
+	}
+	return "it has no kind (MachineConfig), no ignition.version (Ignition) and no variant (Butane)"
+}
+
+func (l *loader) addObject(doc *tree.Node, kind string) {
+	group, _, _ := strings.Cut(strings.ToLower(doc.Find("apiVersion").Str()), "/")
+	is := func(want string) bool { return strings.EqualFold(kind, want) }
+	switch itemKind, isList := strings.CutSuffix(strings.ToLower(kind), "list"); {
+	case is(kindMachineConfig):
+		l.addMachineConfig(doc)
+	case is(kindPool):
+		l.input.Pools = append(l.input.Pools, newDocument(doc, kindPool))
+	case is(kindConfiguration):
+		l.input.Policies = append(l.input.Policies, newDocument(doc, kindConfiguration))
+	case is(kindPolicy) && (group == "" || schema.Resembles(group, policyGroup)):
+		l.input.Policies = append(l.input.Policies, newDocument(doc, kindPolicy))
+	case isList && (itemKind == "" || doc.Find("items") != nil):
+		l.addList(doc, itemKind)
+	case misspeltKind(kind, group) != "":
+		l.report.Errorf(doc.Find("kind"), "unknown kind; did you mean %q?", misspeltKind(kind, group))
+	default:
+		l.report.Warnf(doc, "skipped: the kind %s is not for mcagent", ignition.QuoteWord(kind))
+	}
+}
+
+// misspeltKind returns the kind that was probably meant, if any. To skip such a
+// document would remove what it declares.
+func misspeltKind(kind, group string) string {
+	if group == policyGroup {
+		return kindPolicy
+	}
+	for _, known := range []string{kindMachineConfig, kindPool, kindConfiguration} {
+		if schema.Resembles(kind, known) && kind != "MachineOSConfig" {
+			return known
+		}
+	}
+	return ""
+}
+
+func (l *loader) addList(doc *tree.Node, itemKind string) {
+	items := doc.Find("items")
+	if items == nil || items.Kind != tree.List && items.Kind != tree.Null {
+		l.report.Errorf(doc, "a List needs a list called items")
+		return
+	}
+	for _, item := range items.Kids {
+		l.addDocument(item, itemKind)
+	}
+}
+
+func newDocument(doc *tree.Node, kind string) Document {
+	if doc.Find("kind") == nil {
+		doc.Put(doc.Derive(tree.String, "kind", kind))
+	}
+	return Document{
+		APIVersion: doc.Find("apiVersion").Str(),
+		Kind:       kind,
+		Name:       doc.Find("metadata").Find("name").Str(),
+		File:       doc.Source().File,
+		Data:       doc.JSONInPlace(),
+	}
+}
+
+func (l *loader) addButane(doc *tree.Node) {
+	forCluster := butane.IsMachineConfig(doc)
+	var metadata *tree.Node
+	if forCluster {
+		metadata = doc.Find("metadata")
+	}
+	f := l.newFragment(doc, metadata, forCluster)
+	doc.Source().SnakeCase = true
+	if forCluster && (metadata.Find("name").Empty() || f.Role == "") {
+		l.report.Errorf(doc, "the openshift variant needs metadata.name, and the label %s in metadata.labels", roleLabel)
+	}
+	t := butane.Translator{Report: &l.report, Parser: &l.parser, FilesDir: l.options.FilesDir}
+	if f.os = t.Translate(doc); f.os != nil {
+		(&schema.Checker{Report: &l.report}).Check(osSchema(), f.os)
+	}
+	l.addFragment(f, doc)
+}
+
+// addFragment completes f with its checked Ignition config, which may be nil.
+func (l *loader) addFragment(f *Fragment, config *tree.Node) {
+	if l.report.Failures() == 0 {
+		f.layers = l.unfold(config, 0, nil)
+		l.input.Fragments = append(l.input.Fragments, f)
+	}
+}

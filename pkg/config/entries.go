@@ -1,0 +1,235 @@
+package config
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+const unitDir = "/etc/systemd/system/"
+
+// A claim is a declaration of what is at a path.
+type claim struct {
+	path string
+	kind EntryType
+	// node is an element of storage, or a unit or drop-in if ofUnit is set.
+	node   *tree.Node
+	ofUnit bool
+}
+
+func (r *resolver) resolveEntries() {
+	claims := r.settle(append(r.unitClaims(), storageClaims(r.merged.Get("storage"))...))
+	r.out.Entries = slices.Grow(r.out.Entries, len(claims))
+	for _, c := range claims {
+		// Nothing is fetched or unpacked for a config that is already refused.
+		if r.report.Failures() > 0 {
+			return
+		}
+		r.origins.begin(c.path)
+		r.origins.entryType(c)
+		e := Entry{Path: c.path, Type: c.kind}
+		if c.ofUnit {
+			r.resolveUnitFile(&e, c.node)
+		} else {
+			r.resolveNode(&e, c.node)
+		}
+		r.origins.end()
+		r.out.Entries = append(r.out.Entries, e)
+	}
+}
+
+func storageClaims(storage *tree.Node) []claim {
+	claims := make([]claim, 0, len(storage.Get("files").Items()))
+	for _, list := range storage.Items() {
+		kind := map[string]EntryType{"files": File, "directories": Directory, "links": Symlink}[list.Key]
+		if kind == "" {
+			continue
+		}
+		for _, n := range list.Kids {
+			c := claim{path: n.Get("path").Text, kind: kind, node: n}
+			if n.Get("hard").True() {
+				c.kind = Hardlink
+			}
+			claims = append(claims, c)
+		}
+	}
+	return claims
+}
+
+// unitClaims sets the states of the units, and returns their files.
+func (r *resolver) unitClaims() []claim {
+	var claims []claim
+	for _, n := range r.merged.Get("systemd", "units").Items() {
+		u := Unit{Name: n.Get("name").Text, Unmask: n.Get("mask").False()}
+		if enabled := n.Get("enabled"); enabled != nil {
+			u.Enabled = new(enabled.True())
+		}
+		switch {
+		case n.Get("mask").True():
+			claims = append(claims, claim{unitDir + u.Name, Symlink, n, true})
+			if n.Get("enabled").True() {
+				r.report.Warnf(n.Get("enabled"), "ignored, since the unit is masked")
+				u.Enabled = nil
+			}
+		case !n.Get("contents").Empty():
+			claims = append(claims, claim{unitDir + u.Name, File, n, true})
+		}
+		for _, dropin := range n.Get("dropins").Items() {
+			if meansAbsent(dropin) {
+				claims = append(claims, claim{dropinPath(n, dropin), Absent, dropin, true})
+			} else if dropin.Get("contents") != nil {
+				claims = append(claims, claim{dropinPath(n, dropin), File, dropin, true})
+			}
+		}
+		r.out.Units = append(r.out.Units, u)
+		r.origins.item(u.Name, n)
+	}
+	slices.SortFunc(r.out.Units, func(a, b Unit) int { return strings.Compare(a.Name, b.Name) })
+	return claims
+}
+
+func dropinPath(unit, dropin *tree.Node) string {
+	return unitDir + unit.Get("name").Text + ".d/" + dropin.Get("name").Text
+}
+
+// meansAbsent reports whether dropin is an empty one of a MachineConfig.
+func meansAbsent(dropin *tree.Node) bool {
+	if contents := dropin.Get("contents"); contents != nil {
+		return contents.Empty() && contents.Source().MachineConfig
+	}
+	return dropin.Source().MachineConfig
+}
+
+// settle sorts claims, and leaves one for each path. Those of units come first.
+func (r *resolver) settle(claims []claim) []claim {
+	slices.SortFunc(claims, func(a, b claim) int {
+		if order := strings.Compare(a.path, b.path); order != 0 || a.ofUnit == b.ofUnit {
+			return order
+		} else if a.ofUnit {
+			return -1
+		}
+		return 1
+	})
+	kept := claims[:0]
+	for _, c := range claims {
+		switch last := len(kept) - 1; {
+		case last < 0 || kept[last].path != c.path:
+			kept = append(kept, c)
+		case kept[last].kind == Absent:
+			kept[last] = c
+		default:
+			r.report.Warnf(c.node, "ignored, since the unit at %s has the same path", kept[last].node.Place())
+		}
+	}
+	r.checkParents(kept)
+	return kept
+}
+
+// checkParents refuses a path below one that is declared as a file.
+func (r *resolver) checkParents(sorted []claim) {
+	checked := "/"
+	for _, c := range sorted {
+		if c.kind == Absent {
+			continue
+		}
+		parent := path.Dir(c.path)
+		for dir := parent; dir != checked && dir != "/"; dir = path.Dir(dir) {
+			i, found := slices.BinarySearchFunc(sorted, dir, func(c claim, p string) int { return strings.Compare(c.path, p) })
+			if found && (sorted[i].kind == File || sorted[i].kind == Hardlink) {
+				r.report.Errorf(c.node, "%s is below %s, which %s declares as a file", c.path, dir, sorted[i].node.Place())
+			}
+		}
+		checked = parent
+	}
+}
+
+func (r *resolver) resolveUnitFile(e *Entry, n *tree.Node) {
+	switch e.Type {
+	case Symlink:
+		e.Target = "/dev/null"
+		r.origins.field(n.Get("mask"))
+	case File:
+		r.origins.field(n.Get("contents"))
+		e.Content = new(r.addText(n.Get("contents").Text))
+		r.defaultMode(e, n)
+	}
+}
+
+// resolveNode fills in a file, directory or link.
+func (r *resolver) resolveNode(e *Entry, n *tree.Node) {
+	r.origins.fields(n)
+	e.User, e.Group = ownerOf(n.Get("user")), ownerOf(n.Get("group"))
+	if mode, ok := n.Get("mode").Int(); ok {
+		e.Mode = new(uint32(mode))
+	}
+	e.NoOverwrite = n.Get("overwrite").False()
+	switch e.Type {
+	case Symlink:
+		e.Target = n.Get("target").Text
+	case Hardlink:
+		if e.Target = path.Join("/", n.Get("target").Text); e.Target == e.Path {
+			r.report.Errorf(n.Get("target"), "a hard link cannot be its own target")
+		}
+	case File:
+		r.resolveFile(e, n)
+	}
+}
+
+func (r *resolver) resolveFile(e *Entry, n *tree.Node) {
+	switch contents := n.Get("contents"); {
+	case contents != nil:
+		e.Content = new(r.content(e, contents))
+	case n.Get("overwrite").True() && n.Get("append") == nil:
+		r.report.Warnf(n, "has overwrite and no contents, so the file will be empty")
+		e.Content = new(r.addText(""))
+	default:
+		// The file that is there is the base, so it is not in the way.
+		e.NoOverwrite = false
+	}
+	for _, resource := range n.Get("append").Items() {
+		e.Append = append(e.Append, r.content(e, resource))
+	}
+	if e.Content != nil && e.Mode == nil {
+		r.defaultMode(e, n)
+	}
+}
+
+// defaultMode gives a file the default mode: that of the release which first
+// resolved the entry, for as long as it stays the same.
+func (r *resolver) defaultMode(e *Entry, n *tree.Node) {
+	e.Mode = new(uint32(defaultFileMode))
+	old := r.previous.entry(e.Path)
+	if old == nil || old.Mode == nil || *old.Mode == *e.Mode || r.previous.Origins == "" {
+		return
+	}
+	if r.explicitModes == nil {
+		r.explicitModes = r.previous.Origins.withExplicit("mode")
+	}
+	same := *e
+	same.Mode = old.Mode
+	if !r.explicitModes[e.Path] && slices.Equal(same.appendMeaning(nil), old.appendMeaning(nil)) {
+		*e.Mode = *old.Mode
+		r.origins.value("mode", Kept, formatMode(int(*e.Mode)), n)
+	}
+}
+
+func (r *Resolved) entry(path string) *Entry {
+	i, found := slices.BinarySearchFunc(r.Entries, path, func(e Entry, p string) int { return strings.Compare(e.Path, p) })
+	if !found {
+		return nil
+	}
+	return &r.Entries[i]
+}
+
+func ownerOf(n *tree.Node) Owner {
+	return Owner{ID: optionalInt(n.Get("id")), Name: n.Get("name").Str()}
+}
+
+func optionalInt(n *tree.Node) *int {
+	if i, ok := n.Int(); ok {
+		return new(i)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package config
+
+import (
+	"io"
+
+	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/internal/schema"
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+const (
+	maxIncludeDepth = 8
+	maxIncludes     = 1000
+)
+
+// A layer is one step of a merge: a checked Ignition config that includes no
+// other, or else a reference to a remote config that is yet to be fetched.
+type layer struct {
+	config *tree.Node
+	ref    *tree.Node
+	// depth counts the includes that lead to ref, itself among them.
+	depth int
+}
+
+// unfold appends config to layers, and then what it includes.
+func (r *reader) unfold(config *tree.Node, depth int, layers []layer) []layer {
+	if config == nil {
+		return layers
+	}
+	includes := config.Get("ignition").Take("config")
+	refs := includes.Get("merge").Items()
+	if replace := includes.Get("replace"); replace != nil {
+		// The settings stay, since they say how to fetch the replacement.
+		settings := config.Take("ignition")
+		if len(config.Kids) > 0 || len(refs) > 0 {
+			r.report.Warnf(replace, "the rest of this config is ignored, since it is replaced")
+		}
+		config.Kids, refs = []*tree.Node{settings}, []*tree.Node{replace}
+	}
+	layers = append(layers, layer{config: config})
+	for _, ref := range refs {
+		switch r.includes++; {
+		case r.report.Failures() > 0:
+		case depth >= maxIncludeDepth:
+			r.report.Errorf(ref, "configs include each other deeper than the limit of %d levels; is there a loop?", maxIncludeDepth)
+		case r.includes > maxIncludes:
+			r.report.Errorf(ref, "more than the limit of %d configs are included", maxIncludes)
+		case isRemote(ref):
+			layers = append(layers, layer{ref: ref, depth: depth + 1})
+		default:
+			text, err := r.readWhole(ref, dataurl.Open(sourceOf(ref)))
+			if err != nil {
+				r.report.Errorf(ref, "%w", err)
+				break
+			}
+			layers = r.include(ref, ref.Place()+" (included)", text, depth+1, layers)
+		}
+	}
+	return layers
+}
+
+// readWhole decodes and verifies a resource that counts as input.
+func (r *reader) readWhole(resource *tree.Node, raw io.Reader) (string, error) {
+	decoded, err := decode(resource, raw)
+	if err != nil {
+		return "", err
+	}
+	return r.parser.ReadAll(decoded, 0)
+}
+
+// include appends the layers of the config that ref stands for.
+func (r *reader) include(ref *tree.Node, name, text string, depth int, layers []layer) []layer {
+	docs, err := r.parser.Parse(name, text)
+	switch {
+	case err != nil:
+		r.report.Add(err)
+		return layers
+	case len(docs) != 1 || docs[0].Find("variant") != nil || docs[0].Find("ignition") == nil:
+		r.report.Errorf(ref, "what is included must be one Ignition config")
+		return layers
+	}
+	parent := ref.Source()
+	docs[0].SetSource(&tree.Source{File: name, Fragment: parent.Fragment, MachineConfig: parent.MachineConfig})
+	if ignition.Read(&r.report, docs[0]); r.report.Failures() > 0 {
+		return layers
+	}
+	return r.unfold(docs[0], depth, layers)
+}
+
+// mergeLayers merges the layers that are at hand. It returns nil if there are none.
+func mergeLayers(layers []layer) *tree.Node {
+	configs := make([]*tree.Node, len(layers))
+	for i, l := range layers {
+		configs[i] = l.config
+	}
+	return schema.Merge(ignition.Schema(), configs...)
+}
+
+// mergeSettings merges the ignition sections alone.
+func mergeSettings(layers []layer) *tree.Node {
+	var sections []*tree.Node
+	for _, l := range layers {
+		if section := l.config.Get("ignition"); !section.Empty() {
+			sections = append(sections, section)
+		}
+	}
+	return schema.Merge(ignition.Schema().At("ignition"), sections...)
+}

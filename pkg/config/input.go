@@ -1,0 +1,92 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+// LoadOptions says how to read input.
+type LoadOptions struct {
+	// Stdin is what the path "-" reads.
+	Stdin io.Reader
+	// FilesDir holds the local files that Butane configs name.
+	FilesDir string
+	// Strict makes each warning an error, in the later steps too.
+	Strict bool
+}
+
+// InputFile is a file in memory. Its name appears in messages, and orders a
+// config that has no name of its own.
+type InputFile struct {
+	Name string
+	Data []byte
+}
+
+// Input is what a set of files holds, in the order it was read.
+type Input struct {
+	Fragments []*Fragment
+	// Policies has mcagent's policies and OpenShift's MachineConfigurations.
+	Policies []Document
+	Pools    []Document
+	Warnings []Warning
+}
+
+// Fragment is one checked config. Nothing changes it, so it may be merged many
+// times and from several goroutines.
+type Fragment struct {
+	// Name is metadata.name, or else the last element of File.
+	Name string
+	// Role is the value of the role label, if there is one.
+	Role        string
+	File        string
+	Labels      map[string]string
+	Annotations map[string]string
+
+	// os has the fields of a MachineConfig's spec other than config.
+	os     *tree.Node
+	layers []layer
+	// doc is where the fragment begins.
+	doc    *tree.Node
+	strict bool
+}
+
+// Document is a Kubernetes object that another package reads.
+type Document struct {
+	APIVersion string
+	Kind       string
+	Name       string
+	File       string
+	// Data is the object as JSON, with each value on the line that it has in File.
+	Data []byte
+}
+
+// Warning is something in the input that is ignored, or is likely a mistake.
+type Warning struct {
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
+// String returns "file:line: field: message".
+func (w Warning) String() string { return tree.Problem(w).Error() }
+
+// conclude ends a step. It returns the earlier warnings and the step's own, or its errors.
+func conclude(r *tree.Report, strict bool, earlier []Warning) ([]Warning, error) {
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	warnings := slices.Clone(earlier)
+	var errs []error
+	for _, p := range r.Warnings() {
+		warnings = append(warnings, Warning(p))
+		if strict {
+			errs = append(errs, fmt.Errorf("%w (an error in strict mode)", p))
+		}
+	}
+	return warnings, errors.Join(errs...)
+}

@@ -1,0 +1,159 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/schema"
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+// ErrNoConfig says that there is no fragment to merge. That is never taken for
+// a wish to remove everything.
+var ErrNoConfig = errors.New("the input holds no config")
+
+// Config is the merge of some fragments.
+type Config struct {
+	// Name goes into the rendered MachineConfig and into [Resolved].
+	Name string
+	// Fragments is in the order of merging: later ones win.
+	Fragments []*Fragment
+	Warnings  []Warning
+
+	os     *tree.Node
+	layers []layer
+	// merged is the merge of layers, less what they have yet to fetch.
+	merged *tree.Node
+	strict bool
+}
+
+// Roles returns the roles of the fragments, sorted.
+func (in *Input) Roles() []string {
+	var roles []string
+	for _, f := range in.Fragments {
+		if f.Role != "" {
+			roles = append(roles, f.Role)
+		}
+	}
+	return sortedSet(roles)
+}
+
+// Select merges the fragments that have one of roles, or no role. If no roles
+// are given, the input must not have several.
+func (in *Input) Select(roles ...string) (*Config, error) {
+	known := in.Roles()
+	if len(roles) == 0 {
+		if len(known) > 1 {
+			return nil, fmt.Errorf("cannot choose among the roles %s: pass --role", strings.Join(known, ", "))
+		}
+		roles = known
+	}
+	var report tree.Report
+	var chosen, rendered []*Fragment
+	for _, f := range in.Fragments {
+		switch {
+		case f.Role == "" && isRendered(f):
+			rendered = append(rendered, f)
+		case f.Role == "" || slices.Contains(roles, f.Role):
+			chosen = append(chosen, f)
+		}
+	}
+	if err := checkRoles(&report, roles, known); err != nil {
+		return nil, err
+	}
+	switch {
+	case len(chosen) == 0 && len(rendered) > 1:
+		return nil, fmt.Errorf("cannot choose among %d rendered configs, such as %s and %s: give one", len(rendered), rendered[0].Name, rendered[1].Name)
+	case len(chosen) == 0 || len(rendered) == 1 && len(known) == 0:
+		chosen = append(chosen, rendered...)
+	default:
+		for _, f := range rendered {
+			report.Warnf(f.doc, "skipped: %s is a cluster's merge of other configs", f.Name)
+		}
+	}
+	return merge(chosen, &report, in.Warnings)
+}
+
+// isRendered reports whether f is named as a cluster names the merge for a
+// pool. A dump has those beside their parts, old ones too.
+func isRendered(f *Fragment) bool {
+	hash := f.Name[strings.LastIndexByte(f.Name, '-')+1:]
+	return strings.HasPrefix(f.Name, "rendered-") && len(hash) >= 8 && strings.Trim(hash, "0123456789abcdef") == ""
+}
+
+// checkRoles keeps a mistyped role from dropping what the right one declares.
+func checkRoles(report *tree.Report, roles, known []string) error {
+	if len(known) == 0 {
+		return nil
+	}
+	missing := slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return slices.Contains(known, role) })
+	if len(missing) == len(roles) {
+		return fmt.Errorf("cannot find the role %s in the input, which has %s", strings.Join(missing, " or "), strings.Join(known, ", "))
+	}
+	for _, role := range missing {
+		report.Warnf(tree.WholeFile(""), "no config has the role %s; the input has %s", role, strings.Join(known, ", "))
+	}
+	return nil
+}
+
+// Merge merges fragments: those of the role worker by name, then the others by name.
+func Merge(fragments []*Fragment) (*Config, error) {
+	return merge(fragments, &tree.Report{}, nil)
+}
+
+func merge(fragments []*Fragment, report *tree.Report, warnings []Warning) (*Config, error) {
+	if len(fragments) == 0 {
+		return nil, ErrNoConfig
+	}
+	c := &Config{Name: "rendered", Fragments: slices.SortedStableFunc(slices.Values(fragments), compareFragments)}
+	if len(fragments) == 1 {
+		c.Name = fragments[0].Name
+	}
+	var specs []*tree.Node
+	for i, f := range c.Fragments {
+		if i > 0 && f.Name == c.Fragments[i-1].Name && f.Role == c.Fragments[i-1].Role && f.doc.Source().MachineConfig {
+			report.Warnf(f.doc, "has the same name as the config at %s; both are merged, and this one wins", c.Fragments[i-1].doc.Place())
+		}
+		specs, c.layers, c.strict = append(specs, f.os), append(c.layers, f.layers...), c.strict || f.strict
+	}
+	c.os, c.merged = schema.Merge(osSchema(), specs...), mergeLayers(c.layers)
+	if n := countEntries(c.merged); n > maxEntries {
+		return nil, errTooManyEntries(n)
+	}
+	var err error
+	if c.Warnings, err = conclude(report, c.strict, warnings); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func compareFragments(a, b *Fragment) int {
+	rank := func(f *Fragment) int {
+		if f.Role == "worker" {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a.Name, b.Name), strings.Compare(a.File, b.File))
+}
+
+const maxEntries = 100_000
+
+func errTooManyEntries(n int) error {
+	return fmt.Errorf("cannot use a config of %d entries: the limit is %d", n, maxEntries)
+}
+
+// countEntries counts files, directories, links, units, drop-ins, users and groups.
+func countEntries(config *tree.Node) int {
+	n := len(config.Get("passwd", "users").Items()) + len(config.Get("passwd", "groups").Items())
+	for _, list := range []string{"files", "directories", "links"} {
+		n += len(config.Get("storage", list).Items())
+	}
+	for _, unit := range config.Get("systemd", "units").Items() {
+		n += 1 + len(unit.Get("dropins").Items())
+	}
+	return n
+}

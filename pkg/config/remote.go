@@ -1,0 +1,158 @@
+package config
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+// remoteContent returns the name of a remote file, which it fetches unless the
+// entry is as it was. It returns the zero Content if the file stays unknown.
+func (r *resolver) remoteContent(e *Entry, resource *tree.Node) Content {
+	// Of the entry, the key has the path and the attributes.
+	attributes := Entry{Path: e.Path, Content: &Content{}, Type: File, Mode: e.Mode, User: e.User, Group: e.Group}
+	id := string(resource.JSON())
+	key := keyOf(string(attributes.appendMeaning(nil)), id)
+	pinned, wasPinned := r.previous.Pins.Files[key]
+	c, known := r.downloads[id]
+	switch {
+	case wasPinned && r.stillHave(pinned):
+		c = pinned
+		r.origins.value("download", Kept, redact(sourceOf(resource)), resource)
+	case known:
+	case r.options.Fetcher == nil:
+		r.out.Unknown = append(r.out.Unknown, e.Path+" ("+redact(sourceOf(resource))+")")
+		return Content{}
+	default:
+		c = r.download(resource)
+		r.downloads[id] = c
+	}
+	if wasPinned && c != pinned && r.report.Failures() == 0 {
+		r.report.Errorf(resource, "%s has changed, and the copy fetched earlier is gone; --refresh takes the new one", redact(sourceOf(resource)))
+	}
+	put(&r.out.Pins.Files, key, c)
+	if r.hashes != nil {
+		r.hashes[resource] = c.Digest
+	}
+	return c
+}
+
+// stillHave reports whether an earlier download need not be repeated. A caller
+// that gives no Blobs only wants the names.
+func (r *resolver) stillHave(c Content) bool {
+	if r.previous.Blobs == nil {
+		return true
+	}
+	blob, err := r.previous.Blobs.Open(c.Digest)
+	if err == nil {
+		_ = blob.Close()
+	}
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (r *resolver) download(resource *tree.Node) (c Content) {
+	r.fetch(resource, r.merged.Get("ignition"), func(body io.Reader) (err error) {
+		if r.hashes != nil {
+			c, err = r.measure(resource, body, io.Discard)
+			return err
+		}
+		d := &download{to: r.blobs}
+		if c, err = r.measure(resource, body, d); err == nil {
+			d.keep(c.Digest)
+		}
+		return err
+	})
+	return c
+}
+
+// fetchWhole returns a remote config or CA bundle, unless it stays unknown or fails.
+func (r *resolver) fetchWhole(resource, settings *tree.Node) (text string, ok bool) {
+	key := keyOf(string(resource.JSON()))
+	data, ok := r.out.Pins.Documents[key]
+	if !ok {
+		data, ok = r.previous.Pins.Documents[key]
+	}
+	switch {
+	case ok:
+		text = string(data)
+	case r.options.Fetcher == nil:
+		r.out.Unknown = append(r.out.Unknown, "the included config "+redact(sourceOf(resource)))
+	default:
+		ok = r.fetch(resource, settings, func(body io.Reader) (err error) {
+			text, err = r.readWhole(resource, body)
+			return err
+		})
+		data = []byte(text)
+	}
+	if ok {
+		put(&r.out.Pins.Documents, key, data)
+	}
+	return text, ok
+}
+
+// fetch passes a resource's body to read, and reports any failure.
+func (r *resolver) fetch(resource, settings *tree.Node, read func(io.Reader) error) bool {
+	req := Request{
+		URL:           sourceOf(resource),
+		HTTPProxy:     settings.Get("proxy", "httpProxy").Str(),
+		HTTPSProxy:    settings.Get("proxy", "httpsProxy").Str(),
+		NoProxy:       settings.Get("proxy", "noProxy").Strings(),
+		HeaderTimeout: seconds(settings.Get("timeouts", "httpResponseHeaders")),
+		TotalTimeout:  seconds(settings.Get("timeouts", "httpTotal")),
+	}
+	for _, header := range resource.Get("httpHeaders").Items() {
+		if value := header.Get("value"); value != nil {
+			put(&req.Headers, header.Get("name").Text, value.Text)
+		}
+	}
+	if req.CertificateAuthorities = r.authorities(settings, resource); r.report.Failures() > 0 {
+		return false
+	}
+	err := r.options.Fetcher.Fetch(r.ctx, req, read)
+	if err != nil {
+		r.report.Errorf(resource, "cannot fetch %s: %w", redact(req.URL), err)
+	}
+	return err == nil
+}
+
+// authorities returns the CA bundles to trust for a resource. A remote bundle
+// is itself fetched with those that come before it, and all inline ones.
+func (r *resolver) authorities(settings, resource *tree.Node) [][]byte {
+	var bundles [][]byte
+	reached := false
+	for _, ca := range settings.Get("security", "tls", "certificateAuthorities").Items() {
+		var text string
+		switch reached = reached || ca == resource; {
+		case r.report.Failures() > 0:
+			return nil
+		case !isRemote(ca):
+			var err error
+			if text, err = r.readWhole(ca, dataurl.Open(sourceOf(ca))); err != nil {
+				r.report.Errorf(ca, "%w", err)
+			}
+		case reached:
+			continue
+		default:
+			if text, _ = r.fetchWhole(ca, settings); r.hashes != nil {
+				r.hashes[ca] = ContentOf([]byte(text)).Digest
+			}
+		}
+		if r.report.Failures() == 0 && !strings.Contains(text, "-----BEGIN CERTIFICATE-----") {
+			r.report.Errorf(ca, "the bundle holds no certificate in PEM form")
+		}
+		bundles = append(bundles, []byte(text))
+	}
+	return bundles
+}
+
+func seconds(n *tree.Node) *time.Duration {
+	if i, ok := n.Int(); ok {
+		return new(time.Duration(i) * time.Second)
+	}
+	return nil
+}

@@ -1,0 +1,257 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/internal/tree"
+)
+
+// DefaultMaxFileSize is the limit on a decoded file, in bytes.
+const DefaultMaxFileSize = 1 << 30
+
+// ResolveOptions says where Resolve finds what a config leaves open. The zero
+// value stays off the network.
+type ResolveOptions struct {
+	// Previous is what the last config resolved to. Its look-ups and defaults
+	// hold for entries that have not changed, and its Blobs serve their contents.
+	Previous *Resolved
+	// Refresh looks everything up anew.
+	Refresh bool
+	// Fetcher gets remote sources. Without one they are listed in Unknown.
+	Fetcher Fetcher
+	// PinImage, if set, returns what an image tag stands for now, by digest.
+	PinImage func(ctx context.Context, ref string) (string, error)
+	// MaxFileSize replaces DefaultMaxFileSize.
+	MaxFileSize int64
+	// SpoolDir takes large downloads, in files that have no name and go with the
+	// result. It is $TMPDIR or /var/tmp unless set.
+	SpoolDir string
+}
+
+// Resolve gives each value of c its final form.
+func (c *Config) Resolve(ctx context.Context, o ResolveOptions) (*Resolved, error) {
+	return newResolver(ctx, c, o).resolve()
+}
+
+type resolver struct {
+	reader
+	ctx     context.Context
+	config  *Config
+	options ResolveOptions
+	// previous is never nil, and is empty for a refresh.
+	previous *Resolved
+	// merged has the included configs too.
+	merged  *tree.Node
+	out     *Resolved
+	origins originWriter
+	blobs   *sources
+	// decoded counts the bytes of compressed data URLs.
+	decoded int64
+	scratch []byte
+	// downloads has the files fetched in this run, by resource.
+	downloads map[string]Content
+	// hashes is set when pinning. It takes the digest of each remote resource,
+	// whose contents are then not kept.
+	hashes map[*tree.Node]string
+	// explicitModes has the paths whose mode the previous config spelled out.
+	explicitModes map[string]bool
+}
+
+func newResolver(ctx context.Context, c *Config, o ResolveOptions) *resolver {
+	o.MaxFileSize = cmp.Or(o.MaxFileSize, DefaultMaxFileSize)
+	r := &resolver{
+		ctx: ctx, config: c, options: o, previous: o.Previous, out: &Resolved{Name: c.Name},
+		blobs: &sources{byDigest: map[string]source{}, spoolDir: o.SpoolDir}, downloads: map[string]Content{},
+	}
+	if o.Previous == nil || o.Refresh {
+		r.previous = &Resolved{}
+	}
+	return r
+}
+
+func (r *resolver) resolve() (*Resolved, error) {
+	if r.fetchIncludes(); r.report.Failures() > 0 {
+		return nil, r.report.Err()
+	}
+	if n := countEntries(r.merged); n > maxEntries {
+		return nil, errTooManyEntries(n)
+	}
+	r.resolveEntries()
+	r.resolveAccounts()
+	r.resolveOS()
+	r.resolveSections()
+	out := r.out
+	var err error
+	if out.Warnings, err = conclude(&r.report, r.config.strict, r.config.Warnings); err != nil {
+		return nil, err
+	}
+	out.Origins, out.Unknown, out.Blobs = Origins(r.origins.buf), sortedSet(out.Unknown), r.blobs
+	if len(out.Pins.Files) > 0 && r.previous.Blobs != nil {
+		out.Blobs = ChainBlobs(r.blobs, r.previous.Blobs)
+	}
+	return out, nil
+}
+
+// fetchIncludes sets r.merged.
+func (r *resolver) fetchIncludes() {
+	r.merged = r.config.merged
+	layers, grown := slices.Clone(r.config.layers), false
+	for i := 0; i < len(layers) && r.report.Failures() == 0; i++ {
+		ref := layers[i].ref
+		if ref == nil {
+			continue
+		}
+		if text, ok := r.fetchWhole(ref, mergeSettings(layers)); ok {
+			included := r.include(ref, redact(sourceOf(ref)), text, layers[i].depth, nil)
+			layers, grown = slices.Insert(layers, i+1, included...), true
+		}
+	}
+	if grown {
+		r.merged = mergeLayers(layers)
+	}
+}
+
+func (r *resolver) resolveOS() {
+	spec, os := r.config.os, &r.out.OS
+	os.KernelType, os.FIPS = spec.Get("kernelType").Str(), spec.Get("fips").True()
+	os.Extensions = sortedSet(spec.Get("extensions").Strings())
+	if n := spec.Get("baseOSExtensionsContainerImage"); n != nil {
+		r.report.Warnf(n, "ignored: extensions come from the host's own repositories")
+	}
+	r.resolveKernelArguments()
+	r.origins.begin("os")
+	r.origins.fields(spec)
+	r.origins.fields(r.merged.Get("kernelArguments"))
+	if n := spec.Get("osImageURL"); n != nil {
+		r.resolveImage(n)
+	}
+	r.origins.end()
+}
+
+func (r *resolver) resolveKernelArguments() {
+	os := &r.out.OS
+	for _, n := range r.config.os.Get("kernelArguments").Items() {
+		os.KernelArguments = append(os.KernelArguments, SplitKernelArguments(n.Text)...)
+	}
+	listed := setOf(os.KernelArguments)
+	for _, n := range r.merged.Get("kernelArguments", "shouldExist").Items() {
+		for _, arg := range SplitKernelArguments(n.Text) {
+			if !listed[arg] {
+				os.KernelArguments = append(os.KernelArguments, arg)
+			}
+		}
+	}
+	listed = setOf(os.KernelArguments)
+	for _, n := range r.merged.Get("kernelArguments", "shouldNotExist").Items() {
+		for _, arg := range SplitKernelArguments(n.Text) {
+			if listed[arg] {
+				r.report.Errorf(n, "the kernel argument %s is asked for elsewhere in the config", arg)
+			}
+			os.AbsentKernelArguments = append(os.AbsentKernelArguments, arg)
+		}
+	}
+	os.AbsentKernelArguments = sortedSet(os.AbsentKernelArguments)
+}
+
+func setOf(list []string) map[string]bool {
+	set := make(map[string]bool, len(list))
+	for _, s := range list {
+		set[s] = true
+	}
+	return set
+}
+
+func (r *resolver) resolveImage(n *tree.Node) {
+	os, how := &r.out.OS, Kept
+	os.Image = n.Text
+	switch kept, ok := r.previous.Pins.Images[os.Image]; {
+	case strings.Contains(os.Image, "@sha256:"):
+		os.PinnedImage = os.Image
+		return
+	case r.previous.OS.Image == os.Image:
+		os.PinnedImage = r.previous.OS.PinnedImage
+	case ok:
+		os.PinnedImage = kept
+	case r.options.PinImage != nil && r.report.Failures() == 0:
+		var err error
+		if os.PinnedImage, err = r.options.PinImage(r.ctx, os.Image); err != nil {
+			r.report.Errorf(n, "cannot look up the image: %w", err)
+		}
+		how = Explicit
+	}
+	if os.PinnedImage != "" {
+		r.out.Pins.Images = map[string]string{os.Image: os.PinnedImage}
+		r.origins.value("pinnedImage", how, os.PinnedImage, n)
+	}
+}
+
+// resolveSections digests the parts of a config that are compared and not applied.
+func (r *resolver) resolveSections() {
+	for _, key := range []string{"disks", "raid", "filesystems", "luks"} {
+		if n := r.merged.Get("storage", key); n != nil {
+			put(&r.out.Frozen, "storage."+key, keyOf(meanings(n.Kids)...))
+		}
+	}
+	var parts []string
+	settings := r.merged.Get("ignition")
+	for _, n := range settings.Items() {
+		if n = meaning(n); n != nil {
+			parts = append(parts, n.Key+string(n.JSON()))
+		}
+	}
+	// What an include declares is compared where it lands. Only its address is left.
+	for _, l := range r.config.layers {
+		if l.ref != nil {
+			parts = append(parts, string(l.ref.JSON()))
+		}
+	}
+	if len(parts) > 0 {
+		r.out.Ignition = keyOf(sortedSet(parts)...)
+	}
+}
+
+func meanings(list []*tree.Node) []string {
+	var texts []string
+	for _, n := range list {
+		if n = meaning(n); n != nil {
+			texts = append(texts, string(n.JSON()))
+		}
+	}
+	return sortedSet(texts)
+}
+
+// meaning returns n without defaults that are spelled out, and with one
+// encoding and one order where those do not matter.
+func meaning(n *tree.Node) *tree.Node {
+	return n.Edit(func(n *tree.Node) *tree.Node {
+		number, _ := n.Int()
+		switch {
+		case n.Kind == tree.Bool && n.True() == (n.Key == "shouldExist"), n.Empty():
+			return nil
+		case n.Kind == tree.Number && number == 0 && n.Key != "httpResponseHeaders":
+			return nil
+		case n.Key == "source" && dataurl.Is(n.Text):
+			n.Text = ContentOf(dataurl.Append(nil, n.Text)).Digest
+		case n.Key == "certificateAuthorities" || n.Key == "noProxy" || n.Key == "httpHeaders":
+			slices.SortFunc(n.Kids, func(a, b *tree.Node) int { return slices.Compare(a.JSON(), b.JSON()) })
+		}
+		return n
+	})
+}
+
+// keyOf returns a digest of parts.
+func keyOf(parts ...string) string {
+	return ContentOf(fmt.Appendf(nil, "%q", parts)).Digest
+}
+
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
