@@ -36,6 +36,10 @@ type Claim struct {
 	// Vendor marks a path that was as the OSTree image has it. Its original is
 	// that of whichever image is booted.
 	Vendor bool `json:"vendor,omitempty"`
+	// Shared marks a file whose contents are not ours. Original leaves them out.
+	Shared bool `json:"shared,omitempty"`
+	// Linked marks a hard link that we made.
+	Linked bool `json:"linked,omitempty"`
 }
 
 // LineClaim is our hold on one line of an account file.
@@ -54,7 +58,7 @@ type LineClaim struct {
 func (l Ledger) Contents() []config.Content {
 	var contents []config.Content
 	for _, claim := range l.Paths {
-		if claim.Original.Type == File {
+		if claim.Original.Type == File && !claim.Shared {
 			contents = append(contents, claim.Original.Content)
 		}
 	}
