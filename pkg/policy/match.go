@@ -21,6 +21,9 @@ func (p *Policy) Match(c Change) Rule {
 			}
 		}
 	}
+	if out.Steps == nil {
+		out.FollowUnits = p.FollowUnits || base.FollowUnits
+	}
 	out.OnFailure = cmp.Or(out.OnFailure, p.OnFailure, base.OnFailure)
 	return out
 }

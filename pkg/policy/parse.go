@@ -92,7 +92,6 @@ func (d *decoder) document(n *yaml.Node, top bool) []*Policy {
 }
 
 func (d *decoder) spec(n *yaml.Node, p *Policy) {
-	follow := false
 	d.object(n, "spec", fields{
 		"base": func(n *yaml.Node) {
 			p.Base = choice(d, n, "base", defaultName, strictName, openshiftName)
@@ -102,11 +101,11 @@ func (d *decoder) spec(n *yaml.Node, p *Policy) {
 		"settle":           func(n *yaml.Node) { p.Settle = new(d.duration(n)) },
 		"onFailure":        func(n *yaml.Node) { p.OnFailure = d.onFailure(n) },
 		"exclusiveSSHKeys": func(n *yaml.Node) { p.ExclusiveSSHKeys = d.flag(n) },
-		"followUnits":      func(n *yaml.Node) { follow = d.flag(n) },
+		"followUnits":      func(n *yaml.Node) { p.FollowUnits = d.flag(n) },
 	})
 	for i := range p.Rules {
 		r := &p.Rules[i]
-		r.Source, r.FollowUnits = p.Name, follow
+		r.Source, r.FollowUnits = p.Name, p.FollowUnits
 		if r.Name == "" {
 			r.Name = fmt.Sprintf("#%d", i+1)
 		}

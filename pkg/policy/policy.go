@@ -26,6 +26,8 @@ type Policy struct {
 	Settle *time.Duration `json:"settle,omitempty"`
 	// OnFailure is for the rules that do not say.
 	OnFailure OnFailure `json:"onFailure,omitempty"`
+	// FollowUnits gives a file that no rule covers the actions of the units that name it.
+	FollowUnits bool `json:"followUnits,omitempty"`
 	// ExclusiveSSHKeys removes the keys of a declared user that the config does not list.
 	ExclusiveSSHKeys bool `json:"exclusiveSSHKeys,omitempty"`
 }
@@ -108,6 +110,7 @@ func stack(layers []*Policy) *Policy {
 		out.Checks = append(out.Checks, p.Checks...)
 		out.Settle = cmp.Or(out.Settle, p.Settle)
 		out.OnFailure = cmp.Or(out.OnFailure, p.OnFailure)
+		out.FollowUnits = out.FollowUnits || p.FollowUnits
 		out.ExclusiveSSHKeys = out.ExclusiveSSHKeys || p.ExclusiveSSHKeys
 		if p.Name != "" && p.Name != p.Base {
 			names = append(names, p.Name)

@@ -16,7 +16,7 @@ const (
 )
 
 // derivers lists what a Derive step can name.
-const derivers = "audit, hostname, modprobe, modules, named, network, quadlet, registries, sysctl, systemd, tmpfiles, udev, unit"
+const derivers = "audit, hostname, keyfile, kubelet, modprobe, modules, networkd, quadlet, registries, service, sysctl, systemd, tmpfiles, udev, unit"
 
 // Step is one entry of a rule's actions.
 type Step struct {

@@ -1,11 +1,372 @@
 # The least disruption that makes each change take effect. What no rule covers reboots.
+# The first rule that matches decides. "derive" works the actions out from the contents.
 apiVersion: mcagent.io/v1
 kind: Policy
 metadata:
   name: default
 spec:
+  # A file that a unit names also takes that unit's action.
+  followUnits: true
   rules:
   # Accounts and keys are read at each login, and the ignition section only says how the config is fetched.
   - name: accounts
     kinds: [user, group, sshKeys, ignition]
+    actions: [none]
+
+  # A directory's mode and owner are checked at each use.
+  - name: directories
+    kinds: [directory]
+    actions: [none]
+
+  # Units
+
+  # systemd looks this up when the keys are pressed.
+  - name: ctrl-alt-del
+    units: [ctrl-alt-del.target]
+    actions: [daemon-reload]
+
+  # Only a boot goes to this target.
+  - name: default-target
+    units: [default.target]
+    actions: [reboot]
+
+  # These are made to be started, stopped and restarted on a running host, however early they start.
+  - name: services
+    units: [
+      kubelet.service, crio.service, containerd.service, docker.service, docker.socket, podman.socket,
+      ssh.service, sshd.service, chrony.service, chronyd.service, systemd-timesyncd.service,
+      auditd.service, usbguard.service, rsyslog.service, cron.service, crond.service, irqbalance.service,
+      iscsid.service, iscsid.socket, multipathd.service, systemd-resolved.service, systemd-coredump.socket,
+      systemd-coredump.service, zincati.service, fstrim.timer, podman-auto-update.timer]
+    actions: [derive: service]
+
+  # A unit's contents say whether it can change now or means something only at boot.
+  - name: units
+    kinds: [unit]
+    paths: ["/etc/systemd/system/*.{service,socket,timer,path,target,slice,mount,automount,swap}"]
+    actions: [derive: unit]
+
+  # A reload runs Podman's generator, and the result is a unit like any other.
+  - name: quadlets
+    paths:
+    - /etc/containers/systemd/**/*.{container,kube,pod,network,volume,image,build,artifact}
+    - /etc/containers/systemd/**/*.d/*.conf
+    except: [/etc/containers/systemd/users]
+    actions: [derive: quadlet]
+
+  # Nothing but a boot runs or reads these, though a unit may name them.
+  - name: boot-files
+    paths: [/etc/rc.local, /etc/rc.d/rc.local, /etc/fstab, /etc/crypttab, /etc/selinux/config]
+    actions: [reboot]
+
+  # The kernel
+
+  # The keys whose effective value changes are set, and a dropped key gets its earlier value.
+  - name: sysctl
+    paths: [/etc/sysctl.conf, /etc/sysctl.d/*.conf, /usr/lib/sysctl.d/*.conf, /usr/local/lib/sysctl.d/*.conf]
+    actions: [derive: sysctl]
+
+  # A new module is loaded. A dropped one that may be in use needs a boot.
+  - name: modules-load
+    paths: [/etc/modules, /etc/modules-load.d/*.conf, /usr/lib/modules-load.d/*.conf]
+    actions: [derive: modules]
+
+  # modprobe reads these at each load, so only a module that may be loaded needs a boot.
+  - name: modprobe
+    paths: [/etc/modprobe.d/*.conf, /usr/lib/modprobe.d/*.conf]
+    actions: [derive: modprobe]
+
+  # udev reads its rules again and goes over the devices. A rename needs a boot.
+  - name: udev
+    paths: [/etc/udev/rules.d/*.rules, /usr/lib/udev/rules.d/*.rules]
+    actions: [{derive: udev, ifRunning: systemd-udevd.service}]
+
+  # The rules are loaded afresh, unless they are locked.
+  - name: audit-rules
+    paths: [/etc/audit/rules.d/*.rules]
+    actions: [derive: audit]
+
+  # auditd refuses a restart, and reads its settings again on SIGHUP.
+  - name: auditd
+    paths: [/etc/audit/auditd.conf, /etc/audit/plugins.d]
+    actions:
+    - run: [systemctl, kill, --kill-who=main, --signal=HUP, auditd.service]
+      ifRunning: auditd.service
+
+  # systemd
+
+  # The file's entries are made now, as a boot would make them.
+  - name: tmpfiles
+    paths: [/etc/tmpfiles.d/*.conf, /usr/lib/tmpfiles.d/*.conf]
+    actions: [derive: tmpfiles]
+
+  # A reload applies the manager's own settings. The defaults for processes need a boot.
+  - name: systemd
+    paths: [/etc/systemd/system.conf, /etc/systemd/system.conf.d/*.conf]
+    actions: [derive: systemd]
+
+  # journald reads its settings when it starts, and keeps its clients' streams over a restart.
+  - name: journald
+    paths: [/etc/systemd/journald.conf, /etc/systemd/journald.conf.d/*.conf]
+    actions:
+    - try-restart: systemd-journald.service
+    - {run: [journalctl, --flush], ifRunning: systemd-journald.service}
+
+  # logind reads its settings when it starts, and keeps the sessions over a restart.
+  - name: logind
+    paths: [/etc/systemd/logind.conf, /etc/systemd/logind.conf.d/*.conf]
+    actions: [try-restart: systemd-logind.service]
+
+  # These are read at each crash, each sleep and each "systemctl preset".
+  - name: coredump
+    paths:
+    - /etc/systemd/coredump.conf
+    - /etc/systemd/coredump.conf.d
+    - /etc/systemd/sleep.conf
+    - /etc/systemd/sleep.conf.d
+    - /etc/systemd/system-preset
+    actions: [none]
+
+  # The kernel takes the name at once.
+  - name: hostname
+    paths: [/etc/hostname]
+    actions: [derive: hostname]
+
+  # The C library and systemd notice a new zone. The daemons that schedule and log by it do not.
+  - name: time-zone
+    paths: [/etc/localtime, /etc/timezone]
+    actions: [try-restart: [cron.service, crond.service, rsyslog.service]]
+
+  # Services
+
+  # sshd starts anew on a reload, and open sessions stay.
+  - name: sshd
+    paths: [/etc/ssh/sshd_config, /etc/ssh/sshd_config.d, /etc/ssh/ssh_host_*]
+    validators: [[sshd, -t]]
+    actions: [try-reload: [sshd.service, ssh.service]]
+
+  # chronyd has no reload, and keeps the clock's drift over a restart.
+  - name: chrony
+    paths: [/etc/chrony.conf, /etc/chrony.keys, /etc/chrony.d, /etc/chrony, /etc/sysconfig/chronyd, /etc/default/chrony]
+    validators: [[chronyd, -p]]
+    actions: [try-restart: [chronyd.service, chrony.service]]
+
+  # timesyncd reads its servers when it starts.
+  - name: timesyncd
+    paths: [/etc/systemd/timesyncd.conf, /etc/systemd/timesyncd.conf.d/*.conf]
+    actions: [try-restart: systemd-timesyncd.service]
+
+  # iscsid reads these when it starts, and the kernel keeps the sessions meanwhile.
+  - name: iscsi
+    paths: [/etc/iscsi/iscsid.conf, /etc/iscsi/initiatorname.iscsi]
+    actions: [try-restart: iscsid.service]
+
+  # A reload has multipathd read its settings and reconfigure its maps.
+  - name: multipath
+    paths: [/etc/multipath.conf, /etc/multipath/conf.d]
+    actions:
+    - try-reload: multipathd.service
+
+  # rsyslog reads its settings only when it starts.
+  - name: rsyslog
+    paths: [/etc/rsyslog.conf, /etc/rsyslog.d]
+    validators: [[rsyslogd, -N1]]
+    actions: [try-restart: rsyslog.service]
+
+  # USBGuard reads its rules when it starts, and applies them to the devices that are there.
+  - name: usbguard
+    paths: [/etc/usbguard]
+    actions: [try-restart: usbguard.service]
+
+  # Zincati reads its settings when it starts.
+  - name: zincati
+    paths: [/etc/zincati/config.d]
+    actions: [try-restart: zincati.service]
+
+  # The bundle is rebuilt, which a boot would not do. A runtime reads it only when it starts.
+  - name: ca-trust
+    paths: [/etc/pki/ca-trust/source, /usr/local/share/ca-certificates, /etc/ca-certificates.conf]
+    actions:
+    - {do: drain, ifRunning: [crio.service, containerd.service, docker.service]}
+    - {try-run: [update-ca-trust, extract], lasting: true}
+    - {try-run: [update-ca-certificates], lasting: true}
+    - try-restart: [crio.service, containerd.service, docker.service]
+
+  # The network
+
+  # udev names a link when it appears, and a link that is up cannot be renamed.
+  - name: links
+    paths: [/etc/systemd/network/*.link, /etc/systemd/network/*.link.d]
+    actions: [reboot]
+
+  # A reload reconfigures the links whose files changed, and makes new virtual devices.
+  - name: networkd
+    paths: ["/etc/systemd/network/*.{network,netdev}", "/etc/systemd/network/*.{network,netdev}.d/*.conf"]
+    actions: [{derive: networkd, ifRunning: systemd-networkd.service}]
+
+  # networkd reads its own settings when it starts, and leaves the links up meanwhile.
+  - name: networkd-settings
+    paths: [/etc/systemd/networkd.conf, /etc/systemd/networkd.conf.d/*.conf]
+    actions: [try-restart: systemd-networkd.service]
+
+  # resolved reads its settings when it starts.
+  - name: resolved
+    paths: [/etc/systemd/resolved.conf, /etc/systemd/resolved.conf.d/*.conf]
+    actions: [try-restart: systemd-resolved.service]
+
+  # The profile is read again and brought up. Bonds, bridges and their ports need a boot.
+  - name: connections
+    paths: [/etc/NetworkManager/system-connections/*]
+    actions: [{derive: keyfile, ifRunning: NetworkManager.service}]
+
+  # A reload skips some of these settings. A restart takes all, and leaves the links up.
+  - name: networkmanager
+    paths: [/etc/NetworkManager/NetworkManager.conf, /etc/NetworkManager/conf.d/*.conf]
+    actions: [try-restart: NetworkManager.service]
+
+  # Containers
+
+  # These are read at each pull or each new pod, or are watched.
+  - name: read-by-pods
+    paths:
+    - /var/lib/kubelet/config.json
+    - /var/lib/kubelet/seccomp
+    - /etc/kubernetes/manifests
+    - /etc/containerd/certs.d
+    - /etc/containers/certs.d
+    - /etc/docker/certs.d
+    - /etc/cni/net.d
+    - /etc/crictl.yaml
+    actions: [none]
+
+  # The kubelet reads these when it starts, and pods run on. A new way to place pods needs a boot.
+  - name: kubelet
+    paths:
+    - /etc/kubernetes/kubelet.conf
+    - /etc/kubernetes/kubelet.conf.d
+    - /etc/kubernetes/kubelet.yaml
+    - /etc/kubernetes/kubelet-config.{yaml,json}
+    - /etc/kubernetes/kubelet-{ca.crt,env,workaround}
+    - /etc/kubernetes/kubeconfig
+    - /etc/kubernetes/cloud.conf
+    - /etc/kubernetes/credential-providers
+    - /etc/openshift/kubelet.conf.d
+    - /var/lib/kubelet/config.yaml
+    - /var/lib/kubelet/kubeadm-flags.env
+    - /etc/sysconfig/kubelet
+    - /etc/default/kubelet
+    actions:
+    - {derive: kubelet, ifRunning: kubelet.service}
+    - try-restart: kubelet.service
+
+  # CRI-O reads its signature policy again on a reload, and Podman at each use.
+  - name: signatures
+    paths:
+    - /etc/containers/policy.json
+    - /etc/containers/registries.d
+    - /etc/crio/policies
+    - /etc/machine-config-daemon/no-reboot/containers-gpg.pub
+    actions: [try-reload: crio.service]
+
+  # A reload is enough. Pods leave first if an image name may now mean another image.
+  - name: registries
+    paths: [/etc/containers/registries.conf, /etc/containers/registries.conf.d/*.conf]
+    actions:
+    - {derive: registries, ifRunning: crio.service}
+    - try-reload: crio.service
+
+  # CRI-O reads these when it starts. Pods leave first, and come back under the new settings.
+  - name: crio
+    paths: [/etc/crio/crio.conf, /etc/crio/crio.conf.d, /etc/sysconfig/crio, /etc/default/crio]
+    actions:
+    - {do: drain, ifRunning: crio.service}
+    - try-restart: crio.service
+
+  # containerd reads these when it starts. Pods leave first, and come back under the new settings.
+  - name: containerd
+    paths: [/etc/containerd]
+    actions:
+    - {do: drain, ifRunning: containerd.service}
+    - try-restart: containerd.service
+
+  # Docker reads this when it starts. Pods leave first.
+  - name: docker
+    paths: [/etc/docker/daemon.json]
+    actions:
+    - {do: drain, ifRunning: docker.service}
+    - try-restart: docker.service
+
+  # Files that are read anew at each use
+
+  # sudo reads these each time. One bad line would lock everyone out of it.
+  - name: sudoers
+    paths: [/etc/sudoers, /etc/sudoers.d]
+    validators: [[visudo, -c, -q, -f, "{}"]]
+    actions: [none]
+
+  # These are shown at each login.
+  - name: banners
+    paths: [/etc/issue, /etc/issue.net, /etc/issue.d, /etc/motd, /etc/motd.d, /etc/update-motd.d, /etc/ssh/*banner*]
+    actions: [none]
+
+  # Each new shell reads these.
+  - name: profiles
+    paths:
+    - /etc/profile
+    - /etc/profile.d
+    - /etc/bashrc
+    - /etc/bash.bashrc
+    - /etc/bash_completion.d
+    - /etc/csh.{cshrc,login}
+    - /etc/zsh
+    - /etc/inputrc
+    - /etc/environment
+    - /etc/skel
+    - /etc/tmux.conf
+    - /etc/vimrc
+    actions: [none]
+
+  # PAM reads its stacks, the limits and the rest at each login.
+  - name: pam
+    paths: [/etc/pam.d, /etc/security, /etc/securetty, /etc/login.defs, /etc/shells, /etc/nologin, /etc/subuid, /etc/subgid]
+    actions: [none]
+
+  # The C library reads these at each look-up, or when they change.
+  - name: hosts
+    paths: [/etc/hosts, /etc/hosts.allow, /etc/hosts.deny, /etc/resolv.conf]
+    actions: [none]
+
+  # ssh and sshd read these at each connection.
+  - name: ssh-keys
+    paths:
+    - /etc/ssh/ssh_config
+    - /etc/ssh/ssh_config.d
+    - /etc/ssh/ssh_known_hosts
+    - /etc/ssh/authorized_keys*
+    - /etc/ssh/authorized_keys*/**
+    - /etc/ssh/*.pub
+    actions: [none]
+
+  # cron notices a new table, and the other tools read theirs at each run.
+  - name: tools
+    paths:
+    - /etc/crontab
+    - /etc/cron.{d,hourly,daily,weekly,monthly}/*
+    - /etc/logrotate.conf
+    - /etc/logrotate.d
+    - /etc/apt
+    - /etc/dnf
+    - /etc/yum.repos.d
+    - /etc/pki/rpm-gpg
+    actions: [none]
+
+  # A program is read at each run. One that a unit names takes that unit's action.
+  - name: scripts
+    paths: [/usr/local/bin, /usr/local/sbin, /usr/local/libexec, /opt/bin, /var/usrlocal/bin, /var/usrlocal/sbin]
+    actions: [none]
+
+  # A user's own programs read these when they start. Services of the user's own are left to a boot.
+  - name: homes
+    paths: [/root, /home, /var/home, /var/roothome]
+    except: ["/**/.{config,local/share}/{systemd,containers/systemd}/**"]
     actions: [none]
