@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -33,6 +34,12 @@ const (
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
+// statusError is an error that is printed, and has an exit status of its own.
+type statusError struct {
+	code exitCode
+	error
+}
+
 // app is what all commands share: the streams, and the flags that several have.
 type app struct {
 	stdin          io.Reader
@@ -41,7 +48,13 @@ type app struct {
 	root      string // --root
 	rootMount string // --root-mount
 	output    format // -o, for commands that call addOutputFlag
+	planFlags planFlags
+
+	cleanups []func()
 }
+
+// atExit has f called when the command ends, before those that were given earlier.
+func (a *app) atExit(f func()) { a.cleanups = append(a.cleanups, f) }
 
 // Main runs the command that os.Args names and returns the exit status.
 func Main() int {
@@ -61,6 +74,9 @@ func Command() *cobra.Command {
 }
 
 func (a *app) exit(err error) int {
+	for _, f := range slices.Backward(a.cleanups) {
+		f()
+	}
 	if err == nil {
 		return 0
 	}
@@ -68,6 +84,9 @@ func (a *app) exit(err error) int {
 		return int(code)
 	}
 	a.printError(err)
+	if s, ok := errors.AsType[*statusError](err); ok {
+		return int(s.code)
+	}
 	return int(exitError)
 }
 
@@ -109,6 +128,7 @@ Exit status: 0 done; 1 error; 2 differences (plan --detailed-exitcode, verify);
 		Name: "v", Usage: "log in more detail, from `level` 1 to 4", Value: logFlags.Lookup("v").Value,
 	})
 
+	cobra.EnableCommandSorting = false
 	a.addCommands(root)
 	return root
 }

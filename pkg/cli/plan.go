@@ -2,15 +2,225 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/plan"
 )
 
+// planFlags are the flags of plan. Its forms for a cluster and a server share them.
+type planFlags struct {
+	inputFlags
+	from       []string
+	out        string
+	generation generationFlag
+	limit      limitFlag
+	diff       diffFlag
+	detailed   bool
+}
+
 func (a *app) planCommand() *cobra.Command {
+	f := &a.planFlags
 	cmd := &cobra.Command{
-		Use:  "plan",
-		RunE: func(*cobra.Command, []string) error { return errors.ErrUnsupported },
+		Use:   "plan [--from PATH] PATH...",
+		Short: "Show what applying a config would do",
+		Long: `Show what applying a config would do: each change, the actions that make the
+changes take effect, and what a failure would cost. It changes nothing and takes
+no lock.
+
+With --from, the plan is for an imagined host that has exactly that config. It
+needs no root, assumes the worst of the host, and lists what it assumed.
+
+Contents are shown only for files that any user may read, and never in JSON.`,
+		Example: `  sudo mcagent plan host.bu
+  mcagent plan --from old/ new/ --max-disruption restart -o markdown
+  sudo mcagent plan --out next.plan host.bu`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := errors.Join(refuseWith(cmd, "from", "out", "generation"), refuseWith(cmd, "offline", "refresh")); err != nil {
+				return err
+			}
+			if len(f.from) > 0 {
+				return a.planImagined(cmd, f, args)
+			}
+			return a.planHost(cmd, f, args)
+		},
 	}
-	a.addOutputFlag(cmd)
+	f.add(cmd)
+	f.generation.add(cmd)
+	f.limit.add(cmd)
+	f.diff.add(cmd)
+	a.addFileSizeFlag(cmd, &f.MaxFileSize)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.from, "from", nil, "plan for a host that has the config at `path`, not for this one (repeatable)")
+	flags.StringVar(&f.out, "out", "", "save the plan to `file`, for apply --plan; it holds the config's secrets")
+	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there is anything to do")
+	flags.BoolVar(&f.Offline, "offline", false, "fetch nothing, and say what is then unknown")
+	flags.BoolVar(&f.Refresh, "refresh", false, refreshUsage)
+	a.addOutputFlag(cmd, formatText, formatJSON, formatMarkdown)
 	return cmd
+}
+
+const refreshUsage = "fetch remote sources and look up image tags again"
+
+func (a *app) planHost(cmd *cobra.Command, f *planFlags, paths []string) error {
+	e, err := a.engine()
+	if err != nil {
+		return err
+	}
+	// State that cannot be read has the better advice, so it comes before the settings.
+	if _, err := e.Status(); err != nil {
+		return err
+	}
+	if err := f.useSettings(e.Host()); err != nil {
+		return err
+	}
+	m, err := a.merge(cmd, &f.inputFlags, paths)
+	if err != nil {
+		return err
+	}
+	t, err := target.New(cmd.Context(), e, m.Config, m.policies, f.Options)
+	if err != nil {
+		return err
+	}
+	t.Generation = uint64(f.generation)
+	p, err := e.Plan(cmd.Context(), t)
+	if err != nil {
+		return err
+	}
+	if err := a.showPlan(viewOf(p.Plan, p.Input, f.diff), warningsOf(t.Config)); err != nil {
+		return err
+	}
+	if err := f.accept(p.Plan); err != nil {
+		return err
+	}
+	if f.out != "" {
+		if err := a.savePlan(p, f.out); err != nil {
+			return err
+		}
+	}
+	return f.status(p.Plan)
+}
+
+func (a *app) savePlan(p *update.Proposal, name string) error {
+	if err := atomicfile.WriteFunc(name, 0o600, p.Save); err != nil {
+		return fmt.Errorf("cannot save the plan: %w", err)
+	}
+	fmt.Fprintf(a.stderr, "Saved. To run it: mcagent apply --plan %s\n", display.Command([]string{name}))
+	return nil
+}
+
+func (a *app) planImagined(cmd *cobra.Command, f *planFlags, paths []string) (err error) {
+	if slices.Contains(f.from, "-") && slices.Contains(paths, "-") {
+		return usageError(cmd, errors.New("cannot read both configs from standard input"))
+	}
+	// A tree that is named lends its roles and policies, and nothing else.
+	var h *host.Host
+	if a.root != "" || a.rootMount != "" {
+		if h, err = a.host(); err != nil {
+			return err
+		}
+		if err := f.useSettings(h); err != nil {
+			return err
+		}
+	}
+	to, err := a.merge(cmd, &f.inputFlags, paths)
+	if err != nil {
+		return err
+	}
+	// The old config's faults are what the new one may be mending.
+	lenient := f.inputFlags
+	lenient.strict = false
+	from, err := a.merge(cmd, &lenient, f.from)
+	if err != nil {
+		return fmt.Errorf("--from: %w", err)
+	}
+
+	var in plan.Input
+	if in.Policy, err = target.Policy(h, to.policies, f.Options); err != nil {
+		return err
+	}
+	options := target.ResolveOptions(f.Options)
+	if in.From, err = from.Resolve(cmd.Context(), options); err != nil {
+		return fmt.Errorf("--from: %w", err)
+	}
+	options.Previous = in.From
+	if in.To, err = to.Resolve(cmd.Context(), options); err != nil {
+		return err
+	}
+	if in.Facts, err = plan.Imagine(in.From); err != nil {
+		return fmt.Errorf("--from: %w", err)
+	}
+	p, err := plan.New(in)
+	if err != nil {
+		return err
+	}
+	if err := a.showPlan(viewOf(p, in, f.diff), warningsOf(in.To)); err != nil {
+		return err
+	}
+	if err := f.accept(p); err != nil {
+		return err
+	}
+	return f.status(p)
+}
+
+// accept fails a plan that --max-disruption or --strict rules out.
+func (f *planFlags) accept(p *plan.Plan) error {
+	if err := f.limit.check(p); err != nil {
+		return err
+	}
+	return f.refuseWarnings(p.Warnings)
+}
+
+// status gives what --detailed-exitcode asks for.
+func (f *planFlags) status(p *plan.Plan) error {
+	if f.detailed && len(p.Changes)+len(p.Actions) > 0 {
+		return exitDifferences
+	}
+	return nil
+}
+
+func viewOf(p *plan.Plan, in plan.Input, diff diffFlag) *display.Plan {
+	return &display.Plan{Plan: p, Detail: display.Detail(diff), Stat: in.Facts.Tree.Stat}
+}
+
+// showPlan prints a plan as the result, in the format of -o. Warnings are the config's.
+func (a *app) showPlan(v *display.Plan, warnings []string) error {
+	warnings = slices.Concat(warnings, v.Warnings)
+	if a.output != formatJSON && a.output != formatMarkdown {
+		return a.writePlan(a.stdout, v, warnings)
+	}
+	for _, text := range warnings {
+		a.warn(text)
+	}
+	if a.output == formatMarkdown {
+		return v.WriteMarkdown(a.stdout, warnings)
+	}
+	return a.printJSON(withWarnings(v.Plan, warnings))
+}
+
+// writePlan puts the warnings next to the last line, where they will be read.
+func (a *app) writePlan(w io.Writer, v *display.Plan, warnings []string) error {
+	painter := display.PainterFor(w)
+	err := v.WriteText(w, painter)
+	for _, text := range warnings {
+		a.warn(text)
+	}
+	if err == nil {
+		_, err = fmt.Fprintln(w, v.Summary(painter))
+	}
+	return err
+}
+
+func withWarnings(p *plan.Plan, warnings []string) *plan.Plan {
+	shown := *p
+	shown.Warnings = warnings
+	return &shown
 }

@@ -1,16 +1,92 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:  "status",
-		RunE: func(*cobra.Command, []string) error { return errors.ErrUnsupported },
+		Use:   "status",
+		Short: "Show what the host has, and what it waits for",
+		Long: `Show the host's generation, the open update and what it waits for, and the last
+failure. The state is one of these:
+
+  Done            the host has its config
+  Working         an update is under way, or waits
+  Degraded        the last update failed
+  Unreconcilable  the last config cannot be applied; only another one helps`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			e, err := a.engine()
+			if err != nil {
+				return err
+			}
+			s, err := e.Status()
+			if err != nil {
+				return err
+			}
+			if a.wantsJSON() {
+				return a.printJSON(s)
+			}
+			return a.printRows(statusRows(s))
+		},
 	}
 	a.addOutputFlag(cmd)
 	return cmd
+}
+
+func statusRows(s *update.Status) [][2]string {
+	rows := [][2]string{{"State", string(s.State)}}
+	add := func(when bool, label, text string) {
+		if when {
+			rows = append(rows, [2]string{label, text})
+		}
+	}
+	add(s.Generation == 0, "Generation", "none; no config has been applied")
+	add(s.Generation != 0, "Generation", generationText(s.Generation, s.Name, s.Source))
+	add(s.Generation != 0, "Applied", showTime(s.Time))
+	add(true, "Boot backend", s.Backend)
+	add(true, "Follows", s.Following)
+	add(s.Held, "Held", "a local change pauses the daemon, until `mcagent retry`")
+	if u := s.Update; u != nil {
+		add(true, "Update", generationText(u.Generation, u.Name, u.Source))
+		add(true, "Phase", phaseText(u))
+		add(true, "Waiting", u.Waiting)
+		add(true, "Cause", u.Cause)
+		add(u.RebootPending, "Reboot", "pending; any boot completes the update")
+		add(u.Trial, "Trial", "`mcagent confirm` keeps it")
+		add(!u.RevertsAt.IsZero(), "Reverts at", showTime(u.RevertsAt))
+	}
+	add(s.Drained, "Drained", "yes")
+	add(s.Locked, "Lock", "held")
+	add(true, "Owed", strings.Join(s.Owed, "\n"))
+	if f := s.Failure; f != nil {
+		end := "the host was not changed"
+		if f.RolledBack {
+			end = "rolled back"
+		}
+		add(true, "Failed", fmt.Sprintf("%s, at %s; %s", generationText(f.Generation, f.Name, f.Source), showTime(f.Time), end))
+		add(true, "Error", f.Error)
+	}
+	return rows
+}
+
+func generationText(n uint64, name, source string) string {
+	return fmt.Sprintf("%d (%s)", n, strings.TrimPrefix(name+", from "+source, ", "))
+}
+
+func phaseText(u *update.Progress) string {
+	text := string(u.Phase)
+	if u.Reverting {
+		text += ", rolling back"
+	}
+	if u.Halted {
+		text += ", halted"
+	}
+	return text
 }

@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// changeFlags are the flags of the commands that begin an update.
+type changeFlags struct {
+	inputFlags
+	yes, reboot, hold bool
+	trial             time.Duration
+	generation        generationFlag
+	limit             limitFlag
+	diff              diffFlag
+}
+
+const rebootUsage = "reboot the host if the update needs it"
+
+func (a *app) addChangeFlags(cmd *cobra.Command, f *changeFlags) {
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask first")
+	flags.BoolVar(&f.reboot, "reboot", false, rebootUsage)
+	flags.BoolVar(&f.hold, "hold", false, "pause the daemon that manages this host, until retry")
+	flags.DurationVar(&f.trial, "try", 0, "revert unless confirm comes within this `time`, such as 2m")
+	f.generation.add(cmd)
+	f.limit.add(cmd)
+	f.diff.add(cmd)
+	a.addOutputFlag(cmd)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		// "--try 0" must not pass for a trial, and then stay.
+		if flags.Changed("try") && f.trial <= 0 {
+			return usageError(cmd, errors.New("cannot use --try with no time to confirm in"))
+		}
+		return nil
+	}
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var f changeFlags
+	var saved string
+	cmd := &cobra.Command{
+		Use:   "apply {PATH... | --plan FILE}",
+		Short: "Bring the host to a config, as one transaction",
+		Long: `Bring the host to a config, as one transaction. The config is the whole desired
+state: what an earlier one declared and this one does not is put back as it was.
+
+It prints the plan, asks first if standard input is a terminal, and shows each
+phase as it runs. A failure rolls back. A closed terminal does not stop it, and
+if it is killed, the guard unit finishes or reverts the update.
+
+It reboots only with --reboot or a yes at the prompt. Otherwise it exits with 3,
+and any later boot completes the update.`,
+		Example: `  sudo mcagent apply host.bu
+  sudo mcagent apply --try 2m sshd.yaml
+  sudo mcagent apply --yes --reboot --plan next.plan
+  mcagent apply --root ./image host.bu`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("plan") {
+				return a.applySaved(cmd, &f, saved, args)
+			}
+			return a.applyConfig(cmd, &f, args)
+		},
+	}
+	f.add(cmd)
+	a.addChangeFlags(cmd, &f)
+	a.addFileSizeFlag(cmd, &f.MaxFileSize)
+	flags := cmd.Flags()
+	flags.StringVar(&saved, "plan", "", "run the plan that plan --out saved to `file`, unless the host has changed since")
+	flags.BoolVar(&f.Offline, "offline", false, "fetch nothing, and fail if the config needs what the host does not have")
+	flags.BoolVar(&f.Refresh, "refresh", false, refreshUsage)
+	return cmd
+}
+
+func (a *app) applyConfig(cmd *cobra.Command, f *changeFlags, paths []string) error {
+	ctx := cmd.Context()
+	if err := refuseWith(cmd, "offline", "refresh"); err != nil {
+		return err
+	}
+	e, err := a.operatorEngine(ctx)
+	if err != nil {
+		return err
+	}
+	if err := f.useSettings(e.Host()); err != nil {
+		return err
+	}
+	m, err := a.merge(cmd, &f.inputFlags, paths)
+	if err != nil {
+		return err
+	}
+	if err := e.Settle(ctx, update.Options{}); err != nil {
+		return err
+	}
+	t, err := target.New(ctx, e, m.Config, m.policies, f.Options)
+	if err != nil {
+		return err
+	}
+	return a.change(ctx, e, t, f)
+}
+
+func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args []string) error {
+	ctx := cmd.Context()
+	if len(args) > 0 {
+		return usageError(cmd, errors.New("cannot use --plan with a config: the plan holds its own"))
+	}
+	if err := refuseWith(cmd, "plan", "role", "policy", "generation", "files-dir", "refresh"); err != nil {
+		return err
+	}
+	e, err := a.operatorEngine(ctx)
+	if err != nil {
+		return err
+	}
+	p, file, err := e.OpenPlan(ctx, name, f.hold)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return a.run(ctx, e, p, f)
+}
+
+// maxPlans bounds how often a host that keeps changing is planned for.
+const maxPlans = 3
+
+// change plans a target, and runs the plan.
+func (a *app) change(ctx context.Context, e *update.Engine, t update.Target, f *changeFlags) error {
+	t.Generation, t.Hold = uint64(f.generation), f.hold
+	for plans := 1; ; plans++ {
+		p, err := e.Plan(ctx, t)
+		if err != nil {
+			if ctx.Err() == nil {
+				e.Fail(ctx, t, err)
+			}
+			return a.report(update.Outcome{Result: update.Refused, Generation: t.Generation}, err)
+		}
+		out, err := a.execute(ctx, e, p, f)
+		if !errors.Is(err, update.ErrStale) || plans == maxPlans {
+			return a.reportPlanned(p, out, err)
+		}
+		a.warn("the host changed meanwhile, so here is a new plan")
+	}
+}
+
+func (a *app) run(ctx context.Context, e *update.Engine, p *update.Proposal, f *changeFlags) error {
+	out, err := a.execute(ctx, e, p, f)
+	return a.reportPlanned(p, out, err)
+}
+
+var errDeclined = errors.New("cancelled; nothing was changed")
+
+// execute shows a plan, gets consent and runs it. Output that cannot be written stops nothing.
+func (a *app) execute(ctx context.Context, e *update.Engine, p *update.Proposal, f *changeFlags) (update.Outcome, error) {
+	view := viewOf(p.Plan, p.Input, f.diff)
+	asking := a.interactive() && !f.yes && !view.Empty()
+	w := a.stdout
+	if a.wantsJSON() {
+		if w = io.Discard; asking {
+			w = a.stderr
+		}
+	}
+	_ = a.writePlan(w, view, slices.Concat(warningsOf(p.Input.To), p.Plan.Warnings))
+
+	refused := update.Outcome{Result: update.Refused, Generation: p.Generation}
+	if err := f.limit.check(p.Plan); err != nil {
+		return refused, err
+	}
+	if err := f.refuseWarnings(p.Plan.Warnings); err != nil {
+		return refused, err
+	}
+	options := update.Options{Reboot: f.reboot, Trial: f.trial}
+	switch {
+	case !asking:
+	case p.Plan.Disruption == policy.DisruptionReboot && e.Host().Live() && !f.reboot:
+		answer := a.prompt(ctx, "Apply this plan and reboot the host? [y/N, or l to apply now and reboot later]")
+		if options.Reboot = isYes(answer); !options.Reboot && answer != "l" && answer != "later" {
+			return refused, errDeclined
+		}
+	case !a.ask(ctx, "Apply this plan?"):
+		return refused, errDeclined
+	}
+	if !view.Empty() {
+		fmt.Fprintln(a.stderr)
+	}
+	return e.Apply(ctx, p, options)
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+// host opens the host that --root and --root-mount choose.
+func (a *app) host() (*host.Host, error) {
+	open := host.OpenLive
+	if a.root != "" {
+		open = host.Open
+	}
+	h, err := open(a.rootDir())
+	if err == nil {
+		a.atExit(func() { _ = h.Close() })
+	}
+	return h, err
+}
+
+// engine gives that host's executor. It reads neither settings nor policies, so
+// that a broken one cannot stop the guard.
+func (a *app) engine() (*update.Engine, error) {
+	h, err := a.host()
+	if err != nil {
+		return nil, err
+	}
+	e, err := update.New(h)
+	if err != nil {
+		return nil, err
+	}
+	a.atExit(e.Close)
+	return e, nil
+}
+
+// operatorEngine gives the executor for a command that changes the host. The
+// command shows its progress, and outlives its terminal and whoever reads its output.
+func (a *app) operatorEngine(context.Context) (*update.Engine, error) {
+	// Caught rather than ignored, since programs that we start would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+	e, err := a.engine()
+	if err != nil {
+		return nil, err
+	}
+	e.Events = a.progress()
+	return e, nil
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/target"
+)
+
+// inputFlags say how to read configs.
+type inputFlags struct {
+	roles    []string
+	strict   bool
+	filesDir string
+	target.Options
+}
+
+// add gives cmd the flags for reading configs and policies.
+func (in *inputFlags) add(cmd *cobra.Command) {
+	in.addReading(cmd)
+	cmd.Flags().StringVar(&in.Policy, "policy", "", "use the built-in policy `name` (default, strict, openshift), or a policy file")
+	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions([]string{"default", "strict", "openshift"}, cobra.ShellCompDirectiveDefault))
+}
+
+func (in *inputFlags) addReading(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringSliceVar(&in.roles, "role", nil, "use the fragments of this `role`, and those with none (repeatable)")
+	f.BoolVar(&in.strict, "strict", false, "make each warning an error")
+	f.StringVar(&in.filesDir, "files-dir", "", "find Butane's local files and trees in `dir`")
+	_ = cmd.MarkFlagDirname("files-dir")
+}
+
+// load reads files, directories and "-".
+func (a *app) load(cmd *cobra.Command, in *inputFlags, paths []string) (*config.Input, error) {
+	if len(paths) == 0 {
+		return nil, usageError(cmd, errors.New("name a config: files, directories, or - for standard input"))
+	}
+	return config.Load(paths, config.LoadOptions{Stdin: a.stdin, FilesDir: in.filesDir, Strict: in.strict})
+}
+
+// merged is the config for one host, and the policies that came with it.
+type merged struct {
+	*config.Config
+	policies []config.Document
+}
+
+// merge loads paths, and merges the fragments of the chosen roles.
+func (a *app) merge(cmd *cobra.Command, in *inputFlags, paths []string) (merged, error) {
+	input, err := a.load(cmd, in, paths)
+	if err != nil {
+		return merged{}, err
+	}
+	c, err := input.Select(in.roles...)
+	if err != nil {
+		// They say which documents were skipped, and so why none is left.
+		a.warnAll(input.Warnings)
+	}
+	return merged{c, input.Policies}, err
+}
+
+// useSettings takes from the host's settings what the flags leave open.
+func (in *inputFlags) useSettings(h *host.Host) error {
+	if len(in.roles) > 0 && in.Policy != "" {
+		return nil
+	}
+	s, err := settings.Load(h)
+	if err != nil {
+		return fmt.Errorf("%w\nTo go on without the settings, give both --role and --policy", err)
+	}
+	if len(in.roles) == 0 {
+		in.roles = s.Roles
+	}
+	in.HostPolicy = s.Policy
+	return nil
+}
+
+// refuseWarnings keeps --strict's promise for the warnings of a plan.
+func (in *inputFlags) refuseWarnings(warnings []string) error {
+	if in.strict && len(warnings) > 0 {
+		return fmt.Errorf("cannot go on with --strict: the plan has %s", display.Count(len(warnings), "warning"))
+	}
+	return nil
+}
+
+func (a *app) warnAll(warnings []config.Warning) {
+	for _, w := range warnings {
+		a.warn(w.String())
+	}
+}
+
+// warningsOf lists what a reader should know about a resolved config.
+func warningsOf(c *config.Resolved) []string {
+	var texts []string
+	for _, w := range c.Warnings {
+		texts = append(texts, w.String())
+	}
+	for _, what := range c.Unknown {
+		texts = append(texts, "not fetched, so unknown: "+what)
+	}
+	return texts
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// progress gives a function that prints each step of an update as it begins.
+func (a *app) progress() func(update.Event) {
+	painter := display.PainterFor(a.stderr)
+	reverting := false
+	return func(e update.Event) {
+		if e.Kind == update.Warning {
+			a.warn(e.Text)
+			return
+		}
+		if e.Reverting && !reverting {
+			fmt.Fprintln(a.stderr, painter.Paint(display.Red, "Rolling back"))
+		}
+		reverting = e.Reverting
+		text := display.Escape(e.Text)
+		switch e.Kind {
+		case update.Began:
+			fmt.Fprintln(a.stderr, painter.Paint(display.Cyan, "==> "+string(e.Phase)))
+			return
+		case update.Acting:
+			text = display.Action(*e.Action)
+		case update.Skipped:
+			text = painter.Paint(display.Dim, "skipped "+display.Action(*e.Action)+": "+text)
+		}
+		fmt.Fprintln(a.stderr, "    "+text)
+	}
+}
+
+// result is the JSON of the commands that change a host.
+type result struct {
+	update.Outcome
+	Error string `json:"error,omitempty"`
+	*plan.Plan
+}
+
+// report prints how a call of the executor ended, and gives the exit status.
+func (a *app) report(out update.Outcome, err error) error {
+	return a.printResult(result{Outcome: out}, err)
+}
+
+func (a *app) reportPlanned(p *update.Proposal, out update.Outcome, err error) error {
+	shown := withWarnings(p.Plan, slices.Concat(warningsOf(p.Input.To), p.Plan.Warnings))
+	return a.printResult(result{Outcome: out, Plan: shown}, err)
+}
+
+// printResult ignores a failure to print: the exit status must tell of the update.
+func (a *app) printResult(r result, err error) error {
+	line, err := conclude(r.Outcome, err)
+	if a.wantsJSON() {
+		if _, quiet := errors.AsType[exitCode](err); err != nil && !quiet {
+			r.Error = err.Error()
+		}
+		r.Result = cmp.Or(r.Result, "interrupted")
+		_ = a.printJSON(r)
+	} else if line != "" {
+		fmt.Fprintln(a.stdout, display.PainterFor(a.stdout).Paint(display.Bold, display.Escape(line)))
+	}
+	return err
+}
+
+// conclude gives the last line for an outcome, and the error to exit with.
+func conclude(out update.Outcome, err error) (string, error) {
+	n := out.Generation
+	if out.Result == "" && errors.Is(err, context.Canceled) {
+		return "", errors.New("interrupted; `mcagent status` shows whether an update is open, and `mcagent resume` ends it")
+	}
+	if err == nil && out.Reverting && out.Cause != "" && out.Result != update.RolledBack {
+		err = fmt.Errorf("generation %d is being rolled back: %s", n, out.Cause)
+	}
+	switch out.Result {
+	case update.Done:
+		if n == 0 {
+			return "No config has been applied.", err
+		}
+		return fmt.Sprintf("Done: the host has generation %d.", n), err
+	case update.OnTrial:
+		return fmt.Sprintf("Generation %d is on trial: it is reverted unless `mcagent confirm` comes in time.", n), err
+	case update.Rebooting:
+		return "Rebooting: the update completes after the boot.", err
+	case update.RebootPending:
+		return "Reboot pending: any boot completes the update. To reboot now: mcagent resume --reboot", cmp.Or[error](err, exitRebootPending)
+	case update.RolledBack:
+		return fmt.Sprintf("Rolled back: nothing of generation %d remains.", n), err
+	case update.Halted:
+		return fmt.Sprintf("Halted: generation %d stays open, for `mcagent resume`, `mcagent rollback` or a new config.", n), err
+	case update.Waiting:
+		return "", cmp.Or(err, fmt.Errorf("cannot finish generation %d yet: %s", n, out.Reason))
+	case update.Superseded:
+		return "", cmp.Or(err, update.ErrSuperseded)
+	}
+	return "", err
+}

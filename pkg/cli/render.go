@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) renderCommand() *cobra.Command {
+	var in inputFlags
+	cmd := &cobra.Command{
+		Use:   "render PATH...",
+		Short: "Print the merged MachineConfig",
+		Long: `Print the one MachineConfig that the fragments merge into. It fetches nothing.
+The output holds file contents and password hashes.`,
+		Example: "  mcagent render --role worker configs/ >rendered.yaml",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, err := a.merge(cmd, &in, args)
+			if err != nil {
+				return err
+			}
+			a.warnAll(m.Warnings)
+			if a.wantsJSON() {
+				return a.printJSON(json.RawMessage(m.JSON()))
+			}
+			text, err := m.YAML()
+			if err == nil {
+				_, err = a.stdout.Write(text)
+			}
+			return err
+		},
+	}
+	in.addReading(cmd)
+	a.addOutputFlag(cmd, formatYAML, formatJSON)
+	return cmd
+}

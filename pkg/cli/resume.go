@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+func (a *app) resumeCommand() *cobra.Command {
+	var reboot, guard, early bool
+	cmd := &cobra.Command{
+		Use:   "resume",
+		Short: "Finish or revert an open update",
+		Long: `Go on with an update that was interrupted, has halted or waits for its reboot.
+With none open it does nothing. On a live host the guard unit does this by itself
+once whoever began the update is gone.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			if guard || early {
+				e, err := a.engine()
+				if err != nil {
+					return err
+				}
+				if e.Events = a.progress(); early {
+					return e.GuardEarly(ctx)
+				}
+				return e.Guard(ctx)
+			}
+			e, err := a.operatorEngine(ctx)
+			if err != nil {
+				return err
+			}
+			return a.report(e.Resume(ctx, update.Options{Reboot: reboot}))
+		},
+	}
+	f := cmd.Flags()
+	f.BoolVar(&reboot, "reboot", false, rebootUsage)
+	f.BoolVar(&guard, "guard", false, "act as the guard unit")
+	f.BoolVar(&early, "guard-early", false, "act as the guard unit, early in a boot")
+	_ = f.MarkHidden("guard")
+	_ = f.MarkHidden("guard-early")
+	acceptYes(cmd)
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+func (a *app) confirmCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "confirm",
+		Short: "Keep the update that is on trial",
+		Long:  "Keep the update that apply --try began. Without this, it is reverted at its deadline.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			e, err := a.operatorEngine(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return a.report(e.Confirm(cmd.Context()))
+		},
+	}
+	acceptYes(cmd)
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+// acceptYes lets a script pass --yes to a command that never asks.
+func acceptYes(cmd *cobra.Command) {
+	cmd.Flags().BoolP("yes", "y", false, "")
+	_ = cmd.Flags().MarkHidden("yes")
+}

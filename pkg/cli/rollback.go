@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+func (a *app) rollbackCommand() *cobra.Command {
+	var f changeFlags
+	cmd := &cobra.Command{
+		Use:   "rollback [GENERATION]",
+		Short: "Go back to an earlier config",
+		Long: `Go back to the config of an earlier generation: by default, the last one that
+differs from today's. This makes a new generation, and needs no network.
+
+While an update is open (on trial, halted or waiting for its reboot), rollback
+with no GENERATION undoes that update, and makes no generation.`,
+		Example: `  sudo mcagent rollback
+  sudo mcagent rollback 7 --reboot`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			var to generationFlag
+			if len(args) > 0 {
+				if err := to.Set(args[0]); err != nil {
+					return usageError(cmd, fmt.Errorf("cannot roll back to %q: %w", args[0], err))
+				}
+			}
+			e, err := a.operatorEngine(ctx)
+			if err != nil {
+				return err
+			}
+			status, err := e.Status()
+			if err != nil {
+				return err
+			}
+			if open := status.Update; open != nil && to == 0 {
+				for _, flag := range []string{"try", "generation", "max-disruption"} {
+					if cmd.Flags().Changed(flag) {
+						return fmt.Errorf("cannot use --%s to undo generation %d, which is still open", flag, open.Generation)
+					}
+				}
+				return a.abort(ctx, e, open, &f)
+			}
+			if err := e.Settle(ctx, update.Options{}); err != nil {
+				return err
+			}
+			t, err := e.RollbackTarget(uint64(to))
+			if err != nil {
+				return err
+			}
+			return a.change(ctx, e, t, &f)
+		},
+	}
+	a.addChangeFlags(cmd, &f)
+	return cmd
+}
+
+func (a *app) abort(ctx context.Context, e *update.Engine, open *update.Progress, f *changeFlags) error {
+	if a.interactive() && !f.yes && !a.ask(ctx, fmt.Sprintf("Undo generation %d, which is still open?", open.Generation)) {
+		return errDeclined
+	}
+	out, err := e.Abort(ctx, f.hold, update.Options{Reboot: f.reboot})
+	// A rollback that was asked for is no failure, even while it waits for its reboot.
+	out.Cause = ""
+	return a.report(out, err)
+}

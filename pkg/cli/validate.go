@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/target"
+)
+
+// validation is the result of validate.
+type validation struct {
+	Valid     bool     `json:"valid"`
+	Error     string   `json:"error,omitempty"`
+	Fragments []string `json:"fragments"`
+	Policy    string   `json:"policy,omitempty"`
+	Warnings  []string `json:"warnings"`
+	// Unknown names what only the network could tell.
+	Unknown []string `json:"unknown"`
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	in := inputFlags{Options: target.Options{Offline: true}}
+	cmd := &cobra.Command{
+		Use:   "validate PATH...",
+		Short: "Check configs and policies, with no host and no network",
+		Long: `Check configs and policies, with no host and no network.
+
+A PATH is a file, a directory or - for standard input. It may hold MachineConfigs,
+Ignition, Butane and policies. With --policy and no PATH, only that policy is checked.`,
+		Example: `  mcagent validate --strict --role worker configs/
+  mcagent validate --policy policy.yaml`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			v := validation{Fragments: []string{}, Warnings: []string{}, Unknown: []string{}}
+			err := a.validate(cmd, &in, args, &v)
+			if v.Valid = err == nil; !v.Valid {
+				v.Error = err.Error()
+			}
+			if printErr := a.printValidation(v); err == nil {
+				err = printErr
+			}
+			return err
+		},
+	}
+	in.add(cmd)
+	a.addFileSizeFlag(cmd, &in.MaxFileSize)
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *validation) (err error) {
+	var m merged
+	if len(paths) > 0 || in.Policy == "" {
+		if m, err = a.merge(cmd, in, paths); err != nil {
+			return err
+		}
+		resolved, err := m.Resolve(cmd.Context(), target.ResolveOptions(in.Options))
+		if err != nil {
+			return err
+		}
+		for _, f := range m.Fragments {
+			v.Fragments = append(v.Fragments, f.Name)
+		}
+		for _, w := range resolved.Warnings {
+			v.Warnings = append(v.Warnings, w.String())
+		}
+		v.Unknown = append(v.Unknown, resolved.Unknown...)
+	}
+	p, err := target.Policy(nil, m.policies, in.Options)
+	if err == nil {
+		v.Policy = p.Name
+	}
+	return err
+}
+
+func (a *app) printValidation(v validation) error {
+	for _, text := range v.Warnings {
+		a.warn(text)
+	}
+	if a.wantsJSON() {
+		return a.printJSON(v)
+	}
+	if !v.Valid {
+		return nil
+	}
+	var b strings.Builder
+	for _, what := range v.Unknown {
+		fmt.Fprintf(&b, "Not fetched, so not checked: %s\n", display.Escape(what))
+	}
+	fmt.Fprintf(&b, "Valid: %s, %s, policy %s.\n",
+		display.Count(len(v.Fragments), "fragment"), display.Count(len(v.Warnings), "warning"), display.Escape(v.Policy))
+	_, err := fmt.Fprint(a.stdout, b.String())
+	return err
+}

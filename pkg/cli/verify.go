@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check that the host still matches its config",
+		Long: `Compare the host with the generation that it has, and exit with 2 if it has
+drifted. It changes nothing, and shows no contents. To see the drift as a diff,
+plan the same config; to repair it, apply that.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			e, err := a.engine()
+			if err != nil {
+				return err
+			}
+			drift, err := e.Drift(cmd.Context())
+			if err != nil {
+				return fmt.Errorf("cannot verify: %w", err)
+			}
+			if err := a.printDrift(drift); err != nil || len(drift.Changes) == 0 {
+				return err
+			}
+			return exitDifferences
+		},
+	}
+	a.addOutputFlag(cmd)
+	return cmd
+}
+
+func (a *app) printDrift(d *update.Drift) error {
+	if a.wantsJSON() {
+		return a.printJSON(struct {
+			Generation uint64          `json:"generation"`
+			Drifted    bool            `json:"drifted"`
+			Changes    []policy.Change `json:"changes"`
+		}{d.Generation, len(d.Changes) > 0, append([]policy.Change{}, d.Changes...)})
+	}
+	painter := display.PainterFor(a.stdout)
+	var b strings.Builder
+	for _, c := range d.Changes {
+		fmt.Fprintln(&b, " ", painter.Change(c))
+	}
+	if len(d.Changes) == 0 {
+		fmt.Fprintf(&b, "%s The host matches generation %d.\n", painter.Paint(display.Bold, "No drift."), d.Generation)
+	} else {
+		fmt.Fprintf(&b, "%s %s from generation %d.\n", painter.Paint(display.Bold, "Drift:"), display.Count(len(d.Changes), "difference"), d.Generation)
+	}
+	_, err := fmt.Fprint(a.stdout, b.String())
+	return err
+}
