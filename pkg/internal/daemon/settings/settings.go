@@ -6,7 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
+	"os"
+	"path"
+	"path/filepath"
 	"regexp"
 	"time"
 
@@ -14,6 +18,8 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 // Path is where a host keeps its settings.
@@ -73,8 +79,11 @@ type Hooks struct {
 	Undrain *Command `yaml:"undrain"`
 }
 
-// Drift sets how often all that is managed is checked, whatever inotify says.
+// Drift says what is done about changes made by hand.
 type Drift struct {
+	// Default is for what no rule of the policy decides.
+	Default policy.DriftMode `yaml:"default"`
+	// Interval is how often all is checked, whatever inotify says.
 	Interval time.Duration `yaml:"interval"`
 }
 
@@ -89,9 +98,34 @@ func Default() *Settings {
 		Reboot:  RebootAuto,
 		Retry:   Retry{Initial: 10 * time.Second, Max: 10 * time.Minute, DisruptiveTries: 2},
 		Recheck: 30 * time.Second,
-		Drift:   Drift{Interval: time.Hour},
+		Drift:   Drift{Default: policy.DriftReport, Interval: time.Hour},
 		Metrics: Metrics{Listen: "127.0.0.1:8797"},
 	}
+}
+
+// Load reads a host's settings, or gives the default if it has none.
+func Load(h *host.Host) (*Settings, error) {
+	data, err := h.ReadFile(Path)
+	if errors.Is(err, fs.ErrNotExist) && !isLink(h) {
+		return Default(), nil
+	}
+	var s *Settings
+	if err == nil {
+		s, err = Parse(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", Path, err)
+	}
+	return s, nil
+}
+
+// isLink tells a dangling link, whose windows would be lost, from no file at all.
+func isLink(h *host.Host) bool {
+	dir, err := h.Path(path.Dir(Path))
+	if err == nil {
+		_, err = os.Readlink(filepath.Join(dir, path.Base(Path)))
+	}
+	return err == nil
 }
 
 // Parse reads settings. An unknown key is an error: a misspelt window would
@@ -142,6 +176,8 @@ func (s *Settings) check() error {
 		return errors.New("retry.disruptiveTries: must be at least 1")
 	case s.Recheck <= 0:
 		return errors.New("recheck: must be above zero")
+	case s.Drift.Default != policy.DriftReport && s.Drift.Default != policy.DriftRepair && s.Drift.Default != policy.DriftBlock:
+		return fmt.Errorf("drift.default: %q is not report, repair or block", s.Drift.Default)
 	case s.Drift.Interval <= 0:
 		return errors.New("drift.interval: must be above zero")
 	}

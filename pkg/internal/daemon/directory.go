@@ -1,0 +1,203 @@
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+const (
+	// ConfigDir is the source of a bare host.
+	ConfigDir = "/etc/mcagent/config.d"
+	// filesDir holds what Butane configs name as local.
+	filesDir = "/etc/mcagent/files"
+
+	// A burst of edits is over after a quiet editSettle, or when it has lasted editLimit.
+	editSettle = 500 * time.Millisecond
+	editLimit  = 30 * time.Second
+)
+
+// errEdited comes from a Load whose files are no longer those of its Version.
+var errEdited = errors.New("the source is being edited")
+
+// directory is the Source of a bare host.
+type directory struct {
+	engine   *update.Engine
+	settings *atomic.Pointer[settings.Settings]
+	watcher  *watch.Watcher
+}
+
+func newDirectory(e *update.Engine, s *atomic.Pointer[settings.Settings]) (*directory, error) {
+	w, err := watch.New(e.Host().Dir(), editSettle, editLimit)
+	if err != nil {
+		return nil, err
+	}
+	d := &directory{engine: e, settings: s, watcher: w}
+	d.arm()
+	return d, nil
+}
+
+func (d *directory) Name() string { return ConfigDir }
+
+func (d *directory) Run(ctx context.Context, changed func()) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-d.watcher.Changed():
+			d.arm()
+			changed()
+		}
+	}
+}
+
+func (d *directory) arm() {
+	inputs := []string{ConfigDir, filesDir}
+	walk(d.engine.Host(), filesDir, func(p, _ string, entry fs.DirEntry) {
+		if entry.IsDir() {
+			inputs = append(inputs, p)
+		}
+	})
+	if err := d.watcher.Set(watch.Paths{Inputs: inputs}); err != nil {
+		klog.ErrorS(err, "Some edits will be noticed only at the next full check")
+	}
+}
+
+func (d *directory) Desired(ctx context.Context) (Desired, error) {
+	d.watcher.Settle(ctx)
+	files, version, err := d.scan()
+	if err != nil {
+		return Desired{Version: err.Error(), Load: func(context.Context) (Content, error) { return Content{}, err }}, nil
+	}
+	if len(files) == 0 {
+		// A host that never had a config here lacks nothing.
+		if st, err := d.engine.Status(); err != nil || st.Sources[ConfigDir] == 0 || st.Following == "" {
+			return Desired{Version: "empty", Waiting: "there is no config in " + ConfigDir}, err
+		}
+	}
+	return Desired{Version: version, Load: func(ctx context.Context) (Content, error) {
+		content, err := d.load(files)
+		// What was read during an edit may be half a config, which must not read as a deletion.
+		burst := d.watcher.Settle(ctx)
+		if _, now, _ := d.scan(); burst || now != version {
+			return Content{}, errEdited
+		}
+		return content, err
+	}}, nil
+}
+
+// scan lists the configs, and gives a version that any edit changes.
+func (d *directory) scan() (files []string, version string, err error) {
+	h := d.engine.Host()
+	dir, err := h.Path(ConfigDir)
+	var entries []fs.DirEntry
+	if err == nil {
+		entries, err = os.ReadDir(dir)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, "", fmt.Errorf("cannot read %s: %w", ConfigDir, err)
+	}
+	sum := sha256.New()
+	for _, entry := range entries {
+		if !config.IsInputName(entry.Name()) || entry.IsDir() {
+			continue
+		}
+		p := path.Join(ConfigDir, entry.Name())
+		full, err := h.Path(p)
+		if err == nil {
+			err = hashFile(sum, p, full, true)
+		}
+		if err != nil {
+			return nil, "", fmt.Errorf("cannot read %s: %w", p, err)
+		}
+		files = append(files, p)
+	}
+	walk(h, filesDir, func(p, full string, _ fs.DirEntry) {
+		// These may be large, and the loader reports those that it needs and cannot read.
+		if info, err := os.Stat(full); err == nil && !info.IsDir() {
+			fmt.Fprintln(sum, p, info.Size(), info.Mode(), info.ModTime().UnixNano())
+		}
+	})
+	return files, hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+func (d *directory) load(names []string) (Content, error) {
+	if len(names) == 0 {
+		return Content{}, fmt.Errorf("there is no config in %s; to remove all, put one there that declares nothing", ConfigDir)
+	}
+	h := d.engine.Host()
+	files := make([]config.InputFile, len(names))
+	for i, name := range names {
+		data, err := h.ReadFile(name)
+		if err != nil {
+			return Content{}, fmt.Errorf("cannot read %s: %w", name, err)
+		}
+		files[i] = config.InputFile{Name: name, Data: data}
+	}
+	local, err := h.Path(filesDir)
+	if err != nil {
+		return Content{}, err
+	}
+	in, err := config.Parse(files, config.LoadOptions{FilesDir: local})
+	if err != nil {
+		return Content{}, err
+	}
+	c, err := in.Select(d.settings.Load().Roles...)
+	return Content{Config: c, Policies: in.Policies}, err
+}
+
+// hashFile adds a regular file to a sum. With its time, touching it counts as an edit.
+func hashFile(sum io.Writer, name, full string, withTime bool) error {
+	info, err := os.Stat(full)
+	switch {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() > config.MaxInputSize:
+		return fmt.Errorf("it is larger than %d MiB", config.MaxInputSize>>20)
+	}
+	f, err := os.Open(full)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	if fmt.Fprintln(sum, name, info.Size()); withTime {
+		fmt.Fprintln(sum, info.ModTime().UnixNano())
+	}
+	_, err = io.Copy(sum, f)
+	return err
+}
+
+// walk visits what can be read at and below a path of the host, by its name
+// there and by its name for this process.
+func walk(h *host.Host, top string, visit func(p, full string, entry fs.DirEntry)) {
+	root, err := h.Path(top)
+	if err != nil {
+		return
+	}
+	_ = filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			visit(top+strings.TrimPrefix(full, root), full, entry)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,125 @@
+// Package daemon keeps a host on the targets of a source. It decides when to
+// call the executor: it backs off, keeps windows and blockers, and deals with drift.
+//
+// A way of running the daemon is a [Mode]. The directory of a bare host, a
+// cluster and a config server differ in nothing else.
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+// Mode is where targets come from, how the node is drained and where status goes.
+// All but Source may be nil.
+type Mode struct {
+	Source Source
+	// Node is asked in addition to the host's own windows, blockers, lock and hooks.
+	// The context of its Drain ends when a newer target comes.
+	Node update.Node
+	// Health is the engine's check of that name.
+	Health func(ctx context.Context, since time.Time) error
+	// Report is called on a goroutine of its own, at the start and whenever the
+	// report has changed. Only the newest is delivered, and an error is retried.
+	// The daemon gives it a few seconds to catch up before a drain, a reboot and an exit.
+	Report func(ctx context.Context, r Report) error
+	// Events is told each step of an update, and must not block.
+	Events func(update.Event)
+	// Traceless keeps the daemon from making a state directory on a host that has no target.
+	Traceless bool
+}
+
+// Source says what the host should have.
+type Source interface {
+	// Name is who counts the generations. It is stored, and shown in the status.
+	Name() string
+	// Run follows the source until ctx ends, and calls changed whenever Desired
+	// may have a new answer, or the Node may no longer make an update wait. The
+	// daemon does not wait for it to connect. An error ends the daemon.
+	Run(ctx context.Context, changed func()) error
+	// Desired is asked after each change, and before each disruptive step, from
+	// more than one goroutine. After an error no disruptive step begins; the
+	// status shows it, and Desired is asked again after a while.
+	Desired(ctx context.Context) (Desired, error)
+}
+
+// Desired is a source's wish at one moment.
+type Desired struct {
+	// Version differs whenever what Load gives does. A new Version or Generation
+	// supersedes the open update, and is tried at once.
+	Version string
+	// Name is the config's, for people. Empty keeps the one that Load gives.
+	Name string
+	// Generation is zero to let the host count.
+	Generation uint64
+	// Load is called for each attempt, and its error is backed off from. With no
+	// Load there is no target: the host stays as it is, less an update that has
+	// written nothing yet, which is dropped.
+	Load func(ctx context.Context) (Content, error)
+	// Waiting says why there is no Load. With a Load it pauses the target.
+	Waiting string
+	// Retry is a counter, or any text. A new value acts as `mcagent retry` does.
+	Retry string
+	// Force rewrites everything and reboots, once for each new value that is not empty.
+	Force string
+	// IgnoreWindow lifts the maintenance windows, but not blockers, lock or drain.
+	IgnoreWindow bool
+	// Release gives up the host, in place of following Load.
+	Release Release
+}
+
+// Content is a config, merged or already resolved, and the policies that came with it.
+type Content struct {
+	Config   *config.Config
+	Resolved *config.Resolved
+	Policies []config.Document
+}
+
+// Release is a way to give up a host.
+type Release string
+
+// The ways to give up a host.
+const (
+	ReleaseKeep    Release = "keep"
+	ReleaseRestore Release = "restore"
+)
+
+// Ref names a target.
+type Ref struct {
+	Name       string `json:"name,omitempty"`
+	Generation uint64 `json:"generation,omitempty"`
+}
+
+// Report is what the daemon tells its source. It holds no file contents, and can be compared with ==.
+type Report struct {
+	// State speaks of Target. It is Done only if the host has it, or there is none.
+	State update.State
+	// Current is the committed generation. Its number is zero if another source gave it.
+	Current Ref
+	// Target is the Desired that the daemon last took up.
+	Target Ref
+	// Phase is that of the open update, if there is one.
+	Phase     string
+	Reverting bool
+	Rebooting bool
+	// Waiting says what the daemon waits for, or with ObserveOnly what it would do.
+	Waiting string
+	// Error is the last failure. It stays through later attempts, until one succeeds.
+	Error string
+	// Attempts counts the tries of Target that failed. GaveUp says that no more
+	// follow before a retry or a new target.
+	Attempts    int
+	NextAttempt time.Time
+	GaveUp      bool
+	// Drifted counts the changes that someone made by hand.
+	Drifted     int
+	Held        bool
+	ObserveOnly bool
+	// Released answers Desired.Release.
+	Released bool
+	// Retry and Force are the values of Desired that have been acted on.
+	Retry, Force string
+}

@@ -1,0 +1,209 @@
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+// slotFile remembers where a slot was asked for, and by what name, so that it
+// is freed there even if the update changes the settings or the host's name.
+const slotFile = "slot.json"
+
+// node puts a host's windows, blockers, lock and hooks around a mode's own Node.
+type node struct {
+	engine   *update.Engine
+	settings *settings.Settings
+	inner    update.Node
+	now      func() time.Time
+	// lifted reports whether the windows are overridden.
+	lifted func() bool
+	// draining gives the context of a drain, and what to call after it.
+	draining func(context.Context) (context.Context, func())
+
+	// opens is when the window that Permit last found closed opens.
+	opens time.Time
+}
+
+// HostNode gives the windows, blockers, lock and hooks in a host's settings, for
+// a command to set as its engine's Node. It is nil if there are none.
+func HostNode(e *update.Engine, s *settings.Settings, ignoreWindow bool) update.Node {
+	n := &node{
+		engine: e, settings: s, now: time.Now,
+		lifted:   func() bool { return ignoreWindow },
+		draining: func(ctx context.Context) (context.Context, func()) { return ctx, func() {} },
+	}
+	return n.orNil()
+}
+
+// orNil gives no Node where it would do nothing, since the guard can then finish
+// an update alone. An offline tree runs no hook and takes no slot.
+func (n *node) orNil() update.Node {
+	if n.engine.System == nil {
+		return n.inner
+	}
+	s := n.settings
+	if n.inner == nil && len(s.Windows) == 0 && len(s.Blockers) == 0 && s.Lock == nil && s.Hooks == (settings.Hooks{}) {
+		if slot, err := n.slot(); err == nil && slot == (fleetlock.Client{}) {
+			return nil
+		}
+	}
+	return n
+}
+
+func (n *node) Permit(ctx context.Context) error {
+	if err := n.window(); err != nil && !n.lifted() {
+		return err
+	}
+	for i := range n.settings.Blockers {
+		if err := n.run(ctx, &n.settings.Blockers[i]); err != nil {
+			return fmt.Errorf("blocker %d holds the update: %w", i+1, err)
+		}
+	}
+	if n.inner != nil {
+		if err := n.inner.Permit(ctx); err != nil {
+			return err
+		}
+	}
+	// The blockers may have outlasted the window.
+	err := n.window()
+	if err != nil && n.lifted() {
+		klog.InfoS("Ignoring the maintenance window, as an operator asked", "opens", stamp(n.opens))
+		n.opens = time.Time{}
+		return nil
+	}
+	return err
+}
+
+func (n *node) window() error {
+	now := n.now()
+	if n.opens = (time.Time{}); n.settings.Windows.Open(now) {
+		return nil
+	}
+	opens := n.settings.Windows.Next(now)
+	n.opens = opens
+	return fmt.Errorf("the maintenance window opens at %s", stamp(opens))
+}
+
+func (n *node) Lock(ctx context.Context) error {
+	if n.inner != nil {
+		if err := n.inner.Lock(ctx); err != nil {
+			return err
+		}
+	}
+	if n.settings.Lock == nil {
+		return nil
+	}
+	slot, err := n.slot()
+	if err != nil {
+		return err
+	}
+	if !n.configured(slot) {
+		if err := n.free(ctx); err != nil {
+			return err
+		}
+		if slot = *n.settings.Lock; slot.ID == "" {
+			if slot.ID, err = n.defaultID(); err != nil {
+				return err
+			}
+		}
+		if err := n.engine.Store().WriteNote(slotFile, slot); err != nil {
+			return err
+		}
+	}
+	return slot.Lock(ctx)
+}
+
+func (n *node) Unlock(ctx context.Context) error {
+	if err := n.free(ctx); err != nil || n.inner == nil {
+		return err
+	}
+	return n.inner.Unlock(ctx)
+}
+
+func (n *node) free(ctx context.Context) error {
+	slot, err := n.slot()
+	if err != nil || slot == (fleetlock.Client{}) {
+		return err
+	}
+	if err := slot.Unlock(ctx); err != nil {
+		if n.configured(slot) || ctx.Err() != nil {
+			return err
+		}
+		// A server that is mistyped or gone for good must not hold the host for ever.
+		klog.ErrorS(err, "Giving up on a lock server that the settings no longer name; free the slot there by hand", "id", slot.ID, "group", slot.Group)
+	}
+	return n.engine.Store().WriteNote(slotFile, fleetlock.Client{})
+}
+
+func (n *node) slot() (slot fleetlock.Client, err error) {
+	err = n.engine.Store().ReadNote(slotFile, &slot)
+	return slot, err
+}
+
+// configured reports whether the settings still name the slot.
+func (n *node) configured(slot fleetlock.Client) bool {
+	l := n.settings.Lock
+	return l != nil && l.URL == slot.URL && l.Group == slot.Group && (l.ID == "" || l.ID == slot.ID)
+}
+
+// defaultID has the host's name for people, and a hash of its machine ID in case
+// two hosts share that name. The ID itself is not for the network.
+func (n *node) defaultID() (string, error) {
+	machine, err := n.engine.Host().ReadFile("/etc/machine-id")
+	if err != nil {
+		return "", fmt.Errorf("cannot name this host to the lock server; set lock.id: %w", err)
+	}
+	name, err := os.Hostname()
+	sum := sha256.Sum256(append([]byte("mcagent "), machine...))
+	return fmt.Sprintf("%s-%x", name, sum[:6]), err
+}
+
+func (n *node) Drain(ctx context.Context) (err error) {
+	ctx, done := n.draining(ctx)
+	defer done()
+	if n.inner != nil {
+		err = n.inner.Drain(ctx)
+	}
+	if err == nil {
+		if err = n.run(ctx, n.settings.Hooks.Drain); err != nil {
+			err = fmt.Errorf("the drain hook failed: %w", err)
+		}
+	}
+	if err != nil && errors.Is(context.Cause(ctx), update.ErrSuperseded) {
+		return update.ErrSuperseded
+	}
+	return err
+}
+
+func (n *node) Undrain(ctx context.Context) error {
+	if err := n.run(ctx, n.settings.Hooks.Undrain); err != nil {
+		return fmt.Errorf("the undrain hook failed: %w", err)
+	}
+	if n.inner == nil {
+		return nil
+	}
+	return n.inner.Undrain(ctx)
+}
+
+func (n *node) run(ctx context.Context, c *settings.Command) error {
+	if c == nil {
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	err := n.engine.System.Run(limited, c.Command...)
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		return fmt.Errorf("%s did not end within %s", c.Command[0], c.Timeout)
+	}
+	return err
+}

@@ -1,0 +1,212 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// publish tells everyone how things stand: the status, the source, systemd and the metrics.
+func (l *loop) publish() {
+	if !l.ObserveOnly && (l.want.Load != nil || l.want.Version != "" || l.want.Release != "") {
+		l.Pending = (l.want.Load != nil || l.want.Release != "") && !l.reached()
+	}
+	l.noteDrift()
+	l.Warnings = slices.Sorted(maps.Values(l.warnings))
+	l.warn("notes", l.save())
+
+	r := l.report()
+	if old := l.metrics.set(r, l.status); r != old {
+		notify("STATUS=" + r.summary(l.status.Generation))
+		if r.Waiting != old.Waiting && r.Waiting != "" {
+			klog.InfoS("Waiting", "reason", r.Waiting)
+		}
+		if r.GaveUp && !old.GaveUp {
+			klog.ErrorS(nil, "Giving up on the target until `mcagent retry` or a new one", "attempts", r.Attempts)
+		}
+	}
+	l.reporter.offer(r)
+}
+
+func (l *loop) save() error {
+	s := l.engine.Store()
+	if l.released || l.want.Release != "" || l.mode.Traceless && l.want.Load == nil {
+		if _, err := os.Stat(s.Path()); err != nil {
+			return nil //nolint:nilerr // With no state there is nothing to remember.
+		}
+	}
+	if err := s.WriteNote(notesFile, &l.memory); err != nil {
+		return fmt.Errorf("cannot save the daemon's state: %w", err)
+	}
+	return nil
+}
+
+func (l *loop) report() Report {
+	st := l.status
+	r := Report{
+		State: l.state(st), Current: Ref{Name: st.Name}, Target: l.Target,
+		Waiting: l.Waiting, Error: cmp.Or(l.warnings["status"], l.Blocked, l.LastError),
+		Attempts: l.Attempts, NextAttempt: l.NextAttempt.Round(0), GaveUp: l.GaveUp,
+		Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
+		Released: l.released, Retry: l.Retry, Force: l.Forced,
+	}
+	if st.Source == l.Source {
+		r.Current.Generation = st.Generation
+	}
+	if u := st.Update; u != nil {
+		r.Phase, r.Reverting, r.Rebooting = string(u.Phase), u.Reverting, u.RebootPending
+		r.Error = cmp.Or(u.Cause, r.Error)
+	}
+	switch {
+	case l.warnings["status"] != "":
+		r.State = update.StateDegraded
+	// The executor's state may still speak of an earlier target, or of a local one.
+	case l.Pending && (st.Held || l.Attempts == 0 && l.Blocked == ""):
+		r.State = update.StateWorking
+	case r.Error == "" && st.Failure != nil:
+		r.Error = st.Failure.Error
+	}
+	return r
+}
+
+// summary is one line for `systemctl status`.
+func (r Report) summary(generation uint64) string {
+	parts := []string{fmt.Sprintf("%s at generation %d", r.State, generation)}
+	add := func(on bool, text string) {
+		if on {
+			parts = append(parts, text)
+		}
+	}
+	add(r.Reverting, "rolling back")
+	add(r.Phase != "", "phase "+r.Phase)
+	add(r.Waiting != "", r.Waiting)
+	add(r.Drifted > 0, fmt.Sprintf("%d drifted", r.Drifted))
+	add(r.GaveUp, "gave up")
+	add(!r.NextAttempt.IsZero(), "next attempt at "+stamp(r.NextAttempt))
+	add(r.Error != "", r.Error)
+	line := strings.Join(strings.Fields(strings.Join(parts, "; ")), " ")
+	return strings.ToValidUTF8(line[:min(len(line), maxSummary)], "")
+}
+
+const maxSummary = 400
+
+// event follows an update step by step.
+func (l *loop) event(e update.Event) {
+	l.pulse.beat()
+	log := klog.LoggerWithValues(klog.Background(), "generation", e.Generation, "phase", e.Phase)
+	if e.Reverting {
+		log = log.WithValues("reverting", true)
+	}
+	log.Info(cmp.Or(e.Text, "Began a phase"), "event", e.Kind)
+	if l.mode.Events != nil {
+		l.mode.Events(e)
+	}
+	reboot := e.Kind == update.Acting && e.Action.Type == policy.Reboot
+	if e.Kind != update.Began && !reboot {
+		return
+	}
+	if e.Phase == plan.PhaseWrite && l.forced {
+		l.Forced = l.want.Force
+	}
+	l.readStatus()
+	if l.publish(); reboot {
+		l.reporter.flush()
+	}
+}
+
+const (
+	flushPatience = 5 * time.Second
+	reportTimeout = time.Minute
+)
+
+// reporter delivers the newest report, without holding up the loop.
+type reporter struct {
+	send func(context.Context, Report) error
+	news chan struct{}
+
+	mu     sync.Mutex
+	newest Report
+	// sent is closed when the newest has been delivered. It is nil from then on.
+	sent chan struct{}
+}
+
+func newReporter(send func(context.Context, Report) error) *reporter {
+	return &reporter{send: send, news: make(chan struct{}, 1)}
+}
+
+func (r *reporter) offer(report Report) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.send == nil || report == r.newest {
+		return
+	}
+	if r.newest = report; r.sent == nil {
+		r.sent = make(chan struct{})
+	}
+	nudge(r.news)
+}
+
+func (r *reporter) flush() {
+	r.mu.Lock()
+	sent := r.sent
+	r.mu.Unlock()
+	if sent != nil {
+		select {
+		case <-sent:
+		case <-time.After(flushPatience):
+		}
+	}
+}
+
+func (r *reporter) run(ctx context.Context) {
+	var again <-chan time.Time
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.news:
+		case <-again:
+		}
+		if err := r.deliver(ctx); err == nil {
+			failures, again = 0, nil
+		} else if failures++; ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot report the status", "failures", failures)
+			again = time.After(delay(settings.Retry{Initial: time.Second / 2, Max: 30 * time.Second}, failures, rand.Float64()))
+		}
+	}
+}
+
+func (r *reporter) deliver(ctx context.Context) error {
+	r.mu.Lock()
+	report, owed := r.newest, r.sent != nil
+	r.mu.Unlock()
+	if !owed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	if err := r.send(ctx, report); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.newest == report {
+		close(r.sent)
+		r.sent = nil
+	}
+	return nil
+}
