@@ -66,9 +66,8 @@ spec:
   validations:
   - message: a rendered config cannot be changed; change its fragments
     expression: >-
-      object.?spec == oldObject.?spec &&
-      object.metadata.?labels[?'mcagent.io/pool'] == oldObject.metadata.?labels[?'mcagent.io/pool'] &&
-      object.metadata.?annotations[?'mcagent.io/policies'] == oldObject.metadata.?annotations[?'mcagent.io/policies']
+      object.?spec == oldObject.?spec && object.?status == oldObject.?status &&
+      object.metadata.?labels[?'mcagent.io/pool'] == oldObject.metadata.?labels[?'mcagent.io/pool']
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

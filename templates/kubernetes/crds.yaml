@@ -48,6 +48,13 @@ spec:
               baseOSExtensionsContainerImage:
                 description: The image that holds the extensions.
                 type: string
+          status:
+            description: What a rendered config holds besides its spec. The controller sets it.
+            type: object
+            properties:
+              policies: {type: string, description: "The pool's policies, as a List in JSON."}
+              pins: {type: string, description: "What remote sources and image tags stood for, in JSON."}
+              refresh: {type: string, description: "The pool's annotation mcagent.io/refresh."}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -48,8 +48,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: mcagent-controller}
 rules:
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch, create, delete]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list, watch, patch]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools/status], verbs: [update]}
 - {apiGroups: [mcagent.io], resources: [policies], verbs: [list, watch]}

@@ -2,6 +2,12 @@ package kube
 
 import "k8s.io/apimachinery/pkg/runtime/schema"
 
+// The names of the kinds that the controller writes.
+const (
+	KindConfig = "MachineConfig"
+	KindPool   = "MachineConfigPool"
+)
+
 // The custom kinds.
 var (
 	MachineConfigs        = schema.GroupVersionResource{Group: "machineconfiguration.openshift.io", Version: "v1", Resource: "machineconfigs"}

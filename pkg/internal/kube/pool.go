@@ -22,6 +22,9 @@ type Pool struct {
 type PoolSpec struct {
 	rollout.Spec  `json:",inline"`
 	Configuration Configuration `json:"configuration"`
+	// These are OpenShift's, and are read only to say that they have no effect.
+	PinnedImageSets []corev1.LocalObjectReference `json:"pinnedImageSets,omitempty"`
+	OSImageStream   corev1.LocalObjectReference   `json:"osImageStream"`
 }
 
 // Configuration names a render and its fragments.
@@ -55,6 +58,11 @@ const (
 	ReasonRenderFailed = "RenderFailed"
 	ReasonNoFragments  = "NoFragments"
 )
+
+// Reference names the pool as the subject of an Event.
+func (p *Pool) Reference() *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: Pools.GroupVersion().String(), Kind: KindPool, Name: p.Name, UID: p.UID}
+}
 
 // readPool always returns a Pool that has a name. Its rules are nil if there is an error.
 func readPool(o *unstructured.Unstructured) (*Pool, *rollout.Pool, error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -183,4 +184,20 @@ func Summarize(n *corev1.Node) rollout.Node {
 		s.RetriedAt = assignedAt(n)
 	}
 	return s
+}
+
+// Suppose returns a copy of n that is at work, for a write whose outcome is not known.
+func Suppose(n *corev1.Node) *corev1.Node {
+	n = n.DeepCopy()
+	metav1.SetMetaDataAnnotation(&n.ObjectMeta, State, Working)
+	return n
+}
+
+// Shorten cuts a text to what an annotation, a condition or an Event should hold.
+func Shorten(text string) string {
+	const limit = 2000
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-3], "") + "..."
 }

@@ -2,12 +2,14 @@ package kube
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -28,8 +30,12 @@ func (m *Mirror[T]) List() []T {
 	return out
 }
 
-// Synced reports whether the first copy is whole.
-func (m *Mirror[T]) Synced() bool { return m.controller.HasSynced() }
+// Wait returns once the first copy is whole, or with an error when ctx ends.
+func (m *Mirror[T]) Wait(ctx context.Context) error {
+	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		return m.controller.HasSynced(), nil
+	})
+}
 
 // WatchNodes mirrors the nodes that a field selector picks until ctx ends, and
 // calls changed after each change. Of each node it keeps what [Trim] does.

@@ -1,0 +1,251 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+const (
+	// RoleLabel picks the pools of a fragment or a policy.
+	RoleLabel = openshift + "role"
+	// PoolLabel marks a render as the controller's, and names its pool.
+	PoolLabel = own + "pool"
+	// Refresh is an annotation of a pool. Each new value looks up its remote
+	// sources and image tags again.
+	Refresh = own + "refresh"
+)
+
+// Inputs are what a pool's render is made of. Each list is in the order it applies.
+type Inputs struct {
+	Pool                string
+	Fragments, Policies []*unstructured.Unstructured
+	Refresh             string
+}
+
+// InputsOf picks the inputs of a pool that can be used.
+func (o *Objects) InputsOf(g *Group) Inputs {
+	in := Inputs{Pool: g.Name, Refresh: g.Annotations[Refresh], Policies: PoliciesFor(o.Policies, g.Rules.Selects)}
+	for _, c := range o.Configs {
+		if !IsRender(c) && g.Rules.Selects(c.GetLabels()) {
+			in.Fragments = append(in.Fragments, c)
+		}
+	}
+	slices.SortFunc(in.Fragments, byName)
+	return in
+}
+
+// PoliciesFor keeps the policies that have no role, and those that selects picks.
+func PoliciesFor(all []*unstructured.Unstructured, selects func(labels map[string]string) bool) []*unstructured.Unstructured {
+	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Clone(all), func(p *unstructured.Unstructured) bool {
+		return p.GetLabels()[RoleLabel] != "" && !selects(p.GetLabels())
+	})), byName)
+}
+
+// Unselected returns the fragments and the policies with a role that no pool picks.
+func (o *Objects) Unselected(l *Layout) []*unstructured.Unstructured {
+	withRole := slices.DeleteFunc(slices.Clone(o.Policies), func(p *unstructured.Unstructured) bool { return p.GetLabels()[RoleLabel] == "" })
+	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Concat(o.Configs, withRole), func(c *unstructured.Unstructured) bool {
+		return IsRender(c) || slices.ContainsFunc(l.Groups, func(g *Group) bool { return g.Err == nil && g.Rules.Selects(c.GetLabels()) })
+	})), byName)
+}
+
+// byName puts OpenShift's kind of policy before ours, which then beats it.
+func byName(a, b *unstructured.Unstructured) int {
+	return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// IsRender reports whether a MachineConfig is a render, ours or OpenShift's, and so no fragment.
+func IsRender(c *unstructured.Unstructured) bool {
+	_, named := rollout.PoolOfRender(c.GetName())
+	return named || c.GetLabels()[PoolLabel] != ""
+}
+
+// Version changes whenever one of the inputs does.
+func (in Inputs) Version() string {
+	var b strings.Builder
+	for _, o := range slices.Concat(in.Fragments, in.Policies) {
+		fmt.Fprintf(&b, "%s@%s ", o.GetUID(), o.GetResourceVersion())
+	}
+	return b.String() + in.Refresh
+}
+
+// Render is a pool's inputs, merged and pinned.
+type Render struct {
+	Object *unstructured.Unstructured
+	Configuration
+	Warnings []config.Warning
+}
+
+// renderStatus is the status of a render: what it holds besides the config.
+type renderStatus struct {
+	// Policies is a List in JSON.
+	Policies string `json:"policies,omitempty"`
+	// Pins is a config.Pins in JSON.
+	Pins    string `json:"pins,omitempty"`
+	Refresh string `json:"refresh,omitempty"`
+}
+
+func statusOf(render *unstructured.Unstructured) (s renderStatus) {
+	if render != nil {
+		fields, _, _ := unstructured.NestedStringMap(render.Object, "status")
+		s = renderStatus{Policies: fields["policies"], Pins: fields["pins"], Refresh: fields["refresh"]}
+	}
+	return s
+}
+
+// Render merges the inputs. What previous had looked up is kept; it may be nil.
+func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, lookUp config.ResolveOptions) (*Render, error) {
+	merged, err := merge(in.Fragments...)
+	if err != nil {
+		return nil, err
+	}
+	status := renderStatus{Refresh: in.Refresh}
+	if status.Policies, err = packPolicies(in.Policies); err != nil {
+		return nil, err
+	}
+	if last := statusOf(previous); last.Pins != "" && last.Refresh == in.Refresh {
+		lookUp.Previous = &config.Resolved{}
+		if err := json.Unmarshal([]byte(last.Pins), &lookUp.Previous.Pins); err != nil {
+			return nil, fmt.Errorf("cannot read status.pins of %s: %w", previous.GetName(), err)
+		}
+	}
+	pinned, pins, err := merged.Pin(ctx, lookUp)
+	if err != nil {
+		return nil, err
+	}
+	// What no node could resolve must reach none.
+	resolved, err := pinned.Resolve(ctx, config.ResolveOptions{MaxFileSize: lookUp.MaxFileSize})
+	if err != nil {
+		return nil, err
+	}
+	pinsJSON, err := json.Marshal(pins)
+	if err != nil {
+		return nil, err
+	}
+	status.Pins = string(pinsJSON)
+
+	r := &Render{Warnings: resolved.Warnings}
+	if r.Object, err = renderObject(in.Pool, pinned, status); err != nil {
+		return nil, err
+	}
+	r.Name = r.Object.GetName()
+	for _, f := range merged.Fragments {
+		r.Source = append(r.Source, corev1.ObjectReference{APIVersion: r.Object.GetAPIVersion(), Kind: KindConfig, Name: f.Name})
+	}
+	return r, nil
+}
+
+func renderObject(pool string, c *config.Config, status renderStatus) (*unstructured.Unstructured, error) {
+	var doc struct {
+		APIVersion string          `json:"apiVersion"`
+		Kind       string          `json:"kind"`
+		Spec       json.RawMessage `json:"spec"`
+		Status     renderStatus    `json:"status"`
+	}
+	if err := json.Unmarshal(c.JSON(), &doc); err != nil {
+		return nil, err
+	}
+	doc.Status = status
+	data, err := json.Marshal(doc)
+	if err != nil {
+		return nil, err
+	}
+	o := &unstructured.Unstructured{}
+	if err := o.UnmarshalJSON(data); err != nil {
+		return nil, err
+	}
+	o.SetName(rollout.RenderName(pool, data))
+	o.SetLabels(map[string]string{PoolLabel: pool})
+	return o, nil
+}
+
+// document leaves out all that the server and kubectl add to an object.
+func document(o *unstructured.Unstructured) *unstructured.Unstructured {
+	doc := &unstructured.Unstructured{}
+	doc.SetGroupVersionKind(o.GroupVersionKind())
+	doc.SetName(o.GetName())
+	if role := o.GetLabels()[RoleLabel]; role != "" {
+		doc.SetLabels(map[string]string{RoleLabel: role})
+	}
+	if spec, ok := o.Object["spec"]; ok {
+		doc.Object["spec"] = spec
+	}
+	return doc
+}
+
+func merge(fragments ...*unstructured.Unstructured) (*config.Config, error) {
+	var files []config.InputFile
+	for _, f := range fragments {
+		data, err := document(f).MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, config.InputFile{Name: Title(f), Data: data})
+	}
+	input, err := config.Parse(files, config.LoadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return config.Merge(input.Fragments)
+}
+
+// Title names an object as kubectl does.
+func Title(o *unstructured.Unstructured) string {
+	return strings.ToLower(o.GetKind()) + "/" + o.GetName()
+}
+
+// packPolicies checks policies, and gives them as one document.
+func packPolicies(policies []*unstructured.Unstructured) (string, error) {
+	if len(policies) == 0 {
+		return "", nil
+	}
+	var items []string
+	for _, p := range policies {
+		data, err := json.Marshal(document(p))
+		if err != nil {
+			return "", err
+		}
+		if _, err := policy.Parse(Title(p), data); err != nil {
+			return "", err
+		}
+		items = append(items, string(data))
+	}
+	return `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(items, ",") + "]}", nil
+}
+
+// Open reads the config that a node is given. A render carries its policies.
+// For any other config, others is asked for the cluster's.
+func Open(c *unstructured.Unstructured, others func() ([]*unstructured.Unstructured, error)) (*config.Config, []*policy.Policy, error) {
+	merged, err := merge(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	merged.Name = c.GetName()
+	packed := statusOf(c).Policies
+	if c.GetLabels()[PoolLabel] == "" {
+		all, err := others()
+		if err != nil {
+			return nil, nil, err
+		}
+		sameRole := func(labels map[string]string) bool { return labels[RoleLabel] == c.GetLabels()[RoleLabel] }
+		if packed, err = packPolicies(PoliciesFor(all, sameRole)); err != nil {
+			return nil, nil, err
+		}
+	}
+	if packed == "" {
+		return merged, nil, nil
+	}
+	p, err := policy.Parse("cluster", []byte(packed))
+	return merged, []*policy.Policy{p}, err
+}
