@@ -20,7 +20,8 @@ spec:
     expression: >-
       ['machineconfiguration.openshift.io/currentConfig', 'machineconfiguration.openshift.io/state',
       'machineconfiguration.openshift.io/reason', 'machineconfiguration.openshift.io/post-config-action',
-      'mcagent.io/assignment', 'mcagent.io/observedGeneration', 'mcagent.io/cordoned', 'mcagent.io/release']
+      'mcagent.io/assignment', 'mcagent.io/observedGeneration', 'mcagent.io/phase',
+      'mcagent.io/observing', 'mcagent.io/cordoned', 'mcagent.io/release']
   validations:
   - message: an agent may change only the Node that it runs on
     reason: Forbidden

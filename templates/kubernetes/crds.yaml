@@ -159,6 +159,7 @@ spec:
             type: object
             properties:
               observedGeneration: {type: integer, format: int64}
+              observedInputs: {type: string}
               configuration: *configuration
               machineCount: {type: integer}
               updatedMachineCount: {type: integer}

@@ -36,6 +36,8 @@ type Configuration struct {
 // PoolStatus is the controller's report.
 type PoolStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ObservedInputs is the version of the inputs that the status speaks of.
+	ObservedInputs string `json:"observedInputs,omitempty"`
 	// Configuration is the last render that the whole pool reached.
 	Configuration  Configuration `json:"configuration"`
 	rollout.Counts `json:",inline"`
@@ -93,7 +95,7 @@ func Describe(w rollout.Wait) string {
 	case rollout.NodeCordoned:
 		return "node " + w.Node + " is cordoned, and takes a slot"
 	case rollout.NodePaused:
-		return "node " + w.Node + " is paused"
+		return "node " + w.Node + " is paused, or only observes"
 	case rollout.Soaking:
 		return "the canaries are soaking"
 	case rollout.ControlPlane:

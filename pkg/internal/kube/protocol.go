@@ -36,6 +36,8 @@ const (
 	Skipped     = own + "skipped"
 	// IgnoreWindow lets the node disrupt outside its maintenance windows.
 	IgnoreWindow = own + "ignoreWindow"
+	// Preview is the config that a node which only observes is to plan for.
+	Preview = own + "preview"
 	// Release asks the agent to give up its host.
 	Release = own + "release"
 )
@@ -48,6 +50,10 @@ const (
 	PostConfigAction = openshift + "post-config-action"
 	// ObservedGeneration is the generation that State speaks of.
 	ObservedGeneration = own + "observedGeneration"
+	// Phase is the phase that the update is in, or failed in.
+	Phase = own + "phase"
+	// Observing marks an agent that plans but never acts. It is given no config.
+	Observing = own + "observing"
 	// Cordoned marks a cordon as ours to lift.
 	Cordoned = own + "cordoned"
 )
@@ -55,7 +61,7 @@ const (
 // Annotations that only OpenShift's operator writes.
 const (
 	Topology     = openshift + "controlPlaneTopology"
-	desiredDrain = openshift + "desiredDrain"
+	DesiredDrain = openshift + "desiredDrain"
 )
 
 // The values of State.
@@ -81,6 +87,17 @@ const (
 	NodeCondition corev1.NodeConditionType = "MachineConfigUpdated"
 )
 
+// The reasons of NodeCondition, besides a phase and a failed state.
+const (
+	NodeDone        = "Done"
+	NodeRefused     = "Refused"
+	NodeObserveOnly = "ObserveOnly"
+	NodeHeld        = "Held"
+	NodeWaiting     = "Waiting"
+	NodeRebooting   = "Rebooting"
+	NodeRollingBack = "RollingBack"
+)
+
 // IsOurs reports whether an annotation is one that mcagent writes.
 func IsOurs(annotation string) bool {
 	return strings.HasPrefix(annotation, own) ||
@@ -88,7 +105,7 @@ func IsOurs(annotation string) bool {
 }
 
 // OpenShiftManages reports whether OpenShift's own daemon has marked the node.
-func OpenShiftManages(n *corev1.Node) bool { return n.Annotations[desiredDrain] != "" }
+func OpenShiftManages(n *corev1.Node) bool { return n.Annotations[DesiredDrain] != "" }
 
 // Generation returns the generation of the node's desired config, or 0 if it has none.
 func Generation(n *corev1.Node) uint64 {
@@ -129,7 +146,8 @@ func Assign(n *corev1.Node, config string, now time.Time) *Change {
 		Set(DesiredConfig, config).
 		Set(Assignment, FormatAssignment(NextGeneration(n), config)).
 		Set(AssignedAt, now.UTC().Format(time.RFC3339Nano)).
-		Set(RetryWanted, "")
+		Set(RetryWanted, "").
+		Set(Preview, "")
 }
 
 // AssignRetry is the change that makes n try its desired config again at once.
@@ -176,7 +194,7 @@ func Summarize(n *corev1.Node) rollout.Node {
 		Down:        Condition(n, corev1.NodeReady).Status != corev1.ConditionTrue,
 		Cordoned:    n.Spec.Unschedulable,
 		Joining:     IsJoining(n),
-		Paused:      a[Paused] != "",
+		Paused:      a[Paused] != "" || a[Observing] != "",
 		Skipped:     a[Skipped] != "",
 		RetryWanted: a[RetryWanted] != "",
 	}

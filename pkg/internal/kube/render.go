@@ -3,6 +3,8 @@ package kube
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -31,11 +33,13 @@ type Inputs struct {
 	Pool                string
 	Fragments, Policies []*unstructured.Unstructured
 	Refresh             string
+	// Parsed holds, by name, the fragments that were read from files.
+	Parsed map[string]*config.Fragment
 }
 
 // InputsOf picks the inputs of a pool that can be used.
 func (o *Objects) InputsOf(g *Group) Inputs {
-	in := Inputs{Pool: g.Name, Refresh: g.Annotations[Refresh], Policies: PoliciesFor(o.Policies, g.Rules.Selects)}
+	in := Inputs{Pool: g.Name, Refresh: g.Annotations[Refresh], Policies: policiesFor(o.Policies, g.Rules.Selects)}
 	for _, c := range o.Configs {
 		if !IsRender(c) && g.Rules.Selects(c.GetLabels()) {
 			in.Fragments = append(in.Fragments, c)
@@ -45,8 +49,8 @@ func (o *Objects) InputsOf(g *Group) Inputs {
 	return in
 }
 
-// PoliciesFor keeps the policies that have no role, and those that selects picks.
-func PoliciesFor(all []*unstructured.Unstructured, selects func(labels map[string]string) bool) []*unstructured.Unstructured {
+// policiesFor keeps the policies that have no role, and those that selects picks.
+func policiesFor(all []*unstructured.Unstructured, selects func(labels map[string]string) bool) []*unstructured.Unstructured {
 	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Clone(all), func(p *unstructured.Unstructured) bool {
 		return p.GetLabels()[RoleLabel] != "" && !selects(p.GetLabels())
 	})), byName)
@@ -73,11 +77,12 @@ func IsRender(c *unstructured.Unstructured) bool {
 
 // Version changes whenever one of the inputs does.
 func (in Inputs) Version() string {
-	var b strings.Builder
+	h := sha256.New()
 	for _, o := range slices.Concat(in.Fragments, in.Policies) {
-		fmt.Fprintf(&b, "%s@%s ", o.GetUID(), o.GetResourceVersion())
+		fmt.Fprintf(h, "%s@%s ", o.GetUID(), o.GetResourceVersion())
 	}
-	return b.String() + in.Refresh
+	fmt.Fprint(h, in.Refresh)
+	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
 // Render is a pool's inputs, merged and pinned.
@@ -106,7 +111,7 @@ func statusOf(render *unstructured.Unstructured) (s renderStatus) {
 
 // Render merges the inputs. What previous had looked up is kept; it may be nil.
 func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, lookUp config.ResolveOptions) (*Render, error) {
-	merged, err := merge(in.Fragments...)
+	merged, err := in.merge()
 	if err != nil {
 		return nil, err
 	}
@@ -184,20 +189,24 @@ func document(o *unstructured.Unstructured) *unstructured.Unstructured {
 	return doc
 }
 
-func merge(fragments ...*unstructured.Unstructured) (*config.Config, error) {
-	var files []config.InputFile
-	for _, f := range fragments {
-		data, err := document(f).MarshalJSON()
+func (in Inputs) merge() (*config.Config, error) {
+	var fragments []*config.Fragment
+	for _, o := range in.Fragments {
+		if f := in.Parsed[o.GetName()]; f != nil {
+			fragments = append(fragments, f)
+			continue
+		}
+		data, err := json.Marshal(document(o))
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, config.InputFile{Name: Title(f), Data: data})
+		input, err := config.Parse([]config.InputFile{{Name: Title(o), Data: data}}, config.LoadOptions{})
+		if err != nil {
+			return nil, err
+		}
+		fragments = append(fragments, input.Fragments...)
 	}
-	input, err := config.Parse(files, config.LoadOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return config.Merge(input.Fragments)
+	return config.Merge(fragments)
 }
 
 // Title names an object as kubectl does.
@@ -224,28 +233,43 @@ func packPolicies(policies []*unstructured.Unstructured) (string, error) {
 	return `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(items, ",") + "]}", nil
 }
 
-// Open reads the config that a node is given. A render carries its policies.
-// For any other config, others is asked for the cluster's.
-func Open(c *unstructured.Unstructured, others func() ([]*unstructured.Unstructured, error)) (*config.Config, []*policy.Policy, error) {
-	merged, err := merge(c)
+// Bundle is a config as a node gets it.
+type Bundle struct {
+	Name string `json:"name"`
+	// Config is a MachineConfig, and Policies a List or nothing.
+	Config   json.RawMessage `json:"config"`
+	Policies string          `json:"policies,omitempty"`
+}
+
+// NewBundle packs a MachineConfig. A render carries its policies. For any other
+// config, those of its role are picked from what list gives.
+func NewBundle(c *unstructured.Unstructured, list func() ([]*unstructured.Unstructured, error)) (b Bundle, err error) {
+	b = Bundle{Name: c.GetName(), Policies: statusOf(c).Policies}
+	if b.Config, err = json.Marshal(document(c)); err != nil || c.GetLabels()[PoolLabel] != "" {
+		return b, err
+	}
+	all, err := list()
+	if err != nil {
+		return b, err
+	}
+	sameRole := func(labels map[string]string) bool { return labels[RoleLabel] == c.GetLabels()[RoleLabel] }
+	b.Policies, err = packPolicies(policiesFor(all, sameRole))
+	return b, err
+}
+
+// Open parses the bundle.
+func (b Bundle) Open() (*config.Config, []config.Document, error) {
+	input, err := config.Parse([]config.InputFile{{Name: "machineconfig/" + b.Name, Data: b.Config}}, config.LoadOptions{})
 	if err != nil {
 		return nil, nil, err
 	}
-	merged.Name = c.GetName()
-	packed := statusOf(c).Policies
-	if c.GetLabels()[PoolLabel] == "" {
-		all, err := others()
-		if err != nil {
-			return nil, nil, err
-		}
-		sameRole := func(labels map[string]string) bool { return labels[RoleLabel] == c.GetLabels()[RoleLabel] }
-		if packed, err = packPolicies(PoliciesFor(all, sameRole)); err != nil {
-			return nil, nil, err
-		}
+	merged, err := config.Merge(input.Fragments)
+	if err != nil {
+		return nil, nil, err
 	}
-	if packed == "" {
+	merged.Name = b.Name
+	if b.Policies == "" {
 		return merged, nil, nil
 	}
-	p, err := policy.Parse("cluster", []byte(packed))
-	return merged, []*policy.Policy{p}, err
+	return merged, []config.Document{{APIVersion: "v1", Kind: "List", File: "cluster", Data: []byte(b.Policies)}}, nil
 }

@@ -112,7 +112,7 @@ type round struct {
 	// mayWrite is asked before each write, and asks the server once.
 	mayWrite func() error
 	// again, unless zero, is when to look again even if nothing changes.
-	again    time.Time
+	again time.Time
 }
 
 // reconcile does one round, and says when the next is due if nothing changes.
@@ -189,6 +189,12 @@ func (r *round) move(ctx context.Context, g *kube.Group, d rollout.Decision) err
 	for _, name := range d.Admit {
 		n := g.Node(name)
 		steps = append(steps, step{n, kube.ChangeIfSame(n).LiftStartupTaint(n), "Configured", "Lifted the taint " + kube.StartupTaint})
+	}
+	for _, n := range g.Nodes {
+		// A preview is never acted on, so it needs no slot.
+		if target := g.Spec.Configuration.Name; n.Annotations[kube.Observing] != "" && n.Annotations[kube.Preview] != target {
+			steps = append(steps, step{n, kube.ChangeIfSame(n).Set(kube.Preview, target), "Preview", "Showed it " + target})
+		}
 	}
 	for _, s := range steps {
 		if err := r.mayWrite(); err != nil {

@@ -68,7 +68,7 @@ func (r *round) render(ctx context.Context, g *kube.Group) (obstacle, error) {
 		return obstacle{kube.ReasonRenderFailed, g.Err.Error()}, nil
 	}
 	in := r.InputsOf(g)
-	if version := string(g.UID) + in.Version(); version != s.version {
+	if version := in.Version(); version != s.version {
 		s.stop()
 		*s = poolState{version: version, due: r.now.Add(r.Settle), backoff: minRenderBackoff}
 	}

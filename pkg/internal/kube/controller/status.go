@@ -70,6 +70,7 @@ func statusOf(g *kube.Group, render obstacle, d rollout.Decision, now time.Time)
 // report writes the pool's status.
 func (r *round) report(ctx context.Context, g *kube.Group, render obstacle, d rollout.Decision) error {
 	status, state := statusOf(g, render, d, r.now), r.pools[g.Name]
+	status.ObservedInputs = state.version
 	if equality.Semantic.DeepEqual(status, g.Status) {
 		return nil
 	}

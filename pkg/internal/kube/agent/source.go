@@ -1,0 +1,286 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/kube"
+)
+
+const (
+	// ForceFile asks for all to be rewritten, and for a reboot. It is deleted on use.
+	ForceFile = "/run/machine-config-daemon-force"
+	forcePoll = 2 * time.Second
+	// openShiftFile is where OpenShift's daemon keeps the config that it applied.
+	openShiftFile = "/etc/machine-config-daemon/currentconfig"
+	// copiesNote holds the node's own copies of its configs.
+	copiesNote = "kubernetes.json"
+)
+
+// Name implements daemon.Source.
+func (*Agent) Name() string { return "kubernetes" }
+
+// orders is all on a Node that the daemon's target depends on.
+type orders struct {
+	uid                              types.UID
+	config, preview, retry, release  string
+	generation                       uint64
+	paused, ignoreWindow, theirsToDo bool
+}
+
+func ordersOf(n *corev1.Node) orders {
+	if n == nil {
+		return orders{}
+	}
+	a := n.Annotations
+	o := orders{
+		uid: n.UID, config: a[kube.DesiredConfig], retry: a[kube.Retry], release: a[kube.Release], generation: kube.Generation(n),
+		paused: a[kube.Paused] != "" || a[kube.Skipped] != "", ignoreWindow: a[kube.IgnoreWindow] != "", theirsToDo: kube.OpenShiftManages(n),
+	}
+	if a[kube.Observing] != "" {
+		o.preview = a[kube.Preview]
+	}
+	return o
+}
+
+// Run implements daemon.Source.
+func (a *Agent) Run(ctx context.Context, changed func()) error {
+	wake := kube.NewSignal()
+	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Raise)
+	poll := time.NewTicker(forcePoll)
+	defer poll.Stop()
+	for force, theirs := "", false; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-poll.C:
+			if f, t := a.force(), a.engine.Host().Exists(openShiftFile); f != force || t != theirs {
+				force, theirs = f, t
+				changed()
+			}
+		case <-wake:
+			var n *corev1.Node
+			if nodes := mirror.List(); len(nodes) > 0 {
+				n = nodes[0]
+			}
+			a.mu.Lock()
+			a.watched = n
+			news := ordersOf(n) != ordersOf(a.read)
+			a.mu.Unlock()
+			if news {
+				changed()
+			}
+			a.dropStaleMark(ctx, n)
+		}
+	}
+}
+
+// dropStaleMark forgets a cordon that someone else has lifted, so that their next one is theirs.
+func (a *Agent) dropStaleMark(ctx context.Context, n *corev1.Node) {
+	if n == nil || n.Spec.Unschedulable || n.Annotations[kube.Cordoned] == "" {
+		return
+	}
+	if _, err := a.client.Apply(ctx, kube.ChangeIfSame(n).Set(kube.Cordoned, "")); err != nil && !apierrors.IsConflict(err) {
+		klog.ErrorS(err, "Cannot drop the mark of a lifted cordon")
+	}
+}
+
+// force is empty if there is no force file, and else differs for each one.
+func (a *Agent) force() string {
+	path, err := a.engine.Host().Path(ForceFile)
+	if err != nil {
+		return ""
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
+		return ""
+	}
+	return info.ModTime().UTC().Format(time.RFC3339Nano)
+}
+
+// refusal says why the agent must leave the host to OpenShift, if it must.
+func (a *Agent) refusal(n *corev1.Node) string {
+	const theirs = "OpenShift's machine-config-daemon manages this node: "
+	switch {
+	case kube.OpenShiftManages(n):
+		return theirs + "it has the annotation " + kube.DesiredDrain
+	case a.engine.Host().Exists(openShiftFile):
+		return theirs + "it has the file " + openShiftFile
+	}
+	return ""
+}
+
+// Desired implements daemon.Source.
+func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
+	n, err := a.node(ctx)
+	if err != nil {
+		return daemon.Desired{}, err
+	}
+	if n == nil {
+		return daemon.Desired{Waiting: "the cluster has no Node " + a.NodeName}, nil
+	}
+	if why := a.refusal(n); why != "" {
+		return daemon.Desired{Waiting: why}, nil
+	}
+	o := ordersOf(n)
+	d := daemon.Desired{Name: o.config, Generation: o.generation, Retry: o.retry, IgnoreWindow: o.ignoreWindow}
+	switch {
+	case o.release == kube.ReleaseKeep || o.release == kube.ReleaseRestore:
+		return daemon.Desired{Release: daemon.Release(o.release)}, nil
+	case o.release != "":
+		return daemon.Desired{Waiting: "the node was released"}, nil
+	case o.preview != "" && o.preview != o.config:
+		d.Name, d.Generation, d.Waiting = o.preview, 0, "the node's turn"
+	case o.config == "":
+		return daemon.Desired{Waiting: "the node has been given no config"}, nil
+	case o.paused:
+		d.Waiting = fmt.Sprintf("the node is paused or skipped; 'mcagent unpause --node %s' resumes it", a.NodeName)
+	default:
+		d.Force = a.force()
+	}
+	d.Version = d.Name
+	d.Load = func(ctx context.Context) (daemon.Content, error) {
+		return a.load(ctx, d.Name, d.Generation, n.Annotations[kube.CurrentConfig])
+	}
+	return d, nil
+}
+
+// node returns the Node, or nil if there is none. It makes no request while the
+// host is at rest and the watch shows nothing new.
+func (a *Agent) node(ctx context.Context) (*corev1.Node, error) {
+	a.reading.Lock()
+	defer a.reading.Unlock()
+	status, err := a.engine.Status()
+	if err != nil {
+		return nil, err
+	}
+	a.mu.Lock()
+	read, same := a.read, ordersOf(a.watched) == ordersOf(a.read)
+	a.mu.Unlock()
+	if read != nil && same && status.Update == nil && !a.needsNumber(read) {
+		return read, nil
+	}
+
+	seen := status.Sources[a.Name()]
+	if u := status.Update; u != nil && u.Source == a.Name() {
+		seen = max(seen, u.Generation)
+	}
+	if f := status.Failure; f != nil && f.Source == a.Name() {
+		seen = max(seen, f.Generation)
+	}
+	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *kube.Change {
+		if !a.needsNumber(n) {
+			return nil
+		}
+		return number(n, seen)
+	})
+	if apierrors.IsNotFound(err) {
+		n, err = nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if n != nil {
+		kube.Trim(n)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.read = n
+	return n, nil
+}
+
+// needsNumber reports whether a config was set by hand, or is the first of its
+// Node object, whose numbers begin again though the host's do not.
+func (a *Agent) needsNumber(n *corev1.Node) bool {
+	return n.Annotations[kube.DesiredConfig] != "" && n.Annotations[kube.Release] == "" && a.refusal(n) == "" &&
+		(kube.Generation(n) == 0 || n.Annotations[kube.ObservedGeneration] == "")
+}
+
+// number gives the desired config a generation above the highest that the host has seen.
+func number(n *corev1.Node, seen uint64) *kube.Change {
+	generation := kube.Generation(n)
+	if generation == 0 {
+		generation = kube.NextGeneration(n)
+	}
+	generation = max(generation, seen+1)
+	return kube.ChangeIfSame(n).
+		Set(kube.Assignment, kube.FormatAssignment(generation, n.Annotations[kube.DesiredConfig])).
+		Set(kube.ObservedGeneration, strconv.FormatUint(generation-1, 10))
+}
+
+// ownCopy is a config as one generation got it.
+type ownCopy struct {
+	kube.Bundle
+	Generation uint64 `json:"generation"`
+}
+
+// load gives a generation the same config each time, whatever becomes of the
+// object. It keeps a copy of that config and of the current one, to go back to.
+func (a *Agent) load(ctx context.Context, name string, generation uint64, current string) (content daemon.Content, err error) {
+	var copies []ownCopy
+	if err := a.engine.Store().ReadNote(copiesNote, &copies); err != nil {
+		klog.ErrorS(err, "Cannot read the node's copies of its configs")
+		copies = nil
+	}
+	var own ownCopy
+	if i := slices.IndexFunc(copies, func(c ownCopy) bool { return c.Name == name }); i >= 0 {
+		own = copies[i]
+	}
+	if own.Generation != generation || generation == 0 {
+		bundle, err := a.fetch(ctx, name)
+		if err == nil {
+			own.Bundle = bundle
+		} else if own.Name == "" || !apierrors.IsNotFound(err) {
+			return content, err
+		}
+	}
+	if content.Config, content.Policies, err = own.Open(); err != nil || generation == 0 {
+		return content, err
+	}
+	own.Generation = generation
+	copies = slices.DeleteFunc(copies, func(c ownCopy) bool { return c.Name == name || c.Name != current })
+	return content, a.engine.Store().WriteNote(copiesNote, append(copies, own))
+}
+
+func (a *Agent) fetch(ctx context.Context, name string) (kube.Bundle, error) {
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	var object *unstructured.Unstructured
+	err := persist(ctx, func() (err error) {
+		object, err = a.client.Custom.Resource(kube.MachineConfigs).Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+	if err != nil {
+		return kube.Bundle{}, fmt.Errorf("cannot read config %s: %w", name, err)
+	}
+	return kube.NewBundle(object, func() ([]*unstructured.Unstructured, error) { return a.client.ListPolicies(ctx) })
+}
+
+// persist repeats a request until it gets an answer or ctx ends, so that a
+// restart of the API server fails no update. A server that is starting may
+// forbid what it will soon allow.
+func persist(ctx context.Context, request func() error) error {
+	for {
+		err := request()
+		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
+			return err
+		}
+		klog.V(1).InfoS("Asking the cluster again", "err", err)
+		if sleep(ctx, time.Second); ctx.Err() != nil {
+			return err
+		}
+	}
+}
