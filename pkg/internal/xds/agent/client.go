@@ -33,8 +33,10 @@ type Options struct {
 // Client follows one server. Only a manifest that is newer than the last moves
 // it on: neither a removal nor a lost connection takes away what it has.
 type Client struct {
-	opts                       Options
-	changed, reported, damaged wire.Signal
+	opts              Options
+	reported, damaged wire.Signal
+	// changed is Run's argument.
+	changed func()
 
 	// held is the last manifest accepted, and tree the walk below it. The last two
 	// trees that were whole stay in the cache, since an update may be reading the
@@ -59,6 +61,8 @@ type View struct {
 	Manifest wire.Manifest
 	// Whole is set when each blob that the manifest leads to is stored.
 	Whole bool
+	// Unreadable says why the manifest's tree cannot be read, if it cannot.
+	Unreadable string
 	// Problem says what is wrong between the host and its server, if anything.
 	Problem string
 }
@@ -66,20 +70,15 @@ type View struct {
 // New returns a client that has what its cache has, so that a host can finish an
 // update with no server in reach.
 func New(opts Options) *Client {
-	c := &Client{opts: opts, changed: wire.NewSignal(), reported: wire.NewSignal(), damaged: wire.NewSignal()}
+	c := &Client{opts: opts, changed: func() {}, reported: wire.NewSignal(), damaged: wire.NewSignal()}
 	var err error
-	if c.held, err = opts.Cache.Manifest(); err == nil {
-		err = c.survey()
-	}
-	if err != nil {
+	if c.held, err = opts.Cache.Manifest(); err != nil {
 		// The server sends it again, and the executor has its own record of generations.
-		klog.ErrorS(err, "Cannot use what is cached of the server's resources")
+		klog.ErrorS(err, "Cannot use the cached manifest")
 	}
+	c.survey()
 	return c
 }
-
-// Changed receives when the view has changed.
-func (c *Client) Changed() <-chan struct{} { return c.changed }
 
 // View returns what the client has now.
 func (c *Client) View() View {
@@ -90,10 +89,12 @@ func (c *Client) View() View {
 
 func (c *Client) editView(edit func(*View)) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	before := c.view
-	if edit(&c.view); c.view != before {
-		c.changed.Raise()
+	edit(&c.view)
+	differs := c.view != before
+	c.mu.Unlock()
+	if differs {
+		c.changed()
 	}
 }
 
@@ -136,8 +137,9 @@ func (c *Client) SetReport(r wire.Report) {
 	}
 }
 
-// Run follows the server until ctx ends.
-func (c *Client) Run(ctx context.Context) {
+// Run follows the server until ctx ends, and calls changed when the view has.
+func (c *Client) Run(ctx context.Context, changed func()) {
+	c.changed = changed
 	for ceiling := firstBackoff; ; ceiling = min(2*ceiling, maxBackoff) {
 		start := time.Now()
 		s := &session{Client: c, asked: map[string]bool{}}
@@ -160,21 +162,25 @@ func (c *Client) Run(ctx context.Context) {
 }
 
 // survey finds what the held manifest lacks.
-func (c *Client) survey() error {
+func (c *Client) survey() {
 	if c.held.Generation == 0 {
-		return nil
+		return
 	}
 	tree, err := wire.NewWalk(c.opts.Cache, c.held.Root)
 	if c.tree = tree; err != nil {
+		// The index is the one that the server meant, so only a new manifest helps.
 		c.tree = nil
+		c.editView(func(v *View) { v.Manifest, v.Whole, v.Unreadable = c.held, false, err.Error() })
 	}
 	c.publish()
-	return err
 }
 
 // publish shows the held manifest in the view. Its blobs must be durable.
 func (c *Client) publish() {
-	whole := c.tree != nil && c.tree.Missing() == 0
+	if c.tree == nil {
+		return
+	}
+	whole := c.tree.Missing() == 0
 	if whole && c.whole[0].root != c.held.Root {
 		c.whole = [2]wholeTree{{c.held.Root, c.tree}, c.whole[0]}
 		// Before there are two, the older one may be from before a restart.
@@ -185,5 +191,5 @@ func (c *Client) publish() {
 			}
 		}
 	}
-	c.editView(func(v *View) { v.Manifest, v.Whole = c.held, whole })
+	c.editView(func(v *View) { v.Manifest, v.Whole, v.Unreadable = c.held, whole, "" })
 }

@@ -195,11 +195,7 @@ func (s *session) checkManifest(r *discovery.DeltaDiscoveryResponse) (wire.Manif
 // resume looks afresh at what the held manifest lacks, and asks for that.
 func (s *session) resume() {
 	r := &discovery.DeltaDiscoveryRequest{TypeUrl: wire.BlobType}
-	if err := s.survey(); err != nil {
-		// The index is the one that the server meant, so only a new manifest helps.
-		s.setProblem(err.Error())
-		s.SetReport(wire.Report{Generation: s.held.Generation, Retry: s.held.Retry, State: wire.Failed, Error: err.Error()})
-	}
+	s.survey()
 	if s.resubscribe(r); len(r.ResourceNamesSubscribe)+len(r.ResourceNamesUnsubscribe) > 0 {
 		s.send(r)
 	}

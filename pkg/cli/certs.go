@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
+	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
+)
+
+// tlsFlags says how one end of a connection to a server proves who it is.
+type tlsFlags struct {
+	dir       string
+	plaintext bool
+}
+
+func (f *tlsFlags) add(cmd *cobra.Command, defaultDir string) {
+	cmd.Flags().StringVar(&f.dir, "tls", "", "find ca.crt, tls.crt and tls.key in `dir` (default "+defaultDir+")")
+	cmd.Flags().BoolVar(&f.plaintext, "plaintext", false, "use no TLS, so that nothing is secret and nobody is checked")
+	cmd.MarkFlagsMutuallyExclusive("tls", "plaintext")
+	_ = cmd.MarkFlagDirname("tls")
+}
+
+// load returns nil for plain text.
+func (f *tlsFlags) load(defaultDir string) (*certs.Dir, error) {
+	if f.plaintext {
+		return nil, nil
+	}
+	dir, err := certs.Load(cmp.Or(f.dir, defaultDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w\nMake them with 'mcagent certs', or name their directory with --tls", err)
+	}
+	return dir, err
+}
+
+type certsFlags struct {
+	server, hosts, operators []string
+	days                     int
+}
+
+func (a *app) certsCommand() *cobra.Command {
+	var f certsFlags
+	cmd := &cobra.Command{
+		Use:   "certs DIR",
+		Short: "Issue certificates for a server, its hosts and its operators",
+		Long: `Issue certificates from the authority in DIR, which is made on first use. Each
+goes in a directory of its own, which is printed: DIR/server, DIR/hosts/NAME or
+DIR/operators/NAME. Copy that directory to where it is needed. To renew a
+certificate, issue it again.
+
+Whoever has DIR/ca.key can join and steer the fleet. The server does not need it.`,
+		Example: `  mcagent certs pki --server config.example.com --host web1,web2 --operator admin
+  mcagent certs pki --host web3`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.check(); err != nil {
+				return usageError(cmd, err)
+			}
+			return a.issueCertificates(args[0], f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.server, "server", nil, "issue the server's, for each DNS `name` or IP address that clients use")
+	flags.StringSliceVar(&f.hosts, "host", nil, "issue one for the host of this `name`; repeatable")
+	flags.StringSliceVar(&f.operators, "operator", nil, "issue one for the operator of this `name`; repeatable")
+	flags.IntVar(&f.days, "days", 3*365, "how many `days` they are valid")
+	return cmd
+}
+
+// check comes before anything is written.
+func (f certsFlags) check() error {
+	const maxDays = 20 * 365
+	switch {
+	case len(f.server)+len(f.hosts)+len(f.operators) == 0:
+		return errors.New("cannot issue nothing: give --server, --host or --operator")
+	case f.days < 1 || f.days > maxDays:
+		return fmt.Errorf("cannot use --days %d: give 1 to %d", f.days, maxDays)
+	}
+	var errs []error
+	for _, name := range f.server {
+		errs = append(errs, certs.CheckServerName(name))
+	}
+	for _, id := range f.clients() {
+		errs = append(errs, wire.CheckHostName(id.Name))
+	}
+	return errors.Join(errs...)
+}
+
+func (f certsFlags) clients() (ids []certs.Identity) {
+	for _, name := range f.hosts {
+		ids = append(ids, certs.Identity{Name: name})
+	}
+	for _, name := range f.operators {
+		ids = append(ids, certs.Identity{Name: name, Operator: true})
+	}
+	return ids
+}
+
+func (a *app) issueCertificates(dir string, f certsFlags) error {
+	authority, err := certs.OpenAuthority(dir)
+	if errors.Is(err, certs.ErrNoAuthority) {
+		if authority, err = certs.NewAuthority(dir); err == nil {
+			fmt.Fprintf(a.stderr, "Made a new certificate authority in %s. Keep its ca.key private.\n", dir)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	life := time.Duration(f.days) * 24 * time.Hour
+	if len(f.server) > 0 {
+		made, err := authority.Server(f.server, life)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(a.stdout, made)
+	}
+	for _, id := range f.clients() {
+		made, err := authority.Client(id, life)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(a.stdout, made)
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// The labels that mean what they do in Kubernetes.
+const (
+	hostnameLabel     = "kubernetes.io/hostname"
+	zoneLabel         = "topology.kubernetes.io/zone"
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	masterLabel       = "node-role.kubernetes.io/master"
+)
+
+// inventory is what the server's side says of its hosts. A host has no say in
+// it, or it could pick the pool whose secrets it wants.
+type inventory []hostRule
+
+// hostRule applies to each host whose name matches. Later rules add to earlier ones.
+type hostRule struct {
+	Names  []string          `json:"names"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// JoinAtOnce gives a new host its first config outside the pool's budget.
+	JoinAtOnce bool `json:"joinAtOnce,omitempty"`
+	// Deny shuts out a host or an operator whose certificate is still valid.
+	Deny bool `json:"deny,omitempty"`
+}
+
+// parseInventory reads one Inventory document. An unknown key is an error: a
+// misspelt deny would let a host in.
+func parseInventory(doc []byte) (inventory, error) {
+	var object struct {
+		APIVersion string          `json:"apiVersion"`
+		Kind       string          `json:"kind"`
+		Metadata   json.RawMessage `json:"metadata"`
+		Hosts      inventory       `json:"hosts"`
+	}
+	if err := yaml.UnmarshalStrict(doc, &object); err != nil {
+		for errors.Unwrap(err) != nil {
+			err = errors.Unwrap(err)
+		}
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	for i, rule := range object.Hosts {
+		if err := rule.check(); err != nil {
+			return nil, fmt.Errorf("hosts[%d]: %w", i, err)
+		}
+	}
+	return object.Hosts, nil
+}
+
+func (r hostRule) check() error {
+	if len(r.Names) == 0 {
+		return errors.New(`names is empty; ["*"] means all hosts`)
+	}
+	for _, pattern := range r.Names {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("names: %q is not a valid pattern", pattern)
+		}
+	}
+	for key, value := range r.Labels {
+		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(problems) > 0 {
+			return fmt.Errorf("labels: %q: %s", key, problems[0])
+		}
+	}
+	return nil
+}
+
+func (r hostRule) matches(name string) bool {
+	return slices.ContainsFunc(r.Names, func(pattern string) bool {
+		if !strings.ContainsAny(pattern, `*?[\`) {
+			return pattern == name // far cheaper, for an inventory that lists each host
+		}
+		ok, _ := path.Match(pattern, name) // checked when it was read
+		return ok
+	})
+}
+
+func (inv inventory) denies(name string) bool {
+	return slices.ContainsFunc(inv, func(r hostRule) bool { return r.Deny && r.matches(name) })
+}
+
+// place is where the inventory and the pools put a host.
+type place struct {
+	// pool is empty for a host in none, and problem may say why.
+	pool, problem string
+	zone          string
+
+	controlPlane, joinAtOnce, denied bool
+}
+
+func (inv inventory) place(name string, pools []*rollout.Pool) place {
+	var p place
+	labels := map[string]string{hostnameLabel: name}
+	for _, rule := range inv {
+		if rule.matches(name) {
+			maps.Copy(labels, rule.Labels)
+			p.joinAtOnce, p.denied = p.joinAtOnce || rule.JoinAtOnce, p.denied || rule.Deny
+		}
+	}
+	_, controlPlane := labels[controlPlaneLabel]
+	_, master := labels[masterLabel]
+	p.zone, p.controlPlane = labels[zoneLabel], controlPlane || master
+	switch pool, err := rollout.PoolOf(pools, labels); {
+	case err != nil:
+		p.problem = err.Error()
+	case pool != nil && !p.denied:
+		p.pool = pool.Name
+	}
+	return p
+}
+
+// placeLocked puts a host in its pool. Until there has been a good directory, it
+// stays in the one that it was in.
+func (s *Server) placeLocked(h *host) {
+	h.place = s.state.Inventory.place(h.name, s.specs)
+	if s.specs != nil {
+		h.Pool = h.place.pool
+	}
+	if h.place.denied && h.stream != nil {
+		h.stream.end(errDenied(h.name))
+	}
+}

@@ -1,0 +1,116 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+)
+
+const (
+	stateFormat = 1
+	stateFile   = "state.json"
+	blobsFile   = "blobs.pack"
+)
+
+// state is what outlives the process. Each blob that it leads to is durable before it is.
+type state struct {
+	FormatVersion int              `json:"formatVersion"`
+	Pools         map[string]*pool `json:"pools"`
+	Hosts         map[string]*host `json:"hosts"`
+	// Inventory is the last good one, so that a broken directory lifts no denial.
+	Inventory inventory `json:"inventory,omitempty"`
+}
+
+// roots returns the trees that the state names.
+func (st *state) roots() map[string]bool {
+	roots := map[string]bool{}
+	for _, p := range st.Pools {
+		roots[p.Target.Root], roots[p.Stable.Root] = true, true
+	}
+	for _, h := range st.Hosts {
+		if !h.Claimed {
+			roots[h.Desired.Root] = true
+		}
+	}
+	delete(roots, "")
+	return roots
+}
+
+// stateDir is a state directory, which one server has to itself.
+type stateDir struct {
+	path string
+	lock *os.File
+}
+
+func openStateDir(path string) (*stateDir, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the server's state directory: %w", err)
+	}
+	lock, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the server's state directory: %w", err)
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		lock.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("cannot use %s: another server is using it", path)
+		}
+		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
+	}
+	return &stateDir{path, lock}, nil
+}
+
+func (d *stateDir) load() (*state, error) {
+	path := filepath.Join(d.path, stateFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &state{FormatVersion: stateFormat, Pools: map[string]*pool{}, Hosts: map[string]*host{}}, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the server's state: %w", err)
+	}
+	st := new(state)
+	err = json.Unmarshal(data, st)
+	if st.FormatVersion > stateFormat {
+		return nil, fmt.Errorf("cannot read %s: it has format %d, and this mcagent knows format %d", path, st.FormatVersion, stateFormat)
+	}
+	if err == nil {
+		err = st.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w; restore it, or remove it and run 'mcagent resync'", path, err)
+	}
+	for name, h := range st.Hosts {
+		h.name = name
+	}
+	return st, nil
+}
+
+func (st *state) check() error {
+	whole := st.FormatVersion == stateFormat && st.Pools != nil && st.Hosts != nil
+	for _, p := range st.Pools {
+		whole = whole && p != nil
+	}
+	for _, h := range st.Hosts {
+		whole = whole && h != nil
+	}
+	if !whole {
+		return errors.New("parts of it are missing")
+	}
+	return nil
+}
+
+func (d *stateDir) save(data []byte) error {
+	if err := atomicfile.Write(filepath.Join(d.path, stateFile), data, 0o600); err != nil {
+		return fmt.Errorf("cannot save the server's state: %w", err)
+	}
+	return nil
+}
+
+func (d *stateDir) close() error { return d.lock.Close() }
