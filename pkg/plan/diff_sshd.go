@@ -102,8 +102,6 @@ func expandGlob(v *view, pattern string) []string {
 	return files
 }
 
-func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
-
 // value gives a setting for a user: the first under a Match that holds, or else the first of all.
 func (c *sshdConfig) value(key, user string, groups []string) []string {
 	var global []string
