@@ -33,6 +33,7 @@ func (a *app) addChangeFlags(cmd *cobra.Command, f *changeFlags) {
 	flags.BoolVar(&f.reboot, "reboot", false, rebootUsage)
 	flags.BoolVar(&f.hold, "hold", false, "pause the daemon that manages this host, until retry")
 	flags.DurationVar(&f.trial, "try", 0, "revert unless confirm comes within this `time`, such as 2m")
+	a.addIgnoreWindowFlag(cmd)
 	f.generation.add(cmd)
 	f.limit.add(cmd)
 	f.diff.add(cmd)
@@ -87,7 +88,7 @@ func (a *app) applyConfig(cmd *cobra.Command, f *changeFlags, paths []string) er
 	if err := refuseWith(cmd, "offline", "refresh"); err != nil {
 		return err
 	}
-	e, err := a.operatorEngine(ctx)
+	e, err := a.operatorEngine()
 	if err != nil {
 		return err
 	}
@@ -116,7 +117,7 @@ func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args [
 	if err := refuseWith(cmd, "plan", "role", "policy", "generation", "files-dir", "refresh"); err != nil {
 		return err
 	}
-	e, err := a.operatorEngine(ctx)
+	e, err := a.operatorEngine()
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/version"
 )
@@ -48,7 +49,10 @@ type app struct {
 	root      string // --root
 	rootMount string // --root-mount
 	output    format // -o, for commands that call addOutputFlag
-	planFlags planFlags
+
+	ignoreWindow bool // --ignore-window
+	planFlags    planFlags
+	daemonFlags  daemon.Options
 
 	cleanups []func()
 }

@@ -1,31 +1,33 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/kube/admin"
+)
 
 // addCommands is the one list of commands. A command with a form for a whole
-// cluster or fleet gets it here, through addForm.
+// cluster or fleet gets it here.
 func (a *app) addCommands(root *cobra.Command) {
-	plan := a.planCommand()
-	status := a.statusCommand()
-	release := a.releaseCommand()
+	plan, status, release, daemon := a.planCommand(), a.statusCommand(), a.releaseCommand(), a.daemonCommand()
+	steering := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand()}
 
-	// Forms for a cluster.
+	a.addClusterPlan(plan)
+	a.addClusterStatus(status)
+	a.addClusterRelease(release)
+	a.addClusterDaemon(daemon)
+	a.addServerStatus(status)
+	a.addServerDaemon(daemon)
+	for _, cmd := range steering {
+		a.addClusterOrder(cmd, admin.Verb(cmd.Name()))
+		a.addServerOrder(cmd)
+	}
 
-	// Forms for a config server.
-
-	addGroup(root, "Check a config:",
-		plan,
-	)
-	addGroup(root, "Change this host:",
-		release,
-	)
-	addGroup(root, "Look at this host:",
-		status,
-	)
-	addGroup(root, "Run a service:")
-
-	addGroup(root, "Steer a daemon or a rollout:")
-
+	addGroup(root, "Check a config:", a.validateCommand(), a.renderCommand(), plan)
+	addGroup(root, "Change this host:", a.applyCommand(), a.confirmCommand(), a.rollbackCommand(), a.resumeCommand(), release)
+	addGroup(root, "Look at this host:", status, a.historyCommand(), a.verifyCommand(), a.explainCommand())
+	addGroup(root, "Run a service:", daemon, a.controllerCommand(), a.serveCommand(), a.certsCommand())
+	addGroup(root, "Steer a daemon or a rollout:", append(steering, a.resyncCommand(), a.forgetCommand())...)
 	root.AddCommand(a.versionCommand())
 }
 

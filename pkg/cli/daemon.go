@@ -1,37 +1,75 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/target"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "daemon",
 		Short: "Keep this host on the configs of a directory, a cluster or a server",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return a.runDaemon(cmd, nil) },
+		Long: `Keep this host on the configs in ` + daemon.ConfigDir + `, on those that a cluster
+gives its Node (--node-name), or on those of a config server (--server).
+
+Its settings are in ` + settings.Path + `. SIGHUP has it read them again,
+and SIGTERM stops it at a safe point.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if check {
+				return a.checkSettings()
+			}
+			return a.runDaemon(cmd, func(*update.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
+		},
 	}
-	cmd.Flags().String("listen", "", "serve metrics and health on `address`, or \"off\"; overrides the settings")
-	cmd.Flags().Bool("observe-only", false, "plan and report, but change nothing")
+	f := cmd.Flags()
+	f.StringVar(&a.daemonFlags.Listen, "listen", "", "serve metrics and health on `address`, or \"off\"; overrides the settings")
+	f.BoolVar(&a.daemonFlags.ObserveOnly, "observe-only", false, "plan and report, but change nothing")
+	f.BoolVar(&check, "check", false, "check the settings and the host's policies, and exit")
+	a.addFileSizeFlag(cmd, &a.daemonFlags.MaxFileSize)
 	return cmd
 }
 
-// runDaemon runs the daemon in the mode that open gives. A form of the command
-// for another source calls it from addForm.
-func (a *app) runDaemon(_ *cobra.Command, _ func(*update.Engine) (daemon.Mode, error)) error {
-	return errors.ErrUnsupported
+func (a *app) checkSettings() error {
+	h, err := a.host()
+	if err != nil {
+		return err
+	}
+	s, err := settings.Load(h)
+	if err != nil {
+		return err
+	}
+	if _, err := target.Policy(h, nil, target.Options{HostPolicy: s.Policy}); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(a.stdout, "The settings are valid.")
+	return err
 }
 
-func (a *app) retryCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "retry",
-		Short: "Make the daemon try again now",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return errors.ErrUnsupported },
+// runDaemon runs the daemon in the mode that open gives.
+func (a *app) runDaemon(cmd *cobra.Command, open func(*update.Engine) (daemon.Mode, error)) error {
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	a.daemonFlags.Reload = reload
+	daemon.LogToJournal()
+
+	e, err := a.engine()
+	if err != nil {
+		return err
 	}
+	mode, err := open(e)
+	if err != nil {
+		return err
+	}
+	return daemon.Run(cmd.Context(), e, mode, a.daemonFlags)
 }

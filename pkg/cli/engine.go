@@ -1,11 +1,12 @@
 package cli
 
 import (
-	"context"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
@@ -40,7 +41,7 @@ func (a *app) engine() (*update.Engine, error) {
 
 // operatorEngine gives the executor for a command that changes the host. The
 // command shows its progress, and outlives its terminal and whoever reads its output.
-func (a *app) operatorEngine(context.Context) (*update.Engine, error) {
+func (a *app) operatorEngine() (*update.Engine, error) {
 	// Caught rather than ignored, since programs that we start would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	e, err := a.engine()
@@ -48,5 +49,12 @@ func (a *app) operatorEngine(context.Context) (*update.Engine, error) {
 		return nil, err
 	}
 	e.Events = a.progress()
+	// Broken settings must not keep an operator from the command that mends them.
+	s, err := settings.Load(e.Host())
+	if err != nil {
+		a.warn(err.Error() + "; going on without its lock and hooks")
+		return e, nil
+	}
+	e.Node = daemon.HostNode(e, s, a.ignoreWindow)
 	return e, nil
 }

@@ -59,6 +59,10 @@ func (a *app) rootDir() string {
 	return "/"
 }
 
+func (a *app) addIgnoreWindowFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.ignoreWindow, "ignore-window", false, "drain and reboot outside the maintenance windows; blockers, lock and drain still hold")
+}
+
 // format is a value of -o.
 type format string
 
@@ -114,17 +118,3 @@ func (a *app) wantsJSON() bool { return a.output == formatJSON }
 
 // printJSON writes v as the command's result.
 func (a *app) printJSON(v any) error { return display.JSON(a.stdout, v) }
-
-// runFunc is the body of a command.
-type runFunc = func(cmd *cobra.Command, args []string) error
-
-// addForm makes cmd call run, in place of its own body, when flag is given.
-func addForm(cmd *cobra.Command, flag string, run runFunc) {
-	local := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if f := cmd.Flag(flag); f.Changed && f.Value.String() != "false" {
-			return run(cmd, args)
-		}
-		return local(cmd, args)
-	}
-}

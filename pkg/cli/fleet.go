@@ -137,15 +137,11 @@ func plaintextName(name string, plaintext bool) (_ string, err error) {
 // name is a [wire.Verb].
 func (a *app) addServerOrder(cmd *cobra.Command) {
 	addServerForm(cmd, "give the order to", operatorTLSDir, func(cmd *cobra.Command, f *serverFlags) error {
-		order := wire.Order{Verb: wire.Verb(cmd.Name())}
-		for name, value := range map[string]*string{"node": &order.Host, "pool": &order.Pool} {
-			if flag := cmd.Flag(name); flag != nil && flag.Changed {
-				// An unset shell variable must not widen an order to the whole fleet.
-				if *value = flag.Value.String(); *value == "" {
-					return fmt.Errorf("cannot use --%s with an empty name", name)
-				}
-			}
+		host, pool, err := orderedTo(cmd)
+		if err != nil {
+			return err
 		}
+		order := wire.Order{Verb: wire.Verb(cmd.Name()), Host: host, Pool: pool}
 		if order.Host == "" && order.Pool == "" && order.Verb != wire.Resync || order.Host != "" && order.Pool != "" {
 			return usageError(cmd, errors.New("give either --node or --pool"))
 		}

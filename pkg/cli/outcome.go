@@ -33,7 +33,7 @@ func (a *app) progress() func(update.Event) {
 		case update.Acting:
 			text = display.Action(*e.Action)
 		case update.Skipped:
-			text = painter.Paint(display.Dim, "skipped "+display.Action(*e.Action)+": "+text)
+			text = painter.Paint(display.Dim, "skipped "+text)
 		}
 		fmt.Fprintln(a.stderr, "    "+text)
 	}

@@ -27,7 +27,7 @@ once whoever began the update is gone.`,
 				}
 				return e.Guard(ctx)
 			}
-			e, err := a.operatorEngine(ctx)
+			e, err := a.operatorEngine()
 			if err != nil {
 				return err
 			}
@@ -40,6 +40,7 @@ once whoever began the update is gone.`,
 	f.BoolVar(&early, "guard-early", false, "act as the guard unit, early in a boot")
 	_ = f.MarkHidden("guard")
 	_ = f.MarkHidden("guard-early")
+	a.addIgnoreWindowFlag(cmd)
 	acceptYes(cmd)
 	a.addOutputFlag(cmd)
 	return cmd
@@ -52,7 +53,7 @@ func (a *app) confirmCommand() *cobra.Command {
 		Long:  "Keep the update that apply --try began. Without this, it is reverted at its deadline.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			e, err := a.operatorEngine(cmd.Context())
+			e, err := a.operatorEngine()
 			if err != nil {
 				return err
 			}

@@ -31,7 +31,7 @@ with no GENERATION undoes that update, and makes no generation.`,
 					return usageError(cmd, fmt.Errorf("cannot roll back to %q: %w", args[0], err))
 				}
 			}
-			e, err := a.operatorEngine(ctx)
+			e, err := a.operatorEngine()
 			if err != nil {
 				return err
 			}

@@ -115,13 +115,13 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) (err error) {
 	return s.Serve(cmd.Context(), listener)
 }
 
-func serveMetrics(address string, c prometheus.Collector) (*http.Server, error) {
+func serveMetrics(address string, c ...prometheus.Collector) (*http.Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve metrics: %w; choose another address with --metrics", err)
+		return nil, fmt.Errorf("cannot serve metrics: %w", err)
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(c, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(append(c, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))...)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })

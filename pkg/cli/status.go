@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
@@ -26,14 +27,18 @@ failure. The state is one of these:
 			if err != nil {
 				return err
 			}
-			s, err := e.Status()
+			s, err := daemon.Status(e)
 			if err != nil {
 				return err
 			}
 			if a.wantsJSON() {
 				return a.printJSON(s)
 			}
-			return a.printRows(statusRows(s))
+			rows := statusRows(&s.Status)
+			if s.Daemon != nil {
+				rows = append(rows, s.Daemon.Lines()...)
+			}
+			return a.printRows(rows)
 		},
 	}
 	a.addOutputFlag(cmd)
@@ -51,7 +56,6 @@ func statusRows(s *update.Status) [][2]string {
 	add(s.Generation != 0, "Generation", generationText(s.Generation, s.Name, s.Source))
 	add(s.Generation != 0, "Applied", showTime(s.Time))
 	add(true, "Boot backend", s.Backend)
-	add(true, "Follows", s.Following)
 	add(s.Held, "Held", "a local change pauses the daemon, until `mcagent retry`")
 	if u := s.Update; u != nil {
 		add(true, "Update", generationText(u.Generation, u.Name, u.Source))

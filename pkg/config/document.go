@@ -19,6 +19,7 @@ const (
 	kindPool          = "MachineConfigPool"
 	kindConfiguration = "MachineConfiguration"
 	kindPolicy        = "Policy"
+	kindInventory     = "Inventory"
 )
 
 func (l *loader) addFile(name, text string) {
@@ -80,6 +81,7 @@ func whyNoConfig(doc *tree.Node) string {
 func (l *loader) addObject(doc *tree.Node, kind string) {
 	group, _, _ := strings.Cut(strings.ToLower(doc.Find("apiVersion").Str()), "/")
 	is := func(want string) bool { return strings.EqualFold(kind, want) }
+	ours := group == "" || schema.Resembles(group, policyGroup)
 	switch itemKind, isList := strings.CutSuffix(strings.ToLower(kind), "list"); {
 	case is(kindMachineConfig):
 		l.addMachineConfig(doc)
@@ -87,8 +89,10 @@ func (l *loader) addObject(doc *tree.Node, kind string) {
 		l.input.Pools = append(l.input.Pools, newDocument(doc, kindPool))
 	case is(kindConfiguration):
 		l.input.Policies = append(l.input.Policies, newDocument(doc, kindConfiguration))
-	case is(kindPolicy) && (group == "" || schema.Resembles(group, policyGroup)):
+	case is(kindPolicy) && ours:
 		l.input.Policies = append(l.input.Policies, newDocument(doc, kindPolicy))
+	case is(kindInventory) && ours:
+		l.input.Inventories = append(l.input.Inventories, newDocument(doc, kindInventory))
 	case isList && (itemKind == "" || doc.Find("items") != nil):
 		l.addList(doc, itemKind)
 	case misspeltKind(kind, group) != "":
@@ -102,6 +106,9 @@ func (l *loader) addObject(doc *tree.Node, kind string) {
 // document would remove what it declares.
 func misspeltKind(kind, group string) string {
 	if group == policyGroup {
+		if schema.Resembles(kind, kindInventory) {
+			return kindInventory
+		}
 		return kindPolicy
 	}
 	for _, known := range []string{kindMachineConfig, kindPool, kindConfiguration} {

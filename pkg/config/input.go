@@ -32,7 +32,9 @@ type Input struct {
 	// Policies has mcagent's policies and OpenShift's MachineConfigurations.
 	Policies []Document
 	Pools    []Document
-	Warnings []Warning
+	// Inventories label the hosts of a config server.
+	Inventories []Document
+	Warnings    []Warning
 }
 
 // Fragment is one checked config. Nothing changes it, so it may be merged many

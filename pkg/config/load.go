@@ -86,7 +86,7 @@ func (l *loader) readDir(dir string) error {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if entry.Name()[0] == '.' || entry.Name()[0] == '#' || !entry.IsDir() && !isConfigName(path) {
+		if isHidden(entry.Name()) || !entry.IsDir() && !IsInputName(entry.Name()) {
 			continue
 		}
 		// A broken link is an error: to skip it would remove what it declared.
@@ -114,20 +114,23 @@ func (l *loader) skipDir(dir string) {
 	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if isConfigName(entry.Name()) {
+		if IsInputName(entry.Name()) {
 			l.report.Warnf(tree.WholeFile(dir), "skipped: a subdirectory is read only if it is named too")
 			return
 		}
 	}
 }
 
-func isConfigName(name string) bool {
+// IsInputName reports whether [Load] reads a directory's file of this name.
+func IsInputName(name string) bool {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".yaml", ".yml", ".json", ".ign", ".bu":
-		return true
+		return !isHidden(name)
 	}
 	return false
 }
+
+func isHidden(name string) bool { return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") }
 
 func absolute(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {

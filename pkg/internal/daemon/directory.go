@@ -21,6 +21,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/tree"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
@@ -172,8 +173,8 @@ func hashFile(sum io.Writer, name, full string, withTime bool) error {
 		return err
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
-	case info.Size() > config.MaxInputSize:
-		return fmt.Errorf("it is larger than %d MiB", config.MaxInputSize>>20)
+	case info.Size() > tree.MaxInput:
+		return fmt.Errorf("it is larger than %d MiB", tree.MaxInput>>20)
 	}
 	f, err := os.Open(full)
 	if err != nil {

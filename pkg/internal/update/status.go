@@ -201,12 +201,8 @@ func (e *Engine) Drift(ctx context.Context) (*Drift, error) {
 	case g == nil:
 		return nil, ErrUnmanaged
 	}
-	in, err := e.input(ctx, g, nil)
+	in, err := e.ownInput(ctx, g)
 	if err != nil {
-		return nil, err
-	}
-	in.To = in.From
-	if in.Policy, err = e.readPolicy(g); err != nil {
 		return nil, err
 	}
 	delta, err := plan.Diff(in)

@@ -1,6 +1,7 @@
 package update
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -22,13 +23,25 @@ func (e *Engine) Previous() (*config.Resolved, error) {
 	return e.readConfig(s.Current())
 }
 
-// Applied gives the config and policy of the committed generation, or ErrUnmanaged.
-func (e *Engine) Applied() (Target, error) {
-	t, g, err := e.currentTarget()
-	if err == nil {
-		t.Source, t.Generation = g.Source, g.Number
+// AppliedInput is for planning the host's own generation again. It fails with ErrUnmanaged.
+func (e *Engine) AppliedInput(ctx context.Context) (plan.Input, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return plan.Input{}, err
 	}
-	return t, err
+	if g := onDisk(s); g != nil {
+		return e.ownInput(ctx, g)
+	}
+	return plan.Input{}, ErrUnmanaged
+}
+
+func (e *Engine) ownInput(ctx context.Context, g *store.Generation) (plan.Input, error) {
+	in, err := e.input(ctx, g, nil)
+	if err == nil {
+		in.To = in.From
+		in.Policy, err = e.readPolicy(g)
+	}
+	return in, err
 }
 
 func (e *Engine) readConfig(g *store.Generation) (*config.Resolved, error) {

@@ -56,7 +56,7 @@ func New(ctx context.Context, client *kube.Client, engine *update.Engine, opts O
 
 // Mode plugs the agent into the daemon.
 func (a *Agent) Mode() daemon.Mode {
-	return daemon.Mode{Source: a, Node: a, Health: a.Health, Report: a.Report, Events: a.Event}
+	return daemon.Mode{Source: a, Node: a, Health: a.Health, Report: a.Report, Events: a.Event, Traceless: true}
 }
 
 // lastRead returns the Node as it was last read afresh, or nil.

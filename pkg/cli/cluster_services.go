@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/kube"
+	"github.com/mcagent/mcagent/pkg/internal/kube/agent"
+	"github.com/mcagent/mcagent/pkg/internal/kube/controller"
+	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+)
+
+// addClusterDaemon adds 'daemon --node-name'.
+func (a *app) addClusterDaemon(cmd *cobra.Command) {
+	var o agent.Options
+	f := cmd.Flags()
+	f.StringVar(&o.NodeName, "node-name", "", "follow the cluster's Node of this `name`")
+	f.DurationVar(&o.Draining.Timeout, "drain-timeout", 10*time.Minute, "give a drain up after this `time`")
+	f.BoolVar(&o.Draining.Force, "drain-force", false, "evict pods that no controller would replace")
+	f.BoolVar(&o.Draining.DeleteEmptyDirData, "drain-delete-emptydir-data", true, "evict pods that have an emptyDir volume")
+	health := f.Duration("health-timeout", 10*time.Minute, "roll back if the Node is not ready this `time` after a change")
+	only := []string{"drain-timeout", "drain-force", "drain-delete-emptydir-data", "health-timeout"}
+	addClusterForm(cmd, "node-name", only, func(cmd *cobra.Command, client *kube.Client, _ []string) error {
+		if o.NodeName == "" {
+			return errors.New("cannot use --node-name with an empty name")
+		}
+		if o.Draining.Timeout <= 0 || *health <= 0 {
+			return usageError(cmd, errors.New("cannot use a timeout that is not above zero"))
+		}
+		// Events are still sent while the daemon comes to a safe point.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
+		defer cancel()
+		return a.runDaemon(cmd, func(e *update.Engine) (daemon.Mode, error) {
+			e.HealthTimeout = *health
+			return agent.New(ctx, client, e, o).Mode(), nil
+		})
+	})
+}
+
+func (a *app) controllerCommand() *cobra.Command {
+	var (
+		cluster clusterFlags
+		o       controller.Options
+		lookUp  target.Options
+		listen  string
+	)
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Render a cluster's pools, and roll each out to its nodes",
+		Long: `Render each MachineConfigPool into one MachineConfig that never changes, and move
+the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := cluster.connect()
+			if err != nil {
+				return err
+			}
+			if listen != settings.Off {
+				web, err := serveMetrics(listen)
+				if err != nil {
+					return err
+				}
+				defer web.Close()
+			}
+			o.LookUp = target.ResolveOptions(lookUp)
+			return controller.Run(cmd.Context(), client, o)
+		},
+	}
+	f := cmd.Flags()
+	cluster.add(cmd)
+	f.StringVar(&o.Namespace, "namespace", "mcagent", "keep the leader's Lease in this `namespace`")
+	f.DurationVar(&o.Lease, "lease", 15*time.Second, "take over from a leader that is silent for this `time`")
+	f.DurationVar(&o.Settle, "settle", 2*time.Second, "render a pool once its fragments were left alone for this `time`")
+	f.StringVar(&listen, "listen", settings.Off, "serve metrics and health on `address`")
+	a.addFileSizeFlag(cmd, &lookUp.MaxFileSize)
+	return cmd
+}
