@@ -173,8 +173,8 @@ func hashFile(sum io.Writer, name, full string, withTime bool) error {
 		return err
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
-	case info.Size() > tree.MaxInput:
-		return fmt.Errorf("it is larger than %d MiB", tree.MaxInput>>20)
+	case info.Size() > tree.MaxBytes:
+		return fmt.Errorf("it is larger than %d MiB", tree.MaxBytes>>20)
 	}
 	f, err := os.Open(full)
 	if err != nil {
