@@ -61,6 +61,8 @@ type Desired struct {
 	Load func(ctx context.Context) (Content, error)
 	// Waiting says why there is no Load. With a Load it pauses the target.
 	Waiting string
+	// Notice is trouble with the source that stops nothing. The status shows it.
+	Notice string
 	// Retry is a counter, or any text. A new value acts as `mcagent retry` does.
 	Retry string
 	// Force rewrites everything and reboots, once for each new value that is not empty.

@@ -45,6 +45,9 @@ func (l *loop) pass(ctx context.Context) (wake time.Time) {
 	} else {
 		l.take(ctx)
 	}
+	if delete(l.warnings, "source"); l.want.Notice != "" {
+		l.warnings["source"] = l.want.Notice
+	}
 	l.takeRequest()
 	l.checkDrift(ctx)
 

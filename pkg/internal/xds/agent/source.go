@@ -71,9 +71,9 @@ func reportOf(r daemon.Report) wire.Report {
 	}
 	out.Retry, _ = strconv.ParseInt(r.Retry, 10, 64) // empty for zero
 	switch {
-	case r.State == update.Degraded || r.State == update.Unreconcilable:
+	case r.State == update.StateDegraded || r.State == update.StateUnreconcilable:
 		out.State = wire.Failed
-	case r.State == update.Done && r.Current.Generation == r.Target.Generation:
+	case r.State == update.StateDone && r.Current.Generation == r.Target.Generation:
 		out.State = wire.Applied
 	case r.Waiting != "" && !r.Rebooting || r.Held || r.ObserveOnly:
 		out.State = wire.Waiting
