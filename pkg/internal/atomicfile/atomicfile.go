@@ -1,5 +1,5 @@
 // Package atomicfile replaces a file so that a crash leaves the old one or the
-// new one. It is for directories that only their owner can write.
+// new one.
 package atomicfile
 
 import (
@@ -16,17 +16,26 @@ func Write(path string, data []byte, perm fs.FileMode) error {
 	return Copy(path, bytes.NewReader(data), perm)
 }
 
-// Copy is Write from a reader. The temporary name is fixed, so that a retry
-// takes over what a crash left: callers must not write one path at once.
+// Copy is Write from a reader.
 func Copy(path string, r io.Reader, perm fs.FileMode) error {
+	return WriteFunc(path, perm, func(w io.Writer) error {
+		_, err := io.Copy(w, r)
+		return err
+	})
+}
+
+// WriteFunc is Write of what write gives. The temporary name is fixed, so that a
+// retry takes over what a crash left: callers must not write one path at once.
+func WriteFunc(path string, perm fs.FileMode, write func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	temp := filepath.Join(dir, "."+filepath.Base(path)+".tmp")
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	// In a shared directory, what is there already may be someone else's file or link.
+	_ = os.Remove(temp)
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f, r)
-	err = errors.Join(err, f.Chmod(perm), f.Sync(), f.Close())
+	err = errors.Join(write(f), f.Chmod(perm), f.Sync(), f.Close())
 	if err == nil {
 		err = os.Rename(temp, path)
 	}
