@@ -88,7 +88,7 @@ func (r *runner) checkCorpusFile(file string, docs []expected) {
 
 	r.run(0, "apply", "--root", root, file)
 	listed := map[string]bool{}
-	for _, doc := range docs {
+	for _, doc := range slices.Backward(docs) {
 		doc.check(t, root, listed)
 	}
 	checkNothingElse(t, root, docs, listed)
@@ -127,6 +127,9 @@ func writeAccounts(t *testing.T, root string, docs []expected) {
 func (e expected) check(t *testing.T, root string, listed map[string]bool) {
 	is := func(path, want string) {
 		t.Helper()
+		if listed[path] {
+			return // a later document overrides it
+		}
 		listed[path] = true
 		if got := describe(root + path); got != want {
 			t.Errorf("%s is %s, want %s", path, got, want)

@@ -45,7 +45,7 @@ func TestCorpus(t *testing.T) {
 			must(t, json.Unmarshal(get(os.ReadFile(expected))(t), &want))
 			in, err := config.Load([]string{filepath.Join(os.Getenv("MCAGENT_CORPUS"), name)}, config.LoadOptions{})
 			if version := want.Configs[0].Version; strings.HasSuffix(version, "-experimental") {
-				wantError(t, err, version)
+				wantError(t, err, version[strings.LastIndex(version, " ")+1:])
 				return
 			}
 			must(t, err)

@@ -141,7 +141,7 @@ func (m *Machine) nspawnFlags(opts Options) []string {
 }
 
 func (m *Machine) dumpLogs() {
-	if r := m.Exec("journalctl", "--no-pager", "--no-hostname", "--output=short-precise", "--lines=200"); r.Code == 0 {
+	if r := m.Exec("journalctl", "--no-pager", "--no-hostname", "--output=short-precise", "--lines=60"); r.Code == 0 {
 		m.t.Logf("journal of %s:\n%s", m.Name, r.Stdout)
 		return
 	}

@@ -41,10 +41,8 @@ func (t *Translator) Translate(doc *tree.Node) (openshift *tree.Node) {
 	if shape.Check(schema(IsMachineConfig(doc)), doc); t.Failures() > failures {
 		return nil
 	}
-	for _, key := range []string{"bootDevice", "grub"} {
-		if n := doc.Take(key); !n.Empty() {
-			t.Errorf(n, "not supported: it sets up the boot disk, which only Ignition can do, at the first boot")
-		}
+	if n := doc.Take("grub"); !n.Empty() {
+		t.Errorf(n, "not supported: declare the boot loader's file under storage.files")
 	}
 	if n := doc.Get("systemd").Take("quadlets"); !n.Empty() {
 		t.Errorf(n, "not supported: declare each as a file in /etc/containers/systemd")
@@ -54,6 +52,7 @@ func (t *Translator) Translate(doc *tree.Node) (openshift *tree.Node) {
 	t.translateResources(doc)
 	t.translateLocalText(doc)
 	t.translateTrees(doc.Get("storage"))
+	t.translateBootDevice(doc)
 	t.addMountUnits(doc)
 	if t.Failures() == failures {
 		ignition.Check(t.Report, doc, minor)
@@ -109,7 +108,7 @@ func schema(openshift bool) *s.Type {
 	contentsLocal := s.Opt("contentsLocal", s.Text())
 	file := ignition.Schema().At("storage").At("files").Elem
 	t := ignition.Schema().
-		Extend("", append(s.Ignored("variant", "version"), s.Opt("bootDevice", s.Any()), s.Opt("grub", s.Any()))...).
+		Extend("", append(s.Ignored("variant", "version"), s.Opt("bootDevice", bootDeviceSchema()), s.Opt("grub", s.Any()))...).
 		Extend("storage", s.Opt("trees", s.List(s.Object(
 			s.Req("local", s.Text()), s.Opt("path", s.Text()),
 			s.Opt("fileMode", s.Int()), s.Opt("dirMode", s.Int()),

@@ -53,6 +53,9 @@ func tempName(name string) string {
 	return ".mcagent-" + strconv.FormatUint(sum.Sum64(), 36) + ".tmp"
 }
 
+// Staged reports whether a write of the path was begun and not ended.
+func (h *Host) Staged(p string) bool { return h.Exists(path.Join(path.Dir(p), tempName(path.Base(p)))) }
+
 func (a at) temp() at { return a.sibling(tempName(a.name)) }
 
 func (a at) unlink() error {

@@ -99,7 +99,10 @@ func (e *Engine) guardWork(binary string) (work plan.Work, blobs config.MemBlobs
 }
 
 // armed looks for the file that is made first and removed last.
-func (e *Engine) armed() bool { return e.host.Exists(path.Join(unitDir, guardEarly)) }
+func (e *Engine) armed() bool {
+	first := path.Join(unitDir, guardEarly)
+	return e.host.Exists(first) || e.host.Staged(first)
+}
 
 func (r *runner) disarm() error {
 	if !r.armed() {

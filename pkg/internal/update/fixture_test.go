@@ -155,7 +155,16 @@ func (m *machine) reboot() {
 	if m.boot != nil {
 		m.boot.running = m.boot.next
 	}
-	m.with(false, func(e *Engine) { must(m.t, e.GuardEarly(m.t.Context())) })
+	// The boot goes on whatever becomes of the guard.
+	defer m.startServices()
+	m.with(false, func(e *Engine) {
+		if err := e.GuardEarly(m.t.Context()); m.step == nil {
+			must(m.t, err)
+		}
+	})
+}
+
+func (m *machine) startServices() {
 	m.serving, m.booted = m.read(webConf), m.read(bootConf)
 	status := host.UnitStatus{Load: "loaded", Active: "active", Run: 1}
 	if m.serving == "broken" {

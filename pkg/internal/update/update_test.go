@@ -427,6 +427,9 @@ func TestHealthOfAUnit(t *testing.T) {
 				look, pause := uint64(0), e.pause
 				e.pause = func(ctx context.Context, d time.Duration) error {
 					status := c.status(look)
+					if look > 0 && m.read("/etc/more") == "" {
+						status = host.UnitStatus{Active: "active", Run: 1000}
+					}
 					status.Load = "loaded"
 					m.sys.SetUnit("other.service", status)
 					look++
