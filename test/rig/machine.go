@@ -123,6 +123,7 @@ func (m *Machine) nspawnFlags(opts Options) []string {
 		"--quiet", "--boot", "--directory=" + m.Root, "--machine=" + m.box.name(), "--register=no", "--keep-unit",
 		"--network-namespace-path=" + m.box.netns(), "--console=read-only",
 		"--resolv-conf=off", "--timezone=off", "--link-journal=no",
+		"--capability=CAP_NET_ADMIN", // for its own network namespace
 		// These reach past the container, to the host's clock, audit state and kernel.
 		"--drop-capability=CAP_SYS_TIME,CAP_AUDIT_CONTROL,CAP_SYS_MODULE",
 	}

@@ -427,15 +427,18 @@ func TestHealthOfAUnit(t *testing.T) {
 				look, pause := uint64(0), e.pause
 				e.pause = func(ctx context.Context, d time.Duration) error {
 					status := c.status(look)
-					if look > 0 && m.read("/etc/more") == "" {
-						status = host.UnitStatus{Active: "active", Run: 1000}
-					}
 					status.Load = "loaded"
 					m.sys.SetUnit("other.service", status)
 					look++
 					return pause(ctx, d)
 				}
-				_ = e.pause(t.Context(), 0)
+				// The unit begins to run with the new file, so a rollback owes it nothing.
+				m.step = func(what string) error {
+					if what == "rename /etc/more" {
+						return e.pause(t.Context(), 0)
+					}
+					return nil
+				}
 				if _, err := e.Run(t.Context(), next, Options{}); c.wantErr == "" {
 					must(t, err)
 				} else {

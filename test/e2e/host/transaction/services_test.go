@@ -79,8 +79,8 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		if round%4 == 0 {
 			next = "broken"
 		}
-		out := h.Sh(fmt.Sprintf(`: >/run/log; mcagent apply --yes %s >/run/log 2>&1 &
-			until grep -q prepare /run/log; do sleep 0.005; done
+		out := h.Sh(fmt.Sprintf(`: >/run/apply.log; mcagent apply --yes %s >/run/apply.log 2>&1 &
+			until grep -q prepare /run/apply.log; do sleep 0.005; done
 			sleep %.3f; kill -9 $! || true; wait $! || echo $?`, h.stage("next", version(next)), random.Float64()*random.Float64()*0.6))
 		if strings.HasSuffix(out, "137") {
 			cut++
