@@ -53,7 +53,7 @@ func TestCorpusGivesTheExpectedTrees(t *testing.T) {
 			t.Parallel()
 			var want struct{ Configs []expected }
 			must(t, json.Unmarshal([]byte(readFile(t, file)), &want))
-			forbidNetwork(t).checkCorpusFile(filepath.Join(dir, name), want.Configs)
+			forbidNetwork(t).checkCorpusFile(t, filepath.Join(dir, name), want.Configs)
 		})
 	}
 }
@@ -65,13 +65,12 @@ func forbidNetwork(t *testing.T) *runner {
 		w.WriteHeader(http.StatusForbidden)
 	}))
 	t.Cleanup(proxy.Close)
-	return &runner{t: t, env: []string{"HTTP_PROXY=" + proxy.URL, "HTTPS_PROXY=" + proxy.URL}}
+	return newRunner(t, "HTTP_PROXY="+proxy.URL, "HTTPS_PROXY="+proxy.URL)
 }
 
-func (r *runner) checkCorpusFile(file string, docs []expected) {
-	t := r.t
+func (r *runner) checkCorpusFile(t *testing.T, file string, docs []expected) {
 	root := t.TempDir()
-	writeAccounts(t, root, docs)
+	writeAccounts(t, root, accountsOf(docs)...)
 	for _, doc := range docs {
 		if strings.HasSuffix(doc.Version, "-experimental") {
 			version := doc.Version[strings.LastIndex(doc.Version, " ")+1:]
@@ -98,8 +97,8 @@ func (r *runner) checkCorpusFile(file string, docs []expected) {
 	}
 }
 
-// writeAccounts gives root the accounts that the documents name.
-func writeAccounts(t *testing.T, root string, docs []expected) {
+// accountsOf lists the accounts that the documents name, other than root.
+func accountsOf(docs []expected) []string {
 	names := []string{"root"}
 	for _, doc := range docs {
 		for _, text := range slices.Concat(doc.Flags.Users, doc.Flags.NamedOwners) {
@@ -108,19 +107,7 @@ func writeAccounts(t *testing.T, root string, docs []expected) {
 			}
 		}
 	}
-	var passwd, group, shadow strings.Builder
-	for i, name := range names {
-		id, home := 999+i, "/home/"+name
-		if name == "root" {
-			id, home = 0, "/root"
-		}
-		fmt.Fprintf(&passwd, "%s:x:%d:%[2]d::%s:/bin/sh\n", name, id, home)
-		fmt.Fprintf(&group, "%s:x:%d:\n", name, id)
-		fmt.Fprintf(&shadow, "%s:*:19000:0:99999:7:::\n", name)
-	}
-	writeFile(t, root+"/etc/passwd", passwd.String(), 0o644)
-	writeFile(t, root+"/etc/group", group.String(), 0o644)
-	writeFile(t, root+"/etc/shadow", shadow.String(), 0o600)
+	return names[1:]
 }
 
 // check compares root with the document, and adds its paths to listed.
