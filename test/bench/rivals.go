@@ -1,13 +1,13 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 // ignition adds the files stage of Debian's Ignition, which does not sync.
@@ -16,41 +16,15 @@ func (b *bench) ignition() error {
 		fmt.Println("Ignition: skipped, as it needs root")
 		return nil
 	}
-	binary, err := b.unpackIgnition()
-	if err != nil {
-		return err
-	}
-	// This build always relabels.
-	if err := os.WriteFile(filepath.Join(b.dir, "setfiles"), []byte("#!/bin/sh\ncat >/dev/null\n"), 0o755); err != nil {
+	ignition := rig.Ignition(filepath.Join(b.tools, "ignition"))
+	if err := ignition.Unpack(); err != nil {
 		return err
 	}
 	return b.firstApply(b.files, b.runs, func(config string) contender {
-		stage := func(name, root string) *exec.Cmd {
-			cmd := exec.Command(binary, "--platform=file", "--stage="+name, "--root="+root, "--log-to-stdout",
-				"--config-cache="+root+".json", "--state-file="+root+".state", "--neednet="+root+".neednet")
-			cmd.Env = []string{"IGNITION_CONFIG_FILE=" + config, "PATH=" + b.dir + ":" + os.Getenv("PATH")}
-			cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-			return cmd
-		}
 		return contender{name: "Ignition's files stage", check: wrote(b.files), setup: func(root string) (*exec.Cmd, error) {
-			return stage("files", root), errors.Join(
-				os.MkdirAll(root+"/etc/selinux", 0o755),
-				os.WriteFile(root+"/etc/selinux/config", []byte("SELINUXTYPE=none\n"), 0o644),
-				run(stage("fetch-offline", root)))
+			return ignition.Files(config, root)
 		}}
 	})
-}
-
-// unpackIgnition does not install the package, which would add initramfs hooks.
-func (b *bench) unpackIgnition() (string, error) {
-	dir := filepath.Join(b.tools, "ignition")
-	binary := filepath.Join(dir, "usr/lib/dracut/modules.d/30ignition/ignition")
-	if _, err := os.Stat(binary); err == nil {
-		return binary, nil
-	}
-	cmd := exec.Command("sh", "-ec", `apt-get download ignition; mkdir -p "$0"; dpkg -x ignition_*.deb "$0"`, dir)
-	cmd.Dir = b.dir
-	return binary, run(cmd)
 }
 
 // ansible adds ansible-core, with a local connection, pipelining and no facts.
