@@ -17,7 +17,7 @@ if rm /run/mcagent.removed 2>/dev/null || [ $first = yes ]; then
 	systemctl start mcagent.service || true
 else
 	# The daemon stops only at a safe point, and may itself be running this upgrade.
-	for unit in mcagent.service mcagent-serve.service; do
+	for unit in mcagent.service mcagent-server.service; do
 		systemctl --no-block try-restart $unit 2>/dev/null || true
 	done
 fi

@@ -4,7 +4,7 @@ set -e
 case "$1" in
 purge | 0)
 	rm -f /etc/systemd/system/multi-user.target.wants/mcagent.service \
-		/etc/systemd/system/multi-user.target.wants/mcagent-serve.service
+		/etc/systemd/system/multi-user.target.wants/mcagent-server.service
 	;;
 esac
 if [ -d /run/systemd/system ]; then systemctl daemon-reload || true; fi

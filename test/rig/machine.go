@@ -32,6 +32,7 @@ type Options struct {
 // Machine is a container. Its methods fail the test that made it on any error,
 // except for those that return one.
 type Machine struct {
+	Agent
 	Name string
 	// IP is eth0's address, if the machine is on a network.
 	IP string
@@ -64,6 +65,7 @@ func New(t testing.TB, opts Options) *Machine {
 	base := Base(t)
 	box := newSandbox(t)
 	m := &Machine{Name: cmp.Or(opts.Hostname, box.name()), Root: box.path("root"), t: t, box: box}
+	m.Agent = Agent{t, m.Exec}
 	t.Cleanup(func() {
 		if t.Failed() {
 			m.dumpLogs()

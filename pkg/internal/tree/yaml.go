@@ -49,10 +49,10 @@ func yamlProblem(text string, err error) Problem {
 		return Problem{Line: line, Message: errTooDeep.Error()}
 	}
 	problem := Problem{Line: max(line, 1), Message: "invalid YAML: " + cause}
-	// The library may name the line before the fault.
+	// The library may name a line next to the fault.
 	number := 0
 	for content := range strings.Lines(text) {
-		if number++; number < line {
+		if number++; number < line-1 {
 			continue
 		} else if number > line+2 {
 			break
@@ -68,6 +68,8 @@ func lineHint(line string) string {
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " -"), "\t"):
 		return "the line is indented with a tab; use spaces"
+	case strings.HasPrefix(line, "```"):
+		return "the line is Markdown's fence; delete it"
 	case strings.Contains(line, "{{"), strings.Contains(line, "{%"):
 		return "the line looks like a template that was not filled in"
 	}

@@ -17,15 +17,15 @@ func (h *host) wantBoots(n int) {
 
 func TestTheGuardCompletesAnUpdateAfterItsReboot(t *testing.T) {
 	h := start(t, rig.Options{})
-	h.rebootInto(h.stage("two", conf("two").with("/etc/boot.conf", "2")))
+	h.rebootInto(h.stage("two", conf("two").With("/etc/boot.conf", "2")))
 	if s := h.want("Done", "two"); s.Generation != 2 {
 		t.Errorf("the host has generation %d", s.Generation)
 	}
 	h.wantBoots(2)
 
 	// With no consent the update stays open, and any boot completes it.
-	h.apply(3, conf("three").with("/etc/boot.conf", "3"))
-	h.mcagent(3, "resume")
+	h.apply(3, conf("three").With("/etc/boot.conf", "3"))
+	h.Mcagent(3, "resume")
 	h.Reboot()
 	h.want("Done", "three")
 	h.wantBoots(3)
@@ -35,7 +35,7 @@ func TestAPowerCutBeforeTheRestartLosesNothing(t *testing.T) {
 	h := start(t, rig.Options{})
 	h.WriteFile("/etc/systemd/system/web.service.d/slow.conf", "[Service]\nTimeoutStopSec=100\nExecStop=/bin/sh -c 'touch /run/stopping; sleep 100'\n", 0o644)
 	h.Sh("systemctl daemon-reload; rm -r /etc/systemd/system/web.service.d; mcagent apply --yes " + h.stage("new", conf("new")) + " >/dev/null 2>&1 &")
-	h.await("the restart to begin", "test -e /run/stopping")
+	h.Await("the restart to begin", "test -e /run/stopping")
 	h.PowerCut()
 	h.Boot()
 	h.want("Done", "new")
@@ -51,32 +51,32 @@ spec:
     - {paths: [/etc/nftables.conf], actions: [reboot], checks: [{tcp: "`+h.IP+`:22", timeout: 3s}]}
 `, 0o644)
 	const wall = "flush ruleset\ntable inet wall { chain input { type filter hook input priority 0; policy drop; }; }\n"
-	h.rebootInto(h.stage("wall", conf("old").with("/etc/nftables.conf", wall)))
-	h.wantText(h.want("Degraded", "old").Failure.Error, h.IP+":22")
+	h.rebootInto(h.stage("wall", conf("old").With("/etc/nftables.conf", wall)))
+	rig.Contains(t, h.want("Degraded", "old").Failure.Error, h.IP+":22")
 	h.wantBoots(3)
 	if h.ReadFile("/etc/nftables.conf") != shipped {
 		t.Error("the host's own rules are not back")
 	}
-	h.await("the network", "ssh-keyscan -T 5 "+h.IP)
+	h.Await("the network", "ssh-keyscan -T 5 "+h.IP)
 }
 
 func TestATrialRevertsByItself(t *testing.T) {
 	h := start(t, rig.Options{})
 	h.apply(0, conf("kept"), "--try", "10m")
-	h.mcagent(0, "confirm")
+	h.Mcagent(0, "confirm")
 	h.want("Done", "kept")
 
 	h.Sh(`mcagent apply --yes --try 2s ` + h.stage("held", conf("held")) + ` >/dev/null 2>&1 &
 		until grep -q held /run/serving; do sleep 0.02; done
 		kill -9 $!; touch /run/go`)
-	h.wantText(h.want("Degraded", "kept").Failure.Error, "not confirmed")
+	rig.Contains(t, h.want("Degraded", "kept").Failure.Error, "not confirmed")
 
 	h.apply(0, conf("tried"), "--try", "8s")
-	h.mcagent(0, "plan", h.stage("other", conf("other")))
+	h.Mcagent(0, "plan", h.stage("other", conf("other")))
 	h.PowerCut()
 	if h.ReadFile("/etc/web.conf") != "tried" {
 		t.Log("the trial ended before the reboot, as it may on a busy machine")
 	}
 	h.Boot()
-	h.wantText(h.want("Degraded", "kept").Failure.Error, "not confirmed")
+	rig.Contains(t, h.want("Degraded", "kept").Failure.Error, "not confirmed")
 }

@@ -19,7 +19,7 @@ func TestADiskThatWillNotTakeTheFilesIsFoundBeforeAnyWrite(t *testing.T) {
 	} {
 		h.Sh(c.setup)
 		pid := h.Property("web.service", "MainPID")
-		h.wantText(h.apply(1, conf("new").with(c.path, strings.Repeat("x", 20000))), c.path, c.cause)
+		rig.Contains(t, h.apply(1, conf("new").With(c.path, strings.Repeat("x", 20000))), c.path, c.cause)
 		if h.want("Degraded", "old"); h.Property("web.service", "MainPID") != pid {
 			t.Errorf("%s: the service was restarted", c.cause)
 		}
@@ -35,7 +35,7 @@ func TestTroubleWithTheStateLosesNothing(t *testing.T) {
 	// The state's own disk is full.
 	h.Sh(`cp -a /var/lib/mcagent /root/state; mount -t tmpfs -o size=200m,mode=700 tmpfs /var/lib/mcagent
 		cp -a /root/state/. /var/lib/mcagent; cat /dev/zero >/var/lib/mcagent/filler || true`)
-	h.wantText(h.apply(1, conf("new")), "no space left")
+	rig.Contains(t, h.apply(1, conf("new")), "no space left")
 	h.Sh("rm /var/lib/mcagent/filler")
 	h.apply(0, conf("old"))
 	h.want("Done", "old")
@@ -44,15 +44,15 @@ func TestTroubleWithTheStateLosesNothing(t *testing.T) {
 	h.Sh("truncate -s 100 /var/lib/mcagent/state.json")
 	h.apply(0, conf("new"))
 	h.Sh("cd /var/lib/mcagent; cp state.json /root/good; truncate -s 100 state.json state.spare.json")
-	h.wantText(h.apply(1, conf("newer")), "damaged", "restore /var/lib/mcagent")
+	rig.Contains(t, h.apply(1, conf("newer")), "damaged", "restore /var/lib/mcagent")
 	h.Sh("cp /root/good /var/lib/mcagent/state.json")
 	h.want("Done", "new")
 
 	// Of two applies at once, each ends well or says why not.
-	out := h.Sh(`mcagent apply --yes ` + h.stage("a", conf("a").with("/etc/data/a", "")) + ` >/run/a 2>&1 &
-		mcagent apply --yes ` + h.stage("b", conf("b").with("/etc/data/b", "")) + ` >/run/b 2>&1 || grep -E 'another mcagent|has changed' /run/b
+	out := h.Sh(`mcagent apply --yes ` + h.stage("a", conf("a").With("/etc/data/a", "")) + ` >/run/a 2>&1 &
+		mcagent apply --yes ` + h.stage("b", conf("b").With("/etc/data/b", "")) + ` >/run/b 2>&1 || grep -E 'another mcagent|has changed' /run/b
 		wait $! || grep -E 'another mcagent|has changed' /run/a`)
 	t.Log(out)
 	h.want("Done", h.Sh("ls /etc/data"))
-	h.mcagent(0, "verify")
+	h.Mcagent(0, "verify")
 }

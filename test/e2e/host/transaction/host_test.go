@@ -4,8 +4,6 @@
 package transaction
 
 import (
-	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -69,39 +67,19 @@ func start(t *testing.T, opts rig.Options) *host {
 	return h
 }
 
-type files map[string]string
-
-func conf(text string) files { return files{"/etc/web.conf": text} }
-
-func (f files) with(path, text string) files {
-	f[path] = text
-	return f
-}
+func conf(text string) rig.Files { return rig.Files{"/etc/web.conf": text} }
 
 // stage writes a config with the files and with more of Butane's YAML, and gives its path.
-func (h *host) stage(name string, declared files, more ...string) string {
+func (h *host) stage(name string, declared rig.Files, more ...string) string {
 	h.t.Helper()
-	text := "variant: fcos\nversion: 1.5.0\nstorage:\n  files:\n"
-	for path, contents := range declared {
-		text += fmt.Sprintf("    - {path: %q, contents: {inline: %q}}\n", path, contents)
-	}
 	path := "/root/" + name + ".bu"
-	h.WriteFile(path, text+strings.Join(more, ""), 0o600)
+	h.WriteFile(path, declared.Butane(more...), 0o600)
 	return path
 }
 
-func (h *host) mcagent(status int, args ...string) string {
+func (h *host) apply(status int, declared rig.Files, flags ...string) string {
 	h.t.Helper()
-	r := h.Exec(append([]string{"mcagent"}, args...)...)
-	if r.Code != status {
-		h.t.Fatalf("mcagent %s: want exit status %d, got %v", strings.Join(args, " "), status, r)
-	}
-	return r.Stdout + r.Stderr
-}
-
-func (h *host) apply(status int, declared files, flags ...string) string {
-	h.t.Helper()
-	return h.mcagent(status, append([]string{"apply", "--yes", h.stage("config", declared)}, flags...)...)
+	return h.Mcagent(status, append([]string{"apply", "--yes", h.stage("config", declared)}, flags...)...)
 }
 
 // rebootInto does not look at how apply ends, since the reboot may end it.
@@ -114,43 +92,16 @@ func (h *host) rebootInto(config string, flags ...string) {
 	h.WaitReboot(boot)
 }
 
-type status struct {
-	State      string
-	Generation int
-	Update     *struct {
-		Phase, Waiting string
-	}
-	Failure struct{ Error string }
-}
-
-func (h *host) status() (s status, err error) {
-	r := h.Exec("mcagent", "status", "-o", "json")
-	if err := json.Unmarshal([]byte(r.Stdout), &s); err != nil {
-		return s, fmt.Errorf("%w: %v", err, r)
-	}
-	return s, nil
-}
-
 // settled waits until no update is open and no guard is left, with no one's help.
-func (h *host) settled() (s status) {
+func (h *host) settled() rig.Status {
 	h.t.Helper()
-	rig.Eventually(h.t, "the update to end", func() (err error) {
-		if s, err = h.status(); err != nil {
-			return err
-		}
-		if s.Update != nil {
-			return fmt.Errorf("it is at %+v", *s.Update)
-		}
-		if r := h.Exec("find", "/etc", "-name", "*mcagent-*"); r.Code != 0 || r.Stdout != "" {
-			return fmt.Errorf("stray files: %v", r)
-		}
-		return nil
-	})
-	return s
+	h.Until("the update to end", func(s rig.Status) bool { return s.Update == nil })
+	h.Await("the guard and each stray file to go", `test -z "$(find /etc -name '*mcagent-*')"`)
+	return h.Until("the status", func(rig.Status) bool { return true })
 }
 
 // want insists on the state, and that the service is up on the file, which has that text.
-func (h *host) want(state, text string) status {
+func (h *host) want(state, text string) rig.Status {
 	h.t.Helper()
 	s := h.settled()
 	file, serving := h.ReadFile("/etc/web.conf"), strings.TrimSpace(h.ReadFile("/run/serving"))
@@ -158,23 +109,4 @@ func (h *host) want(state, text string) status {
 		h.t.Fatalf("the host is %+v, the file says %q, and the service is %s on %q; want %s and %q", s, file, active, serving, state, text)
 	}
 	return s
-}
-
-func (h *host) await(what, script string) {
-	h.t.Helper()
-	rig.Eventually(h.t, what, func() error {
-		if r := h.Exec("sh", "-ec", script); r.Code != 0 {
-			return fmt.Errorf("%v", r)
-		}
-		return nil
-	})
-}
-
-func (h *host) wantText(text string, parts ...string) {
-	h.t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			h.t.Fatalf("want %q in:\n%s", part, text)
-		}
-	}
 }

@@ -19,30 +19,30 @@ func TestRestartAndRollback(t *testing.T) {
 		t.Error("the service has its old process")
 	}
 
-	h.wantText(h.apply(1, conf("broken")), "cannot restart web.service", "rolled back")
+	rig.Contains(t, h.apply(1, conf("broken")), "cannot restart web.service", "rolled back")
 	h.want("Degraded", "new")
-	h.wantText(h.apply(1, conf("flaps")), "health check of web.service", "rolled back")
+	rig.Contains(t, h.apply(1, conf("flaps")), "health check of web.service", "rolled back")
 	h.want("Degraded", "new")
-	h.wantText(h.apply(1, conf("hangs").with("/etc/impatient.conf", "")), "did not end within", "rolled back")
+	rig.Contains(t, h.apply(1, conf("hangs").With("/etc/impatient.conf", "")), "did not end within", "rolled back")
 	h.want("Degraded", "new")
 
 	// A new unit that cannot start leaves nothing behind.
 	const list = "find /etc /srv -printf '%p %y %m %l\\n' | sort; systemctl list-units --all --plain --no-legend 'extra*'"
 	before := h.Sh(list)
-	config := h.stage("extra", conf("new").with("/srv/extra/file", "x"), `systemd:
+	config := h.stage("extra", conf("new").With("/srv/extra/file", "x"), `systemd:
   units:
     - name: extra.service
       enabled: true
       contents: "[Service]\nType=exec\nExecStart=/no/such/program\n[Install]\nWantedBy=multi-user.target\n"
 `)
-	h.wantText(h.mcagent(1, "apply", "--yes", config), "extra.service", "rolled back")
+	rig.Contains(t, h.Mcagent(1, "apply", "--yes", config), "extra.service", "rolled back")
 	if h.want("Degraded", "new"); h.Sh(list) != before {
 		t.Errorf("the host had\n%s\nand has\n%s", before, h.Sh(list))
 	}
 
 	h.apply(0, conf("new"))
 	h.want("Done", "new")
-	h.mcagent(0, "rollback", "--yes")
+	h.Mcagent(0, "rollback", "--yes")
 	if s := h.want("Done", "old"); s.Generation != 3 {
 		t.Errorf("the rollback is generation %d", s.Generation)
 	}
@@ -65,7 +65,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 	h := start(t, rig.Options{})
 	const count = 200
 	random := rand.New(rand.NewPCG(1, 2))
-	version := func(text string) files {
+	version := func(text string) rig.Files {
 		declared := conf(text)
 		for i := range count {
 			declared[fmt.Sprintf("/etc/data/%s/%d", []string{"all", text}[i%2], i)] = text
@@ -97,7 +97,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		if got := h.Sh("echo $(find /etc/data -type f | wc -l) $(grep -rlx " + have + " /etc/data | wc -l) $(ls -A /etc/data)"); got != want {
 			t.Fatalf("round %d: files, files of %s, and directories: got %s, want %s", round, have, got, want)
 		}
-		h.mcagent(0, "verify")
+		h.Mcagent(0, "verify")
 	}
 	if cut < 8 {
 		t.Errorf("only %d updates were cut short", cut)

@@ -1,0 +1,123 @@
+package policy_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+func ours(spec string) string { return "apiVersion: mcagent.io/v1\nkind: Policy\nspec:\n  " + spec }
+
+const theirs = `apiVersion: operator.openshift.io/v1
+kind: MachineConfiguration
+spec:
+  nodeDisruptionPolicy:
+    files:
+    - {path: /etc/app, actions: [{type: None}]}
+    - {path: /etc/app/deep, actions: [{type: Drain}, {type: Restart, restart: {serviceName: app.service}}]}
+    - {path: /etc/containers, actions: [{type: Reboot}]}
+    - {path: /etc/crio/policies, actions: [{type: None}]}
+    units:
+    - {name: app.service, actions: [{type: DaemonReload}]}
+`
+
+func compose(t *testing.T, base, text string) *policy.Policy {
+	t.Helper()
+	parsed, err := policy.Parse("p.yaml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := policy.Compose(base, []*policy.Policy{parsed}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func wantSteps(t *testing.T, p *policy.Policy, want map[string]string) {
+	t.Helper()
+	for name, steps := range want {
+		c := policy.Change{Kind: policy.KindFile, Name: name, Op: policy.Modify}
+		if !strings.HasPrefix(name, "/") {
+			c.Kind = policy.KindUnit
+		}
+		if got := fmt.Sprint(p.Match(c).Steps); got != steps {
+			t.Errorf("%s: got %s, want %s", name, got, steps)
+		}
+	}
+}
+
+func TestInOpenShiftsFormatTheLongestPathWins(t *testing.T) {
+	wantSteps(t, compose(t, "openshift", theirs), map[string]string{
+		"/etc/app/a":                  "[none]",
+		"/etc/app/deep/a":             "[drain restart app.service]",
+		"/etc/apple":                  "[]",
+		"/etc/containers/a":           "[reboot]",
+		"/etc/containers/policy.json": "[reload crio.service]",
+		"/etc/crio/policies/a":        "[none]",
+		"app.service":                 "[daemon-reload]",
+	})
+}
+
+func TestInOurFormatTheFirstRuleWins(t *testing.T) {
+	wantSteps(t, compose(t, "", ours(`rules:
+  - {paths: ["/etc/app/**/*.conf"], except: [/etc/app/old], actions: [reload: app.service]}
+  - {paths: [/etc/app], actions: [next-boot]}
+  - {paths: [/etc/motd], drift: repair}
+  - {units: ["app@*.service"], actions: [none]}`)), map[string]string{
+		"/etc/app/a/b.conf":   "[reload app.service]",
+		"/etc/app/old/b.conf": "[next-boot]",
+		"/etc/motd":           "[none]",
+		"app@1.service":       "[none]",
+	})
+}
+
+func TestABadPolicyNamesTheLine(t *testing.T) {
+	for spec, want := range map[string]string{
+		"rules: [{paths: [etc], actions: [none]}]":             "begin with /",
+		"rules: [{paths: [/a], actions: [none, drain]}]":       "stand alone",
+		"rules: [{paths: [/a], actions: [restart a.service]}]": "key and a value",
+		"rules: [{paths: [/a], actions: [restart: a]}]":        "needs a type",
+		"rules: [{paths: [/a], actions: [run: rm -r /a]}]":     "no shell",
+		"rules: [{paths: [/a], action: [none]}]":               `"action"`,
+		"rules: [{actions: [none]}]":                           "matches nothing",
+		"rules: [{kinds: [kernelArguments], actions: [none]}]": "kernelArguments",
+		"checks: [{tcp: localhost}]":                           "port",
+		"checks: [{tcp: 'localhost:1', command: [/bin/true]}]": "exactly one",
+	} {
+		_, err := policy.Parse("p.yaml", []byte(ours(spec)))
+		if err == nil || !strings.Contains(err.Error(), "p.yaml:4") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got the error %v, want %q", spec, err, want)
+		}
+	}
+}
+
+// What parses is stored as JSON, and must come back whole.
+func FuzzParse(f *testing.F) {
+	builtin, err := os.ReadFile("../../templates/policies/default.yaml")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(builtin)
+	f.Add([]byte(theirs))
+	f.Add([]byte(ours("checks: [{http: 'http://a', settle: 1s}]")))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, err := policy.Parse("p.yaml", data)
+		if err != nil {
+			return
+		}
+		p.Match(policy.Change{Kind: policy.KindFile, Name: "/etc/a/b/c.conf"})
+		var back policy.Policy
+		stored, _ := json.Marshal(p)
+		if err := json.Unmarshal(stored, &back); err != nil {
+			t.Fatal(err)
+		}
+		if again, _ := json.Marshal(back); len(back.Rules) != len(p.Rules) || string(again) != string(stored) && json.Valid(data) {
+			t.Fatalf("%s comes back as %s", stored, again)
+		}
+	})
+}

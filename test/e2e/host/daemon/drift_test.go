@@ -1,0 +1,69 @@
+//go:build e2e
+
+package daemon
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+// The full check comes once an hour, so only inotify can have seen these.
+func TestDriftIsReportedRepairedOrBlocks(t *testing.T) {
+	t.Parallel()
+	h := start(t, nil, "")
+	files := conf("one").With("/etc/data/a", "a").With("/etc/guarded", "a")
+	h.drop(files)
+	rig.Equal(t, "drift from our own writes", h.Reaches("Done", 2).Daemon.Drifted, 0)
+
+	h.Sh("chown nobody /etc/data/a")
+	h.Until("the drift", func(s rig.Status) bool { return s.Daemon.Drifted == 1 })
+
+	pid := h.Property("web.service", "MainPID")
+	h.Sh("echo by hand >/etc/web.conf")
+	h.Await("the repair", "grep one /etc/web.conf && systemctl is-active web && test $(systemctl show -P MainPID web) != "+pid)
+	h.Reaches("Done", 2)
+	h.Sh("grep -r 'by hand' /var/lib/mcagent/overwritten; test $(stat -c %U /etc/data/a) = nobody")
+	h.Sh("echo again >/etc/web.conf")
+	h.Await("the back-off", "mcagent status | grep 'changed again after 1 repair'")
+
+	h.Sh("echo b >/etc/guarded")
+	h.Reaches("Degraded", 2)
+	h.drop(files.With("/etc/data/b", "b"))
+	h.Await("the block", "mcagent status | grep 'guarded was changed by hand'")
+	h.Sh("printf a >/etc/guarded")
+	h.Reaches("Done", 3)
+}
+
+// BenchmarkIdle measures a daemon that manages 1,000 files.
+func BenchmarkIdle(b *testing.B) {
+	h := start(b, nil, "")
+	files := conf("one")
+	for i := range 1000 {
+		files[fmt.Sprintf("/etc/data/%d/%d", i/100, i)] = strings.Repeat(fmt.Sprintf("%7d\n", i), 128)
+	}
+	h.drop(files)
+	h.Reaches("Done", 2)
+	proc := "/proc/" + h.Property("mcagent.service", "MainPID")
+	number := func(script string) (n float64) {
+		if _, err := fmt.Sscan(h.Sh(script), &n); err != nil {
+			b.Fatal(err)
+		}
+		return n
+	}
+	cpu := func() float64 {
+		return number("cat " + proc + `/task/*/schedstat | awk '{n += $1} END {printf "%.0f", n}'`)
+	}
+
+	const span = time.Minute
+	time.Sleep(time.Second)
+	before := cpu()
+	time.Sleep(span)
+	b.ReportMetric(100*(cpu()-before)/float64(span), "%core")
+	b.ReportMetric(number("awk '/RssAnon/ {print $2}' "+proc+"/status")/1024, "MiB-anonymous")
+	b.ReportMetric(number(`start=$(date +%s%N); echo x >/etc/data/5/500
+		until grep -q '"drifted"' /var/lib/mcagent/daemon.json; do sleep 0.005; done; echo $(($(date +%s%N) - start))`)/1e6, "ms-to-see-drift")
+}
