@@ -105,6 +105,7 @@ func (m *Machine) personalize(enable []string) {
 	m.WriteFile("/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 "+m.Name+"\n", 0o644)
 	m.WriteFile("/etc/resolv.conf", "", 0o644)
 	m.WriteFile("/etc/default/chrony", "DAEMON_OPTS=\"-F 1 -x\"\n", 0o644)
+	m.WriteFile("/usr/lib/systemd/system/chrony.service.d/rig.conf", "[Unit]\nConditionCapability=\n", 0o644)
 
 	for _, pattern := range []string{"*.wants/*", "*.service"} {
 		links, err := filepath.Glob(filepath.Join(m.Root, "etc/systemd/system", pattern))

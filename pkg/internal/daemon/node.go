@@ -61,7 +61,7 @@ func (n *node) orNil() update.Node {
 }
 
 func (n *node) Permit(ctx context.Context) error {
-	if err := n.window(); err != nil && !n.lifted() {
+	if err := n.window(); err != nil {
 		return err
 	}
 	for i := range n.settings.Blockers {
@@ -74,24 +74,20 @@ func (n *node) Permit(ctx context.Context) error {
 			return err
 		}
 	}
-	// The blockers may have outlasted the window.
-	err := n.window()
-	if err != nil && n.lifted() {
-		klog.InfoS("Ignoring the maintenance window, as an operator asked", "opens", stamp(n.opens))
-		n.opens = time.Time{}
-		return nil
+	if n.lifted() && !n.settings.Windows.Open(n.now()) {
+		klog.InfoS("Ignoring the maintenance window, as an operator asked")
 	}
-	return err
+	// The blockers may have outlasted the window.
+	return n.window()
 }
 
 func (n *node) window() error {
 	now := n.now()
-	if n.opens = (time.Time{}); n.settings.Windows.Open(now) {
+	if n.opens = (time.Time{}); n.lifted() || n.settings.Windows.Open(now) {
 		return nil
 	}
-	opens := n.settings.Windows.Next(now)
-	n.opens = opens
-	return fmt.Errorf("the maintenance window opens at %s", stamp(opens))
+	n.opens = n.settings.Windows.Next(now)
+	return fmt.Errorf("the maintenance window opens at %s", stamp(n.opens))
 }
 
 func (n *node) Lock(ctx context.Context) error {
