@@ -1,0 +1,86 @@
+package server_test
+
+import (
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/xds/agent"
+	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
+	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+// memoryCache stands in for the disks of thousands of hosts.
+type memoryCache map[string][]byte
+
+func (c memoryCache) Has(digest string) bool               { return c[digest] != nil }
+func (c memoryCache) Put(digest string, data []byte) error { c[digest] = data; return nil }
+func (memoryCache) Sync() error                            { return nil }
+func (memoryCache) Prune(func(string) bool) error          { return nil }
+func (memoryCache) Manifest() (wire.Manifest, error)       { return wire.Manifest{}, nil }
+func (memoryCache) SetManifest(wire.Manifest) error        { return nil }
+
+func (c memoryCache) Get(digest string) ([]byte, error) {
+	if !c.Has(digest) {
+		return nil, fs.ErrNotExist
+	}
+	return c[digest], nil
+}
+
+// BenchmarkFleet has real clients, each with its own TLS connection, follow a server process.
+func BenchmarkFleet(b *testing.B) {
+	for _, hosts := range []int{500, 5000} {
+		b.Run(fmt.Sprint(hosts), func(b *testing.B) { benchmarkFleet(b, hosts) })
+	}
+}
+
+func benchmarkFleet(b *testing.B, hosts int) {
+	const changes = 5
+	files := rig.Files{}
+	for i := range 20 {
+		files[fmt.Sprint("/etc/", i)] = noise(i, 1024)
+	}
+	f := newFleet(b, rig.Files{"a.bu": files.Butane(), "pool.yaml": pool("all", "kubernetes.io/hostname", "100%")})
+	free, err := net.Listen("tcp", f.address)
+	must(b, err)
+	f.address = free.Addr().String()
+	must(b, free.Close())
+	server := exec.Command(rig.Binary(b), "serve", f.dir, "--state-dir", f.state, "--tls", f.tls, "--listen", f.address, "--metrics=off")
+	must(b, server.Start())
+	defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+
+	arrivals := make(chan time.Time, hosts)
+	for i := range hosts {
+		o := agent.Options{Server: f.endpoint(certs.Identity{Name: fmt.Sprint("h", i)}), Cache: memoryCache{}}
+		follow(b, o, func(int64) { arrivals <- time.Now() })
+	}
+	// The time runs from the first host's arrival, which leaves out the wait for edits to settle.
+	reachAll := func() time.Duration {
+		first, last := <-arrivals, time.Time{}
+		for range hosts - 1 {
+			last = <-arrivals
+		}
+		return last.Sub(first)
+	}
+	reachAll()
+	var total time.Duration
+	for i := range changes {
+		f.write("a.bu", files.With("/etc/0", noise(100+i, 1024)).Butane())
+		total += reachAll()
+	}
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Process.Pid))
+	must(b, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, err = fmt.Sscan(peak, &kib)
+	must(b, err)
+	b.ReportMetric(kib/1024, "server-MiB")
+	b.ReportMetric(total.Seconds()/changes, "s/change")
+	b.ReportMetric(float64(total.Microseconds())/changes/float64(hosts), "µs/host")
+}
