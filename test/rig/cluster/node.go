@@ -87,8 +87,9 @@ WantedBy=multi-user.target
 func nodeName(i int) string { return fmt.Sprintf("n%d", i+1) }
 
 // StartNodes starts the controller manager, the scheduler and the nodes n1, n2
-// and so on, with the images that [BuildImages] gave. It waits until they are ready.
-func (c *Cluster) StartNodes(count int, images string) []*rig.Machine {
+// and so on, with the images that [BuildImages] gave. It calls prepare before each
+// first boots, and waits until all are ready.
+func (c *Cluster) StartNodes(count int, images string, prepare func(*rig.Machine)) []*rig.Machine {
 	c.t.Helper()
 	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
 	c.Spawn(c.t, c.tool("kube-scheduler"), common...)
@@ -99,7 +100,7 @@ func (c *Cluster) StartNodes(count int, images string) []*rig.Machine {
 	})...)
 	var machines []*rig.Machine
 	for i := range count {
-		machines = append(machines, c.startNode(i, images))
+		machines = append(machines, c.startNode(i, images, prepare))
 	}
 	for _, m := range machines {
 		rig.Eventually(c.t, m.Name+" to be ready", func() error {
@@ -115,7 +116,7 @@ func (c *Cluster) StartNodes(count int, images string) []*rig.Machine {
 	return machines
 }
 
-func (c *Cluster) startNode(i int, images string) *rig.Machine {
+func (c *Cluster) startNode(i int, images string, prepare func(*rig.Machine)) *rig.Machine {
 	c.t.Helper()
 	m := rig.New(c.t, rig.Options{
 		Hostname: nodeName(i), Network: c.Network, NoBinary: true,
@@ -132,6 +133,7 @@ func (c *Cluster) startNode(i int, images string) *rig.Machine {
 	m.WriteFile("/etc/kubernetes/kubelet.yaml", KubeletConfig, 0o644)
 	m.WriteFile("/usr/local/bin/prepare-node", prepareNode, 0o755)
 	m.WriteFile("/etc/systemd/system/kubelet.service", fmt.Sprintf(kubeletUnit, m.IP), 0o644)
+	prepare(m)
 	m.Boot()
 	// The routes belong to the network namespaces, and so outlive a reboot.
 	m.Run("ip", "route", "add", serviceIP, "via", rig.Gateway)
