@@ -65,7 +65,7 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		p, err := admin.NewPlan(cmd.Context(), objects, files, admin.PlanOptions{Prune: *prune, LookUp: target.ResolveOptions(f.Options)})
+		p, err := admin.NewPlan(cmd.Context(), objects, files, admin.PlanOptions{Prune: *prune, LookUp: target.PoolOptions(f.Options)})
 		if err != nil {
 			return err
 		}

@@ -68,7 +68,7 @@ the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
 				}
 				defer web.Close()
 			}
-			o.LookUp = target.ResolveOptions(lookUp)
+			o.LookUp = target.PoolOptions(lookUp)
 			return controller.Run(cmd.Context(), client, o)
 		},
 	}

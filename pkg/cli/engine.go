@@ -5,6 +5,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/host"
@@ -24,8 +25,8 @@ func (a *app) host() (*host.Host, error) {
 	return h, err
 }
 
-// engine gives that host's executor. It reads neither settings nor policies, so
-// that a broken one cannot stop the guard.
+// engine gives that host's executor. Going on with an open update reads neither
+// settings nor policies, so a broken one cannot stop the guard.
 func (a *app) engine() (*update.Engine, error) {
 	h, err := a.host()
 	if err != nil {
@@ -36,6 +37,13 @@ func (a *app) engine() (*update.Engine, error) {
 		return nil, err
 	}
 	a.atExit(e.Close)
+	e.Boot = boot.New(h, e.Store(), func() (string, error) {
+		s, err := settings.Load(h)
+		if err != nil {
+			return "", err
+		}
+		return s.BootBackend, nil
+	})
 	return e, nil
 }
 

@@ -81,7 +81,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) (err error) {
 	if f.StateDir == "" {
 		f.StateDir = filepath.Join(a.rootDir(), serverStateDir)
 	}
-	f.Resolve = target.ResolveOptions(f.resolve)
+	f.Resolve = target.PoolOptions(f.resolve)
 	s, err := server.New(f.Options)
 	if err != nil {
 		return err

@@ -1,10 +1,12 @@
 package host
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -101,15 +103,44 @@ func (h *Host) Output(ctx context.Context, argv ...string) ([]byte, error) {
 	return output(ctx, cmd)
 }
 
+// Follow is Output for a slow tool. It passes on each line as it comes, on the caller's goroutine.
+func (h *Host) Follow(ctx context.Context, line func(string), argv ...string) error {
+	cmd, err := h.Command(ctx, argv...)
+	if err != nil {
+		return err
+	}
+	lines, stdout := io.Pipe()
+	ended := make(chan error)
+	go func() {
+		err := runQuoting(ctx, cmd, stdout)
+		_ = stdout.Close()
+		ended <- err
+	}()
+	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
+		if text := strings.TrimSpace(scanner.Text()); text != "" {
+			line(text)
+		}
+	}
+	_, _ = io.Copy(io.Discard, lines) // what follows a line that was too long
+	return <-ended
+}
+
 func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	var stdout bytes.Buffer
-	var stderr tail
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := run(ctx, cmd); err != nil {
-		said := bytes.TrimSpace(stderr.data[max(0, len(stderr.data)-1000):])
-		return nil, fmt.Errorf("%s: %w: %s", cmd.Args[0], err, said)
+	if err := runQuoting(ctx, cmd, &stdout); err != nil {
+		return nil, err
 	}
 	return stdout.Bytes(), nil
+}
+
+func runQuoting(ctx context.Context, cmd *exec.Cmd, stdout io.Writer) error {
+	var stderr tail
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	if err := run(ctx, cmd); err != nil {
+		said := bytes.TrimSpace(stderr.data[max(0, len(stderr.data)-1000):])
+		return fmt.Errorf("%s: %w: %s", cmd.Args[0], err, said)
+	}
+	return nil
 }
 
 func run(ctx context.Context, cmd *exec.Cmd) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fetch"
+	"github.com/mcagent/mcagent/pkg/internal/registry"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
@@ -61,6 +62,16 @@ func ResolveOptions(o Options) config.ResolveOptions {
 	options := config.ResolveOptions{Refresh: o.Refresh, MaxFileSize: o.MaxFileSize, SpoolDir: spoolDir()}
 	if !o.Offline {
 		options.Fetcher = fetch.HTTP{}
+	}
+	return options
+}
+
+// PoolOptions gives the options for resolving once for many hosts, which pins an
+// image's tag too. The pull secret is in the file that $REGISTRY_AUTH_FILE names.
+func PoolOptions(o Options) config.ResolveOptions {
+	options := ResolveOptions(o)
+	if !o.Offline {
+		options.PinImage = registry.Secrets{Files: []string{os.Getenv("REGISTRY_AUTH_FILE")}, Read: os.ReadFile}.Pin
 	}
 	return options
 }

@@ -80,7 +80,7 @@ func (s *site) observe(see func(watch.Event)) (stop func()) {
 	for _, start := range []func(context.Context, metav1.ListOptions) (watch.Interface, error){
 		s.CoreV1().Nodes().Watch, s.AppsV1().Deployments("default").Watch,
 	} {
-		w, err := start(ctx, metav1.ListOptions{})
+		w, err := start(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		if err != nil {
 			s.t.Fatal(err)
 		}

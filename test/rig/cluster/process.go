@@ -27,7 +27,7 @@ func (c *Cluster) Spawn(t testing.TB, name string, args ...string) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if out := p.Output(); t.Failed() {
-			t.Logf("output of %s:\n%s", filepath.Base(name), out[max(0, len(out)-3<<10):])
+			t.Logf("output of %s:\n%s", filepath.Base(name), out[max(0, len(out)-1<<10):])
 		}
 	})
 	return p

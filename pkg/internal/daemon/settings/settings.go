@@ -12,10 +12,13 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
 	"github.com/mcagent/mcagent/pkg/internal/host"
@@ -53,6 +56,8 @@ type Settings struct {
 	Recheck time.Duration `yaml:"recheck"`
 	Drift   Drift         `yaml:"drift"`
 	Metrics Metrics       `yaml:"metrics"`
+	// BootBackend is empty to have it detected.
+	BootBackend string `yaml:"bootBackend"`
 
 	// Windows is WindowSpecs, parsed.
 	Windows window.Set `yaml:"-"`
@@ -178,6 +183,8 @@ func (s *Settings) check() error {
 		return errors.New("recheck: must be above zero")
 	case s.Drift.Default != policy.DriftReport && s.Drift.Default != policy.DriftRepair && s.Drift.Default != policy.DriftBlock:
 		return fmt.Errorf("drift.default: %q is not report, repair or block", s.Drift.Default)
+	case s.BootBackend != "" && !slices.Contains(boot.Backends(), s.BootBackend):
+		return fmt.Errorf("bootBackend: %q is not one of %s", s.BootBackend, strings.Join(boot.Backends(), ", "))
 	case s.Drift.Interval <= 0:
 		return errors.New("drift.interval: must be above zero")
 	}

@@ -1,0 +1,165 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kargs"
+	"github.com/mcagent/mcagent/pkg/internal/registry"
+)
+
+// image is a container image, or an OSTree ref.
+type image struct {
+	// Ref has no transport. Digest is what it stands for, if that is known: a manifest's, or a commit.
+	Ref    string `json:"ref"`
+	Digest string `json:"digest,omitempty"`
+	// Origin is how the backend spelled a booted one.
+	Origin string `json:"origin,omitempty"`
+}
+
+func imageOf(os config.OS) image {
+	if _, digest, ok := strings.Cut(os.PinnedImage, "@"); ok {
+		return image{Ref: os.PinnedImage, Digest: digest}
+	}
+	return image{Ref: os.Image, Digest: os.PinnedImage}
+}
+
+// names gives each spelling that a config may have for the image.
+func (i image) names() []string {
+	if registry.IsImage(i.Ref) {
+		return []string{i.Ref, registry.Repository(i.Ref) + "@" + i.Digest}
+	}
+	return []string{i.Ref, i.Digest}
+}
+
+// is goes by the name too, since a host records the digest of one platform's manifest, not of the index.
+func (i image) is(booted image) bool {
+	return i.Digest != "" && i.Digest == booted.Digest || i.Ref == booted.Ref && (i.Digest == "" || registry.IsImage(i.Ref))
+}
+
+// deployment is one system that the host can boot.
+type deployment struct {
+	// ID is the commit, a dot and a serial number.
+	ID    string `json:"id"`
+	Image image  `json:"image"`
+	// Arguments is set only where the backend has no other way to keep them.
+	Arguments []string `json:"arguments,omitempty"`
+	// Packages are layered on the image.
+	Packages []string `json:"packages,omitempty"`
+}
+
+func (d deployment) commit() string { commit, _, _ := strings.Cut(d.ID, "."); return commit }
+
+// status has the ID of the deployment that boots next, and of the one that a rollback would boot.
+type status struct {
+	booted         deployment
+	next, rollback string
+}
+
+// deployer is a tool that makes deployments.
+type deployer interface {
+	status(ctx context.Context) (status, error)
+	// arguments are those of the next boot, or of the booted deployment.
+	arguments(ctx context.Context) ([]string, error)
+	// download refuses what the tool cannot do, and leaves the next boot as it is.
+	download(ctx context.Context, r *record, progress func(string)) error
+	// stage makes a deployment of the booted one with the record's changes.
+	stage(ctx context.Context, r *record) error
+	// unstage drops the deployment that boots next.
+	unstage(ctx context.Context) error
+	// back makes the record's base boot next.
+	back(ctx context.Context, r *record, s status) error
+}
+
+// deployments is the backend of each OSTree-based host. The booted deployment is
+// kept as the way back until a later update needs its place.
+type deployments struct{ deployer }
+
+func (d deployments) own(ctx context.Context, earlier []string, from config.OS) ([]string, error) {
+	line, err := d.arguments(ctx)
+	// OSTree sets this one anew for each deployment.
+	line = slices.DeleteFunc(line, func(arg string) bool { return strings.HasPrefix(arg, "ostree=") })
+	return kargs.Own(line, earlier, from), err
+}
+
+func (d deployments) prepare(ctx context.Context, r *record, progress func(string)) error {
+	if err := refuseCharacters(r.To, r.Backend, scriptCharacters); err != nil {
+		return err
+	}
+	s, err := d.status(ctx)
+	if err != nil {
+		return err
+	}
+	r.Base, r.OwnImage = s.booted, cmp.Or(r.OwnImage, s.booted.Image)
+	want := r.OwnImage
+	if r.To.Image != "" {
+		want = imageOf(r.To)
+	}
+	if (r.To.Image != "" || r.From.Image != "") && !want.is(s.booted.Image) {
+		r.Image = want
+		progress("downloading " + want.Ref)
+	}
+	if err := d.download(ctx, r, progress); err != nil {
+		return fmt.Errorf("cannot get the next deployment ready: %w", err)
+	}
+	return nil
+}
+
+// apply begins from the booted deployment, so that it can be repeated.
+func (d deployments) apply(ctx context.Context, r *record) error {
+	if _, err := d.clear(ctx, ""); err != nil {
+		return err
+	}
+	return d.stage(ctx, r)
+}
+
+// clear drops a deployment that waits for a boot, unless it is keep.
+func (d deployments) clear(ctx context.Context, keep string) (status, error) {
+	s, err := d.status(ctx)
+	if err != nil || s.next == s.booted.ID || s.next == keep {
+		return s, err
+	}
+	if err := d.unstage(ctx); err != nil {
+		return s, err
+	}
+	return d.status(ctx)
+}
+
+func (deployments) commit(context.Context, *record) error { return nil }
+
+func (d deployments) revert(ctx context.Context, r *record) error {
+	s, err := d.clear(ctx, r.Base.ID)
+	if err != nil || s.next == r.Base.ID {
+		return err
+	}
+	return d.back(ctx, r, s)
+}
+
+func (d deployments) verify(ctx context.Context, r *record, reverted bool) error {
+	s, err := d.status(ctx)
+	switch got := s.booted; {
+	case err != nil:
+		return err
+	case reverted && got.commit() != r.Base.commit():
+		return fmt.Errorf("the host has booted %s, not the earlier %s", got.Image.Ref, r.Base.Image.Ref)
+	case reverted:
+	case r.Image.Ref != "" && !r.Image.is(got.Image):
+		return fmt.Errorf("the host has booted %s, not %s: the staged deployment was lost or passed over", got.Image.Ref, r.Image.Ref)
+	case r.Backend == rpmOSTreeName:
+		return checkPackages(got, r.To)
+	}
+	return nil
+}
+
+// rollBack runs a tool's command that swaps the booted deployment with the one before it.
+func rollBack(ctx context.Context, h Host, r *record, s status, command ...string) error {
+	if s.rollback != r.Base.ID {
+		return fmt.Errorf("the host no longer has the deployment %s to go back to", r.Base.ID)
+	}
+	_, err := h.Output(ctx, command...)
+	return err
+}

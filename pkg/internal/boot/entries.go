@@ -1,0 +1,148 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kargs"
+)
+
+// kernelCmdline is what kernel-install gives the entry of each new kernel.
+const kernelCmdline = "/etc/kernel/cmdline"
+
+// entries edits the entries of the Boot Loader Specification.
+type entries struct{ Host }
+
+// entry is one of them.
+type entry struct{ path, text string }
+
+func keyAndValue(line string) (key, value string) {
+	if words := strings.Fields(line); len(words) > 0 {
+		key = words[0]
+	}
+	return key, strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), key))
+}
+
+// get joins the values of a key.
+func (e entry) get(name string) string {
+	var values []string
+	for line := range strings.Lines(e.text) {
+		if key, value := keyAndValue(line); key == name {
+			values = append(values, value)
+		}
+	}
+	return strings.Join(values, " ")
+}
+
+func (e entry) options() []string { return config.SplitKernelArguments(e.get("options")) }
+
+// withOptions puts the arguments where the first line of them was.
+func (e entry) withOptions(arguments []string) string {
+	var text strings.Builder
+	options := "options " + strings.Join(arguments, " ") + "\n"
+	for line := range strings.Lines(e.text) {
+		if key, _ := keyAndValue(line); key == "options" {
+			line, options = options, ""
+		} else if !strings.HasSuffix(line, "\n") {
+			line += "\n"
+		}
+		text.WriteString(line)
+	}
+	return text.String() + options
+}
+
+// readEntries gives those that boot this system, by name. Others may share the partition.
+func readEntries(h Host) (found []entry, err error) {
+	machine, _ := read(h, "/etc/machine-id")
+	machine = strings.TrimSpace(machine)
+	for _, dir := range []string{"/boot/loader/entries", "/efi/loader/entries", "/boot/efi/loader/entries"} {
+		if !h.Exists(dir) {
+			continue
+		}
+		full, err := h.Path(dir)
+		if err != nil {
+			return nil, err
+		}
+		files, err := os.ReadDir(full)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			e := entry{path: path.Join(dir, file.Name())}
+			if path.Ext(e.path) != ".conf" {
+				continue
+			}
+			if e.text, err = read(h, e.path); err != nil {
+				return nil, err
+			}
+			if id := e.get("machine-id"); e.get("linux") != "" && (id == "" || machine == "" || id == machine) {
+				found = append(found, e)
+			}
+		}
+	}
+	return found, nil
+}
+
+func (b entries) own(_ context.Context, earlier []string, from config.OS) ([]string, error) {
+	all, err := readEntries(b)
+	if len(all) == 0 {
+		return nil, cmp.Or(err, errors.New("it has no entry in loader/entries"))
+	}
+	release, _ := read(b, "/proc/sys/kernel/osrelease")
+	running := slices.IndexFunc(all, func(e entry) bool { return release != "" && e.get("version") == strings.TrimSpace(release) })
+	if running < 0 {
+		running = len(all) - 1
+	}
+	return kargs.Own(all[running].options(), earlier, from), nil
+}
+
+func hasArguments(os config.OS) bool {
+	return len(os.KernelArguments)+len(os.AbsentKernelArguments) > 0
+}
+
+func (b entries) prepare(_ context.Context, r *record, _ func(string)) error {
+	r.MadeCmdline = r.MadeCmdline && hasArguments(r.From) || !b.Exists(kernelCmdline)
+	return refuseCharacters(r.To, entriesName, scriptCharacters)
+}
+
+func (b entries) apply(_ context.Context, r *record) error  { return b.set(r, r.To) }
+func (b entries) revert(_ context.Context, r *record) error { return b.set(r, r.From) }
+func (entries) commit(context.Context, *record) error       { return nil }
+
+func (b entries) set(r *record, os config.OS) error {
+	all, err := readEntries(b)
+	if err != nil {
+		return err
+	}
+	for _, e := range all {
+		if line := r.relaid(e.options(), os); !slices.Equal(line, e.options()) {
+			if err := write(b, e.path, e.withOptions(line)); err != nil {
+				return err
+			}
+		}
+	}
+	if r.MadeCmdline && !hasArguments(os) {
+		return write(b, kernelCmdline, "")
+	}
+	text, err := read(b, kernelCmdline)
+	if err != nil {
+		return err
+	}
+	line := r.OwnArguments
+	if text != "" {
+		line = config.SplitKernelArguments(withoutComments(text))
+	}
+	return write(b, kernelCmdline, strings.Join(r.relaid(line, os), " ")+"\n")
+}
+
+func withoutComments(text string) string {
+	return strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {
+		return strings.HasPrefix(strings.TrimSpace(line), "#")
+	}), "")
+}

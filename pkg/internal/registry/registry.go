@@ -1,0 +1,90 @@
+// Package registry asks a container registry what a tag stands for.
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+)
+
+const timeout = time.Minute
+
+// IsImage tells an image, which begins with its registry, from an OSTree ref.
+func IsImage(ref string) bool {
+	ok, _ := regexp.MatchString(`^(localhost(:\d+)?|[\w-]+:\d+|[\w-]+(\.[\w-]+)+(:\d+)?)/`, ref)
+	return ok
+}
+
+// Repository gives an image's name without its tag and digest.
+func Repository(ref string) string {
+	ref, _, _ = strings.Cut(ref, "@")
+	if i := strings.LastIndexAny(ref, ":/"); i >= 0 && ref[i] == ':' {
+		return ref[:i]
+	}
+	return ref
+}
+
+// Secrets are files in the format of a pull secret. The first with an entry for an image counts.
+type Secrets struct {
+	Files []string
+	Read  func(name string) ([]byte, error)
+}
+
+// Pin gives an image by its digest, or "" for what is no image.
+func (s Secrets) Pin(ctx context.Context, image string) (string, error) {
+	if !IsImage(image) {
+		return "", nil
+	}
+	ref, err := name.ParseReference(image)
+	if err != nil {
+		return "", err
+	}
+	auth, err := s.lookUp(Repository(image))
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// Unlike HEAD, this checks the digest against the manifest.
+	manifest, err := remote.Get(ref, remote.WithContext(ctx), remote.WithAuth(auth))
+	if err != nil {
+		return "", err
+	}
+	return Repository(image) + "@" + manifest.Digest.String(), nil
+}
+
+func (s Secrets) lookUp(repository string) (authn.Authenticator, error) {
+	for _, file := range s.Files {
+		data, err := s.Read(file)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("cannot read the pull secret: %w", err)
+		}
+		var secret struct {
+			Auths map[string]authn.AuthConfig `json:"auths"`
+		}
+		if json.Unmarshal(data, &secret) != nil {
+			// The decoder's words might quote it.
+			return nil, fmt.Errorf("cannot read the pull secret %s: it is not in the format of auth.json", file)
+		}
+		for scope := repository; scope != "."; scope = path.Dir(scope) {
+			for _, key := range []string{scope, "https://" + scope, "https://" + scope + "/v1/"} {
+				if entry, ok := secret.Auths[key]; ok {
+					return authn.FromConfig(entry), nil
+				}
+			}
+		}
+	}
+	return authn.Anonymous, nil
+}
