@@ -81,9 +81,14 @@ type deployments struct{ deployer }
 
 func (d deployments) own(ctx context.Context, earlier []string, from config.OS) ([]string, error) {
 	line, err := d.arguments(ctx)
-	// OSTree sets this one anew for each deployment.
-	line = slices.DeleteFunc(line, func(arg string) bool { return strings.HasPrefix(arg, "ostree=") })
-	return kargs.Own(line, earlier, from), err
+	return kargs.Own(withoutPaths(line), earlier, from), err
+}
+
+// withoutPaths drops the arguments that lead to a deployment, which OSTree sets anew for each.
+func withoutPaths(line []string) []string {
+	return slices.DeleteFunc(line, func(arg string) bool {
+		return strings.HasPrefix(arg, "ostree=") || strings.HasPrefix(arg, "init=/ostree/boot.")
+	})
 }
 
 func (d deployments) prepare(ctx context.Context, r *record, progress func(string)) error {

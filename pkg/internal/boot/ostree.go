@@ -49,7 +49,7 @@ func (o ostree) status(ctx context.Context) (s status, err error) {
 	all, err := readEntries(o)
 	for _, e := range all {
 		if e.get("version") == strconv.Itoa(len(listed)-i) && strings.Contains(e.get("options"), "ostree=") {
-			s.booted.Arguments = slices.DeleteFunc(e.options(), func(arg string) bool { return strings.HasPrefix(arg, "ostree=") })
+			s.booted.Arguments = withoutPaths(e.options())
 			return s, nil
 		}
 	}

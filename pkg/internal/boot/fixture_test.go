@@ -1,0 +1,111 @@
+package boot
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+// scratch is a tree that passes for a running host. Its programs are the scripts
+// in its /usr/bin, which run in the tree as their working directory.
+type scratch struct {
+	*host.Host
+	*Manager
+	t      *testing.T
+	active []string
+}
+
+func newScratch(t *testing.T, files rig.Files) *scratch {
+	t.Helper()
+	t.Parallel()
+	h, err := host.Open(t.TempDir())
+	must(t, err)
+	t.Cleanup(func() { _ = h.Close() })
+	s := &scratch{Host: h, t: t}
+	s.Manager = New(s, store.New(filepath.Join(h.Dir(), "var/lib/mcagent")), func() (string, error) { return "", nil })
+	for path, text := range files {
+		s.write(path, text)
+	}
+	return s
+}
+
+func (*scratch) Live() bool                                      { return true }
+func (*scratch) Sync()                                           {}
+func (s *scratch) ActiveUnits(context.Context) ([]string, error) { return s.active, nil }
+
+func (s *scratch) Output(ctx context.Context, argv ...string) ([]byte, error) {
+	var stderr strings.Builder
+	// Through sh, since a script that was just written may still be open in another test's child.
+	cmd := exec.CommandContext(ctx, "sh", append([]string{"-e", "usr/bin/" + argv[0]}, argv[1:]...)...)
+	cmd.Dir, cmd.Stderr = s.Dir(), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%v: %w: %s", argv, err, &stderr)
+	}
+	return out, err
+}
+
+func (s *scratch) Follow(ctx context.Context, _ func(string), argv ...string) error {
+	_, err := s.Output(ctx, argv...)
+	return err
+}
+
+func (s *scratch) write(path, text string) {
+	s.t.Helper()
+	must(s.t, os.MkdirAll(filepath.Dir(s.Dir()+path), 0o755))
+	must(s.t, os.WriteFile(s.Dir()+path, []byte(text), 0o755))
+}
+
+func (s *scratch) has(path, want string) {
+	s.t.Helper()
+	got, err := read(s, path)
+	must(s.t, err)
+	rig.Equal(s.t, path, got, want)
+}
+
+// ran insists on the commands that the stand-ins have logged since it was last called.
+func (s *scratch) ran(want ...string) {
+	s.t.Helper()
+	s.has("/log", strings.Join(append(want, ""), "\n"))
+	s.write("/log", "")
+}
+
+func (s *scratch) prepare(from, to config.OS) (json.RawMessage, error) {
+	return s.Prepare(s.t.Context(), plan.OSChange{From: from, To: to}, func(string) {})
+}
+
+// change prepares and applies.
+func (s *scratch) change(from, to config.OS) json.RawMessage {
+	s.t.Helper()
+	r, err := s.prepare(from, to)
+	must(s.t, err)
+	must(s.t, s.Apply(s.t.Context(), r))
+	return r
+}
+
+func arguments(line string) config.OS {
+	return config.OS{KernelArguments: config.SplitKernelArguments(line)}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	rig.Contains(t, fmt.Sprint(err), parts...)
+}

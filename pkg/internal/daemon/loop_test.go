@@ -1,0 +1,194 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/update/updatetest"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+// bench runs the loop pass by pass, on a fake clock, source and systemd.
+type bench struct {
+	*loop
+	t        *testing.T
+	root     string
+	system   *updatetest.System
+	clock    time.Time
+	settings string
+	// text is the source's config, and loads counts the attempts.
+	text  string
+	loads int
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newBench begins on a Monday at noon.
+func newBench(t *testing.T, settings string) *bench {
+	t.Helper()
+	t.Parallel()
+	b := &bench{t: t, root: t.TempDir(), system: updatetest.New(), clock: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC), settings: settings}
+	must(t, os.WriteFile(b.root+"/program", nil, 0o600))
+	b.restart()
+	return b
+}
+
+func (b *bench) restart() {
+	h, err := host.Open(b.root)
+	must(b.t, err)
+	e, err := update.New(h)
+	must(b.t, err)
+	b.t.Cleanup(func() { e.Close(); _ = h.Close() })
+	e.System, e.Executable = b.system, b.root+"/program"
+	parsed, err := settings.Parse([]byte(b.settings))
+	must(b.t, err)
+	s := new(atomic.Pointer[settings.Settings])
+	s.Store(parsed)
+	b.loop = newLoop(e, Mode{Source: b}, Options{}, s)
+	b.now, b.chance = func() time.Time { return b.clock }, func() float64 { return 0 }
+}
+
+func (*bench) Name() string                      { return "test" }
+func (*bench) Run(context.Context, func()) error { return nil }
+
+func (b *bench) Desired(context.Context) (Desired, error) {
+	return Desired{Version: b.text, Load: func(context.Context) (c Content, err error) {
+		b.loads++
+		in, err := config.Parse([]config.InputFile{{Name: "a.bu", Data: []byte(b.text)}}, config.LoadOptions{})
+		if err == nil {
+			c.Config, err = in.Select()
+		}
+		return c, err
+	}}, nil
+}
+
+func (b *bench) declare(path, text string) {
+	b.text = fmt.Sprintf("{variant: fcos, version: 1.5.0, storage: {files: [{path: %s, user: {id: %d}, group: {id: %d}, contents: {inline: %s}}]}}",
+		path, os.Getuid(), os.Getgid(), text)
+}
+
+// nap does a pass, and then sleeps for as long as it asks.
+func (b *bench) nap() time.Duration {
+	d := b.pass(b.t.Context()).Sub(b.clock)
+	b.clock = b.clock.Add(d)
+	return d
+}
+
+func (b *bench) naps(n int) string {
+	var all []string
+	for range n {
+		all = append(all, b.nap().String())
+	}
+	return strings.Join(all, " ")
+}
+
+func (b *bench) file(path string) string {
+	data, _ := os.ReadFile(b.root + path)
+	return string(data)
+}
+
+func TestTheBackOffDoublesToItsCapAndOutlivesTheDaemon(t *testing.T) {
+	b := newBench(t, "drift: {interval: 1000h}")
+	b.text = "broken"
+	rig.Equal(t, "the pauses", b.naps(8), "10s 20s 40s 1m20s 2m40s 5m20s 10m0s 10m0s")
+
+	b.clock = b.clock.Add(-time.Minute)
+	b.restart()
+	rig.Equal(t, "pause, attempts and loads after a restart", fmt.Sprint(b.nap(), b.Attempts, b.loads), "1m0s 8 8")
+	b.nap()
+	b.clock = b.clock.AddDate(-1, 0, 0)
+	rig.Equal(t, "the pause when the clock is set back", b.nap(), 10*time.Minute)
+
+	b.clock = b.clock.Add(-time.Minute)
+	_, err := Retry(t.Context(), b.engine, false)
+	must(t, err)
+	rig.Equal(t, "pause, attempts and loads after a retry", fmt.Sprint(b.nap(), b.Attempts, b.loads), "10s 1 10")
+	rig.Contains(t, b.LastError, "a.bu")
+
+	b.clock = b.clock.Add(-time.Second)
+	b.declare("/etc/motd", "mended")
+	b.nap()
+	rig.Equal(t, "the file and the error after an edit", b.file("/etc/motd")+b.LastError, "mended")
+}
+
+func TestJitterTakesOffUpToAQuarter(t *testing.T) {
+	r := settings.Default().Retry
+	rig.Equal(t, "the shortest pauses", fmt.Sprint(delay(r, 1, 1), delay(r, 1000, 1)), "7.5s 7m30s")
+}
+
+const nightly = `drift: {interval: 1000h}
+windows: [{days: [Mon], start: "23:00", end: "01:00", zone: UTC}]
+hooks: {drain: {command: [leave]}, undrain: {command: [join]}}
+blockers: [{command: [blocker]}]
+`
+
+func TestAWindowIsSleptForAndCheckedAgainAfterTheDrain(t *testing.T) {
+	b := newBench(t, nightly)
+	blocked, slow := true, true
+	b.system.Hook = func(request string) error {
+		switch {
+		case strings.HasSuffix(request, "blocker") && blocked:
+			return errors.New("not now")
+		case strings.HasSuffix(request, "leave") && slow:
+			b.clock = b.clock.Add(2 * time.Hour)
+		}
+		return nil
+	}
+	b.declare("/etc/unknown", "a")
+	rig.Equal(t, "the pauses", b.naps(3), "11h0m0s 30s 30s")
+	rig.Contains(t, b.Waiting, "blocker 1")
+
+	blocked = false
+	b.system.Requests()
+	b.nap()
+	rig.Contains(t, strings.Join(b.system.Requests(), ", "), "leave, run join")
+	rig.Equal(t, "the file, and the next look", b.file("/etc/unknown")+stamp(b.clock), "2030-01-14 23:00:00 UTC")
+
+	slow = false
+	b.nap()
+	rig.Equal(t, "the file", b.file("/etc/unknown"), "a")
+	rig.Equal(t, "it reboots", b.system.Stopping(), true)
+}
+
+func TestARepairBacksOffWhileSomethingFightsIt(t *testing.T) {
+	b := newBench(t, "drift: {default: repair}")
+	b.declare("/etc/motd", "ours")
+	b.pass(t.Context())
+	fight := func() {
+		must(t, os.WriteFile(b.root+"/etc/motd", []byte("theirs"), 0o644))
+		b.drift.stale()
+	}
+	fight()
+	b.pass(t.Context())
+	for _, pause := range []time.Duration{10 * time.Second, 20 * time.Second, 40 * time.Second} {
+		rig.Equal(t, "the file", b.file("/etc/motd"), "ours")
+		fight()
+		rig.Equal(t, "the pause", b.nap(), pause)
+		rig.Equal(t, "the file meanwhile", b.file("/etc/motd"), "theirs")
+		b.pass(t.Context())
+	}
+}
+
+func TestTheFullCheckFindsWhatNoEventShowed(t *testing.T) {
+	b := newBench(t, "")
+	b.declare("/etc/motd", "ours")
+	rig.Equal(t, "the pause", b.nap(), time.Hour)
+	must(t, os.Chmod(b.root+"/etc/motd", 0o600))
+	b.nap()
+	rig.Equal(t, "the drift", fmt.Sprint(b.Drifted, b.Drift[0].Name), "1/etc/motd")
+}
