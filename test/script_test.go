@@ -38,6 +38,7 @@ func TestScripts(t *testing.T) {
 		Dir: "scripts",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("EXAMPLES", filepath.Join(rig.Repo(t), "templates/examples"))
+			env.Setenv("TESTDATA", filepath.Join(rig.Repo(t), "test/testdata"))
 			root := filepath.Join(env.WorkDir, "root")
 			writeAccounts(t, root, "core")
 			// An archive's files would have the umask's mode, and the plan shows only what anyone may read.

@@ -219,8 +219,8 @@ func (s *site) token() {
 	pod := s.kubectl("get", "pods", "--namespace=mcagent", "--selector=app.kubernetes.io/name=mcagent-agent", "--field-selector=spec.nodeName=n1", "--output=jsonpath={.items[0].metadata.name}")
 	token := s.kubectl("create", "token", "--namespace=mcagent", "mcagent-agent", "--bound-object-kind=Pod", "--bound-object-name="+pod)
 	for command, want := range map[string]string{
-		"annotate node n1 mcagent.io/phase-": "",
-		"cordon n2":                          "only the Node that it runs on",
+		"annotate node n1 mcagent.io/phase-":                                "",
+		`patch node n2 --patch={"spec":{"unschedulable":true}}`:             "only the Node that it runs on",
 		"annotate --overwrite node n2 " + prefix + "state=Degraded":         "only the Node that it runs on",
 		"annotate --overwrite node n1 " + prefix + "desiredConfig=rendered": "only its own annotations",
 		"label node n1 node-role.kubernetes.io/control-plane=":              "labels",

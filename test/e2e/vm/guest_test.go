@@ -95,6 +95,6 @@ func (g guest) arguments() string {
 	return strings.Join(words, " ")
 }
 
-func (g guest) boots() string { return g.Sh("journalctl --list-boots -q | wc -l") }
+func (g guest) boots() string { return fmt.Sprint(1 + strings.Count(g.Console(), "Restarting system")) }
 
 func conf(text string) rig.Files { return rig.Files{"/etc/web.conf": text} }
