@@ -10,14 +10,14 @@ LINT_DIR := $(TOOLS)/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/bin/golangci-lint
 
 # The race detector needs cgo and a build of its own, so it runs only where goroutines share state.
-RACE_PKGS ?= $(wildcard $(addprefix ./pkg/internal/,host store update daemon kube xds))
+RACE_PKGS ?= $(foreach name,host store update daemon xds,./pkg/internal/$(name)/...)
 
 # Each suite drives the binary that `make build` made.
 E2E = MCAGENT_BIN=$(CURDIR)/bin/mcagent $(GO) test -tags e2e -count=1 $(TESTFLAGS)
 
 export CGO_ENABLED := 0
 
-.PHONY: build test test-race lint demo bench e2e e2e-tools e2e-host clean
+.PHONY: build test test-race lint demo bench bench-services package e2e e2e-tools e2e-host e2e-fleet e2e-cluster e2e-vm clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/mcagent ./cmd/mcagent
@@ -44,12 +44,14 @@ demo: build
 bench: build
 	$(GO) run ./test/bench $(BENCHFLAGS)
 
+bench-services: build e2e-tools
+	$(E2E) -p 1 -timeout 30m -run '^$$' -bench . -benchtime 1x ./test/e2e/host/daemon ./pkg/internal/xds/server ./pkg/internal/kube/controller
+
 ARCHES ?= amd64 arm64
 DIST ?= dist
 NFPM_VERSION := 2.48.0
 NFPM := $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 
-.PHONY: package
 package: $(NFPM)
 	GO='$(GO)' VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' ARCHES='$(ARCHES)' DIST='$(DIST)' NFPM='$(NFPM)' packaging/build.sh
 
@@ -57,13 +59,23 @@ $(NFPM):
 	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)
 
 # The suites below need root. They change only containers and VMs that they make.
-e2e: e2e-host
+e2e: e2e-host e2e-fleet e2e-cluster
 
 e2e-tools:
 	@test/rig/install-tools.sh
 
-e2e-host: build e2e-tools
-	$(E2E) -timeout 20m ./test/rig/... ./test/e2e/host/...
+e2e-host: build e2e-tools $(NFPM)
+	$(E2E) -timeout 20m ./test/rig/... ./test/e2e/host/... ./pkg/internal/boot
+
+e2e-fleet: build e2e-tools
+	$(E2E) -timeout 20m ./test/e2e/fleet
+
+e2e-cluster: build e2e-tools
+	$(E2E) -p 1 -timeout 30m ./test/e2e/cluster ./pkg/internal/kube/controller
+
+e2e-vm: build
+	@test/rig/install-tools.sh mmdebstrap iproute2 ostree qemu-system-x86 qemu-utils fdisk e2fsprogs
+	$(E2E) -timeout 90m ./test/e2e/vm
 
 clean:
 	rm -rf bin dist

@@ -1,10 +1,9 @@
 #!/bin/sh
 # Installs those of the Debian packages named, or by default of the ones that
-# the end-to-end suites need, that this machine lacks.
+# `make e2e` needs, that this machine lacks.
 set -eu
 
-[ $# -gt 0 ] || set -- mmdebstrap systemd-container iproute2 procps qemu-system-x86 qemu-utils \
-	ostree buildah crun openssh-client fdisk e2fsprogs
+[ $# -gt 0 ] || set -- mmdebstrap systemd-container iproute2 procps ostree buildah crun e2fsprogs git
 
 missing=
 for package; do

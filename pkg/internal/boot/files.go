@@ -33,7 +33,7 @@ func write(h Host, path, text string) error {
 	case err == nil:
 		mode = info.Mode().Perm()
 	}
-	if err := os.MkdirAll(filepath.Dir(full), 0o755); err != nil { //nolint:gosec // A system directory.
+	if err := os.MkdirAll(filepath.Dir(full), 0o755); err != nil {
 		return err
 	}
 	return atomicfile.Write(full, []byte(text), mode)

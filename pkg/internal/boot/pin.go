@@ -40,7 +40,7 @@ func lendSecret(h Host) error {
 	}
 	dir, err := h.Path("/run/ostree")
 	if err == nil {
-		err = os.MkdirAll(dir, 0o755) //nolint:gosec // A system directory.
+		err = os.MkdirAll(dir, 0o755)
 	}
 	if err != nil {
 		return err

@@ -32,7 +32,7 @@ func (l *loop) markReboot() error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if err = nil; wanted {
-			err = os.WriteFile(path, []byte(markerText), 0o644) //nolint:gosec // Anyone may see that a reboot is due.
+			err = os.WriteFile(path, []byte(markerText), 0o644) // Anyone may see that a reboot is due.
 		}
 	// A package that asks too may leave the text alone, but adds its name beside it.
 	case err == nil && !wanted && bytes.Equal(have, []byte(markerText)) && !l.engine.Host().Exists(rebootMarker+".pkgs"):

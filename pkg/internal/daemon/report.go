@@ -46,7 +46,7 @@ func (l *loop) save() error {
 	s := l.engine.Store()
 	if l.released || l.want.Release != "" || l.mode.Traceless && l.want.Load == nil {
 		if _, err := os.Stat(s.Path()); err != nil {
-			return nil //nolint:nilerr // With no state there is nothing to remember.
+			return nil // With no state there is nothing to remember.
 		}
 	}
 	if err := s.WriteNote(notesFile, &l.memory); err != nil {

@@ -141,7 +141,7 @@ func (c *checker) openedDir(dir string, fd int) (*space, error) {
 	return c.disks[st.Dev], nil
 }
 
-//nolint:gosec // No file system has 2^63 blocks or inodes.
+// No file system has 2^63 blocks or inodes.
 func newSpace(fs *unix.Statfs_t, privileged bool) *space {
 	s := &space{blockSize: max(fs.Bsize, 1), blocks: int64(fs.Bavail), inodes: int64(fs.Ffree)}
 	if privileged {

@@ -53,7 +53,7 @@ func (h *Host) Command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, program) //nolint:gosec // Running the policy's commands is the job.
+	cmd := exec.CommandContext(ctx, program) // Running the policy's commands is the job.
 	cmd.Args, cmd.Dir = argv, "/"
 	cmd.Env = []string{"PATH=" + searchPath, "LC_ALL=C", "HOME=/root"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

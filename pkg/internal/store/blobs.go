@@ -74,7 +74,7 @@ func (ps *packSet) find(k key, rescan bool) (*Pack, error) {
 			}
 		}
 		if ps.scanned && !rescan {
-			return nil, nil //nolint:nilnil // Absence is an answer here.
+			return nil, nil // Absence is an answer here.
 		}
 		if err := ps.scanLocked(); err != nil {
 			return nil, err

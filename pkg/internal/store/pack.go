@@ -60,7 +60,7 @@ func OpenPack(path string) (*Pack, error) {
 	return p, nil
 }
 
-//nolint:gosec // Each number is checked against the file's size after its conversion.
+// Each number is checked against the file's size after its conversion.
 func (p *Pack) readIndex() error {
 	info, err := p.file.Stat()
 	if err != nil {
@@ -149,7 +149,7 @@ func NewPackWriter(w io.Writer) *PackWriter {
 
 // Add appends what r holds, and gives its digest.
 //
-//nolint:gosec // Offsets and sizes are never negative.
+// Offsets and sizes are never negative.
 func (w *PackWriter) Add(r io.Reader) (string, error) {
 	sum := sha256.New()
 	// The wrapper hides a WriteTo, which would allocate a buffer of its own.
@@ -168,7 +168,7 @@ func (w *PackWriter) Add(r io.Reader) (string, error) {
 
 // Finish writes the index. It does not flush the file to disk.
 func (w *PackWriter) Finish() error {
-	trailer := binary.BigEndian.AppendUint64(w.index, uint64(len(w.index)/indexEntry)) //nolint:gosec // A length.
+	trailer := binary.BigEndian.AppendUint64(w.index, uint64(len(w.index)/indexEntry)) // A length.
 	if _, err := w.out.Write(append(trailer, packMagic...)); err != nil {
 		return err
 	}

@@ -162,7 +162,7 @@ func (r *runner) copyBinary() (string, error) {
 	if info, err := os.Stat(target); err == nil && info.Size() == st.Size && r.store.ReadNote(stampNote, &last) == nil && last == stamp {
 		return binary, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil { //nolint:gosec // A system directory.
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return "", err
 	}
 	if err := atomicfile.Copy(target, self, 0o700); err != nil {

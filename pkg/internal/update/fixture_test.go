@@ -72,7 +72,7 @@ func newMachine(t *testing.T) *machine {
 // scratch prefers memory, since the tests flush thousands of times.
 func scratch(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("/dev/shm", "mcagent-test-") //nolint:usetesting // See above.
+	dir, err := os.MkdirTemp("/dev/shm", "mcagent-test-")
 	if err != nil {
 		return t.TempDir()
 	}

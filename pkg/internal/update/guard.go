@@ -28,7 +28,7 @@ func (e *Engine) Guard(ctx context.Context) error {
 			e.emit(Event{Kind: Warning, Text: err.Error()})
 		}
 		if e.pause(ctx, wait) != nil {
-			return nil //nolint:nilerr // Being told to stop is no failure.
+			return nil // Being told to stop is no failure.
 		}
 	}
 }

@@ -185,7 +185,7 @@ func (p *Proposal) fingerprint() string {
 
 // digestOf names plain data as the store would.
 func digestOf(v any) string {
-	data, _ := json.Marshal(v) //nolint:errchkjson // Plain data always marshals.
+	data, _ := json.Marshal(v) // Plain data always marshals.
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }

@@ -13,7 +13,7 @@ import (
 // runner is one visit to the state, with the lock held.
 type runner struct {
 	*Engine
-	ctx  context.Context //nolint:containedctx // A runner lives for one call.
+	ctx  context.Context // A runner lives for one call.
 	opts Options
 
 	state *store.State

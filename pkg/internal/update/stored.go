@@ -46,7 +46,7 @@ func (e *Engine) ownInput(ctx context.Context, g *store.Generation) (plan.Input,
 
 func (e *Engine) readConfig(g *store.Generation) (*config.Resolved, error) {
 	if g == nil {
-		return nil, nil //nolint:nilnil // A host may have no config.
+		return nil, nil // A host may have no config.
 	}
 	last := &e.lastConfig
 	last.Lock()

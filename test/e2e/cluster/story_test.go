@@ -34,6 +34,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("an agent is held to its Node", (*site).token)
 	s.step("by hand", (*site).byHand)
 	s.step("uninstalling changes no file", (*site).uninstall)
+	s.step("the manual's start", (*site).manual)
 }
 
 func (s *site) install() {
@@ -259,5 +260,13 @@ func (s *site) uninstall() {
 		rig.Equal(s.t, "a file", m.ReadFile("/etc/drained"), "two")
 		m.Sh(`test -z "$(find /etc/systemd -name 'mcagent*')"; test ! -e /var/lib/mcagent/guard`)
 		rig.Equal(s.t, "our annotations", strings.Contains(fmt.Sprint(s.node(m.Name).Annotations), "config"), false)
+	}
+}
+
+func (s *site) manual() {
+	script := `cd "$0"; PATH=${1%/*}:$PATH` + "\n" + rig.Commands(s.t, "docs/start-cluster.md", "sh")
+	rig.Contains(s.t, s.Run(s.t, "", "timeout", "5m", "sh", "-ec", script, rig.Repo(s.t), rig.Binary(s.t)), "2 of 2 nodes change, 0 drain", "All pools are up to date")
+	for _, m := range s.nodes {
+		rig.Contains(s.t, m.ReadFile("/etc/motd"), "managed by mcagent")
 	}
 }

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestEachLinkOfTheManualLeadsSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob("../*.md")
+	link := regexp.MustCompile(`\]\(([^)#:]*)#?([^):]*)\)`)
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, m := range link.FindAllStringSubmatch(string(text), -1) {
+			target := text
+			if m[1] != "" {
+				target, err = os.ReadFile(filepath.Join(filepath.Dir(page), m[1]))
+			}
+			headings := strings.NewReplacer(" ", "-", ",", "").Replace(strings.ToLower(string(target)))
+			if err != nil || m[2] != "" && !strings.Contains(headings, "#-"+m[2]+"\n") {
+				t.Errorf("%s has the dead link %s", page, m[0])
+			}
+		}
+	}
+}

@@ -1,0 +1,24 @@
+package rig
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Commands joins those blocks of a page whose fence has this mark.
+func Commands(t testing.TB, page, mark string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(Repo(t), page))
+	must(t, err)
+	var script strings.Builder
+	for _, rest := range strings.Split(string(text), "\n```"+mark+"\n")[1:] {
+		block, _, _ := strings.Cut(rest, "```")
+		script.WriteString(block)
+	}
+	if script.Len() == 0 {
+		t.Fatalf("%s has no block marked %q", page, mark)
+	}
+	return script.String()
+}
