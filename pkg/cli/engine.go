@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/kube/agent"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
@@ -57,6 +58,10 @@ func (a *app) operatorEngine() (*update.Engine, error) {
 		return nil, err
 	}
 	e.Events = a.progress()
+	// Only a cluster's agent can lift its cordon, so that must stay owed to it.
+	if status, err := e.Status(); err != nil || status.Following == agent.SourceName {
+		return e, err
+	}
 	// Broken settings must not keep an operator from the command that mends them.
 	s, err := settings.Load(e.Host())
 	if err != nil {

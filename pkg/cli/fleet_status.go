@@ -30,12 +30,11 @@ func (a *app) addServerStatus(cmd *cobra.Command) {
 		case a.wantsJSON():
 			return a.printJSON(fleet)
 		}
-		a.printFleet(fleet)
-		return nil
+		return a.printFleet(fleet)
 	})
 }
 
-func (a *app) printFleet(fleet wire.Status) {
+func (a *app) printFleet(fleet wire.Status) error {
 	for _, w := range fleet.Warnings {
 		a.warn(w)
 	}
@@ -57,11 +56,11 @@ func (a *app) printFleet(fleet wire.Status) {
 		hosts = append(hosts, []string{h.Name, cmp.Or(h.Pool, "-"), generation, string(h.State), hostNotes(h)})
 		ahead = ahead || h.State == wire.Ahead
 	}
-	a.printTable([]string{"POOL", "CONFIG", "UPDATED", "UNAVAILABLE", "ROLLOUT"}, pools)
+	err := a.printTable([]string{"POOL", "CONFIG", "UPDATED", "UNAVAILABLE", "ROLLOUT"}, pools)
 	if fmt.Fprintln(a.stdout); len(hosts) == 0 {
 		fmt.Fprintln(a.stdout, "No host has connected yet.")
 	} else {
-		a.printTable([]string{"HOST", "POOL", "GENERATION", "STATE", "NOTES"}, hosts)
+		err = a.printTable([]string{"HOST", "POOL", "GENERATION", "STATE", "NOTES"}, hosts)
 	}
 	for _, problem := range problems {
 		if problem != "" {
@@ -71,6 +70,7 @@ func (a *app) printFleet(fleet wire.Status) {
 	if ahead {
 		fmt.Fprintln(a.stdout, "\nSome hosts are ahead of the server. Bring its directory up to date, then run 'mcagent resync'.")
 	}
+	return err
 }
 
 func poolProgress(p wire.PoolStatus) string {

@@ -3,6 +3,7 @@ package plan
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -61,7 +62,7 @@ func (r *partsReader) Read(p []byte) (int, error) {
 		r.open, r.parts = open, r.parts[1:]
 	}
 	n, err := r.open.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = r.Close()
 	}
 	return n, err

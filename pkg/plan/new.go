@@ -53,7 +53,9 @@ func planFor(in Input, delta *Delta) (*Plan, error) {
 		p.Ledger.Sysctls = nil
 	}
 	if p.Work.OS != nil {
-		p.Backend = in.Facts.Boot.Backend
+		if p.Backend = in.Facts.Boot.Backend; p.Backend == "" && forward.isLive() && forward.actions.reboots() {
+			forward.warnings.add("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
+		}
 	}
 	forward.warnOfUpdaters()
 	p.Warnings = slices.Concat(delta.Warnings, forward.warnings.lines)

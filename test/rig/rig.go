@@ -27,14 +27,14 @@ import (
 )
 
 // Patience bounds each wait. It is generous, since a busy machine is no failure.
-const Patience = 3 * time.Minute
+var Patience = 3 * time.Minute
 
 // Eventually calls check until it returns nil, and fails the test with the last
 // error if that takes longer than [Patience].
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
-	for pause := 50 * time.Millisecond; ; pause = min(pause*5/4, time.Second) {
+	for pause := 50 * time.Millisecond; ; pause = min(pause*5/4, Patience/180) {
 		err := check()
 		if err == nil {
 			return

@@ -47,10 +47,6 @@ func (l *loop) attempt(ctx context.Context) bool {
 	if l.blocked(ctx, t) {
 		return false
 	}
-	if err := l.saveDrifted(l.overwrittenBy(ctx, t)); err != nil {
-		l.failed(err.Error())
-		return false
-	}
 	if l.repairing() && !l.status.Update.Written {
 		l.cancel(ctx)
 	}

@@ -157,19 +157,6 @@ func blockedBy(c policy.Change) string {
 	return fmt.Sprintf("%s %s was changed by hand, which blocks updates: undo that, or declare it in the config", c.Kind, c.Name)
 }
 
-// overwrittenBy gives the drift that is lost when a target is applied.
-func (l *loop) overwrittenBy(ctx context.Context, t update.Target) []policy.Change {
-	if len(l.drift.changes) == 0 {
-		return nil
-	}
-	p, err := l.engine.Plan(ctx, t)
-	if err != nil {
-		return l.drift.changes
-	}
-	differs := changing(p.Plan.Changes)
-	return slices.DeleteFunc(slices.Clone(l.drift.changes), func(c policy.Change) bool { return !differs[driftKey(c)] })
-}
-
 // changing gives the keys of the changes that write something.
 func changing(changes []policy.Change) map[string]bool {
 	keys := map[string]bool{}

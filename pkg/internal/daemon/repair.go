@@ -155,7 +155,7 @@ func (l *loop) runRepair(ctx context.Context, changes []policy.Change, disruptiv
 	t, err := l.repairTarget(changes)
 	if err == nil {
 		l.Opened = opened{repairWish, t.Config.Digest()}
-		err = errors.Join(l.saveDrifted(changes), l.save())
+		err = l.save()
 	}
 	if err == nil {
 		out, err = l.engine.Run(ctx, t, l.runOptions())

@@ -165,7 +165,7 @@ func (r *runner) reboot() error {
 	if err := r.System.Reboot(ctx); err != nil && !r.stopping() {
 		return fmt.Errorf("cannot reboot: %w", err)
 	}
-	return &pause{Rebooting, "the host is rebooting"}
+	return &pause{Rebooting, "the reboot"}
 }
 
 func (r *runner) activeUnits() ([]string, error) {

@@ -114,7 +114,7 @@ func (r *runner) lookAtUnit(ctx context.Context, p *probe) error {
 		return err
 	}
 	// A timer or a socket starts its service again and again, and that is no loop.
-	if p.run != 0 && status.Run != p.run && !(status.MayExit && status.Result == "success") {
+	if p.run != 0 && status.Run != p.run && (!status.MayExit || status.Result != "success") {
 		p.since = time.Time{}
 		p.restarts++
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 // keep stores all that the transaction needs in either direction, and all that its generation needs later.
@@ -95,7 +96,7 @@ func (r *runner) saveOverwritten(p *Proposal, serial uint64, say func(EventKind,
 	}
 	dir := r.store.Path(overwrittenDir, fmt.Sprintf("%08d", serial))
 	for _, op := range edits {
-		if err := r.copyOut(op.Before.Content.Digest, filepath.Join(dir, op.Path)); err != nil {
+		if err := r.copyOut(op.Before, filepath.Join(dir, op.Path)); err != nil {
 			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
 		}
 	}
@@ -108,8 +109,18 @@ func (r *runner) saveOverwritten(p *Proposal, serial uint64, say func(EventKind,
 }
 
 func editedByHand(p *Proposal) (ops []plan.PathOp) {
+	repaired := map[string]bool{}
+	for _, c := range p.Plan.Changes {
+		if c.Effect == policy.Repair {
+			for _, path := range c.Paths {
+				repaired[path] = true
+			}
+		}
+	}
 	for _, op := range p.Plan.Work.Paths {
-		if _, ours := p.Input.Facts.Ledger.Paths[op.Path]; ours && op.Before.Type == plan.File && op.Before.Content != op.After.Content {
+		differs := op.Before.Type == plan.File && op.Before.Content != op.After.Content ||
+			op.Before.Type == plan.Symlink && op.Before.Target != op.After.Target && repaired[op.Path]
+		if _, ours := p.Input.Facts.Ledger.Paths[op.Path]; ours && differs {
 			ops = append(ops, op)
 		}
 	}
@@ -123,14 +134,18 @@ func editedByHand(p *Proposal) (ops []plan.PathOp) {
 	return slices.DeleteFunc(ops, func(op plan.PathOp) bool { return known[op.Before.Content.Digest] })
 }
 
-func (r *runner) copyOut(digest, path string) error {
-	content, err := r.store.Open(digest)
+// copyOut keeps a link as its text, so that nothing in the state leads out of it.
+func (r *runner) copyOut(n plan.Node, path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if n.Type == plan.Symlink {
+		return atomicfile.Write(path+".link", []byte(n.Target+"\n"), 0o600)
+	}
+	content, err := r.store.Open(n.Content.Digest)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = content.Close() }()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
 	return atomicfile.Copy(path, content, 0o600)
 }

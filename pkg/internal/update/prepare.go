@@ -159,10 +159,9 @@ func (r *runner) prepareOS(p *Proposal, t *store.Transaction, say func(EventKind
 	}
 	change := plan.OSChange{From: have, To: to}
 	var record json.RawMessage
-	err := errors.ErrUnsupported
+	var err error
 	switch fields := osFields(change); {
 	case len(fields) == 0:
-		err = nil
 	case r.Boot != nil:
 		record, err = r.Boot.Prepare(r.ctx, change, func(text string) { say(Note, text) })
 	default:

@@ -124,7 +124,7 @@ func (r *runner) resume() (Outcome, error) {
 	t := r.txn
 	switch {
 	case r.stopping() && t != nil && t.RebootOwed:
-		return r.outcome(Rebooting, "the host is rebooting"), nil
+		return r.outcome(Rebooting, "the reboot"), nil
 	case r.stopping():
 		return Outcome{}, errStopping
 	case t == nil:

@@ -9,10 +9,16 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcagent/mcagent/test/rig"
 	"github.com/mcagent/mcagent/test/rig/vm"
 )
+
+func TestMain(m *testing.M) {
+	rig.Patience = 15 * time.Minute // an emulated boot may take minutes on a busy machine
+	m.Run()
+}
 
 type guest struct{ *vm.VM }
 

@@ -39,7 +39,7 @@ func TestOSTree(t *testing.T) {
 	g.Sh("echo kept >/etc/by-hand")
 	g.reboot()
 	g.Reaches("Done", 2)
-	g.runs(`2 two two [a=1 b="c d" a=2] 6`)
+	g.runs(`2 two two [a=1 "b=c d" a=2] 6`)
 	g.Sh("grep kept /etc/by-hand; mcagent verify")
 
 	g.update(machine{files: conf("own")})

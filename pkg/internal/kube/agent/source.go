@@ -21,6 +21,8 @@ import (
 )
 
 const (
+	// SourceName is what a host's state calls its cluster.
+	SourceName = "kubernetes"
 	// ForceFile asks for all to be rewritten, and for a reboot. It is deleted on use.
 	ForceFile = "/run/machine-config-daemon-force"
 	forcePoll = 2 * time.Second
@@ -31,7 +33,7 @@ const (
 )
 
 // Name implements daemon.Source.
-func (*Agent) Name() string { return "kubernetes" }
+func (*Agent) Name() string { return SourceName }
 
 // orders is all on a Node that the daemon's target depends on.
 type orders struct {
