@@ -12,23 +12,31 @@ import (
 
 // Differing lists the paths of the work that are not on their After side.
 func (h *Host) Differing(work plan.Work) ([]string, error) {
-	c := cursor{host: h}
-	defer c.close()
-	var paths []string
-	for _, op := range work.Paths {
+	same := make([]bool, len(work.Paths))
+	err := h.forEach(len(same), func(c *cursor, i int) error {
+		op := &work.Paths[i]
 		a, have, err := c.stat(op.Path)
 		// Others may keep a directory in use, or make one that we were about to make.
-		same := have.Type == plan.Directory && op.After.Type == plan.Absent && op.Before.Type == plan.Directory
-		if err == nil && !same {
-			same, err = h.holds(a, have, op.After)
+		same[i] = have.Type == plan.Directory && op.After.Type == plan.Absent && op.Before.Type == plan.Directory
+		if err == nil && !same[i] {
+			same[i], err = h.holds(a, have, op.After)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", op.Path, err)
+			return fmt.Errorf("cannot read %s: %w", op.Path, err)
 		}
-		if !same {
-			paths = append(paths, op.Path)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for i := range same {
+		if !same[i] {
+			paths = append(paths, work.Paths[i].Path)
 		}
 	}
+	c := cursor{host: h}
+	defer c.close()
 	for _, op := range work.Records {
 		var data []byte
 		a, have, err := c.stat(op.Path)

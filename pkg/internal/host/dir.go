@@ -42,6 +42,8 @@ type cursor struct {
 	host *Host
 	dir  string
 	fd   int
+	// err is why dir could not be opened.
+	err error
 }
 
 // at is valid until the next call.
@@ -52,20 +54,17 @@ func (c *cursor) at(p string) (at, error) {
 	}
 	if dir != c.dir {
 		c.close()
-		fd, err := c.host.openDir(dir)
-		if err != nil {
-			return at{}, err
-		}
-		c.dir, c.fd = dir, fd
+		c.dir = dir
+		c.fd, c.err = c.host.openDir(dir)
 	}
-	return at{c.fd, name}, nil
+	return at{c.fd, name}, c.err
 }
 
 func (c *cursor) close() {
-	if c.dir != "" {
+	if c.dir != "" && c.err == nil {
 		_ = unix.Close(c.fd)
-		c.dir = ""
 	}
+	c.dir = ""
 }
 
 // open never follows a link, and never blocks on a pipe.

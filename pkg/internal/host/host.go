@@ -29,6 +29,9 @@ type Host struct {
 	dir  string
 	root *os.File
 	live bool
+	// serial keeps all work on the calling thread.
+	serial     bool
+	privileged bool
 }
 
 // Open opens an offline tree. Nothing that is done to it reaches the running system.
@@ -46,7 +49,7 @@ func open(dir string, live bool) (*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the root: %w", err)
 	}
-	return &Host{dir: abs, root: root, live: live}, nil
+	return &Host{dir: abs, root: root, live: live, privileged: os.Geteuid() == 0}, nil
 }
 
 // Close releases the root.
@@ -59,7 +62,7 @@ func (h *Host) Dir() string { return h.dir }
 func (h *Host) Live() bool { return h.live }
 
 // Privileged reports whether owners can be changed.
-func (h *Host) Privileged() bool { return os.Geteuid() == 0 }
+func (h *Host) Privileged() bool { return h.privileged }
 
 // Resolve follows the links in p as a chroot would, and gives the real path
 // within the root. What does not exist is taken as written.

@@ -84,6 +84,7 @@ func (h *Host) mountPreview(work plan.Work, blobs config.Blobs, dirs []string, s
 		return err
 	}
 	defer func() { _ = future.Close() }()
+	future.serial = true // the view is this thread's, and a plan's blobs are not for sharing
 	if err := future.Write(Only(work, func(p string) bool { return below(p, dirs) }), blobs); err != nil {
 		return err
 	}

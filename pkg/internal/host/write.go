@@ -19,13 +19,13 @@ import (
 // is now, and returns when that is durable. So it can be repeated after a crash,
 // or be followed by the reverse work. No file is ever seen half written: all are
 // written under temporary names and flushed before the first takes its place.
-// The work's OS part is left to the caller.
+// The work's OS part is left to the caller. blobs is used from several goroutines.
 func (h *Host) Write(work plan.Work, blobs config.Blobs) error {
-	w := &writer{host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work)}
+	w := &writer{host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work), staged: make([]bool, len(work.Paths))}
 	defer w.cursor.close()
 	defer w.flusher.close()
 	for _, stage := range []func() error{
-		w.clear, w.stage, w.flush, w.editRecords, w.publish, w.finishDirs, w.relabel, w.flush,
+		w.clear, w.makeDirs, w.stage, w.flush, w.editRecords, w.publish, w.hardlinks, w.finishDirs, w.relabel, w.flush,
 	} {
 		if err := stage(); err != nil {
 			w.discard()
@@ -41,8 +41,8 @@ type writer struct {
 	blobs   config.Blobs
 	work    plan.Work
 	flusher *flusher
-	// staged lists the paths whose new node waits under its temporary name.
-	staged []string
+	// staged marks the work's paths whose new node may wait under its temporary name.
+	staged []bool
 }
 
 // tempName is hidden from the readers of *.d directories, and is the same each
@@ -129,29 +129,56 @@ func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
 	return err
 }
 
-// stage makes the directories, and each other node under its temporary name.
-func (w *writer) stage() error {
+// eachAtOnce is each for ops that do not depend on one another. Their parents must exist.
+func (w *writer) eachAtOnce(do func(i int, a at) error) error {
+	return w.host.forEach(len(w.work.Paths), func(c *cursor, i int) error {
+		op := &w.work.Paths[i]
+		if op.After.Type != plan.File && op.After.Type != plan.Symlink {
+			return nil
+		}
+		a, err := c.at(op.Path)
+		if err == nil {
+			err = do(i, a)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", op.Path, err)
+		}
+		return nil
+	})
+}
+
+// makeDirs also notes each parent that is to be flushed.
+func (w *writer) makeDirs() error {
 	return w.each(slices.All(w.work.Paths), func(op plan.PathOp) error {
-		if op.After.Type == plan.Absent || op.After.Type == plan.Hardlink {
+		if op.After.Type == plan.Absent {
 			return nil
 		}
 		a, err := w.place(op.Path)
-		if err != nil {
+		if err != nil || op.After.Type != plan.Directory {
 			return err
 		}
 		have, err := a.stat()
 		if err != nil {
 			return err
 		}
-		if op.After.Type == plan.Directory {
-			return w.makeDir(op.Path, a, have)
+		return w.makeDir(op.Path, a, have)
+	})
+}
+
+// stage makes each file and symbolic link under its temporary name.
+func (w *writer) stage() error {
+	return w.eachAtOnce(func(i int, a at) error {
+		op := &w.work.Paths[i]
+		have, err := a.stat()
+		if err != nil {
+			return err
 		}
 		if same, err := w.host.holds(a, have, op.After); err != nil {
 			return err
 		} else if same {
 			return a.dropTemp()
 		}
-		w.staged = append(w.staged, op.Path)
+		w.staged[i] = true
 		if op.After.Type == plan.Symlink {
 			return w.stageLink(op.Path, a.temp(), op.After)
 		}
@@ -198,9 +225,13 @@ func createAnew(a at, create func() error) error {
 }
 
 func (w *writer) stageFile(p string, temp at, n plan.Node, content io.Reader) error {
-	fd := -1
+	// Any other file is private until it has its owner.
+	fd, mode := -1, uint32(0o600)
+	if n.Mode == 0o644 || n.Mode == 0o755 {
+		mode = n.Mode
+	}
 	err := createAnew(temp, func() (err error) {
-		fd, err = temp.open(unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+		fd, err = temp.open(unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
 		return err
 	})
 	if err != nil {
@@ -221,6 +252,13 @@ func (w *writer) stageFile(p string, temp at, n plan.Node, content io.Reader) er
 
 // setAttributes sets the owner first, since that clears setuid bits and capabilities.
 func (w *writer) setAttributes(fd int, n plan.Node) error {
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return err
+	}
+	if int(st.Uid) == n.UID && int(st.Gid) == n.GID && st.Mode&0o7777 == n.Mode && len(n.Xattrs) == 0 {
+		return nil
+	}
 	if w.host.Privileged() {
 		if err := unix.Fchown(fd, n.UID, n.GID); err != nil {
 			return err
@@ -257,18 +295,17 @@ func (w *writer) stageLink(p string, temp at, n plan.Node) error {
 	return w.setXattrs(n, func(name string, v []byte) error { return unix.Lsetxattr(temp.procPath(), name, v, 0) })
 }
 
-// publish renames what was staged, then makes the hard links to it.
 func (w *writer) publish() error {
-	for _, p := range w.staged {
-		a, err := w.place(p)
-		if err == nil {
-			err = w.rename(p, a)
+	return w.eachAtOnce(func(i int, a at) error {
+		if !w.staged[i] {
+			return nil
 		}
-		if err != nil {
-			return fmt.Errorf("cannot write %s: %w", p, err)
-		}
-	}
-	w.staged = nil
+		return w.rename(w.work.Paths[i].Path, a)
+	})
+}
+
+// hardlinks come last, as they lead to what was published.
+func (w *writer) hardlinks() error {
 	return w.each(slices.All(w.work.Paths), func(op plan.PathOp) error {
 		if op.After.Type != plan.Hardlink {
 			return nil
@@ -296,7 +333,6 @@ func (w *writer) hardlink(op plan.PathOp) error {
 		return err
 	}
 	temp := a.temp()
-	w.staged = []string{op.Path}
 	if err := createAnew(temp, func() error { return unix.Linkat(target.dir, target.name, temp.dir, temp.name, 0) }); err != nil {
 		return err
 	}
@@ -344,9 +380,11 @@ func (w *writer) flush() error {
 
 // discard removes the temporary files after a failure, which may be a full disk.
 func (w *writer) discard() {
-	for _, p := range w.staged {
-		if a, err := w.cursor.at(p); err == nil {
-			_ = a.temp().unlink()
+	for i, op := range w.work.Paths {
+		if w.staged[i] || op.After.Type == plan.Hardlink {
+			if a, err := w.cursor.at(op.Path); err == nil {
+				_ = a.temp().unlink()
+			}
 		}
 	}
 }
