@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/xds/agent"
 	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
+	"github.com/mcagent/mcagent/pkg/internal/xds/server"
 	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
 	"github.com/mcagent/mcagent/test/rig"
 )
@@ -35,7 +36,7 @@ func (c memoryCache) Get(digest string) ([]byte, error) {
 
 // BenchmarkFleet has real clients, each with its own TLS connection, follow a server process.
 func BenchmarkFleet(b *testing.B) {
-	for _, hosts := range []int{500, 5000} {
+	for _, hosts := range []int{500, 1500, 5000} {
 		b.Run(fmt.Sprint(hosts), func(b *testing.B) { benchmarkFleet(b, hosts) })
 	}
 }
@@ -51,30 +52,36 @@ func benchmarkFleet(b *testing.B, hosts int) {
 	must(b, err)
 	f.address = free.Addr().String()
 	must(b, free.Close())
-	server := exec.Command(rig.Binary(b), "serve", f.dir, "--state-dir", f.state, "--tls", f.tls, "--listen", f.address, "--metrics=off")
-	must(b, server.Start())
-	defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+	process := exec.Command(rig.Binary(b), "serve", f.dir, "--state-dir", f.state, "--tls", f.tls, "--listen", f.address, "--metrics=off")
+	must(b, process.Start())
+	defer func() { _, _ = process.Process.Kill(), process.Wait() }()
 
 	arrivals := make(chan time.Time, hosts)
 	for i := range hosts {
 		o := agent.Options{Server: f.endpoint(certs.Identity{Name: fmt.Sprint("h", i)}), Cache: memoryCache{}}
 		follow(b, o, func(int64) { arrivals <- time.Now() })
 	}
-	// The time runs from the first host's arrival, which leaves out the wait for edits to settle.
-	reachAll := func() time.Duration {
-		first, last := <-arrivals, time.Time{}
-		for range hosts - 1 {
+	admin := f.dial(operator)
+	reachAll := func() (last time.Time) {
+		for range hosts {
 			last = <-arrivals
 		}
-		return last.Sub(first)
+		rig.Eventually(b, "the last report", func() error {
+			if s, err := wire.GetStatus(b.Context(), admin); err != nil || s.Pools[0].Updated < hosts {
+				return fmt.Errorf("%+v, %w", s.Pools, err)
+			}
+			return nil
+		})
+		return last
 	}
 	reachAll()
 	var total time.Duration
 	for i := range changes {
 		f.write("a.bu", files.With("/etc/0", noise(100+i, 1024)).Butane())
-		total += reachAll()
+		settled := time.Now().Add(server.DefaultSettle)
+		total += reachAll().Sub(settled)
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Process.Pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Process.Pid))
 	must(b, err)
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var kib float64

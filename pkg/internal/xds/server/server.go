@@ -32,6 +32,9 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
 )
 
+// DefaultSettle lets a burst of edits become one change.
+const DefaultSettle = 500 * time.Millisecond
+
 // Options configures a server.
 type Options struct {
 	// Dir holds the configs, pools, policies and inventory.
@@ -45,7 +48,7 @@ type Options struct {
 	// TLS may be nil only with Plaintext, which believes each caller.
 	TLS       *certs.Dir
 	Plaintext bool
-	// Settle is how long Dir must be quiet after an edit. Zero means half a second.
+	// Settle is how long Dir must be quiet after an edit. Zero means DefaultSettle.
 	Settle time.Duration
 }
 
@@ -115,7 +118,7 @@ func (s *Server) open() (err error) {
 	if s.blobs, err = pack.Open(filepath.Join(s.opts.StateDir, blobsFile)); err != nil {
 		return err
 	}
-	settle := cmp.Or(s.opts.Settle, 500*time.Millisecond)
+	settle := cmp.Or(s.opts.Settle, DefaultSettle)
 	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {
 		return err
 	}
