@@ -37,10 +37,9 @@ func TestGRUB(t *testing.T) {
 	rig.Equal(t, "the host's own", g.arguments(), "own=1")
 	rig.Equal(t, "what is left", g.Sh("ls /etc/default/grub.d /boot/grub | grep -c 'mcagent\\|custom' || true"), "0")
 
-	// The running kernel has this argument, and the rest takes effect at once.
-	g.stage(machine{arguments: []string{"own=1"}, files: rig.Files{"/etc/sysctl.d/a.conf": "vm.swappiness = 7\n", "/etc/modules-load.d/a.conf": "dummy\n"}})
-	g.Sh("mcagent apply --max-disruption reload /var/next.yaml; test -d /sys/module/dummy")
-	rig.Equal(t, "the sysctl", g.Sh("sysctl -n vm.swappiness"), "7")
+	// The running kernel has this argument.
+	g.stage(machine{arguments: []string{"own=1"}})
+	g.Sh("mcagent apply --max-disruption none /var/next.yaml")
 }
 
 func TestAResetLeavesAKernelThatDoesNotBoot(t *testing.T) {

@@ -1,7 +1,7 @@
 #!/bin/sh -e
 # Builds grub.img and ostree.img in the directory $1. The rig keeps them for as
-# long as this file is unchanged. There is no udev and no sshd: under emulation
-# they would take most of each boot.
+# long as this file is unchanged. There is no sshd, and udev is masked: under
+# emulation they would take most of each boot.
 mkdir -p "$1"
 cd "$1"
 root=$PWD/root
@@ -18,6 +18,7 @@ mmdebstrap --quiet --variant=apt --mode=root \
 	--dpkgopt='path-exclude=/usr/share/man/*' \
 	--include=systemd,systemd-sysv,dbus,kmod,procps,busybox-static \
 	--include=linux-image-cloud-amd64,tiny-initramfs,grub-pc-bin,grub2-common,ostree,ostree-boot \
+	--include=udev,auditd,multipath-tools,open-iscsi,systemd-timesyncd \
 	--essential-hook='chroot "$1" dpkg-divert --quiet --no-rename --add /etc/kernel/postinst.d/tiny-initramfs' \
 	bookworm "$root" $sources
 kernel=$(ls root/usr/lib/modules)
@@ -66,7 +67,8 @@ TimeoutStopSec=2
 END
 ln -s ../rig.service root/usr/lib/systemd/system/multi-user.target.wants/
 rm -rf root/etc/systemd/system/*
-systemctl -q --root=root mask getty.target systemd-logind.service ldconfig.service systemd-journal-catalog-update.service
+systemctl -q --root=root mask getty.target systemd-logind.service ldconfig.service systemd-journal-catalog-update.service \
+	systemd-udevd.service systemd-udevd-control.socket systemd-udevd-kernel.socket systemd-udev-trigger.service systemd-hwdb-update.service
 echo 0123456789abcdef0123456789abcdef >root/etc/machine-id
 echo vm >root/etc/hostname
 : >root/etc/fstab
