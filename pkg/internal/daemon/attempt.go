@@ -33,7 +33,7 @@ func (l *loop) attempt(ctx context.Context) bool {
 	t, err := l.target(ctx)
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:
-		nudge(l.changed)
+		l.changed.Ring()
 		return true
 	case err != nil:
 		l.failed(err.Error())
@@ -91,7 +91,7 @@ func (l *loop) runOptions() update.Options {
 			}
 			l.want.IgnoreWindow = now.IgnoreWindow
 			if !now.agrees(want) {
-				nudge(l.changed)
+				l.changed.Ring()
 			}
 			return now.agrees(want)
 		},
@@ -124,7 +124,7 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 			klog.InfoS("The host has its target", "generation", st.Generation, "changes", st.Changes, "disruption", st.Disruption)
 		}
 		if !l.reached() && l.want.active() && before.Update != nil {
-			nudge(l.changed) // what ended was an earlier update
+			l.changed.Ring() // what ended was an earlier update
 		}
 	default:
 		l.Waiting = cmp.Or(out.Reason, l.Waiting, string(out.Result))
@@ -251,7 +251,7 @@ func (l *loop) observe(ctx context.Context) {
 	}
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:
-		nudge(l.changed)
+		l.changed.Ring()
 		return
 	case err != nil:
 		l.Waiting, l.Pending, l.verified = "", true, false

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -61,9 +62,9 @@ type loop struct {
 	heavy bool
 
 	// changed has an element when the source has news.
-	changed chan struct{}
+	changed bell.Bell
 	// drainNews is told of the source's news during a drain.
-	drainNews chan struct{}
+	drainNews bell.Bell
 	reporter  *reporter
 	metrics   *metrics
 	pulse     pulse
@@ -72,7 +73,7 @@ type loop struct {
 func newLoop(e *update.Engine, mode Mode, o Options, s *atomic.Pointer[settings.Settings]) *loop {
 	l := &loop{
 		engine: e, mode: mode, options: o, settings: s, now: time.Now, chance: rand.Float64,
-		warnings: map[string]string{}, changed: make(chan struct{}, 1), drainNews: make(chan struct{}, 1),
+		warnings: map[string]string{}, changed: bell.New(), drainNews: bell.New(),
 		reporter: newReporter(mode.Report), metrics: newMetrics(),
 	}
 	l.node = &node{
@@ -223,15 +224,8 @@ func (l *loop) reload() {
 }
 
 func (l *loop) sourceChanged() {
-	nudge(l.changed)
-	nudge(l.drainNews)
-}
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	l.changed.Ring()
+	l.drainNews.Ring()
 }
 
 // draining gives a context that ends when the source wants something else.

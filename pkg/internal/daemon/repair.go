@@ -76,7 +76,7 @@ func (l *loop) repair(ctx context.Context) {
 	case len(light) > 0:
 		if l.makeWay(ctx) {
 			l.runRepair(ctx, light, false)
-			nudge(l.changed) // for the rest
+			l.changed.Ring() // for the rest
 		}
 	case len(due) > 0 && (!l.want.active() || l.reached()) && (l.status.Update == nil || l.repairing()):
 		l.runRepair(ctx, due, true)

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -136,7 +137,7 @@ const (
 // reporter delivers the newest report, without holding up the loop.
 type reporter struct {
 	send func(context.Context, Report) error
-	news chan struct{}
+	news bell.Bell
 
 	mu     sync.Mutex
 	newest Report
@@ -145,7 +146,7 @@ type reporter struct {
 }
 
 func newReporter(send func(context.Context, Report) error) *reporter {
-	return &reporter{send: send, news: make(chan struct{}, 1)}
+	return &reporter{send: send, news: bell.New()}
 }
 
 func (r *reporter) offer(report Report) {
@@ -157,7 +158,7 @@ func (r *reporter) offer(report Report) {
 	if r.newest = report; r.sent == nil {
 		r.sent = make(chan struct{})
 	}
-	nudge(r.news)
+	r.news.Ring()
 }
 
 func (r *reporter) flush() {

@@ -115,13 +115,6 @@ func (p Painter) Change(c policy.Change) string {
 	return join(p.Paint(style, sign+" "+string(c.Kind)), p.Paint(Bold, subject(c)), p.Paint(Dim, parenthesize(effect(c))))
 }
 
-// WriteActions writes actions as the text plan does.
-func WriteActions(out io.Writer, p Painter, actions []plan.Action) error {
-	w := textWriter{bufio.NewWriter(out), p}
-	writeSteps(w, (&Plan{Plan: &plan.Plan{Actions: actions}}).steps())
-	return w.Flush()
-}
-
 func writeSteps(w textWriter, steps []step) {
 	const column = len("activate ")
 	var last plan.Phase

@@ -101,17 +101,3 @@ func Trim(n *corev1.Node) *corev1.Node {
 	n.Status = corev1.NodeStatus{Conditions: n.Status.Conditions}
 	return n
 }
-
-// Signal wakes one loop. Wake-ups that come while it is busy count as one.
-type Signal chan struct{}
-
-// NewSignal returns a signal that has not been raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise never blocks.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}

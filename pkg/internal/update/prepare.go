@@ -165,7 +165,7 @@ func (r *runner) prepareOS(p *Proposal, t *store.Transaction, say func(EventKind
 	case r.Boot != nil:
 		record, err = r.Boot.Prepare(r.ctx, change, func(text string) { say(Note, text) })
 	default:
-		err = unsupportedError(fields)
+		err = fmt.Errorf("cannot change %s: this host has no boot backend: %w", strings.Join(fields, ", "), errors.ErrUnsupported)
 	}
 	unsupported := errors.Is(err, errors.ErrUnsupported)
 	switch {
@@ -181,14 +181,6 @@ func (r *runner) prepareOS(p *Proposal, t *store.Transaction, say func(EventKind
 	t.Prepared = record
 	return err
 }
-
-// unsupportedError names the fields that a host has no backend for.
-type unsupportedError []string
-
-func (u unsupportedError) Error() string {
-	return "cannot change " + strings.Join(u, ", ") + ": this host has no boot backend"
-}
-func (unsupportedError) Unwrap() error { return errors.ErrUnsupported }
 
 // osFields names what needs a backend. FIPS mode is only ever checked.
 func osFields(c plan.OSChange) (fields []string) {

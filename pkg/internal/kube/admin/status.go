@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -221,8 +222,8 @@ func Follow(ctx context.Context, c *kube.Client, show func(*Status) error) error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	wake := kube.NewSignal()
-	watch := c.Watch(ctx, wake.Raise)
+	wake := bell.New()
+	watch := c.Watch(ctx, wake.Ring)
 	if watch.Wait(ctx) != nil {
 		return context.Cause(ctx)
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 )
@@ -60,8 +61,8 @@ func ordersOf(n *corev1.Node) orders {
 
 // Run implements daemon.Source.
 func (a *Agent) Run(ctx context.Context, changed func()) error {
-	wake := kube.NewSignal()
-	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Raise)
+	wake := bell.New()
+	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Ring)
 	poll := time.NewTicker(forcePoll)
 	defer poll.Stop()
 	for force, theirs := "", false; ; {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -36,7 +37,7 @@ type controller struct {
 	client *kube.Client
 	events record.EventRecorder
 	leads  func(context.Context) error
-	wake   kube.Signal
+	wake   bell.Bell
 
 	pools map[string]*poolState
 	// writes holds, by node, the last write that the watch has yet to show.
@@ -56,7 +57,7 @@ type write struct {
 func lead(ctx context.Context, client *kube.Client, opts Options, leads func(context.Context) error) {
 	klog.InfoS("Leading")
 	c := newController(client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, leads)
-	watch := client.Watch(ctx, c.wake.Raise)
+	watch := client.Watch(ctx, c.wake.Ring)
 	if watch.Wait(ctx) != nil {
 		return
 	}
@@ -68,7 +69,7 @@ func lead(ctx context.Context, client *kube.Client, opts Options, leads func(con
 		} else if ctx.Err() == nil {
 			klog.ErrorS(err, "Cannot finish a round", "retryIn", backoff)
 			pause, backoff = backoff, min(2*backoff, maxBackoff)
-			c.wake.Raise()
+			c.wake.Ring()
 		}
 		if !c.sleep(ctx, pause, again) {
 			return
@@ -78,7 +79,7 @@ func lead(ctx context.Context, client *kube.Client, opts Options, leads func(con
 
 func newController(client *kube.Client, events record.EventRecorder, opts Options, leads func(context.Context) error) *controller {
 	return &controller{
-		Options: opts, client: client, events: events, leads: leads, wake: kube.NewSignal(),
+		Options: opts, client: client, events: events, leads: leads, wake: bell.New(),
 		pools: map[string]*poolState{}, writes: map[string]write{},
 	}
 }

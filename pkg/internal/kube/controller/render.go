@@ -106,7 +106,7 @@ func (r *round) advance(s *poolState, in kube.Inputs, previous *unstructured.Uns
 		go func() {
 			render, err := in.Render(ctx, previous, r.LookUp)
 			running <- result{render, err}
-			r.wake.Raise()
+			r.wake.Ring()
 		}()
 	}
 }

@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
@@ -97,8 +98,8 @@ func (p *pool) join(name string, taints ...corev1.Taint) {
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}, metav1.CreateOptions{})
 	must(p.t, err)
-	a, news := agent.New(ctx, p.agents, p.engine, agent.Options{NodeName: name}), kube.NewSignal()
-	go func() { _ = a.Run(ctx, news.Raise) }()
+	a, news := agent.New(ctx, p.agents, p.engine, agent.Options{NodeName: name}), bell.New()
+	go func() { _ = a.Run(ctx, news.Ring) }()
 	go func() {
 		for r := (daemon.Report{}); ctx.Err() == nil; {
 			select {

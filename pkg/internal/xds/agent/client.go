@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
 	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
 )
@@ -34,7 +35,7 @@ type Options struct {
 // it on: neither a removal nor a lost connection takes away what it has.
 type Client struct {
 	opts              Options
-	reported, damaged wire.Signal
+	reported, damaged bell.Bell
 	// changed is Run's argument.
 	changed func()
 
@@ -70,7 +71,7 @@ type View struct {
 // New returns a client that has what its cache has, so that a host can finish an
 // update with no server in reach.
 func New(opts Options) *Client {
-	c := &Client{opts: opts, changed: func() {}, reported: wire.NewSignal(), damaged: wire.NewSignal()}
+	c := &Client{opts: opts, changed: func() {}, reported: bell.New(), damaged: bell.New()}
 	var err error
 	if c.held, err = opts.Cache.Manifest(); err != nil {
 		// The server sends it again, and the executor has its own record of generations.
@@ -115,13 +116,13 @@ func (c *Client) Bundle(m wire.Manifest) (wire.Bundle, error) {
 // mendingStore has a blob fetched again that turns out to be damaged.
 type mendingStore struct {
 	wire.Store
-	damaged wire.Signal
+	damaged bell.Bell
 }
 
 func (s mendingStore) Get(digest string) ([]byte, error) {
 	data, err := s.Store.Get(digest)
 	if errors.Is(err, fs.ErrNotExist) {
-		s.damaged.Raise()
+		s.damaged.Ring()
 	}
 	return data, err
 }
@@ -133,7 +134,7 @@ func (c *Client) SetReport(r wire.Report) {
 	defer c.mu.Unlock()
 	if r != c.report {
 		c.report = r
-		c.reported.Raise()
+		c.reported.Ring()
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
 )
 
@@ -39,7 +40,7 @@ type ads struct {
 type stream struct {
 	server *Server
 	client client
-	wake   wire.Signal
+	wake   bell.Bell
 	end    context.CancelCauseFunc
 
 	mu     sync.Mutex
@@ -82,7 +83,7 @@ func (a ads) DeltaAggregatedResources(rpc deltaStream) error {
 		ctx, stop = context.WithDeadlineCause(ctx, c.expires, status.Error(codes.Unauthenticated, "the host's certificate has expired"))
 		defer stop()
 	}
-	st := &stream{server: a.server, client: c, wake: wire.NewSignal(), end: end}
+	st := &stream{server: a.server, client: c, wake: bell.New(), end: end}
 	if err := a.server.attach(st); err != nil {
 		return err
 	}
@@ -108,7 +109,7 @@ func (st *stream) receive(rpc deltaStream, request *discovery.DeltaDiscoveryRequ
 		if err := st.handle(request); err != nil {
 			return err
 		}
-		st.wake.Raise()
+		st.wake.Ring()
 	}
 	return err
 }
@@ -287,7 +288,7 @@ func (st *stream) resource(typeURL, name, version string, o offer) *discovery.Re
 		var err error
 		if data, err = st.server.blobs.Get(name); err != nil {
 			klog.ErrorS(err, "Cannot send a blob", "host", st.client.Name)
-			st.server.reread.Raise() // rendering again puts it back
+			st.server.reread.Ring() // rendering again puts it back
 			return nil
 		}
 	}

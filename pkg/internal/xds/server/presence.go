@@ -63,7 +63,7 @@ func (s *Server) hearLocked(h *host, apply func(*host)) {
 		klog.InfoS("Host halts its pool's rollout", "host", h.name, "pool", h.Pool, "reason", h.status().Error)
 	}
 	s.unsaved = true
-	s.wake.Raise()
+	s.wake.Ring()
 }
 
 func (s *Server) greet(st *stream, heldVersion string) {

@@ -99,7 +99,7 @@ func (s *Server) decide(change func() error) ([]byte, error) {
 			return nil, err
 		}
 		s.mustSave = true
-		s.wake.Raise() // for the loop to see nextStep
+		s.wake.Ring() // for the loop to see nextStep
 	}
 	now := time.Now()
 	s.nextStep = time.Time{}
@@ -192,7 +192,7 @@ func (s *Server) publishLocked() {
 			}
 		}
 		if o != h.offer && h.stream != nil {
-			h.stream.wake.Raise()
+			h.stream.wake.Ring()
 		}
 		h.offer = o
 	}

@@ -25,6 +25,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
@@ -59,7 +60,7 @@ type Server struct {
 	blobs   *pack.Pack
 	watcher *watch.Watcher
 	// wake asks for a step, and reread for the directory to be rendered again.
-	wake, reread wire.Signal
+	wake, reread bell.Bell
 	// fetching counts the streams that subscribe to blobs.
 	fetching atomic.Int64
 	sent     traffic
@@ -88,7 +89,7 @@ func New(opts Options) (_ *Server, err error) {
 	if opts.Dir, err = filepath.Abs(opts.Dir); err != nil {
 		return nil, err
 	}
-	s := &Server{opts: opts, wake: wire.NewSignal(), reread: wire.NewSignal(), trees: map[string]*wire.Walk{}}
+	s := &Server{opts: opts, wake: bell.New(), reread: bell.New(), trees: map[string]*wire.Walk{}}
 	if err := s.open(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -149,7 +150,7 @@ func (s *Server) Close() error {
 }
 
 // Reload has the directory read again, for a change that inotify cannot see.
-func (s *Server) Reload() { s.reread.Raise() }
+func (s *Server) Reload() { s.reread.Ring() }
 
 // Serve answers hosts and operators on listener until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
