@@ -2,7 +2,11 @@ package policy
 
 import (
 	"fmt"
+	"path"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcagent/mcagent/templates/policies"
 )
@@ -30,17 +34,54 @@ func checkBuiltin(name string) error {
 	return fmt.Errorf("unknown built-in policy %q: use default, strict or openshift", name)
 }
 
-// builtins maps a name to its parsed *Policy.
+// indexed is a built-in policy. It has hundreds of paths, of which few can match in any one directory.
+type indexed struct {
+	*Policy
+	// last is for the directory that was asked about last, since changes come sorted.
+	last atomic.Pointer[shortlist]
+}
+
+type shortlist struct {
+	dir   string
+	rules []Rule
+}
+
+// rulesFor leaves out rules that cannot match a change.
+func (p *indexed) rulesFor(c *Change) []Rule {
+	if c.Kind != KindFile {
+		return p.Rules
+	}
+	dir, _ := path.Split(c.Name)
+	if last := p.last.Load(); last != nil && last.dir == dir {
+		return last.rules
+	}
+	reaches := func(pattern string) bool {
+		if glob := strings.IndexAny(pattern, `*?[{\`); glob >= 0 {
+			pattern = pattern[:glob]
+		}
+		return strings.HasPrefix(dir, pattern) || strings.HasPrefix(pattern, dir)
+	}
+	list := &shortlist{dir: dir}
+	for i := range p.Rules {
+		if r := &p.Rules[i]; slices.Contains(r.Kinds, KindFile) || slices.ContainsFunc(r.Paths, reaches) {
+			list.rules = append(list.rules, *r)
+		}
+	}
+	p.last.Store(list)
+	return list.rules
+}
+
+// builtins maps a name to its *indexed.
 var builtins sync.Map
 
 // builtin gives a built-in policy with its rules. A name that this release does
 // not know, as stored by a later one, gets the policy that is never too little.
-func builtin(name string) *Policy {
+func builtin(name string) *indexed {
 	if name == "" {
 		name = defaultName
 	}
 	if p, ok := builtins.Load(name); ok {
-		return p.(*Policy)
+		return p.(*indexed)
 	}
 	data, err := policies.FS.ReadFile(name + ".yaml")
 	if err != nil {
@@ -50,6 +91,7 @@ func builtin(name string) *Policy {
 	if err != nil {
 		panic(err)
 	}
-	builtins.Store(name, p)
-	return p
+	index := &indexed{Policy: p}
+	builtins.Store(name, index)
+	return index
 }

@@ -14,7 +14,7 @@ import (
 func (p *Policy) Match(c Change) Rule {
 	base := builtin(p.Base)
 	var out Rule
-	for _, rules := range [...][]Rule{p.Rules, base.Rules} {
+	for _, rules := range [...][]Rule{p.Rules, base.rulesFor(&c)} {
 		for i := range rules {
 			if rules[i].matches(&c) {
 				out.inherit(&rules[i])

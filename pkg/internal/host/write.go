@@ -21,11 +21,14 @@ import (
 // written under temporary names and flushed before the first takes its place.
 // The work's OS part is left to the caller. blobs is used from several goroutines.
 func (h *Host) Write(work plan.Work, blobs config.Blobs) error {
-	w := &writer{host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work), staged: make([]bool, len(work.Paths))}
+	w := &writer{
+		host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work),
+		staged: make([]bool, len(work.Paths)), newDirs: map[string]string{},
+	}
 	defer w.cursor.close()
 	defer w.flusher.close()
 	for _, stage := range []func() error{
-		w.clear, w.makeDirs, w.stage, w.flush, w.editRecords, w.publish, w.hardlinks, w.finishDirs, w.relabel, w.flush,
+		w.clear, w.makeDirs, w.stage, w.flush, w.publishDirs, w.editRecords, w.publish, w.hardlinks, w.finishDirs, w.relabel, w.flush,
 	} {
 		if err := stage(); err != nil {
 			w.discard()
@@ -43,6 +46,10 @@ type writer struct {
 	flusher *flusher
 	// staged marks the work's paths whose new node may wait under its temporary name.
 	staged []bool
+	// stagedDirs are the new directories in old ones. newDirs maps each new one to
+	// where it is being filled, both with a slash at the end.
+	stagedDirs []string
+	newDirs    map[string]string
 }
 
 // tempName is hidden from the readers of *.d directories, and is the same each
@@ -106,13 +113,7 @@ func (w *writer) clear() error {
 	})
 }
 
-// dropTemp looks first: on a read-only mount even unlinking nothing fails.
-func (a at) dropTemp() error {
-	if n, err := a.temp().stat(); err != nil || n.Type == plan.Absent {
-		return err
-	}
-	return a.temp().unlink()
-}
+func (a at) dropTemp() error { return a.temp().removeTemp() }
 
 func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
 	if err := w.host.step("remove", op.Path); err != nil {
@@ -129,65 +130,48 @@ func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
 	return err
 }
 
-// eachAtOnce is each for ops that do not depend on one another. Their parents must exist.
-func (w *writer) eachAtOnce(do func(i int, a at) error) error {
+// eachAtOnce is each for the files and symbolic links, which do not depend on one another.
+func (w *writer) eachAtOnce(do func(c *cursor, i int) error) error {
 	return w.host.forEach(len(w.work.Paths), func(c *cursor, i int) error {
-		op := &w.work.Paths[i]
-		if op.After.Type != plan.File && op.After.Type != plan.Symlink {
-			return nil
-		}
-		a, err := c.at(op.Path)
-		if err == nil {
-			err = do(i, a)
-		}
-		if err != nil {
-			return fmt.Errorf("cannot write %s: %w", op.Path, err)
+		if op := &w.work.Paths[i]; op.After.Type == plan.File || op.After.Type == plan.Symlink {
+			if err := do(c, i); err != nil {
+				return fmt.Errorf("cannot write %s: %w", op.Path, err)
+			}
 		}
 		return nil
 	})
 }
 
-// makeDirs also notes each parent that is to be flushed.
-func (w *writer) makeDirs() error {
-	return w.each(slices.All(w.work.Paths), func(op plan.PathOp) error {
-		if op.After.Type == plan.Absent {
-			return nil
-		}
-		a, err := w.place(op.Path)
-		if err != nil || op.After.Type != plan.Directory {
-			return err
-		}
-		have, err := a.stat()
-		if err != nil {
-			return err
-		}
-		return w.makeDir(op.Path, a, have)
-	})
-}
-
-// stage makes each file and symbolic link under its temporary name.
+// stage makes each file and symbolic link where no reader sees it yet.
 func (w *writer) stage() error {
-	return w.eachAtOnce(func(i int, a at) error {
+	return w.eachAtOnce(func(c *cursor, i int) error {
 		op := &w.work.Paths[i]
-		have, err := a.stat()
+		p, hidden := w.building(op.Path)
+		a, err := c.at(p)
 		if err != nil {
 			return err
 		}
-		if same, err := w.host.holds(a, have, op.After); err != nil {
-			return err
-		} else if same {
-			return a.dropTemp()
+		if !hidden {
+			have, err := a.stat()
+			if err != nil {
+				return err
+			}
+			if same, err := w.host.holds(a, have, op.After); err != nil {
+				return err
+			} else if same {
+				return a.dropTemp()
+			}
+			a, w.staged[i] = a.temp(), true
 		}
-		w.staged[i] = true
 		if op.After.Type == plan.Symlink {
-			return w.stageLink(op.Path, a.temp(), op.After)
+			return w.stageLink(op.Path, a, op.After)
 		}
 		content, err := w.blobs.Open(op.After.Content.Digest)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = content.Close() }()
-		return w.stageFile(op.Path, a.temp(), op.After, content)
+		return w.stageFile(op.Path, a, op.After, content)
 	})
 }
 
@@ -200,25 +184,13 @@ func (w *writer) place(p string) (at, error) {
 	return a, w.flusher.touch(p, a)
 }
 
-// makeDir keeps a new directory private until finishDirs, so that its final
-// owner cannot meddle while it is filled.
-func (w *writer) makeDir(p string, a at, have plan.Node) error {
-	if have.Type == plan.Directory {
-		return nil
-	}
-	if err := w.host.step("mkdir", p); err != nil {
-		return err
-	}
-	return unix.Mkdirat(a.dir, a.name, 0o700)
-}
-
 // createAnew runs create, which must refuse a name that exists, and first
 // removes whatever a crash or another user left there.
 func createAnew(a at, create func() error) error {
 	if err := create(); !errors.Is(err, unix.EEXIST) {
 		return err
 	}
-	if err := a.unlink(); err != nil {
+	if err := a.removeTemp(); err != nil {
 		return err
 	}
 	return create()
@@ -296,9 +268,13 @@ func (w *writer) stageLink(p string, temp at, n plan.Node) error {
 }
 
 func (w *writer) publish() error {
-	return w.eachAtOnce(func(i int, a at) error {
+	return w.eachAtOnce(func(c *cursor, i int) error {
 		if !w.staged[i] {
 			return nil
+		}
+		a, err := c.at(w.work.Paths[i].Path)
+		if err != nil {
+			return err
 		}
 		return w.rename(w.work.Paths[i].Path, a)
 	})
@@ -381,9 +357,9 @@ func (w *writer) flush() error {
 // discard removes the temporary files after a failure, which may be a full disk.
 func (w *writer) discard() {
 	for i, op := range w.work.Paths {
-		if w.staged[i] || op.After.Type == plan.Hardlink {
+		if w.staged[i] || op.After.Type == plan.Hardlink || op.After.Type == plan.Directory {
 			if a, err := w.cursor.at(op.Path); err == nil {
-				_ = a.temp().unlink()
+				_ = a.dropTemp()
 			}
 		}
 	}

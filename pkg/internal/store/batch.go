@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -78,16 +77,8 @@ func (b *Batch) has(k key, check bool) (bool, error) {
 	return err == nil, nil
 }
 
-// PutJSON stores v, and gives its digest.
-func (b *Batch) PutJSON(v any) (string, error) {
-	data, err := json.Marshal(v)
-	if err != nil {
-		return "", err
-	}
-	return b.put(data)
-}
-
-func (b *Batch) put(data []byte) (string, error) {
+// Put stores data, and gives its digest.
+func (b *Batch) Put(data []byte) (string, error) {
 	k := key(sha256.Sum256(data))
 	if has, err := b.has(k, true); has || err != nil {
 		return k.String(), err
@@ -107,7 +98,7 @@ func (b *Batch) PutRefs(digests []string) (string, error) {
 		}
 		data = append(data, k[:]...)
 	}
-	return b.put(data)
+	return b.Put(data)
 }
 
 // Commit makes the blobs durable.

@@ -27,6 +27,7 @@ const (
 	guardService = "mcagent-guard.service"
 	guardTimer   = "mcagent-guard.timer"
 	guardEarly   = "mcagent-guard-early.service"
+	guardWants   = "sysinit.target.wants"
 
 	guardBinary = store.Dir + "/guard"
 	// spareBinary is for a host whose /var is mounted noexec.
@@ -79,7 +80,7 @@ func (e *Engine) guardWork(binary string) (work plan.Work, blobs config.MemBlobs
 	if err != nil {
 		return work, nil, err
 	}
-	wants := path.Join(dir, "sysinit.target.wants")
+	wants := path.Join(dir, guardWants)
 	for d := wants; !e.host.Exists(d); d = path.Dir(d) {
 		work.Paths = append(work.Paths, plan.PathOp{Path: d, After: plan.Node{Type: plan.Directory, Mode: 0o755}})
 	}
@@ -101,7 +102,7 @@ func (e *Engine) guardWork(binary string) (work plan.Work, blobs config.MemBlobs
 // armed looks for the file that is made first and removed last.
 func (e *Engine) armed() bool {
 	first := path.Join(unitDir, guardEarly)
-	return e.host.Exists(first) || e.host.Staged(first)
+	return e.host.Exists(first) || e.host.Staged(first) || e.host.Staged(path.Join(unitDir, guardWants))
 }
 
 func (r *runner) disarm() error {

@@ -1,11 +1,13 @@
 package update
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
@@ -34,6 +36,18 @@ func (r *runner) keep(p *Proposal, t *store.Transaction, prog *program) error {
 }
 
 func fill(batch *store.Batch, p *Proposal, t *store.Transaction, prog *program) error {
+	// The records are encoded while the contents are copied.
+	g := &t.Target
+	var encoded [4][]byte
+	var errs [4]error
+	var encoding sync.WaitGroup
+	defer encoding.Wait()
+	encoding.Go(func() {
+		encoded[0], errs[0] = json.Marshal(p.target.Config)
+		encoded[1], errs[1] = json.Marshal(p.Plan.Ledger)
+		encoded[2], errs[2] = json.Marshal(p.target.Policy)
+		encoded[3], errs[3] = json.Marshal(prog)
+	})
 	blobs := config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs)
 	used := slices.Concat(filesOf(prog.Work), filesOf(prog.Inherited.Work))
 	for _, digest := range used {
@@ -47,17 +61,17 @@ func fill(batch *store.Batch, p *Proposal, t *store.Transaction, prog *program) 
 			return err
 		}
 	}
-	g := &t.Target
-	var errs [6]error
-	g.Config, errs[0] = batch.PutJSON(p.target.Config)
-	g.Ledger, errs[1] = batch.PutJSON(p.Plan.Ledger)
-	g.Policy, errs[2] = batch.PutJSON(p.target.Policy)
-	t.Program, errs[3] = batch.PutJSON(prog)
+	encoding.Wait()
+	for i, digest := range []*string{&g.Config, &g.Ledger, &g.Policy, &t.Program} {
+		if errs[i] == nil {
+			*digest, errs[i] = batch.Put(encoded[i])
+		}
+	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	g.Refs, errs[4] = batch.PutRefs(append(held, g.Config, g.Ledger, g.Policy))
-	t.Refs, errs[5] = batch.PutRefs(append(used, t.Program))
+	g.Refs, errs[0] = batch.PutRefs(append(held, g.Config, g.Ledger, g.Policy))
+	t.Refs, errs[1] = batch.PutRefs(append(used, t.Program))
 	return errors.Join(errs[:]...)
 }
 
