@@ -135,3 +135,18 @@ func TestAPreviewIsSeenByNobodyElse(t *testing.T) {
 	}
 	wantFile(t, h.dir+"/etc/file", "old")
 }
+
+func TestOnlyOurOwnDirectoryIsClearedFromATemporaryName(t *testing.T) {
+	h, blobs := scratch(t)
+	work := replace(t, h, blobs, "/etc/a", "new")
+	temp := h.dir + "/etc/" + tempName("a")
+	must(t, os.MkdirAll(temp+"/deep", 0o755))
+	must(t, os.Symlink(h.dir, temp+"/deep/link"))
+	must(t, os.Chmod(temp, 0o755))
+	if err := h.Write(work, blobs); err == nil || !h.Staged("/etc/a") {
+		t.Fatalf("got %v, and someone else's directory may be gone", err)
+	}
+	must(t, os.Chmod(temp, 0o700))
+	must(t, h.Write(work, blobs))
+	wantFile(t, h.dir+"/etc/a", "new")
+}
