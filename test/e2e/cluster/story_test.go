@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -28,11 +29,11 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("a broken kubelet is reverted", (*site).brokenKubelet)
 	s.step("a budget blocks the drain", (*site).budget)
 	s.step("cordons of others", (*site).cordons)
+	s.step("by hand", (*site).byHand)
 	s.step("the agent is killed", func(s *site) { s.killInEachPhase(s.kill("mcagent daemon")) })
 	s.step("the controller is killed", func(s *site) { s.killInEachPhase(s.kill("mcagent controller")) })
 	s.step("the API server is killed", func(s *site) { s.killInEachPhase(func() { s.KillAPIServer(); s.StartAPIServer() }) })
 	s.step("an agent is held to its Node", (*site).token)
-	s.step("by hand", (*site).byHand)
 	s.step("uninstalling changes no file", (*site).uninstall)
 	s.step("the manual's start", (*site).manual)
 }
@@ -238,7 +239,7 @@ func (s *site) token() {
 func (s *site) byHand() {
 	s.kubectl("scale", "--namespace=mcagent", "deployment/mcagent-controller", "--replicas=0")
 	s.kubectl("wait", "--namespace=mcagent", "--for=delete", "pods", "--selector=app.kubernetes.io/name=mcagent-controller", "--timeout=3m")
-	s.Apply(s.t, machineConfig("by-hand", "nobody", s.files.With("/etc/motd", "by hand")))
+	s.Apply(s.t, machineConfig("by-hand", "nobody", maps.Clone(s.files).With("/etc/motd", "by hand")))
 	s.kubectl("annotate", "--overwrite", "node", "n1", prefix+"desiredConfig=by-hand")
 	done := func(n *corev1.Node) bool {
 		return n.Annotations[prefix+"currentConfig"] == "by-hand" && n.Annotations[prefix+"state"] == "Done" && !n.Spec.Unschedulable
@@ -250,6 +251,9 @@ func (s *site) byHand() {
 	s.nodes[0].Run("touch", "/run/machine-config-daemon-force")
 	boot = s.nodes[0].WaitReboot(boot)
 	s.until("n1", "the forced update", func(n *corev1.Node) bool { return done(n) && n.Status.NodeInfo.BootID == boot })
+
+	s.kubectl("scale", "--namespace=mcagent", "deployment/mcagent-controller", "--replicas=2")
+	s.converges()
 }
 
 func (s *site) uninstall() {

@@ -27,6 +27,7 @@ func edition(n int, disk string) machine {
 }
 
 func TestPowerCuts(t *testing.T) {
+	t.Parallel()
 	for disk, cuts := range map[string]int{vm.GRUB: 12, vm.OSTree: 8} {
 		t.Run(disk, func(t *testing.T) { start(t, disk).cutPower(t, disk, cuts) })
 	}
