@@ -64,7 +64,7 @@ func (d *differ) diffOS() *OSChange {
 	if !slices.EqualFunc(from.KernelArguments, to.KernelArguments, kargs.Equal) ||
 		!slices.EqualFunc(from.AbsentKernelArguments, to.AbsentKernelArguments, kargs.Equal) {
 		already := boot.Cmdline != nil && kargs.Satisfied(boot.Cmdline, boot.OwnArguments, from, to)
-		add(policy.KindKernelArguments, "kernelArguments", hasArguments(from), hasArguments(to), already, argumentDetails(from, to)...)
+		add(policy.KindKernelArguments, "kernelArguments", kargs.Declared(from), kargs.Declared(to), already, argumentDetails(from, to)...)
 	}
 	if old, image := cmp.Or(from.PinnedImage, from.Image), cmp.Or(to.PinnedImage, to.Image); old != image {
 		add(policy.KindOSImage, "osImageURL", old != "", image != "", slices.Contains(boot.Images, image), transition(old, image, "the host's own"))
@@ -98,10 +98,6 @@ func normalOS(os config.OS) config.OS {
 func (d *differ) kernelIsFIPS() bool {
 	text, _ := d.before.tryRead("/proc/sys/crypto/fips_enabled")
 	return strings.TrimSpace(string(text)) == "1"
-}
-
-func hasArguments(os config.OS) bool {
-	return len(os.KernelArguments)+len(os.AbsentKernelArguments) > 0
 }
 
 func transition(from, to, unset string) string {

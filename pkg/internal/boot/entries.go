@@ -102,12 +102,8 @@ func (b entries) own(_ context.Context, earlier []string, from config.OS) ([]str
 	return kargs.Own(all[running].options(), earlier, from), nil
 }
 
-func hasArguments(os config.OS) bool {
-	return len(os.KernelArguments)+len(os.AbsentKernelArguments) > 0
-}
-
 func (b entries) prepare(_ context.Context, r *record, _ func(string)) error {
-	r.MadeCmdline = r.MadeCmdline && hasArguments(r.From) || !b.Exists(kernelCmdline)
+	r.MadeCmdline = r.MadeCmdline && kargs.Declared(r.From) || !b.Exists(kernelCmdline)
 	return refuseCharacters(r.To, entriesName, scriptCharacters)
 }
 
@@ -127,7 +123,7 @@ func (b entries) set(r *record, os config.OS) error {
 			}
 		}
 	}
-	if r.MadeCmdline && !hasArguments(os) {
+	if r.MadeCmdline && !kargs.Declared(os) {
 		return write(b, kernelCmdline, "")
 	}
 	text, err := read(b, kernelCmdline)

@@ -49,7 +49,7 @@ func (g grub) prepare(_ context.Context, r *record, _ func(string)) error {
 
 // dropIn is a shell script that gives GRUB's script, so each argument is quoted for both.
 func dropIn(own []string, os config.OS) string {
-	if !hasArguments(os) {
+	if !kargs.Declared(os) {
 		return ""
 	}
 	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

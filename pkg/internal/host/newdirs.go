@@ -39,7 +39,7 @@ func (w *writer) makeDirs() error {
 		}
 		if !inside {
 			a = a.temp()
-			w.stagedDirs = append(w.stagedDirs, op.Path)
+			w.stagedDirs = append(w.stagedDirs, op)
 		}
 		w.newDirs[op.Path+"/"] = path.Join(path.Dir(p), a.name) + "/"
 		if err := w.host.step("mkdir", op.Path); err != nil {
@@ -51,11 +51,7 @@ func (w *writer) makeDirs() error {
 }
 
 func (w *writer) publishDirs() error {
-	ops := make([]plan.PathOp, len(w.stagedDirs))
-	for i, p := range w.stagedDirs {
-		ops[i].Path = p
-	}
-	return w.each(slices.All(ops), func(op plan.PathOp) error {
+	return w.each(slices.All(w.stagedDirs), func(op plan.PathOp) error {
 		a, err := w.place(op.Path)
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ type writer struct {
 	staged []bool
 	// stagedDirs are the new directories in old ones. newDirs maps each new one to
 	// where it is being filled, both with a slash at the end.
-	stagedDirs []string
+	stagedDirs []plan.PathOp
 	newDirs    map[string]string
 }
 

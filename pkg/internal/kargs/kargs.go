@@ -14,6 +14,9 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 )
 
+// Declared reports whether a config wants any argument present or absent.
+func Declared(os config.OS) bool { return len(os.KernelArguments)+len(os.AbsentKernelArguments) > 0 }
+
 // Overlay gives the line of a host that has the arguments own and the config os.
 func Overlay(own []string, os config.OS) []string {
 	line := without(own, os.AbsentKernelArguments)

@@ -15,6 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
+	"github.com/mcagent/mcagent/pkg/internal/target"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -232,15 +233,7 @@ func (p *planner) step(ctx context.Context, from string, render *unstructured.Un
 	if in.To, err = c.Resolve(ctx, lookUp); err != nil {
 		return nil, err
 	}
-	var shipped []*policy.Policy
-	for _, d := range docs {
-		parsed, err := policy.Parse(d.File, d.Data)
-		if err != nil {
-			return nil, err
-		}
-		shipped = append(shipped, parsed)
-	}
-	if in.Policy, err = policy.Compose("", shipped, nil); err != nil {
+	if in.Policy, err = target.Policy(nil, docs, target.Options{}); err != nil {
 		return nil, err
 	}
 	if in.Facts, err = plan.Imagine(in.From); err != nil {
