@@ -58,6 +58,8 @@ type Status struct {
 type Agent struct {
 	T    testing.TB
 	Exec func(args ...string) Result
+	// Poll gives up soon, since a command that meets a reboot may never end.
+	Poll func(args ...string) Result
 }
 
 // Mcagent insists on an exit status, and gives all the output.
@@ -75,7 +77,7 @@ func (a Agent) Until(what string, holds func(Status) bool) (s Status) {
 	a.T.Helper()
 	Eventually(a.T, what, func() error {
 		s = Status{}
-		if r := a.Exec("mcagent", "status", "-o", "json"); json.Unmarshal([]byte(r.Stdout), &s) != nil || !holds(s) {
+		if r := a.Poll("mcagent", "status", "-o", "json"); json.Unmarshal([]byte(r.Stdout), &s) != nil || !holds(s) {
 			return fmt.Errorf("%v", r)
 		}
 		return nil
@@ -95,7 +97,7 @@ func (a Agent) Reaches(state string, generation int) Status {
 func (a Agent) Await(what, script string) {
 	a.T.Helper()
 	Eventually(a.T, what, func() error {
-		if r := a.Exec("sh", "-ec", script); r.Code != 0 {
+		if r := a.Poll("sh", "-ec", script); r.Code != 0 {
 			return fmt.Errorf("%v", r)
 		}
 		return nil

@@ -41,8 +41,12 @@ func (m *Machine) command(ctx context.Context, args []string) *exec.Cmd {
 }
 
 // Exec runs a command and returns how it ended. It never fails the test.
-func (m *Machine) Exec(args ...string) Result {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*Patience)
+func (m *Machine) Exec(args ...string) Result { return m.execWithin(2*Patience, args) }
+
+func (m *Machine) poll(args ...string) Result { return m.execWithin(20*time.Second, args) }
+
+func (m *Machine) execWithin(limit time.Duration, args []string) Result {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := m.command(ctx, args)

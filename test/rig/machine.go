@@ -65,7 +65,7 @@ func New(t testing.TB, opts Options) *Machine {
 	base := Base(t)
 	box := newSandbox(t)
 	m := &Machine{Name: cmp.Or(opts.Hostname, box.name()), Root: box.path("root"), t: t, box: box}
-	m.Agent = Agent{t, m.Exec}
+	m.Agent = Agent{t, m.Exec, m.poll}
 	t.Cleanup(func() {
 		if t.Failed() {
 			m.dumpLogs()

@@ -109,7 +109,7 @@ func (m *Machine) WaitReboot(old string) (id string) {
 		if _, err := m.PID(); err != nil {
 			return err
 		}
-		r := m.Exec("sh", "-c", `id=$(cat /proc/sys/kernel/random/boot_id); echo $id; [ $id = "$0" ] || systemctl is-system-running`, old)
+		r := m.poll("sh", "-c", `id=$(cat /proc/sys/kernel/random/boot_id); echo $id; [ $id = "$0" ] || systemctl is-system-running`, old)
 		var state string
 		id, state, _ = strings.Cut(strings.TrimSpace(r.Stdout), "\n")
 		if state != "running" && state != "degraded" {

@@ -106,7 +106,7 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 	st := l.status
 	switch {
 	case l.countFailure():
-	case out.Result == "" && ctx.Err() != nil:
+	case ctx.Err() != nil && (out.Result == "" || out.Result == update.Refused): // being stopped is no failure
 	case errors.Is(err, update.ErrLocked), errors.Is(err, update.ErrHeld), errors.Is(err, update.ErrUnfinished):
 		l.Waiting, l.rest = err.Error(), l.now().Add(s.Recheck)
 	case err != nil:

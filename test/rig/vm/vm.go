@@ -41,7 +41,7 @@ func Start(t testing.TB, guest string) *VM {
 	t.Helper()
 	disks := rig.Cached(t, "vm", disksScript, func(dir string) error { return rig.Host("sh", "-ec", disksScript, "sh", dir) })
 	v := &VM{dir: t.TempDir(), network: rig.NewNetwork(t)}
-	v.Agent = rig.Agent{T: t, Exec: v.exec}
+	v.Agent = rig.Agent{T: t, Exec: v.exec, Poll: v.exec}
 	err := rig.Host("sh", "-ec", `cd "$0"; qemu-img create -q -f qcow2 -F raw -b "$1" disk
 		mkdir tools; cp "$2" tools/mcagent; mke2fs -q -t ext4 -O ^has_journal -d tools tools.img 200M`,
 		v.dir, filepath.Join(disks, guest), rig.Binary(t))

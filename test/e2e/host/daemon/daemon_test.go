@@ -45,6 +45,7 @@ func TestABrokenConfigBacksOffAndRecoversAtOnce(t *testing.T) {
 	h.drop(conf("broken"))
 	h.Until("three attempts", func(s rig.Status) bool { return s.Daemon.Attempts >= 3 })
 	h.configure("retry: {initial: 1h, max: 1h}\n")
+	h.Await("the new settings", "journalctl -u mcagent | grep 'Read the settings again'")
 	h.Mcagent(0, "retry")
 	h.Await("a long wait", `mcagent status -o json | grep -q '"attempts": 1,' && mcagent status | grep 'next is at'`)
 	h.Run("systemctl", "restart", "mcagent")
