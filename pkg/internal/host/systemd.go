@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/dbus"
@@ -178,6 +179,26 @@ func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result
 	}
 	_, err := call(ctx, unit, "replace", result)
 	return err
+}
+
+// Schedule has systemd run a command once, after a time, unless the timer is stopped
+// before. Its units have no files in /etc, and go away by themselves.
+func (h *Host) Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error {
+	property := func(name string, value any) systemd.Property {
+		return systemd.Property{Name: name, Value: dbus.MakeVariant(value)}
+	}
+	anyTime, forget := property("DefaultDependencies", false), property("CollectMode", "inactive-or-failed")
+	service := systemd.PropertyCollection{
+		Name:       strings.TrimSuffix(timer, ".timer") + ".service",
+		Properties: []systemd.Property{anyTime, forget, systemd.PropExecStart(argv, false)},
+	}
+	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
+		_, err := conn.StartTransientUnitAux(ctx, timer, "replace", []systemd.Property{
+			anyTime, forget, property("RemainAfterElapse", false),
+			property("OnActiveSec", uint64(after.Microseconds())), property("AccuracyUSec", uint64(time.Second.Microseconds())),
+		}, []systemd.PropertyCollection{service}, nil)
+		return err
+	})
 }
 
 func isBusError(err error, name string) bool {

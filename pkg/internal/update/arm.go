@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +29,10 @@ const (
 	guardTimer   = "mcagent-guard.timer"
 	guardEarly   = "mcagent-guard-early.service"
 	guardWants   = "sysinit.target.wants"
+
+	// standInTimer runs the guard once if we are killed while we install its units.
+	standInTimer = "mcagent-guard-once.timer"
+	standInDelay = 5 * time.Second
 
 	guardBinary = store.Dir + "/guard"
 	// spareBinary is for a host whose /var is mounted noexec.
@@ -56,6 +61,7 @@ func (r *runner) installGuard() error {
 		return err
 	}
 	if differing, err := r.host.Differing(work); err != nil || len(differing) > 0 {
+		defer r.scheduleStandIn(binary)()
 		if err := r.host.Write(work, blobs); err != nil {
 			return err
 		}
@@ -73,6 +79,21 @@ func (r *runner) installGuard() error {
 		return err
 	}
 	return start()
+}
+
+// scheduleStandIn may fail: the next run or boot also removes what a kill leaves.
+func (r *runner) scheduleStandIn(binary string) (dismiss func()) {
+	ask := func(request func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
+		defer cancel()
+		_ = request(ctx)
+	}
+	ask(func(ctx context.Context) error {
+		return r.System.Schedule(ctx, standInTimer, standInDelay, binary, "resume", "--guard")
+	})
+	return func() {
+		ask(func(ctx context.Context) error { return r.System.QueueJob(ctx, host.Stop, standInTimer) })
+	}
 }
 
 func (e *Engine) guardWork(binary string) (work plan.Work, blobs config.MemBlobs, err error) {
@@ -115,7 +136,8 @@ func (r *runner) disarm() error {
 		// With no transaction the service ends by itself, so a failure to stop it does no harm.
 		_ = r.System.RunJob(ctx, host.Stop, guardTimer)
 		if !r.guard {
-			_ = r.System.RunJob(ctx, host.Stop, guardService)
+			// Last, so that it removes the files if we are killed before we have.
+			defer func() { _ = r.System.RunJob(ctx, host.Stop, guardService) }()
 		}
 	}
 	work, _, err := r.guardWork(guardBinary)

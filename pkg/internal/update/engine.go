@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -98,6 +99,7 @@ type System interface {
 	Run(ctx context.Context, argv ...string) error
 	RunJob(ctx context.Context, job host.Job, unit string) error
 	QueueJob(ctx context.Context, job host.Job, unit string) error
+	Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error
 	DaemonReload(ctx context.Context) error
 	Reboot(ctx context.Context) error
 	SystemState(ctx context.Context) (string, error)
@@ -111,7 +113,7 @@ func New(h *host.Host) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w; use sudo, or plan against a config with --from", err)
 	}
-	e := &Engine{host: h, store: store.New(dir), Executable: "/proc/self/exe", now: time.Now, pause: sleep}
+	e := &Engine{host: h, store: store.New(dir), Executable: "/proc/self/exe", now: time.Now, pause: wait.Sleep}
 	if h.Live() {
 		e.System = h
 	}
@@ -133,12 +135,3 @@ func (e *Engine) Close() {
 }
 
 func (e *Engine) live() bool { return e.System != nil }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}

@@ -146,6 +146,9 @@ func (s *System) QueueJob(ctx context.Context, job host.Job, unit string) error 
 	return s.RunJob(ctx, job, unit)
 }
 
+// Schedule does nothing, since only the guard uses it.
+func (*System) Schedule(context.Context, string, time.Duration, ...string) error { return nil }
+
 // DaemonReload is the request "daemon-reload".
 func (s *System) DaemonReload(context.Context) error { return s.request("daemon-reload") }
 

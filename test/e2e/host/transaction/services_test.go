@@ -103,3 +103,26 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		t.Errorf("only %d updates were cut short", cut)
 	}
 }
+
+// No guard runs yet when the first of its files appears.
+func TestKilledWhileItInstallsTheGuard(t *testing.T) {
+	h := start(t, rig.Options{})
+	h.settled()
+	have := "old"
+	for try := range 20 {
+		next := fmt.Sprint("v", try)
+		h.Sh(fmt.Sprintf(`mcagent apply --yes %s >/dev/null 2>&1 &
+			until set -- /etc/systemd/system/.mcagent-*; [ -e "$1" ] || [ ! -e /proc/$!/exe ]; do :; done
+			kill -9 $! || true; wait $! || true`, h.stage("next", conf(next))))
+		unguarded := h.Exec("sh", "-ec", `set -- /etc/systemd/system/.mcagent-*; [ -e "$1" ]; ! systemctl is-active mcagent-guard.service`).Code == 0
+		if h.settled(); h.ReadFile("/etc/web.conf") == next {
+			have = next
+		}
+		h.want("Done", have)
+		h.Await("the guard's units to be forgotten", `test -z "$(ls /run/systemd/transient | grep mcagent)"`)
+		if unguarded {
+			return
+		}
+	}
+	t.Error("no kill came in time")
+}
