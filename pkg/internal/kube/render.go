@@ -15,12 +15,9 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
-	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 const (
-	// RoleLabel picks the pools of a fragment or a policy.
-	RoleLabel = openshift + "role"
 	// PoolLabel marks a render as the controller's, and names its pool.
 	PoolLabel = own + "pool"
 	// Refresh is an annotation of a pool. Each new value looks up its remote
@@ -28,7 +25,7 @@ const (
 	Refresh = own + "refresh"
 )
 
-// Inputs are what a pool's render is made of. Each list is in the order it applies.
+// Inputs are what a pool's render is made of. Each list is sorted by kind and name.
 type Inputs struct {
 	Pool                string
 	Fragments, Policies []*unstructured.Unstructured
@@ -39,32 +36,30 @@ type Inputs struct {
 
 // InputsOf picks the inputs of a pool that can be used.
 func (o *Objects) InputsOf(g *Group) Inputs {
-	in := Inputs{Pool: g.Name, Refresh: g.Annotations[Refresh], Policies: policiesFor(o.Policies, g.Rules.Selects)}
+	in := Inputs{Pool: g.Name, Refresh: g.Annotations[Refresh]}
 	for _, c := range o.Configs {
 		if !IsRender(c) && g.Rules.Selects(c.GetLabels()) {
 			in.Fragments = append(in.Fragments, c)
 		}
 	}
+	for _, p := range o.Policies {
+		if p.GetLabels()[rollout.RoleLabel] == "" || g.Rules.Selects(p.GetLabels()) {
+			in.Policies = append(in.Policies, p)
+		}
+	}
 	slices.SortFunc(in.Fragments, byName)
+	slices.SortFunc(in.Policies, byName)
 	return in
-}
-
-// policiesFor keeps the policies that have no role, and those that selects picks.
-func policiesFor(all []*unstructured.Unstructured, selects func(labels map[string]string) bool) []*unstructured.Unstructured {
-	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Clone(all), func(p *unstructured.Unstructured) bool {
-		return p.GetLabels()[RoleLabel] != "" && !selects(p.GetLabels())
-	})), byName)
 }
 
 // Unselected returns the fragments and the policies with a role that no pool picks.
 func (o *Objects) Unselected(l *Layout) []*unstructured.Unstructured {
-	withRole := slices.DeleteFunc(slices.Clone(o.Policies), func(p *unstructured.Unstructured) bool { return p.GetLabels()[RoleLabel] == "" })
+	withRole := slices.DeleteFunc(slices.Clone(o.Policies), func(p *unstructured.Unstructured) bool { return p.GetLabels()[rollout.RoleLabel] == "" })
 	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Concat(o.Configs, withRole), func(c *unstructured.Unstructured) bool {
 		return IsRender(c) || slices.ContainsFunc(l.Groups, func(g *Group) bool { return g.Err == nil && g.Rules.Selects(c.GetLabels()) })
 	})), byName)
 }
 
-// byName puts OpenShift's kind of policy before ours, which then beats it.
 func byName(a, b *unstructured.Unstructured) int {
 	return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetName(), b.GetName()))
 }
@@ -116,7 +111,7 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 		return nil, err
 	}
 	status := renderStatus{Refresh: in.Refresh}
-	if status.Policies, err = packPolicies(in.Policies); err != nil {
+	if status.Policies, err = packPolicies(in.Policies, func(map[string]string) bool { return true }); err != nil {
 		return nil, err
 	}
 	if last := statusOf(previous); last.Pins != "" && last.Refresh == in.Refresh {
@@ -180,8 +175,8 @@ func document(o *unstructured.Unstructured) *unstructured.Unstructured {
 	doc := &unstructured.Unstructured{}
 	doc.SetGroupVersionKind(o.GroupVersionKind())
 	doc.SetName(o.GetName())
-	if role := o.GetLabels()[RoleLabel]; role != "" {
-		doc.SetLabels(map[string]string{RoleLabel: role})
+	if role := o.GetLabels()[rollout.RoleLabel]; role != "" {
+		doc.SetLabels(map[string]string{rollout.RoleLabel: role})
 	}
 	if spec, ok := o.Object["spec"]; ok {
 		doc.Object["spec"] = spec
@@ -214,62 +209,16 @@ func Title(o *unstructured.Unstructured) string {
 	return strings.ToLower(o.GetKind()) + "/" + o.GetName()
 }
 
-// packPolicies checks policies, and gives them as one document.
-func packPolicies(policies []*unstructured.Unstructured) (string, error) {
-	if len(policies) == 0 {
-		return "", nil
-	}
-	var items []string
-	for _, p := range policies {
+// packPolicies checks the policies that are for a pool or a role, and gives them as one document.
+func packPolicies(policies []*unstructured.Unstructured, selects func(labels map[string]string) bool) (string, error) {
+	docs := make([]rollout.PolicyDocument, len(policies))
+	for i, p := range policies {
 		data, err := json.Marshal(document(p))
 		if err != nil {
 			return "", err
 		}
-		if _, err := policy.Parse(Title(p), data); err != nil {
-			return "", err
-		}
-		items = append(items, string(data))
+		docs[i] = rollout.PolicyDocument{Source: Title(p), Data: data}
 	}
-	return `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(items, ",") + "]}", nil
-}
-
-// Bundle is a config as a node gets it.
-type Bundle struct {
-	Name string `json:"name"`
-	// Config is a MachineConfig, and Policies a List or nothing.
-	Config   json.RawMessage `json:"config"`
-	Policies string          `json:"policies,omitempty"`
-}
-
-// NewBundle packs a MachineConfig. A render carries its policies. For any other
-// config, those of its role are picked from what list gives.
-func NewBundle(c *unstructured.Unstructured, list func() ([]*unstructured.Unstructured, error)) (b Bundle, err error) {
-	b = Bundle{Name: c.GetName(), Policies: statusOf(c).Policies}
-	if b.Config, err = json.Marshal(document(c)); err != nil || c.GetLabels()[PoolLabel] != "" {
-		return b, err
-	}
-	all, err := list()
-	if err != nil {
-		return b, err
-	}
-	sameRole := func(labels map[string]string) bool { return labels[RoleLabel] == c.GetLabels()[RoleLabel] }
-	b.Policies, err = packPolicies(policiesFor(all, sameRole))
-	return b, err
-}
-
-// Open parses the bundle.
-func (b Bundle) Open() (*config.Config, []config.Document, error) {
-	input, err := config.Parse([]config.InputFile{{Name: "machineconfig/" + b.Name, Data: b.Config}}, config.LoadOptions{})
-	if err != nil {
-		return nil, nil, err
-	}
-	merged, err := config.Merge(input.Fragments)
-	if err != nil {
-		return nil, nil, err
-	}
-	merged.Name = b.Name
-	if b.Policies == "" {
-		return merged, nil, nil
-	}
-	return merged, []config.Document{{APIVersion: "v1", Kind: "List", File: "cluster", Data: []byte(b.Policies)}}, nil
+	list, err := rollout.PackPolicies(docs, selects)
+	return string(list), err
 }

@@ -41,9 +41,6 @@ func (p *Process) Kill() {
 	})
 }
 
-// Signal sends the process a signal.
-func (p *Process) Signal(sig os.Signal) error { return p.cmd.Process.Signal(sig) }
-
 // Output returns all that the process has printed.
 func (p *Process) Output() string {
 	out, _ := os.ReadFile(p.log)

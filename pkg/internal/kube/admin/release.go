@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/mcagent/mcagent/pkg/internal/kube"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 // ReleaseOptions say how a cluster is given up.
@@ -117,10 +118,8 @@ func release(ctx context.Context, c *kube.Client, nodes []*corev1.Node, opts Rel
 			return fmt.Errorf("cannot release these nodes within %s; run this again, or with --force to clean their Nodes anyway:\n  %s",
 				opts.Timeout, strings.Join(silent, "\n  "))
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(time.Second):
+		if err := wait.Sleep(ctx, time.Second); err != nil {
+			return err
 		}
 	}
 }

@@ -2,16 +2,13 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -212,34 +209,4 @@ func refusal(n *corev1.Node) string {
 		return c.Message
 	}
 	return ""
-}
-
-// Follow calls show with each new status, until the rollouts are done.
-func Follow(ctx context.Context, c *kube.Client, show func(*Status) error) error {
-	// A watch only logs that it is forbidden, or that the server is away.
-	if _, err := c.Read(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	wake := bell.New()
-	watch := c.Watch(ctx, wake.Ring)
-	if watch.Wait(ctx) != nil {
-		return context.Cause(ctx)
-	}
-	var last *Status
-	for {
-		if s := StatusOf(watch.Objects(), time.Now()); !reflect.DeepEqual(s, last) {
-			if err := show(s); err != nil || s.State == kube.Done {
-				return err
-			}
-			last = s
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-wake:
-			time.Sleep(100 * time.Millisecond) // a burst of changes is shown as one
-		}
-	}
 }

@@ -5,13 +5,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
@@ -59,20 +59,12 @@ func (a *Agent) Mode() daemon.Mode {
 	return daemon.Mode{Source: a, Node: a, Health: a.Health, Report: a.Report, Events: a.Event, Traceless: true}
 }
 
-// lastRead returns the Node as it was last read afresh, or nil.
-func (a *Agent) lastRead() *corev1.Node {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.read
-}
-
 // say sends an Event about the Node.
 func (a *Agent) say(kind, reason, text string) {
-	var uid types.UID
-	if n := a.lastRead(); n != nil {
-		uid = n.UID
-	}
-	a.events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: a.NodeName, UID: uid}, kind, reason, kube.Shorten(text))
+	a.mu.Lock()
+	n := cmp.Or(a.read, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: a.NodeName}})
+	a.mu.Unlock()
+	a.events.Event(kube.NodeReference(n), kind, reason, kube.Shorten(text))
 }
 
 func capital(s string) string {
@@ -80,11 +72,4 @@ func capital(s string) string {
 		return ""
 	}
 	return strings.ToUpper(s[:1]) + s[1:]
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/mcagent/mcagent/pkg/internal/kube"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 // DrainOptions say how long a drain may take, and what it may cost.
@@ -79,7 +80,7 @@ func (a *Agent) Drain(ctx context.Context) error {
 			obstacle = err
 		}
 		a.detail(ctx, obstacle.Error())
-		sleep(limited, evictDelay)
+		_ = wait.Sleep(limited, evictDelay) // the loop sees the end
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

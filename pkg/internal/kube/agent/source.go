@@ -19,6 +19,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 const (
@@ -282,7 +283,7 @@ func persist(ctx context.Context, request func() error) error {
 			return err
 		}
 		klog.V(1).InfoS("Asking the cluster again", "err", err)
-		if sleep(ctx, time.Second); ctx.Err() != nil {
+		if wait.Sleep(ctx, time.Second) != nil {
 			return err
 		}
 	}

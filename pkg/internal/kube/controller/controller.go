@@ -22,6 +22,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 const (
@@ -86,9 +87,8 @@ func newController(client *kube.Client, events record.EventRecorder, opts Option
 
 // sleep waits for pause, and then for a change or the time again. It is false if ctx ends.
 func (c *controller) sleep(ctx context.Context, pause time.Duration, again time.Time) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
+	if wait.Sleep(ctx, pause) != nil {
+		return false
 	}
 	var timer <-chan time.Time
 	if !again.IsZero() {
