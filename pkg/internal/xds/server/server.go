@@ -21,7 +21,6 @@ import (
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -178,16 +177,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (s *Server) grpcOptions() []grpc.ServerOption {
-	options := []grpc.ServerOption{
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * wire.PingInterval, Timeout: wire.PingInterval}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: wire.PingInterval / 3}),
+	options := append(wire.ServerKeepalive(),
 		grpc.ConnectionTimeout(time.Minute),
 		grpc.MaxConcurrentStreams(16),
-		grpc.MaxRecvMsgSize(1 << 20),
+		grpc.MaxRecvMsgSize(1<<20),
 		// TLS has a buffer already, and a second one for each idle host adds up.
 		grpc.ReadBufferSize(0),
 		grpc.WaitForHandlers(true),
-	}
+	)
 	if s.opts.TLS != nil {
 		options = append(options, grpc.Creds(loggedHandshakes{credentials.NewTLS(s.opts.TLS.Server())}))
 	}

@@ -3,25 +3,14 @@ package wire
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net"
-	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 const serviceName = "mcagent.fleet.v1.Fleet"
-
-// PingInterval is how long either side lets a connection be silent before it
-// checks that the other is there.
-const PingInterval = 30 * time.Second
 
 // Service is the calls that go beside xDS. Each request and answer is JSON in a
 // google.protobuf.BytesValue, and fields that the reader lacks are ignored.
@@ -91,39 +80,4 @@ func GetStatus(ctx context.Context, conn grpc.ClientConnInterface) (Status, erro
 // Steer gives the server an operator's order. It is durable once Steer returns.
 func Steer(ctx context.Context, conn grpc.ClientConnInterface, o Order) (Outcome, error) {
 	return call[Order, Outcome](ctx, conn, "Steer", o)
-}
-
-// Address checks a server's address as a user gave it, and adds the default port.
-func Address(s string) (string, error) {
-	host, port, err := net.SplitHostPort(s)
-	if err != nil {
-		host, port = strings.Trim(s, "[]"), DefaultPort
-	}
-	if host == "" || port == "" || strings.ContainsAny(s, "/ ") {
-		return "", fmt.Errorf("cannot use %q as a server's address: give HOST or HOST:PORT", s)
-	}
-	return net.JoinHostPort(host, port), nil
-}
-
-// Dial returns a connection to the server at address, made on first use.
-func Dial(address string, creds credentials.TransportCredentials) (*grpc.ClientConn, error) {
-	// gRPC's own resolver would take settings for the connection from DNS.
-	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(creds),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingInterval}),
-		grpc.WithReadBufferSize(0))
-}
-
-// Plain rewords an error of gRPC's for people, without its code.
-func Plain(err error) error {
-	s, ok := status.FromError(err)
-	if !ok || err == nil {
-		return err
-	}
-	text := s.Message()
-	if quoted, ok := strings.CutPrefix(text, "connection error: desc = "); ok {
-		text = strings.TrimPrefix(strings.Trim(quoted, `"`), "transport: ")
-		text = strings.ReplaceAll(strings.TrimPrefix(text, "Error while dialing: "), `\"`, `"`)
-	}
-	return errors.New(text)
 }
