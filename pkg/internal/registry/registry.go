@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,6 +51,10 @@ func (s Secrets) Pin(ctx context.Context, image string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// The host may reach the image only through a mirror, which its own tools know of.
+	if digest, ok := ref.(name.Digest); ok {
+		return Repository(image) + "@" + digest.DigestStr(), nil
+	}
 	auth, err := s.lookUp(Repository(image))
 	if err != nil {
 		return "", err
@@ -79,12 +85,23 @@ func (s Secrets) lookUp(repository string) (authn.Authenticator, error) {
 			return nil, fmt.Errorf("cannot read the pull secret %s: it is not in the format of auth.json", file)
 		}
 		for scope := repository; scope != "."; scope = path.Dir(scope) {
-			for _, key := range []string{scope, "https://" + scope, "https://" + scope + "/v1/"} {
-				if entry, ok := secret.Auths[key]; ok {
+			for _, key := range append([]string{scope}, slices.Sorted(maps.Keys(secret.Auths))...) {
+				if entry := secret.Auths[key]; entry != (authn.AuthConfig{}) && scopeOf(key) == scopeOf(scope) {
 					return authn.FromConfig(entry), nil
 				}
 			}
 		}
 	}
 	return authn.Anonymous, nil
+}
+
+// scopeOf reads a key of a pull secret. A URL stands for its host, and Docker Hub has three names.
+func scopeOf(key string) string {
+	if _, rest, ok := strings.Cut(key, "://"); ok {
+		key, _, _ = strings.Cut(rest, "/")
+	}
+	if key == "index.docker.io" || key == "registry-1.docker.io" {
+		return "docker.io"
+	}
+	return key
 }

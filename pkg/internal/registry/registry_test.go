@@ -38,6 +38,42 @@ func TestATagIsPinnedWithThePullSecret(t *testing.T) {
 	}
 }
 
+func TestADigestNeedsNoRegistry(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	repository, digest := strings.TrimPrefix(server.URL, "http://")+"/os", fmt.Sprintf("@sha256:%x", sha256.Sum256(nil))
+	for _, tag := range []string{"", ":stable"} {
+		if got, err := (Secrets{}).Pin(t.Context(), repository+tag+digest); got != repository+digest {
+			t.Errorf("got %q, %v", got, err)
+		}
+	}
+}
+
+func TestTheKeysOfAPullSecret(t *testing.T) {
+	for _, c := range []struct {
+		repository, key string
+		want            bool
+	}{
+		{"docker.io/team/os", "https://index.docker.io/v1/", true},
+		{"registry.example/os", "http://registry.example/v2/", true},
+		{"registry.example/team/os", "registry.example/team", true},
+		{"registry.example/os", "registry.example/team", false},
+		{"registry.example/os", "registry.example:5000", false},
+	} {
+		// An empty entry marks a credential helper, and is passed over.
+		secrets := Secrets{Files: []string{"a"}, Read: func(string) ([]byte, error) {
+			return fmt.Appendf(nil, `{"auths": {%q: {}, %q: {"auth": "YTpi"}}}`, c.repository, c.key), nil
+		}}
+		auth, err := secrets.lookUp(c.repository)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := auth.Authorization(); (got.Password == "b") != c.want {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
 func TestAnOSTreeRefIsNoImage(t *testing.T) {
 	for ref, want := range map[string]bool{
 		"registry.example/os:1": true, "localhost/os": true, "mirror:5000/os": true,
