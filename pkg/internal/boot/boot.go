@@ -58,6 +58,7 @@ type record struct {
 type origins struct {
 	OwnArguments []string `json:"ownArguments,omitempty"`
 	OwnImage     image    `json:"ownImage,omitzero"`
+	OwnPackages  []string `json:"ownPackages,omitempty"`
 	// MadeCmdline says that the host had no /etc/kernel/cmdline.
 	MadeCmdline bool `json:"madeCmdline,omitempty"`
 }
@@ -70,6 +71,8 @@ type memory struct {
 	Open bool `json:"open,omitempty"`
 	// Base is the deployment that an open update goes back to.
 	Base string `json:"base,omitempty"`
+	// Committed is the config that an open update goes back to.
+	Committed *config.OS `json:"committed,omitempty"`
 	// Leaving is the deployment that was booted when an update was reverted.
 	Leaving string `json:"leaving,omitempty"`
 }
@@ -146,8 +149,15 @@ func (m *Manager) origins(ctx context.Context, b backend, from config.OS) (o ori
 
 // Prepare checks and downloads, and leaves the next boot as it is.
 func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress func(string)) (json.RawMessage, error) {
-	r := &record{OSChange: change, Running: m.cmdline()}
-	var err error
+	var known memory
+	err := m.store.ReadNote(memoryNote, &known)
+	if err != nil {
+		return nil, err
+	}
+	if known.Committed != nil {
+		change.From = *known.Committed
+	}
+	r := &record{OSChange: change, Running: cmdline(m.host)}
 	if r.Backend, err = m.backendFor(change); err != nil {
 		return nil, err
 	}
@@ -161,10 +171,6 @@ func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress fu
 	if err := b.prepare(ctx, r, progress); err != nil {
 		return nil, err
 	}
-	var known memory
-	if err := m.store.ReadNote(memoryNote, &known); err != nil {
-		return nil, err
-	}
 	// A third deployment would push out the one to go back to.
 	if known.Open && known.Base != r.Base.ID || known.Leaving != "" && known.Leaving == r.Base.ID {
 		return nil, errors.New("cannot change the next boot while the host runs a deployment that is not committed")
@@ -175,7 +181,13 @@ func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress fu
 // Apply makes the next boot the new one.
 func (m *Manager) Apply(ctx context.Context, data json.RawMessage) error {
 	return m.with(data, func(b backend, r *record) error {
-		if err := m.store.WriteNote(memoryNote, memory{origins: r.origins, Open: true, Base: r.Base.ID}); err != nil {
+		known := memory{origins: r.origins, Open: true, Base: r.Base.ID}
+		// These two edit what the last Apply left. The others make the next boot anew,
+		// so for them a change that replaces this one begins where this one did.
+		if r.Backend != entriesName && r.Backend != grubbyName {
+			known.Committed = &r.From
+		}
+		if err := m.store.WriteNote(memoryNote, known); err != nil {
 			return err
 		}
 		defer m.host.Sync()
@@ -219,7 +231,7 @@ func (m *Manager) Verify(ctx context.Context, data json.RawMessage, reverted boo
 				return err
 			}
 		}
-		line := m.cmdline()
+		line := cmdline(m.host)
 		err := kargs.Compare(line, r.Running, r.touched())
 		if !reverted {
 			err = r.check(line)
@@ -239,8 +251,8 @@ func (m *Manager) with(data json.RawMessage, do func(backend, *record) error) er
 	return do(m.backend(r.Backend), &r)
 }
 
-func (m *Manager) cmdline() []string {
-	line, _ := m.host.ReadFile("/proc/cmdline")
+func cmdline(h Host) []string {
+	line, _ := h.ReadFile("/proc/cmdline")
 	return config.SplitKernelArguments(string(line))
 }
 
@@ -253,9 +265,4 @@ func (r *record) touched() []string {
 func (r *record) check(line []string) error {
 	return cmp.Or(kargs.Holds(line, r.To),
 		kargs.Compare(line, kargs.Overlay(r.OwnArguments, r.To), slices.Concat(r.From.KernelArguments, r.From.AbsentKernelArguments)))
-}
-
-// relaid gives a line that has either config on it, with os in its place.
-func (r *record) relaid(line []string, os config.OS) []string {
-	return kargs.Overlay(kargs.Own(kargs.Own(line, r.OwnArguments, r.To), r.OwnArguments, r.From), os)
 }

@@ -8,8 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/mcagent/mcagent/pkg/internal/registry"
+	"strings"
 )
 
 // bootc switches the image. It has no command for kernel arguments, so those go through rpm-ostree.
@@ -18,13 +17,15 @@ type bootc struct{ Host }
 type bootcEntry struct {
 	Image struct {
 		Image struct {
-			Image string `json:"image"`
-			// Signature is "containerPolicy" on a host that checks them, and may be an object.
-			Signature json.RawMessage `json:"signature"`
+			Image     string `json:"image"`
+			Transport string `json:"transport"`
+			// Signature is a word, or an object that names an OSTree remote.
+			Signature any `json:"signature"`
 		} `json:"image"`
 		Digest string `json:"imageDigest"`
 	} `json:"image"`
 	Incompatible bool `json:"incompatible"`
+	DownloadOnly bool `json:"downloadOnly"`
 	OSTree       struct {
 		Checksum string `json:"checksum"`
 		Serial   int    `json:"deploySerial"`
@@ -36,6 +37,20 @@ func (e bootcEntry) id() string {
 		return ""
 	}
 	return fmt.Sprint(e.OSTree.Checksum, ".", e.OSTree.Serial)
+}
+
+func (e bootcEntry) image() image {
+	shown := e.Image.Image
+	if shown.Image == "" {
+		return image{}
+	}
+	origin := reference{noCheck, shown.Transport, shown.Image}
+	if object, ok := shown.Signature.(map[string]any); ok {
+		origin.check = fmt.Sprint(remoteCheck, ":", object["ostreeRemote"])
+	} else if shown.Signature == "containerPolicy" {
+		origin.check = policyCheck
+	}
+	return image{Ref: shown.Image, Digest: e.Image.Digest, Origin: origin.String()}
 }
 
 type bootcStatus struct {
@@ -72,7 +87,7 @@ func (b bootc) status(ctx context.Context) (status, error) {
 	shown, err := b.read(ctx)
 	booted := shown.Booted
 	s := status{
-		booted:   deployment{ID: booted.id(), Image: image{Ref: booted.Image.Image.Image, Digest: booted.Image.Digest}},
+		booted:   deployment{ID: booted.id(), Image: booted.image()},
 		rollback: shown.Rollback.id(), next: booted.id(),
 	}
 	if shown.RollbackQueued {
@@ -89,43 +104,57 @@ func (b bootc) arguments(ctx context.Context) ([]string, error) {
 	return rpmOSTree(b).arguments(ctx)
 }
 
-// switchTo gives the command. A host that checks signatures keeps doing so.
-func (b bootc) switchTo(ctx context.Context, r *record) ([]string, error) {
-	s, err := b.read(ctx)
-	if string(s.Booted.Image.Image.Signature) == `"containerPolicy"` {
-		return []string{"bootc", "switch", "--enforce-container-sigpolicy", r.Image.Ref}, err
+func switchTo(to reference) []string {
+	command := []string{"bootc", "switch", "--transport=" + to.transport}
+	if to.check == policyCheck {
+		command = append(command, "--enforce-container-sigpolicy")
 	}
-	return []string{"bootc", "switch", r.Image.Ref}, err
+	return append(command, to.name)
 }
 
+// download hands the whole change to rpm-ostree where bootc cannot make it.
 func (b bootc) download(ctx context.Context, r *record, progress func(string)) error {
 	if r.Image.Ref == "" {
 		return nil
-	} else if !registry.IsImage(r.Image.Ref) {
-		return fmt.Errorf("%s does not begin with a registry, as a container image does", r.Image.Ref)
 	}
-	command, err := b.switchTo(ctx, r)
+	s, err := b.read(ctx)
 	if err := errors.Join(err, lendSecret(b)); err != nil {
 		return err
 	}
+	to, other := r.Image.reference(s.Booted.image()), installed(b, "rpm-ostree")
+	byRemote := strings.HasPrefix(to.check, remoteCheck)
+	// Some versions of bootc crash when they stage beside such an argument.
+	spaced := slices.ContainsFunc(r.Running, func(arg string) bool { return strings.Contains(arg, " ") })
+	switch {
+	case other && (!r.Image.inContainer() || byRemote || spaced):
+		r.Backend = rpmOSTreeName
+		return rpmOSTree(b).download(ctx, r, progress)
+	case !r.Image.inContainer():
+		return fmt.Errorf("%s does not begin with a registry, as a container image does", r.Image.Ref)
+	case byRemote:
+		return errors.New("this host checks signatures with an OSTree remote, which needs rpm-ostree")
+	}
+	// bootc's download is a staged deployment that a reboot passes over. It would replace one that counts.
+	free := s.Staged.id() == "" || s.Staged.DownloadOnly
 	switch help, _ := b.Output(ctx, "bootc", "switch", "--help"); {
-	case bytes.Contains(help, []byte("--download-only")):
-		return b.Follow(ctx, progress, slices.Insert(command, 2, "--download-only")...)
-	case installed(b, "rpm-ostree"):
+	case free && bytes.Contains(help, []byte("--download-only")):
+		return b.Follow(ctx, progress, slices.Insert(switchTo(to), 2, "--download-only")...)
+	case other:
 		// The two share their store of layers.
 		return rpmOSTree(b).download(ctx, r, progress)
 	}
-	progress("this bootc cannot download without staging, so the download comes after the drain")
+	progress("bootc cannot download without changing the next boot, so the download comes after the drain")
 	return nil
 }
 
 func (b bootc) stage(ctx context.Context, r *record) error {
 	if r.Image.Ref != "" {
-		command, err := b.switchTo(ctx, r)
-		if err == nil {
-			_, err = b.Output(ctx, command...)
+		s, err := b.read(ctx)
+		// A reboot since the download has taken back the secret.
+		if err := errors.Join(err, lendSecret(b)); err != nil {
+			return err
 		}
-		if err != nil {
+		if _, err := b.Output(ctx, switchTo(r.Image.reference(s.Booted.image()))...); err != nil {
 			return err
 		}
 	}

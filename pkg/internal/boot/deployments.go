@@ -9,37 +9,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/kargs"
-	"github.com/mcagent/mcagent/pkg/internal/registry"
 )
-
-// image is a container image, or an OSTree ref.
-type image struct {
-	// Ref has no transport. Digest is what it stands for, if that is known: a manifest's, or a commit.
-	Ref    string `json:"ref"`
-	Digest string `json:"digest,omitempty"`
-	// Origin is how the backend spelled a booted one.
-	Origin string `json:"origin,omitempty"`
-}
-
-func imageOf(os config.OS) image {
-	if _, digest, ok := strings.Cut(os.PinnedImage, "@"); ok {
-		return image{Ref: os.PinnedImage, Digest: digest}
-	}
-	return image{Ref: os.Image, Digest: os.PinnedImage}
-}
-
-// names gives each spelling that a config may have for the image.
-func (i image) names() []string {
-	if registry.IsImage(i.Ref) {
-		return []string{i.Ref, registry.Repository(i.Ref) + "@" + i.Digest}
-	}
-	return []string{i.Ref, i.Digest}
-}
-
-// is goes by the name too, since a host records the digest of one platform's manifest, not of the index.
-func (i image) is(booted image) bool {
-	return i.Digest != "" && i.Digest == booted.Digest || i.Ref == booted.Ref && (i.Digest == "" || registry.IsImage(i.Ref))
-}
 
 // deployment is one system that the host can boot.
 type deployment struct {
@@ -50,6 +20,8 @@ type deployment struct {
 	Arguments []string `json:"arguments,omitempty"`
 	// Packages are layered on the image.
 	Packages []string `json:"packages,omitempty"`
+	// removed are the packages that are taken out of the image.
+	removed []string
 }
 
 func (d deployment) commit() string { commit, _, _ := strings.Cut(d.ID, "."); return commit }
@@ -58,6 +30,8 @@ func (d deployment) commit() string { commit, _, _ := strings.Cut(d.ID, "."); re
 type status struct {
 	booted         deployment
 	next, rollback string
+	// nextImage is set by rpm-ostree, which builds on the deployment that boots next.
+	nextImage image
 }
 
 // deployer is a tool that makes deployments.
@@ -100,6 +74,7 @@ func (d deployments) prepare(ctx context.Context, r *record, progress func(strin
 		return err
 	}
 	r.Base, r.OwnImage = s.booted, cmp.Or(r.OwnImage, s.booted.Image)
+	r.OwnPackages = lacking(s.booted.Packages, lacking(layeredPackages(r.From), r.OwnPackages))
 	want := r.OwnImage
 	if r.To.Image != "" {
 		want = imageOf(r.To)
@@ -116,22 +91,30 @@ func (d deployments) prepare(ctx context.Context, r *record, progress func(strin
 
 // apply begins from the booted deployment, so that it can be repeated.
 func (d deployments) apply(ctx context.Context, r *record) error {
-	if _, err := d.clear(ctx, ""); err != nil {
+	s, err := d.clear(ctx, r.Base.ID)
+	// A reboot has come after an earlier try. What it booted is left to verify,
+	// since a third deployment would push out the one to go back to.
+	if err != nil || s.booted.ID != r.Base.ID {
 		return err
 	}
 	return d.stage(ctx, r)
 }
 
-// clear drops a deployment that waits for a boot, unless it is keep.
+// clear drops the deployments that come before the booted one, as far as keep.
 func (d deployments) clear(ctx context.Context, keep string) (status, error) {
-	s, err := d.status(ctx)
-	if err != nil || s.next == s.booted.ID || s.next == keep {
-		return s, err
+	for dropped := ""; ; {
+		s, err := d.status(ctx)
+		switch {
+		case err != nil || s.next == s.booted.ID || s.next == keep:
+			return s, err
+		case s.next == dropped:
+			return s, fmt.Errorf("cannot drop the deployment %s, which boots next: it may be pinned", s.next)
+		}
+		if err := d.unstage(ctx); err != nil {
+			return s, err
+		}
+		dropped = s.next
 	}
-	if err := d.unstage(ctx); err != nil {
-		return s, err
-	}
-	return d.status(ctx)
 }
 
 func (deployments) commit(context.Context, *record) error { return nil }
@@ -155,7 +138,7 @@ func (d deployments) verify(ctx context.Context, r *record, reverted bool) error
 	case r.Image.Ref != "" && !r.Image.is(got.Image):
 		return fmt.Errorf("the host has booted %s, not %s: the staged deployment was lost or passed over", got.Image.Ref, r.Image.Ref)
 	case r.Backend == rpmOSTreeName:
-		return checkPackages(got, r.To)
+		return r.checkPackages(got)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -57,10 +58,25 @@ func (e entry) withOptions(arguments []string) string {
 	return text.String() + options
 }
 
+var machineID = regexp.MustCompile(`^[0-9a-f]{32}`)
+
+// boots reports whether the entry is for the system with this machine ID and command line.
+// Fedora has the ID in the file's name alone, and a cloned disk has that of its original.
+func (e entry) boots(machine string, running []string) bool {
+	id := cmp.Or(e.get("machine-id"), machineID.FindString(path.Base(e.path)))
+	root := rootOf(running)
+	return id == "" || machine == "" || id == machine || len(root) > 0 && len(lacking(root, e.options())) == 0
+}
+
+func rootOf(line []string) []string {
+	return slices.DeleteFunc(slices.Clone(line), func(arg string) bool { return keyOf(arg) != "root" && keyOf(arg) != "rootflags" })
+}
+
 // readEntries gives those that boot this system, by name. Others may share the partition.
 func readEntries(h Host) (found []entry, err error) {
 	machine, _ := read(h, "/etc/machine-id")
-	machine = strings.TrimSpace(machine)
+	machine = machineID.FindString(machine) // an image may say "uninitialized"
+	running := cmdline(h)
 	for _, dir := range []string{"/boot/loader/entries", "/efi/loader/entries", "/boot/efi/loader/entries"} {
 		if !h.Exists(dir) {
 			continue
@@ -81,7 +97,7 @@ func readEntries(h Host) (found []entry, err error) {
 			if e.text, err = read(h, e.path); err != nil {
 				return nil, err
 			}
-			if id := e.get("machine-id"); e.get("linux") != "" && (id == "" || machine == "" || id == machine) {
+			if e.get("linux") != "" && e.boots(machine, running) {
 				found = append(found, e)
 			}
 		}
@@ -127,18 +143,32 @@ func (b entries) set(r *record, os config.OS) error {
 		return write(b, kernelCmdline, "")
 	}
 	text, err := read(b, kernelCmdline)
+	if err == nil && text == "" {
+		text, err = read(b, "/usr/lib/kernel/cmdline") // which the new file hides
+	}
 	if err != nil {
 		return err
 	}
-	line := r.OwnArguments
-	if text != "" {
-		line = config.SplitKernelArguments(withoutComments(text))
+	comments, line := splitCmdline(text)
+	if text == "" {
+		line = r.OwnArguments
 	}
-	return write(b, kernelCmdline, strings.Join(r.relaid(line, os), " ")+"\n")
+	return write(b, kernelCmdline, comments+strings.Join(r.relaid(line, os), " ")+"\n")
 }
 
-func withoutComments(text string) string {
-	return strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {
-		return strings.HasPrefix(strings.TrimSpace(line), "#")
-	}), "")
+// relaid gives a line that has either config on it, with os in its place.
+func (r *record) relaid(line []string, os config.OS) []string {
+	return kargs.Overlay(kargs.Own(kargs.Own(line, r.OwnArguments, r.To), r.OwnArguments, r.From), os)
+}
+
+func splitCmdline(text string) (comments string, arguments []string) {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") {
+			kept.WriteString(line + "\n")
+		} else {
+			arguments = append(arguments, config.SplitKernelArguments(line)...)
+		}
+	}
+	return kept.String(), arguments
 }

@@ -24,6 +24,8 @@ type scratch struct {
 	*Manager
 	t      *testing.T
 	active []string
+	// tools are stand-ins that take the place of a script.
+	tools map[string]func(args []string) (string, error)
 }
 
 func newScratch(t *testing.T, files rig.Files) *scratch {
@@ -32,7 +34,7 @@ func newScratch(t *testing.T, files rig.Files) *scratch {
 	h, err := host.Open(t.TempDir())
 	must(t, err)
 	t.Cleanup(func() { _ = h.Close() })
-	s := &scratch{Host: h, t: t}
+	s := &scratch{Host: h, t: t, tools: map[string]func([]string) (string, error){}}
 	s.Manager = New(s, store.New(filepath.Join(h.Dir(), "var/lib/mcagent")), func() (string, error) { return "", nil })
 	for path, text := range files {
 		s.write(path, text)
@@ -45,6 +47,10 @@ func (*scratch) Sync()                                           {}
 func (s *scratch) ActiveUnits(context.Context) ([]string, error) { return s.active, nil }
 
 func (s *scratch) Output(ctx context.Context, argv ...string) ([]byte, error) {
+	if tool := s.tools[argv[0]]; tool != nil {
+		out, err := tool(argv[1:])
+		return []byte(out), err
+	}
 	var stderr strings.Builder
 	// Through sh, since a script that was just written may still be open in another test's child.
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-e", "usr/bin/" + argv[0]}, argv[1:]...)...)
@@ -74,11 +80,10 @@ func (s *scratch) has(path, want string) {
 	rig.Equal(s.t, path, got, want)
 }
 
-// ran insists on the commands that the stand-ins have logged since it was last called.
-func (s *scratch) ran(want ...string) {
+func (s *scratch) install(name string, tool func(args []string) (string, error)) {
 	s.t.Helper()
-	s.has("/log", strings.Join(append(want, ""), "\n"))
-	s.write("/log", "")
+	s.write("/usr/bin/"+name, "exit 1")
+	s.tools[name] = tool
 }
 
 func (s *scratch) prepare(from, to config.OS) (json.RawMessage, error) {

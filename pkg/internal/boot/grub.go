@@ -18,9 +18,10 @@ const (
 	grubEnv    = "/boot/grub/grubenv"
 	grubDropIn = "/etc/default/grub.d/zz-mcagent.cfg"
 	// grubTrial is the menu with the new arguments, while grub.cfg still has the old ones.
-	grubTrial  = "/boot/grub/mcagent.cfg"
-	trialID    = "mcagent-trial"
-	trialEntry = "menuentry 'Try the new kernel arguments' --id " + trialID + " { configfile $prefix/mcagent.cfg; }\n"
+	grubTrial = "/boot/grub/mcagent.cfg"
+	trialID   = "mcagent-trial"
+	// Where GRUB has a password, an entry without --unrestricted waits for it.
+	trialEntry = "menuentry 'Try the new kernel arguments' --unrestricted --id " + trialID + " { configfile $prefix/mcagent.cfg; }\n"
 )
 
 // grub keeps the arguments in a drop-in, which each later update-grub reads too.
@@ -126,10 +127,12 @@ func (g grub) settle(ctx context.Context, r *record, os config.OS) error {
 // setTrialEntry leaves the host's own entries in the file as they are.
 func (g grub) setTrialEntry(entry string) error {
 	text, err := read(g, grubCustom)
-	if err != nil || strings.Contains(text, trialEntry) == (entry != "") {
+	ours := func(line string) bool { return strings.Contains(line, "--id "+trialID+" ") }
+	if err != nil || entry == "" && !ours(text) {
 		return err
 	}
-	if text = strings.ReplaceAll(text, trialEntry, ""); text != "" && !strings.HasSuffix(text, "\n") {
+	text = strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), ours), "")
+	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
 	return write(g, grubCustom, text+entry)

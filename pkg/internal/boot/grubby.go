@@ -19,12 +19,20 @@ func (g grubby) line(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	shown := map[string]string{}
 	for line := range strings.Lines(string(out)) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), `args="`); ok {
-			return config.SplitKernelArguments(strings.TrimSuffix(value, `"`)), nil
-		}
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		shown[key] = strings.TrimSuffix(strings.TrimPrefix(value, `"`), `"`)
 	}
-	return nil, errors.New("grubby shows no arguments for the default kernel")
+	line, ok := shown["args"]
+	if !ok {
+		return nil, errors.New("grubby shows no arguments for the default kernel")
+	}
+	// grubby shows this one apart from the others.
+	if root := shown["root"]; root != "" {
+		line = "root=" + root + " " + line
+	}
+	return config.SplitKernelArguments(line), nil
 }
 
 func (g grubby) own(ctx context.Context, earlier []string, from config.OS) ([]string, error) {
@@ -34,6 +42,13 @@ func (g grubby) own(ctx context.Context, earlier []string, from config.OS) ([]st
 
 // prepare refuses more than the other backends, as grubby splits at each space and builds patterns from what it gets.
 func (grubby) prepare(_ context.Context, r *record, _ func(string)) error {
+	for _, arg := range r.touched() {
+		// A pattern that sed rejects empties the entry's line. Older versions take all up to the last "=" for the key.
+		head := arg[:max(strings.LastIndex(arg, "="), len(keyOf(arg)))]
+		if i := strings.IndexAny(head, "/+^"); i >= 0 {
+			return fmt.Errorf("cannot set kernel argument %q: the grubby backend cannot pass %q safely", arg, head[i])
+		}
+	}
 	return refuseCharacters(config.OS{KernelArguments: r.touched()}, grubbyName, scriptCharacters+" *?[]()")
 }
 
@@ -41,17 +56,23 @@ func (g grubby) apply(ctx context.Context, r *record) error  { return g.set(ctx,
 func (g grubby) revert(ctx context.Context, r *record) error { return g.set(ctx, r, r.From) }
 func (grubby) commit(context.Context, *record) error         { return nil }
 
+func keyOf(arg string) string { key, _, _ := strings.Cut(arg, "="); return key }
+
 // set goes by keys, since grubby takes an argument for a replacement of each that has its key.
 func (g grubby) set(ctx context.Context, r *record, os config.OS) error {
-	keyOf := func(arg string) string { key, _, _ := strings.Cut(arg, "="); return key }
 	var keys []string
 	for _, arg := range r.touched() {
-		if !slices.Contains(keys, keyOf(arg)) {
-			keys = append(keys, keyOf(arg))
+		group := []string{keyOf(arg)}
+		// grubby moves what it sets to the end, and a count of pages belongs to the size before it.
+		if pages := []string{"default_hugepagesz", "hugepagesz", "hugepages"}; slices.Contains(pages, group[0]) {
+			group = pages
 		}
+		keys = append(keys, lacking(group, keys)...)
 	}
 	want := slices.DeleteFunc(kargs.Overlay(r.OwnArguments, os), func(arg string) bool { return !slices.Contains(keys, keyOf(arg)) })
-	command := []string{"grubby", "--update-kernel=ALL", "--remove-args=" + strings.Join(keys, " ")}
+	// One removal misses a word that follows its like, so each copy gets its own.
+	copies := among(slices.Concat(r.OwnArguments, r.From.KernelArguments, r.To.KernelArguments), keys)
+	command := []string{"grubby", "--update-kernel=ALL", "--remove-args=" + strings.Join(append(lacking(keys, copies), copies...), " ")}
 	if len(want) > 0 {
 		command = append(command, "--args="+strings.Join(want, " "))
 	}

@@ -91,8 +91,9 @@ func (o ostree) download(ctx context.Context, r *record, progress func(string)) 
 			return err
 		}
 	}
-	// A commit that no ref leads to is pruned.
-	return errors.Join(o.keep(ctx, "mcagent/next", want.Digest), o.keep(ctx, "mcagent/own", r.OwnImage.Digest))
+	// A commit that no ref leads to is pruned. So is the base's, when a revert is repeated.
+	return errors.Join(o.keep(ctx, "mcagent/next", want.Digest), o.keep(ctx, "mcagent/own", r.OwnImage.Digest),
+		o.keep(ctx, "mcagent/base", r.Base.commit()))
 }
 
 func (o ostree) keep(ctx context.Context, ref, commit string) error {

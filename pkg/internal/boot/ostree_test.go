@@ -3,6 +3,7 @@
 package boot
 
 import (
+	"encoding/json"
 	"os/exec"
 	"testing"
 
@@ -52,12 +53,18 @@ func (s *scratch) boot() string {
 		echo $(cat ostree/deploy/demo/deploy/$(cat booted)/usr/lib/version 2>/dev/null || echo 1) $(sed 's/ostree=[^ ]*//; s/init=[^ ]*//' proc/cmdline)`)
 }
 
-func TestOSTreeOnAScratchSysroot(t *testing.T) {
+func newSysroot(t *testing.T) *scratch {
+	t.Helper()
 	s := newScratch(t, rig.Files{"/usr/bin/ostree": onScratch})
 	t.Cleanup(func() {
 		_ = exec.Command("sh", "-c", `chattr -i "$0"/ostree/deploy/demo/deploy/*.[0-9]`, s.Dir()).Run()
 	})
 	s.sh(makeSysroot)
+	return s
+}
+
+func TestOSTreeOnAScratchSysroot(t *testing.T) {
+	s := newSysroot(t)
 	rig.Equal(t, "at first", s.boot(), "1 root=/dev/a quiet\n")
 
 	to := arguments(pages + ` bar="hello world"`)
@@ -80,4 +87,25 @@ func TestOSTreeOnAScratchSysroot(t *testing.T) {
 	must(t, s.Revert(t.Context(), r))
 	rig.Equal(t, "reverted", s.boot(), "1 root=/dev/a quiet\n")
 	must(t, s.Verify(t.Context(), r, true))
+}
+
+func TestARevertCanBeRepeatedAfterTheRefHasMoved(t *testing.T) {
+	s := newSysroot(t)
+	s.boot()
+	update := func(from config.OS) (config.OS, json.RawMessage) {
+		pinned, err := s.PinImage(t.Context(), "far:os/v2")
+		must(t, err)
+		to := config.OS{Image: "far:os/v2", PinnedImage: pinned}
+		return to, s.change(from, to)
+	}
+	second, r := update(config.OS{})
+	s.boot()
+	must(t, s.Commit(t.Context(), r))
+	s.sh("echo 3 >tree/usr/lib/version; ostree commit --repo=far -b os/v2 tree")
+	_, r = update(second)
+	rig.Equal(t, "updated", s.boot(), "3 root=/dev/a quiet\n")
+	for range 3 {
+		must(t, s.Revert(t.Context(), r))
+	}
+	rig.Equal(t, "reverted", s.boot(), "2 root=/dev/a quiet\n")
 }

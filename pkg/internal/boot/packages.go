@@ -53,12 +53,23 @@ func layeredPackages(os config.OS) []string {
 	return slices.Concat(packages().Kernels[os.KernelType], extensionPackages(os))
 }
 
-func checkPackages(d deployment, os config.OS) error {
-	if missing := lacking(layeredPackages(os), d.Packages); len(missing) > 0 {
+// dropped gives the packages that only the old config wants. Those that the host had first stay.
+func (r *record) dropped() []string {
+	return lacking(layeredPackages(r.From), slices.Concat(layeredPackages(r.To), r.OwnPackages))
+}
+
+func (r *record) checkPackages(d deployment) error {
+	if missing := lacking(layeredPackages(r.To), d.Packages); len(missing) > 0 {
 		return fmt.Errorf("the booted deployment lacks %s", strings.Join(missing, ", "))
+	}
+	if left := among(r.dropped(), d.Packages); len(left) > 0 {
+		return fmt.Errorf("the booted deployment still has %s", strings.Join(left, ", "))
 	}
 	return nil
 }
+
+// among gives those of names that have has too.
+func among(names, have []string) []string { return lacking(names, lacking(names, have)) }
 
 // lacking gives those of names that have does not.
 func lacking(names, have []string) []string {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/kargs"
-	"github.com/mcagent/mcagent/pkg/internal/registry"
 )
 
 // rpmOSTree builds the next deployment in steps, each on the one before.
@@ -33,6 +32,7 @@ func (o rpmOSTree) status(ctx context.Context) (s status, err error) {
 			Container    string   `json:"container-image-reference"`
 			Digest       string   `json:"container-image-reference-digest"`
 			Packages     []string `json:"requested-packages"`
+			Removed      []string `json:"requested-base-removals"`
 		} `json:"deployments"`
 	}
 	out, err := o.Output(ctx, "rpm-ostree", "status", "--json")
@@ -42,14 +42,18 @@ func (o rpmOSTree) status(ctx context.Context) (s status, err error) {
 	if err != nil {
 		return s, fmt.Errorf("cannot read rpm-ostree's status: %w", err)
 	}
-	for _, d := range shown.Deployments {
+	for n, d := range shown.Deployments {
 		id := fmt.Sprint(d.Checksum, ".", d.Serial)
-		switch s.next = cmp.Or(s.next, id); {
-		case d.Booted && d.Container != "":
-			s.booted = deployment{ID: id, Image: image{withoutTransport(d.Container), d.Digest, d.Container}, Packages: d.Packages}
-		case d.Booted:
-			s.booted = deployment{ID: id, Image: image{Ref: d.Origin, Digest: cmp.Or(d.BaseChecksum, d.Checksum)}, Packages: d.Packages}
-		case s.booted.ID != "":
+		i := image{Ref: d.Origin, Digest: cmp.Or(d.BaseChecksum, d.Checksum)}
+		if d.Container != "" {
+			i = image{Ref: parseReference(d.Container).name, Digest: d.Digest, Origin: d.Container}
+		}
+		if n == 0 {
+			s.next, s.nextImage = id, i
+		}
+		if d.Booted {
+			s.booted = deployment{ID: id, Image: i, Packages: d.Packages, removed: d.Removed}
+		} else if s.booted.ID != "" {
 			s.rollback = cmp.Or(s.rollback, id)
 		}
 	}
@@ -59,45 +63,58 @@ func (o rpmOSTree) status(ctx context.Context) (s status, err error) {
 	return s, nil
 }
 
-func withoutTransport(reference string) string {
-	for _, transport := range []string{"docker://", "registry:"} {
-		if _, ref, ok := strings.Cut(reference, transport); ok {
-			return ref
-		}
-	}
-	return reference
-}
-
 func (o rpmOSTree) arguments(ctx context.Context) ([]string, error) {
 	out, err := o.Output(ctx, "rpm-ostree", "kargs")
 	return config.SplitKernelArguments(string(out)), err
 }
 
-// rebase names the image to rpm-ostree. A host that checks signatures keeps doing so.
-func rebase(r *record) []string {
-	switch i := r.Image; {
-	case i.Origin != "":
-		return []string{"rebase", "--experimental", i.Origin}
-	case !registry.IsImage(i.Ref):
-		return slices.DeleteFunc([]string{"rebase", i.Ref, i.Digest}, func(arg string) bool { return arg == "" })
-	case strings.HasPrefix(r.Base.Image.Origin, "ostree-image-signed:"):
-		return []string{"rebase", "--experimental", "ostree-image-signed:docker://" + i.Ref}
+// moveTo gives the command that puts the next deployment on an image, if one is
+// needed: rpm-ostree refuses a rebase to the ref that it is on.
+func moveTo(want image, s status) []string {
+	// Without this, rpm-ostree refuses while Zincati runs. The plan has warned of that.
+	const bypass = "--bypass-driver"
+	have, ref := s.nextImage, want.Ref
+	if !strings.Contains(ref, ":") {
+		ref = ":" + ref // or else it is looked for on the present remote
 	}
-	return []string{"rebase", "--experimental", "ostree-unverified-registry:" + r.Image.Ref}
+	switch {
+	case want.Ref == "":
+		return nil
+	case want.inContainer():
+		to := want.reference(s.booted.Image)
+		if to == parseReference(have.Origin) {
+			return nil
+		}
+		return []string{"rebase", bypass, "--experimental", to.String()}
+	case want.is(have):
+		return nil
+	case want.Ref == have.Ref:
+		return []string{"deploy", bypass, want.Digest}
+	case want.Digest == "" || want.Digest == want.Ref:
+		return []string{"rebase", bypass, ref}
+	}
+	return []string{"rebase", bypass, ref, want.Digest}
+}
+
+func install(names []string) []string {
+	if len(names) == 0 {
+		return nil
+	}
+	return append([]string{"install", "--idempotent", "--allow-inactive"}, names...)
 }
 
 func (o rpmOSTree) download(ctx context.Context, r *record, progress func(string)) error {
-	if err := errors.Join(checkChoices(r.To), lendSecret(o)); err != nil {
+	s, err := o.status(ctx)
+	if err := errors.Join(err, checkChoices(r.To), lendSecret(o)); err != nil {
 		return err
 	}
-	if r.Image.Ref != "" {
-		if err := o.Follow(ctx, progress, slices.Concat([]string{"rpm-ostree"}, rebase(r), []string{"--download-only"})...); err != nil {
-			return err
-		}
-	}
 	// A kernel cannot be resolved beside the one that it replaces, so it is downloaded with the swap.
-	if added := lacking(extensionPackages(r.To), r.Base.Packages); len(added) > 0 {
-		return o.Follow(ctx, progress, append([]string{"rpm-ostree", "install", "--download-only", "--idempotent", "--allow-inactive"}, added...)...)
+	for _, step := range [][]string{moveTo(r.Image, s), install(lacking(extensionPackages(r.To), s.booted.Packages))} {
+		if step != nil {
+			if err := o.Follow(ctx, progress, slices.Concat([]string{"rpm-ostree"}, step, []string{"--download-only"})...); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -110,55 +127,81 @@ func flagged(flag string, values []string) (args []string) {
 }
 
 func (o rpmOSTree) stage(ctx context.Context, r *record) error {
-	has := r.Base.Packages
-	present := func(names []string) []string { return lacking(names, lacking(names, has)) }
-	stock, newKernel := packages().Kernels["default"], packages().Kernels[r.To.KernelType]
-	var steps [][]string
-	if old := present(lacking(packages().Kernels[r.From.KernelType], newKernel)); len(old) > 0 {
-		steps = append(steps, slices.Concat([]string{"override", "reset"}, stock, flagged("--uninstall", old)))
+	s, err := o.status(ctx)
+	if err := errors.Join(err, lendSecret(o)); err != nil {
+		return err
 	}
-	if dropped := present(lacking(extensionPackages(r.From), extensionPackages(r.To))); len(dropped) > 0 {
-		steps = append(steps, append([]string{"uninstall"}, dropped...))
+	swap, err := o.swapKernel(ctx, r, s.booted)
+	if err != nil {
+		return err
 	}
-	if r.Image.Ref != "" {
-		steps = append(steps, rebase(r))
+	// The image comes first, since each step prunes the downloads that it has not deployed.
+	steps := [][]string{moveTo(r.Image, s)}
+	if dropped := among(among(extensionPackages(r.From), r.dropped()), s.booted.Packages); len(dropped) > 0 {
+		steps = append(steps, append([]string{"uninstall", "--idempotent"}, dropped...))
 	}
-	if len(lacking(newKernel, has)) > 0 {
-		steps = append(steps, slices.Concat([]string{"override", "remove"}, stock, flagged("--install", newKernel)))
-	}
-	if added := lacking(extensionPackages(r.To), has); len(added) > 0 {
-		steps = append(steps, append([]string{"install", "--idempotent", "--allow-inactive"}, added...))
-	}
-	for _, step := range steps {
-		if err := o.run(ctx, step...); err != nil {
-			return err
+	for _, step := range slices.Concat(steps, swap, [][]string{install(lacking(extensionPackages(r.To), s.booted.Packages))}) {
+		if step != nil {
+			if err := o.run(ctx, step...); err != nil {
+				return err
+			}
 		}
 	}
 	return o.setArguments(ctx, r)
 }
 
-// setArguments takes off all that either config names, and then appends in order.
+// swapKernel gives the commands that change the kernel type. They name only those of the
+// default kernel's packages that this image has, as rpm-ostree refuses any other.
+func (o rpmOSTree) swapKernel(ctx context.Context, r *record, booted deployment) (steps [][]string, err error) {
+	stock := packages().Kernels["default"]
+	var restored []string
+	if old := among(among(packages().Kernels[r.From.KernelType], r.dropped()), booted.Packages); len(old) > 0 {
+		restored = among(stock, booted.removed)
+		steps = append(steps, slices.Concat([]string{"override", "reset"}, restored, flagged("--uninstall", old)))
+	}
+	if added := lacking(packages().Kernels[r.To.KernelType], booted.Packages); len(added) > 0 {
+		out, err := o.Output(ctx, "rpm", "--query", "--all", "--queryformat=%{NAME} ")
+		if err != nil {
+			return nil, err
+		}
+		present := among(stock, append(strings.Fields(string(out)), restored...))
+		steps = append(steps, slices.Concat([]string{"override", "remove"}, present, flagged("--install", added)))
+	}
+	return steps, nil
+}
+
+// setArguments deletes the line from where it is wrong, and appends what belongs there.
+// It avoids --delete-if-present, which comes after the appends and passes over a value with a space.
 func (o rpmOSTree) setArguments(ctx context.Context, r *record) error {
 	if len(r.touched()) == 0 {
 		return nil
 	}
-	line, err := o.arguments(ctx)
+	have, err := o.arguments(ctx)
 	if err != nil {
 		return err
 	}
-	others := func(arg string) bool { return !kargs.Contains(r.touched(), arg) }
-	have, want := slices.DeleteFunc(line, others), slices.DeleteFunc(kargs.Overlay(r.OwnArguments, r.To), others)
-	if slices.Equal(have, want) {
+	have = withoutPaths(have)
+	want := kargs.Overlay(kargs.Own(have, r.OwnArguments, r.From), r.To)
+	kept := 0
+	for kept < min(len(have), len(want)) && have[kept] == want[kept] {
+		kept++
+	}
+	// A deletion takes the first copy, so no copy may be among those kept.
+	for len(among(have[kept:], have[:kept])) > 0 {
+		kept--
+	}
+	if kept == len(have) && kept == len(want) {
 		return nil
 	}
-	for _, flags := range [][]string{flagged("--delete-if-present", have), flagged("--append", want)} {
-		if len(flags) > 0 {
-			if err := o.run(ctx, append([]string{"kargs"}, flags...)...); err != nil {
-				return err
-			}
-		}
+	edit := func(deleted []string) error {
+		return o.run(ctx, slices.Concat([]string{"kargs"}, flagged("--delete", deleted), flagged("--append", want[kept:]))...)
 	}
-	return nil
+	err = edit(have[kept:])
+	// An older OSTree knows no quotes, and holds each word as an argument.
+	if words := strings.Fields(strings.Join(have[kept:], " ")); err != nil && len(words) > len(have[kept:]) && edit(words) == nil {
+		return nil
+	}
+	return err
 }
 
 func (o rpmOSTree) unstage(ctx context.Context) error { return o.run(ctx, "cleanup", "--pending") }
