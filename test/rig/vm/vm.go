@@ -62,13 +62,6 @@ func Start(t testing.TB, guest string) *VM {
 // Boot turns the guest on, and waits until it answers. Its disk honours flushes.
 func (v *VM) Boot() {
 	v.T.Helper()
-	v.PowerOn()
-	v.WaitReboot("")
-}
-
-// PowerOn is Boot without the wait.
-func (v *VM) PowerOn() {
-	v.T.Helper()
 	v.qemu = v.network.Command("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-display", "none", "-serial", "file:console",
 		"-drive", "file=disk,if=virtio,cache=writeback", "-drive", "file=tools.img,if=virtio,format=raw,readonly=on",
 		"-netdev", "user,id=n,restrict=on,hostfwd=tcp:127.0.0.1:2323-:23", "-device", "virtio-net-pci,netdev=n,romfile=")
@@ -76,6 +69,7 @@ func (v *VM) PowerOn() {
 	if err := v.qemu.Start(); err != nil {
 		v.T.Fatal(err)
 	}
+	v.WaitReboot("")
 }
 
 // PowerCut kills QEMU, which loses all that the guest had not flushed.
