@@ -51,9 +51,10 @@ func newDirectory(e *update.Engine, s *atomic.Pointer[settings.Settings]) (*dire
 	if err != nil {
 		return nil, err
 	}
-	d := &directory{engine: e, settings: s, watcher: w}
-	d.arm()
-	return d, nil
+	if err := w.Set(watch.Paths{Inputs: []string{ConfigDir}, Trees: []string{filesDir}}); err != nil {
+		klog.ErrorS(err, "Some edits will be noticed only at the next full check")
+	}
+	return &directory{engine: e, settings: s, watcher: w}, nil
 }
 
 func (d *directory) Name() string { return ConfigDir }
@@ -64,21 +65,8 @@ func (d *directory) Run(ctx context.Context, changed func()) error {
 		case <-ctx.Done():
 			return nil
 		case <-d.watcher.Changed():
-			d.arm()
 			changed()
 		}
-	}
-}
-
-func (d *directory) arm() {
-	inputs := []string{ConfigDir, filesDir}
-	walk(d.engine.Host(), filesDir, func(p, _ string, entry fs.DirEntry) {
-		if entry.IsDir() {
-			inputs = append(inputs, p)
-		}
-	})
-	if err := d.watcher.Set(watch.Paths{Inputs: inputs}); err != nil {
-		klog.ErrorS(err, "Some edits will be noticed only at the next full check")
 	}
 }
 

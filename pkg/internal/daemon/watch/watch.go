@@ -19,9 +19,14 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/bell"
 )
 
-const maxLinks = 40
+const (
+	maxLinks = 40
+	gitDir   = ".git"
+)
 
 // Paths is what to watch. Each is absolute, inside the watcher's root.
 type Paths struct {
@@ -29,6 +34,10 @@ type Paths struct {
 	Nodes []string
 	// Inputs are followed, and so is each entry of one that is a directory.
 	Inputs []string
+	// Trees are inputs with all that lies below them, hidden files too, but not
+	// the directory Except or a .git.
+	Trees  []string
+	Except string
 }
 
 // Watcher signals once for each burst of changes.
@@ -37,18 +46,33 @@ type Watcher struct {
 	settle  time.Duration
 	limit   time.Duration
 	notify  *fsnotify.Watcher
-	changed chan struct{}
+	changed bell.Bell
+	// lost is rung when events may have been dropped, so that anything may have changed.
+	lost bell.Bell
 
 	mu    sync.Mutex
 	paths Paths
 	dirs  map[string]*interest // by path in the root
 	burst chan struct{}        // closed when the open burst ends; nil if there is none
+	// inodes and watched say which directory each watch is on, both ways round.
+	inodes  map[string]inode
+	watched map[inode]string
+}
+
+// inode is what inotify watches. fsnotify goes by path, and so loses track of a
+// directory that comes to have another.
+type inode struct{ device, number uint64 }
+
+func inodeOf(info fs.FileInfo) inode {
+	st := info.Sys().(*syscall.Stat_t)
+	return inode{st.Dev, st.Ino}
 }
 
 // interest says which entries of one directory matter.
 type interest struct {
-	all   bool
-	names map[string]struct{}
+	// all is each entry that is not hidden.
+	all, hidden bool
+	names       map[string]struct{}
 }
 
 // New starts a watcher whose paths resolve as in a chroot to root. A burst is
@@ -65,8 +89,18 @@ func New(root string, settle, limit time.Duration) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch files: %w", err)
 	}
-	w := &Watcher{root: root, settle: settle, limit: limit, notify: notify, changed: make(chan struct{}, 1)}
+	w := &Watcher{
+		root: root, settle: settle, limit: limit, notify: notify, changed: bell.New(), lost: bell.New(),
+		inodes: map[string]inode{}, watched: map[inode]string{},
+	}
 	go w.run()
+	// fsnotify may send an error with the lock held that Add needs, so whoever
+	// receives them must never wait for an Add.
+	go func() {
+		for range notify.Errors {
+			w.lost.Ring()
+		}
+	}()
 	return w, nil
 }
 
@@ -115,10 +149,7 @@ func (w *Watcher) run() {
 			if !w.matters(event.Name) {
 				continue
 			}
-		case _, ok := <-w.notify.Errors: // the queue overflowed, so anything may have changed
-			if !ok {
-				return
-			}
+		case <-w.lost:
 		case <-timer.C:
 			latest = time.Time{}
 			w.signal()
@@ -143,10 +174,7 @@ func (w *Watcher) signal() {
 	if err != nil && !errors.Is(err, fsnotify.ErrClosed) {
 		klog.ErrorS(err, "Some changes will not be noticed at once")
 	}
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+	w.changed.Ring()
 }
 
 func (w *Watcher) matters(name string) bool {
@@ -158,27 +186,50 @@ func (w *Watcher) matters(name string) bool {
 		return false
 	}
 	_, named := in.names[base]
-	return named || in.all && !strings.HasPrefix(base, ".")
+	return named || in.hidden && base != gitDir || in.all && !strings.HasPrefix(base, ".")
 }
 
 // armLocked watches what the paths lead through today.
 func (w *Watcher) armLocked() error {
-	a := arming{w: w, dirs: map[string]*interest{}, links: map[string]string{}}
+	a := arming{w: w, dirs: map[string]*interest{}, inodes: map[inode]*interest{}, links: map[string]string{}}
+	if w.paths.Except != "" {
+		a.except, _ = a.follow(w.paths.Except)
+	}
 	for _, p := range w.paths.Nodes {
 		if dir, ok := a.follow(path.Dir(p)); ok {
 			a.watch(dir).names[path.Base(p)] = struct{}{}
 		}
 	}
 	for _, p := range w.paths.Inputs {
-		a.input(p)
+		a.input(p, false)
 	}
-	for dir := range w.dirs {
+	for _, p := range w.paths.Trees {
+		a.input(p, true)
+	}
+	for dir := range w.inodes {
 		if a.dirs[dir] == nil {
-			_ = w.notify.Remove(w.outside(dir)) // it fails if the directory took its watch along
+			w.unwatchLocked(dir)
 		}
 	}
 	w.dirs = a.dirs
 	return a.err
+}
+
+func (w *Watcher) watchLocked(dir string, id inode) error {
+	if w.inodes[dir] != id {
+		w.unwatchLocked(dir)
+		w.unwatchLocked(w.watched[id])
+	}
+	w.inodes[dir], w.watched[id] = id, dir
+	return w.notify.Add(w.outside(dir))
+}
+
+func (w *Watcher) unwatchLocked(dir string) {
+	if id, ok := w.inodes[dir]; ok {
+		_ = w.notify.Remove(w.outside(dir)) // it fails if the directory took its watch along
+		delete(w.inodes, dir)
+		delete(w.watched, id)
+	}
 }
 
 func (w *Watcher) outside(p string) string { return filepath.Join(w.root, p) }
@@ -186,25 +237,30 @@ func (w *Watcher) outside(p string) string { return filepath.Join(w.root, p) }
 // arming is one pass over the paths. Each directory is watched before it is
 // looked into.
 type arming struct {
-	w     *Watcher
-	dirs  map[string]*interest
-	links map[string]string // the text of each link seen; empty for what is no link
-	err   error
+	w      *Watcher
+	dirs   map[string]*interest
+	inodes map[inode]*interest
+	except string
+	links  map[string]string // the text of each link seen; empty for what is no link
+	err    error
 }
 
-func (a *arming) input(p string) {
+func (a *arming) input(p string, deep bool) {
 	dir, ok := a.follow(p)
-	if !ok {
+	if !ok || deep && dir == a.except {
 		return
 	}
 	if info, err := os.Stat(a.w.outside(dir)); err != nil || !info.IsDir() {
 		return
 	}
-	a.watch(dir).all = true
+	in := a.watch(dir)
+	in.all, in.hidden = true, in.hidden || deep
 	entries, _ := os.ReadDir(a.w.outside(dir)) // the reader of the input reports this error
 	for _, e := range entries {
 		if e.Type()&fs.ModeSymlink != 0 {
 			a.follow(path.Join(dir, e.Name()))
+		} else if deep && e.IsDir() && e.Name() != gitDir {
+			a.input(path.Join(dir, e.Name()), true)
 		}
 	}
 }
@@ -254,9 +310,16 @@ func (a *arming) watch(dir string) *interest {
 		return in
 	}
 	in := &interest{names: map[string]struct{}{}}
-	a.dirs[dir] = in
-	err := a.w.notify.Add(a.w.outside(dir))
-	if err != nil && a.err == nil && !errors.Is(err, fs.ErrNotExist) {
+	info, err := os.Stat(a.w.outside(dir))
+	if err == nil {
+		// The events of a directory that is mounted in two places come under the first name.
+		if id := inodeOf(info); a.inodes[id] != nil {
+			in = a.inodes[id]
+		} else {
+			a.inodes[id], err = in, a.w.watchLocked(dir, id)
+		}
+	}
+	if a.dirs[dir] = in; err != nil && a.err == nil && !errors.Is(err, fs.ErrNotExist) {
 		a.err = fmt.Errorf("cannot watch %s: %w", dir, err)
 	}
 	return in

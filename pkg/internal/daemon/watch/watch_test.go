@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/fsnotify/fsnotify"
 )
 
 func shell(t *testing.T, dir, script string) {
@@ -54,6 +56,9 @@ func TestEachEditIsSignalled(t *testing.T) {
 		"hidden link behind the files is swapped": {input,
 			"mkdir -p etc/d/..1 etc/d/..2; ln -s ..1 etc/d/..data; ln -s ..data/a etc/d/a; ln -s ..2 new",
 			[]string{"mv -T new etc/d/..data", ": >etc/d/..2/a"}},
+		"a directory above is renamed": {input, "mkdir -p etc v1/d; ln -s /v1/d etc/d",
+			[]string{"mv v1 v2; ln -sfn /v2/d etc/d", ": >v2/d/a"}},
+		"deep in a tree":      {Paths{Trees: []string{"/t"}}, "mkdir -p t/a", []string{": >t/a/.f", "mkdir -p t/a/b/c", ": >t/a/b/c/f"}},
 		"link loop is mended": {input, "mkdir etc; ln -s d etc/d", []string{"rm etc/d"}},
 		"node behind a linked parent": {node, "mkdir -p var/home/u; ln -s /var/home home; : >var/home/u/f",
 			[]string{"chmod 600 var/home/u/f", "mv var/home/u var/home/v"}},
@@ -73,11 +78,12 @@ func TestEachEditIsSignalled(t *testing.T) {
 
 func TestOtherPathsDoNotMatter(t *testing.T) {
 	root := t.TempDir()
-	shell(t, root, "mkdir -p etc/d; ln -s target etc/link")
-	w := start(t, root, time.Hour, Paths{Inputs: []string{"/etc/d"}, Nodes: []string{"/etc/link"}})
+	shell(t, root, "mkdir -p etc/d t/a t/state t/.git; ln -s target etc/link")
+	w := start(t, root, time.Hour, Paths{Inputs: []string{"/etc/d"}, Nodes: []string{"/etc/link"}, Trees: []string{"/t"}, Except: "/t/state"})
 	for name, want := range map[string]bool{
 		"/etc/d/a.yaml": true, "/etc/link": true, "/etc": true,
 		"/etc/d/.a.yaml.swp": false, "/etc/other": false, "/etc/target": false, "/var": false,
+		"/t/a/.f": true, "/t/state/f": false, "/t/.git/index": false,
 	} {
 		if got := w.matters(w.outside(name)); got != want {
 			t.Errorf("matters(%s) = %v", name, got)
@@ -97,4 +103,34 @@ func TestEndlessEditsAreSignalledAtTheLimit(t *testing.T) {
 	}
 	shell(t, root, ": >f")
 	expectSignal(t, w, "an edit that never settles")
+}
+
+func TestWatchesOnDirectoriesThatChangedPlacesCanBeDropped(t *testing.T) {
+	root := t.TempDir()
+	shell(t, root, "mkdir -p a/d b/d")
+	both := Paths{Nodes: []string{"/a/d/f", "/b/d/f"}}
+	w := start(t, root, time.Hour, both)
+	shell(t, root, "mv a c; mv b a; mv c b")
+	for _, paths := range []Paths{both, {}} {
+		if err := w.Set(paths); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if left := w.notify.WatchList(); len(left) > 0 {
+		t.Errorf("%q are still watched", left)
+	}
+}
+
+func TestLostEventsAreSignalledAndTakenEvenDuringASet(t *testing.T) {
+	w := start(t, t.TempDir(), time.Millisecond, Paths{})
+	w.mu.Lock()
+	for range 3 {
+		select {
+		case w.notify.Errors <- fsnotify.ErrEventOverflow:
+		case <-time.After(time.Minute):
+			t.Fatal("fsnotify was kept waiting")
+		}
+	}
+	w.mu.Unlock()
+	expectSignal(t, w, "an overflow")
 }
