@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -42,8 +44,8 @@ func follow(t testing.TB, o agent.Options, applied func(int64)) *follower {
 	return f
 }
 
-func (f *fleet) follower(cache agent.Cache) *follower {
-	return follow(f.t, agent.Options{Server: f.endpoint(certs.Identity{Name: "h1"}), Cache: cache}, func(int64) {})
+func (f *fleet) follower(name string, cache agent.Cache) *follower {
+	return follow(f.t, agent.Options{Server: f.endpoint(certs.Identity{Name: name}), Cache: cache}, func(int64) {})
 }
 
 func (f *follower) until(what string, holds func(agent.View) bool) {
@@ -59,6 +61,19 @@ func (f *follower) until(what string, holds func(agent.View) bool) {
 func (f *follower) has(generation int64) {
 	f.t.Helper()
 	f.until(fmt.Sprint("generation ", generation), func(v agent.View) bool { return v.Whole && v.Manifest.Generation == generation })
+}
+
+// holds insists that the follower's config has a file with this text.
+func (f *follower) holds(text string) {
+	f.t.Helper()
+	bundle, err := f.Bundle(f.View().Manifest)
+	must(f.t, err)
+	blob, err := bundle.Config.Blobs.Open(digest(text))
+	must(f.t, err)
+	defer blob.Close()
+	data, err := io.ReadAll(blob)
+	must(f.t, err)
+	rig.Equal(f.t, "the digest", digest(string(data)), digest(text))
 }
 
 // countingCache counts the blobs that arrive.
@@ -93,7 +108,7 @@ func TestOneChangedFileCostsUnderTwoPercentAndAReconnectNoBlob(t *testing.T) {
 		files[fmt.Sprintf("/etc/data/%d/%d.conf", i/100, i)] = noise(i, 1024)
 	}
 	f, cache := newFleet(t, rig.Files{"a.bu": files.Butane()}).start(), newCache(t)
-	h := f.follower(cache)
+	h := f.follower("h1", cache)
 	h.has(1)
 	full := f.traffic.Swap(0)
 	f.write("a.bu", files.With("/etc/data/5/500.conf", noise(1000, 1024)).Butane())
@@ -106,40 +121,29 @@ func TestOneChangedFileCostsUnderTwoPercentAndAReconnectNoBlob(t *testing.T) {
 	h.stop()
 	f.stop()
 	cache.puts.Store(0)
-	f.start().follower(cache)
-	rig.Eventually(t, "the reconnect", func() error {
-		if !f.shows("h1", wire.Applied).Connected {
-			return io.EOF
-		}
-		return nil
-	})
+	f.start().follower("h1", cache)
+	f.until("the reconnect", func(s wire.Status) bool { return s.Hosts[0].Connected && s.Hosts[0].State == wire.Applied })
 	rig.Equal(t, "blobs after a reconnect", cache.puts.Load(), 0)
 }
 
 func TestAFileLargerThanAMessageArrivesWhole(t *testing.T) {
 	t.Parallel()
 	large := noise(1, 5<<20)
-	h := newFleet(t, rig.Files{"a.bu": motd(large)}).start().follower(newCache(t))
+	h := newFleet(t, rig.Files{"a.bu": motd(large)}).start().follower("h1", newCache(t))
 	h.has(1)
-	bundle, err := h.Bundle(h.View().Manifest)
-	must(t, err)
-	blob, err := bundle.Config.Blobs.Open(digest(large))
-	must(t, err)
-	defer blob.Close()
-	data, err := io.ReadAll(blob)
-	must(t, err)
-	rig.Equal(t, "the digest", digest(string(data)), digest(large))
+	h.holds(large)
 }
 
 func TestAServerFromABackupIsRefusedUntilItIsResynced(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, rig.Files{"a.bu": motd("one")}).start()
-	h := f.follower(newCache(t))
+	h := f.follower("h1", newCache(t))
 	h.has(1)
 	f.shows("h1", wire.Applied)
+	f.stop() // or a file might go while it is copied
 	backup := t.TempDir()
 	must(t, rig.Host("cp", "-rT", f.state, backup))
-	f.write("a.bu", motd("two"))
+	f.start().write("a.bu", motd("two"))
 	h.has(2)
 
 	f.stop()
@@ -151,4 +155,17 @@ func TestAServerFromABackupIsRefusedUntilItIsResynced(t *testing.T) {
 	_, err := wire.Steer(t.Context(), f.dial(operator), wire.Order{Verb: wire.Resync})
 	must(t, err)
 	h.has(3)
+}
+
+func TestAnEditDeepInTheLocalFilesIsRolledOut(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, rig.Files{"a.bu": "{variant: fcos, version: 1.5.0, storage: {files: [{path: /etc/motd, contents: {local: a/b/.motd}}]}}"})
+	f.filesDir = f.dir
+	must(t, os.MkdirAll(filepath.Join(f.dir, "a/b"), 0o700))
+	f.write("a/b/.motd", "one")
+	h := f.start().follower("h1", newCache(t))
+	h.has(1)
+	f.write("a/b/.motd", "two")
+	h.has(2)
+	h.holds("two")
 }

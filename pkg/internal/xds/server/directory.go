@@ -29,6 +29,10 @@ func loadDirectory(path string, o config.LoadOptions) (*directory, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Taken at its word, it would drop each pool's pause and pins, and each denial.
+	if len(input.Fragments)+len(input.Pools) == 0 {
+		return nil, fmt.Errorf("there is no config in %s", path)
+	}
 	d := &directory{input: input}
 	for _, w := range input.Warnings {
 		d.warnings = append(d.warnings, w.String())

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
 	"github.com/mcagent/mcagent/pkg/internal/xds/server"
@@ -31,17 +32,26 @@ func must(t testing.TB, err error) {
 type fleet struct {
 	t                   testing.TB
 	dir, state, address string
+	filesDir            string
 	authority           *certs.Authority
 	tls                 string
 	stop                func()
+	// socket outlasts each server, so that nothing else takes the port during a restart.
+	socket *os.File
 	// traffic counts the bytes on all connections, both ways and with TLS.
 	traffic atomic.Int64
 }
 
 func newFleet(t testing.TB, files rig.Files) *fleet {
 	t.Helper()
-	f := &fleet{t: t, dir: t.TempDir(), state: t.TempDir(), address: "127.0.0.1:0"}
-	var err error
+	f := &fleet{t: t, dir: t.TempDir(), state: t.TempDir()}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	must(t, err)
+	defer listener.Close()
+	f.address = listener.Addr().String()
+	f.socket, err = listener.File()
+	must(t, err)
+	t.Cleanup(func() { _ = f.socket.Close() })
 	f.authority, err = certs.NewAuthority(t.TempDir())
 	must(t, err)
 	f.tls, err = f.authority.Server([]string{"127.0.0.1"}, time.Hour)
@@ -64,11 +74,12 @@ func (f *fleet) start() *fleet {
 	f.t.Helper()
 	tls, err := certs.Load(f.tls)
 	must(f.t, err)
-	s, err := server.New(server.Options{Dir: f.dir, StateDir: f.state, TLS: tls, Settle: 10 * time.Millisecond})
+	s, err := server.New(server.Options{
+		Dir: f.dir, Load: config.LoadOptions{FilesDir: f.filesDir}, StateDir: f.state, TLS: tls, Settle: 10 * time.Millisecond,
+	})
 	must(f.t, err)
-	listener, err := net.Listen("tcp", f.address)
+	listener, err := net.FileListener(f.socket)
 	must(f.t, err)
-	f.address = listener.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, metered{listener, &f.traffic}) }()
@@ -126,18 +137,28 @@ func (f *fleet) dial(id certs.Identity) *grpc.ClientConn {
 
 var operator = certs.Identity{Name: "admin", Operator: true}
 
+func (f *fleet) until(what string, holds func(wire.Status) bool) (s wire.Status) {
+	f.t.Helper()
+	conn := f.dial(operator)
+	rig.Eventually(f.t, what, func() (err error) {
+		if s, err = wire.GetStatus(f.t.Context(), conn); err == nil && !holds(s) {
+			err = fmt.Errorf("%+v", s)
+		}
+		return err
+	})
+	return s
+}
+
 // shows waits until the status has a host in a state.
 func (f *fleet) shows(name string, state wire.State) (host wire.HostStatus) {
 	f.t.Helper()
-	conn := f.dial(operator)
-	rig.Eventually(f.t, name+" to be "+string(state), func() error {
-		s, err := wire.GetStatus(f.t.Context(), conn)
+	f.until(name+" to be "+string(state), func(s wire.Status) bool {
 		for _, host = range s.Hosts {
 			if host.Name == name && host.State == state {
-				return nil
+				return true
 			}
 		}
-		return fmt.Errorf("%+v, %w", s, err)
+		return false
 	})
 	return host
 }

@@ -3,8 +3,10 @@ package server_test
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
@@ -185,6 +187,42 @@ func TestAReconnectSendsOnlyWhatIsNotHeldEvenToANewServer(t *testing.T) {
 	wantNames(t, p.receive(), digest("one"), "")
 }
 
+// The protocol has a wildcard only for Envoy's listeners and clusters.
+func TestThereIsNoWildcard(t *testing.T) {
+	_, p := simple(t)
+	p.join()
+	wantNames(t, p.subscribe(wire.BlobType), "", "")
+	wantNames(t, p.subscribe(wire.ManifestType, "*"), "", "*")
+	p.quiet()
+}
+
+func TestOnlyTheFirstRequestOfATypeSaysWhatIsHeld(t *testing.T) {
+	_, p := simple(t)
+	m, _ := p.join()
+	r := &request{TypeUrl: wire.BlobType, ResourceNamesSubscribe: []string{m.Root, digest("gone")},
+		InitialResourceVersions: map[string]string{m.Root: wire.BlobVersion, digest("gone"): wire.BlobVersion}}
+	p.send(r)
+	wantNames(t, p.receive(), "", digest("gone"))
+	p.send(r)
+	wantNames(t, p.receive(), m.Root, digest("gone"))
+}
+
+func TestAStreamTakesAllTheSubscriptionsThatItPromises(t *testing.T) {
+	_, p := simple(t)
+	r := &request{TypeUrl: wire.BlobType, InitialResourceVersions: map[string]string{}}
+	for i := range wire.MaxSubscriptions {
+		name := digest(fmt.Sprint(i))
+		r.ResourceNamesSubscribe, r.InitialResourceVersions[name] = append(r.ResourceNamesSubscribe, name), wire.BlobVersion
+	}
+	p.send(r)
+	for answered := 0; answered < wire.MaxSubscriptions; {
+		answered += len(p.receive().GetRemovedResources())
+	}
+	p.send(&request{TypeUrl: wire.BlobType, ResourceNamesSubscribe: []string{"one more"}})
+	_, err := p.stream.Recv()
+	rig.Equal(t, "the end of the stream", status.Code(err), codes.ResourceExhausted)
+}
+
 func TestAHostReadsOnlyItsOwnAndSteersNothing(t *testing.T) {
 	t.Parallel()
 	only := func(not, text string) string {
@@ -220,9 +258,21 @@ func TestOnlyTheFleetsAuthorityIsTrustedAndItCanBeReplaced(t *testing.T) {
 	other := newFleet(t, nil)
 	other.address = f.address
 	if _, err := wire.GetStatus(t.Context(), other.dial(operator)); err == nil {
+		t.Fatal("a stranger's server was trusted")
+	}
+	dir, err := other.authority.Client(operator, time.Hour)
+	must(t, err)
+	must(t, rig.Host("cp", filepath.Join(f.tls, certs.AuthorityFile), dir))
+	trusting, err := certs.Load(dir)
+	must(t, err)
+	conn, _, err := certs.Endpoint{Address: f.address, TLS: trusting}.Dial()
+	must(t, err)
+	defer conn.Close()
+	if _, err := wire.GetStatus(t.Context(), conn); err == nil {
 		t.Fatal("a stranger was served")
 	}
+
 	must(t, rig.Host("cp", "-rT", other.tls, f.tls))
-	_, err := wire.GetStatus(t.Context(), other.dial(operator))
+	_, err = wire.GetStatus(t.Context(), other.dial(operator))
 	must(t, err)
 }

@@ -3,7 +3,6 @@ package server_test
 import (
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -48,10 +47,7 @@ func benchmarkFleet(b *testing.B, hosts int) {
 		files[fmt.Sprint("/etc/", i)] = noise(i, 1024)
 	}
 	f := newFleet(b, rig.Files{"a.bu": files.Butane(), "pool.yaml": pool("all", "kubernetes.io/hostname", "100%")})
-	free, err := net.Listen("tcp", f.address)
-	must(b, err)
-	f.address = free.Addr().String()
-	must(b, free.Close())
+	must(b, f.socket.Close())
 	process := exec.Command(rig.Binary(b), "serve", f.dir, "--state-dir", f.state, "--tls", f.tls, "--listen", f.address, "--metrics=off")
 	must(b, process.Start())
 	defer func() { _, _ = process.Process.Kill(), process.Wait() }()

@@ -122,15 +122,20 @@ func (s *Server) open() (err error) {
 	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {
 		return err
 	}
-	inputs := []string{s.opts.Dir}
+	paths := watch.Paths{Inputs: []string{s.opts.Dir}}
 	if s.opts.Load.FilesDir != "" {
 		files, err := filepath.Abs(s.opts.Load.FilesDir)
 		if err != nil {
 			return err
 		}
-		inputs = append(inputs, files)
+		// Each reading of the directory saves the state, which must not ask for another.
+		state, err := filepath.Abs(s.opts.StateDir)
+		if err != nil {
+			return err
+		}
+		paths.Trees, paths.Except = []string{files}, state
 	}
-	return s.watcher.Set(watch.Paths{Inputs: inputs})
+	return s.watcher.Set(paths)
 }
 
 // Close releases the state directory. Serve must have returned.
