@@ -10,7 +10,7 @@ COPY cmd cmd
 COPY pkg pkg
 COPY systemd systemd
 COPY templates templates
-RUN CGO_ENABLED=0 go build -buildvcs=false -o /out/mcagent \
+RUN CGO_ENABLED=0 go build -buildvcs=false -tags grpcnotrace -o /out/mcagent \
     -ldflags "-s -w -X github.com/mcagent/mcagent/pkg/internal/version.release=$VERSION" ./cmd/mcagent
 
 FROM scratch

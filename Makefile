@@ -3,6 +3,8 @@ PKGS ?= ./...
 TESTFLAGS ?=
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
 LDFLAGS := -s -w -X github.com/mcagent/mcagent/pkg/internal/version.release=$(VERSION)
+# gRPC's debug pages use templates, which keep the linker from dropping unused methods.
+TAGS := grpcnotrace
 
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mcagent
 LINT_VERSION := 2.12.2
@@ -20,7 +22,7 @@ export CGO_ENABLED := 0
 .PHONY: build test test-race lint demo bench bench-services package e2e e2e-tools e2e-host e2e-fleet e2e-cluster e2e-vm clean
 
 build:
-	$(GO) build -ldflags '$(LDFLAGS)' -o bin/mcagent ./cmd/mcagent
+	$(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/mcagent ./cmd/mcagent
 
 test:
 	$(GO) test $(TESTFLAGS) $(PKGS)
@@ -53,7 +55,7 @@ NFPM_VERSION := 2.48.0
 NFPM := $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 
 package: $(NFPM)
-	GO='$(GO)' VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' ARCHES='$(ARCHES)' DIST='$(DIST)' NFPM='$(NFPM)' packaging/build.sh
+	GO='$(GO)' VERSION='$(VERSION)' TAGS='$(TAGS)' LDFLAGS='$(LDFLAGS)' ARCHES='$(ARCHES)' DIST='$(DIST)' NFPM='$(NFPM)' packaging/build.sh
 
 $(NFPM):
 	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)

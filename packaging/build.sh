@@ -2,7 +2,7 @@
 # Builds a .deb, an .rpm and a tarball for each of $ARCHES into $DIST. Run it
 # through `make package`. With $BINARY set, that file is packaged and not built.
 set -eu
-: "${VERSION:?}" "${ARCHES:?}" "${DIST:?}" "${NFPM:?}" "${LDFLAGS:?}" "${GO:=go}" "${FORMATS:=deb rpm tar}"
+: "${VERSION:?}" "${ARCHES:?}" "${DIST:?}" "${NFPM:?}" "${TAGS:?}" "${LDFLAGS:?}" "${GO:=go}" "${FORMATS:=deb rpm tar}"
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 export VERSION SOURCE_DATE_EPOCH
 umask 022
@@ -24,7 +24,7 @@ for arch in $ARCHES; do
 	if [ -n "${BINARY:-}" ]; then
 		install -D "$BINARY" "$usr/bin/mcagent"
 	else
-		GOOS=linux GOARCH=$arch "$GO" build -ldflags "$LDFLAGS" -o "$usr/bin/mcagent" ./cmd/mcagent
+		GOOS=linux GOARCH=$arch "$GO" build -tags "$TAGS" -ldflags "$LDFLAGS" -o "$usr/bin/mcagent" ./cmd/mcagent
 	fi
 	for format in $FORMATS; do
 		if [ "$format" = tar ]; then

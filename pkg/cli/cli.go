@@ -19,7 +19,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/version"
+	_ "github.com/mcagent/mcagent/pkg/internal/heap" // for a quick start
 )
 
 // exitCode is an error that only sets the exit status: the command has already
@@ -113,7 +113,6 @@ take effect, and runs them as one transaction.
 
 Exit status: 0 done; 1 error; 2 differences (plan --detailed-exitcode, verify);
 3 applied, reboot pending; 4 over --max-disruption.`,
-		Version:           version.String(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,
@@ -122,7 +121,7 @@ Exit status: 0 done; 1 error; 2 differences (plan --detailed-exitcode, verify);
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.SetVersionTemplate("mcagent {{.Version}}\n")
+	addVersionFlag(root)
 	root.SetFlagErrorFunc(usageError)
 	a.addRootFlags(root)
 

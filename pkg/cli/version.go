@@ -30,3 +30,16 @@ func (a *app) versionCommand() *cobra.Command {
 	a.addOutputFlag(cmd)
 	return cmd
 }
+
+// addVersionFlag does without cobra's templates: a program that can run one keeps
+// each exported method of each type, which is a third of the binary.
+func addVersionFlag(root *cobra.Command) {
+	asked, help := root.Flags().Bool("version", false, "version for mcagent"), root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		if *asked {
+			fmt.Fprintln(cmd.OutOrStdout(), "mcagent", version.String())
+		} else {
+			help(cmd, args)
+		}
+	})
+}

@@ -92,7 +92,7 @@ func buildBinary(repo, path string) error {
 		return err
 	}
 	defer held.Close()
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/mcagent")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", path, "./cmd/mcagent")
 	cmd.Dir = repo
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return runCmd(cmd)
