@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"fmt"
@@ -44,10 +43,30 @@ func (s *sources) Open(digest string) (io.ReadCloser, error) {
 	case src.gzip:
 		return gzip.NewReader(dataurl.Open(src.text))
 	case len(src.text) <= smallFile:
-		return io.NopCloser(bytes.NewReader(dataurl.Append(nil, src.text))), nil
+		return &smallURL{text: src.text}, nil
 	}
 	return io.NopCloser(dataurl.Open(src.text)), nil
 }
+
+// smallURL decodes a data URL in one piece, and straight into a buffer that has room for it.
+type smallURL struct {
+	text string
+	rest []byte
+}
+
+func (u *smallURL) Read(p []byte) (int, error) {
+	if u.text != "" {
+		u.rest, u.text = dataurl.Append(p[:0:len(p)], u.text), ""
+	}
+	if len(u.rest) == 0 {
+		return 0, io.EOF
+	}
+	n := copy(p, u.rest)
+	u.rest = u.rest[n:]
+	return n, nil
+}
+
+func (*smallURL) Close() error { return nil }
 
 // memoryForDownloads is how much of all downloads is kept without a spool.
 const memoryForDownloads = 8 << 20

@@ -2,13 +2,9 @@ package host
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"io"
 	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -17,9 +13,6 @@ import (
 )
 
 const selinuxLabel = "security.selinux"
-
-// buffers spares a config of many small files an allocation for each.
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // stat describes what is at a, without its digest or extended attributes.
 func (a at) stat() (plan.Node, error) {
@@ -54,7 +47,7 @@ func (a at) inspect(n plan.Node) (plan.Node, error) {
 	var err error
 	switch n.Type {
 	case plan.File:
-		n.Content, n.Xattrs, err = a.hash()
+		n.Content, n.Xattrs, err = a.hash(n.Content.Size, true)
 	case plan.Directory, plan.Symlink:
 		n.Xattrs, err = readXattrs(
 			func(buf []byte) (int, error) { return unix.Llistxattr(a.procPath(), buf) },
@@ -69,21 +62,25 @@ func (a at) procPath() string {
 	return "/proc/thread-self/fd/" + strconv.Itoa(a.dir) + "/" + a.name
 }
 
-func (a at) hash() (config.Content, map[string][]byte, error) {
-	fd, err := a.open(unix.O_RDONLY, 0)
+// hash reads a file that was last seen to have that size.
+func (a at) hash(size int64, withXattrs bool) (config.Content, map[string][]byte, error) {
+	// Looking should dirty no inode, but only root and the owner may ask for that.
+	fd, err := a.open(unix.O_RDONLY|unix.O_NOATIME, 0)
+	if errors.Is(err, unix.EPERM) {
+		fd, err = a.open(unix.O_RDONLY, 0)
+	}
 	if err != nil {
 		return config.Content{}, nil, err
 	}
 	defer func() { _ = unix.Close(fd) }()
-	sum := sha256.New()
-	size, err := copyPooled(sum, rawFile(fd))
-	if err != nil {
-		return config.Content{}, nil, err
+	content, err := rawFile(fd).content(size)
+	if err != nil || !withXattrs {
+		return content, nil, err
 	}
 	xattrs, err := readXattrs(
 		func(buf []byte) (int, error) { return unix.Flistxattr(fd, buf) },
 		func(name string, buf []byte) (int, error) { return unix.Fgetxattr(fd, name, buf) })
-	return config.Content{Digest: hex.EncodeToString(sum.Sum(nil)), Size: size}, xattrs, err
+	return content, xattrs, err
 }
 
 func readXattrs(list func([]byte) (int, error), get func(string, []byte) (int, error)) (map[string][]byte, error) {
@@ -135,7 +132,12 @@ func (h *Host) holds(a at, have, want plan.Node) (bool, error) {
 	case have.Mode != want.Mode || have.Content.Size != want.Content.Size:
 		return false, nil
 	}
-	have, err := a.inspect(have)
+	var err error
+	if len(want.Xattrs) > 0 {
+		have, err = a.inspect(have)
+	} else if have.Type == plan.File {
+		have.Content, _, err = a.hash(have.Content.Size, false)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -165,41 +167,4 @@ func (c *cursor) stat(p string) (at, plan.Node, error) {
 	}
 	n, err := a.stat()
 	return a, n, err
-}
-
-// rawFile reads and writes a descriptor without os.File's poller and finalizer.
-type rawFile int
-
-func (f rawFile) Read(p []byte) (int, error) {
-	for {
-		n, err := unix.Read(int(f), p)
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return 0, err
-		case n == 0 && len(p) > 0:
-			return 0, io.EOF
-		default:
-			return n, nil
-		}
-	}
-}
-
-func (f rawFile) Write(p []byte) (int, error) {
-	done := 0
-	for done < len(p) {
-		n, err := unix.Write(int(f), p[done:])
-		if err == nil {
-			done += n
-		} else if !errors.Is(err, unix.EINTR) {
-			return done, err
-		}
-	}
-	return done, nil
-}
-
-func copyPooled(dst io.Writer, src io.Reader) (int64, error) {
-	buf := buffers.Get().(*[64 << 10]byte) //nolint:forcetypeassert // The pool holds nothing else.
-	defer buffers.Put(buf)
-	return io.CopyBuffer(dst, src, buf[:])
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -83,7 +82,7 @@ func (b *Batch) Put(data []byte) (string, error) {
 	if has, err := b.has(k, true); has || err != nil {
 		return k.String(), err
 	}
-	return b.pack.Add(bytes.NewReader(data))
+	return b.pack.addKnown(k, data)
 }
 
 // PutRefs stores a list of the blobs that Collect must keep, and gives its digest.

@@ -135,7 +135,10 @@ func (*checkedReader) Close() error { return nil }
 
 // PackWriter writes a pack.
 type PackWriter struct {
-	out    *bufio.Writer
+	out *bufio.Writer
+	sum hash.Hash
+	// both writes to out and to sum.
+	both   io.Writer
 	offset int64
 	index  []byte
 	has    map[key]bool
@@ -144,26 +147,37 @@ type PackWriter struct {
 
 // NewPackWriter begins a pack.
 func NewPackWriter(w io.Writer) *PackWriter {
-	return &PackWriter{out: bufio.NewWriterSize(w, 256<<10), has: map[key]bool{}, buf: make([]byte, 64<<10)}
+	out, sum := bufio.NewWriterSize(w, 128<<10), sha256.New()
+	return &PackWriter{out: out, sum: sum, both: io.MultiWriter(out, sum), has: map[key]bool{}, buf: make([]byte, 64<<10)}
 }
 
 // Add appends what r holds, and gives its digest.
-//
-// Offsets and sizes are never negative.
 func (w *PackWriter) Add(r io.Reader) (string, error) {
-	sum := sha256.New()
+	w.sum.Reset()
 	// The wrapper hides a WriteTo, which would allocate a buffer of its own.
-	size, err := io.CopyBuffer(io.MultiWriter(w.out, sum), struct{ io.Reader }{r}, w.buf)
+	size, err := io.CopyBuffer(w.both, struct{ io.Reader }{r}, w.buf)
 	if err != nil {
 		return "", err
 	}
-	k := key(sum.Sum(nil))
+	return w.added(key(w.sum.Sum(w.buf[:0])), size), nil
+}
+
+// addKnown is Add for data that has just been hashed.
+func (w *PackWriter) addKnown(k key, data []byte) (string, error) {
+	if _, err := w.out.Write(data); err != nil {
+		return "", err
+	}
+	return w.added(k, int64(len(data))), nil
+}
+
+// Offsets and sizes are never negative.
+func (w *PackWriter) added(k key, size int64) string {
 	w.index = append(w.index, k[:]...)
 	w.index = binary.BigEndian.AppendUint64(w.index, uint64(w.offset))
 	w.index = binary.BigEndian.AppendUint64(w.index, uint64(size))
 	w.offset += size
 	w.has[k] = true
-	return k.String(), nil
+	return k.String()
 }
 
 // Finish writes the index. It does not flush the file to disk.

@@ -86,7 +86,8 @@ func (r *runner) prepare(p *Proposal) (*store.Transaction, *program, error) {
 	if idle(t, prog) {
 		return t, prog, nil
 	}
-	if has(prog.Actions, policy.Drain) {
+	// Only a plan that drains a live host can be left waiting.
+	if r.live() && has(prog.Actions, policy.Drain) {
 		t.Fingerprint = p.fingerprint()
 	}
 	if err := r.store.Reserve(); err != nil {
