@@ -12,7 +12,7 @@ import (
 // firstPercent makes the first collection begin near 20 MiB.
 const firstPercent = 600
 
-func init() {
+func init() { //nolint:gochecknoinits // main is too late.
 	if os.Getenv("GOGC") != "" {
 		return
 	}
