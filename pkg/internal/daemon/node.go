@@ -107,10 +107,9 @@ func (n *node) Lock(ctx context.Context) error {
 		if err := n.free(ctx); err != nil {
 			return err
 		}
-		if slot = *n.settings.Lock; slot.ID == "" {
-			if slot.ID, err = n.defaultID(); err != nil {
-				return err
-			}
+		slot = *n.settings.Lock
+		if slot.ID, err = n.id(); err != nil {
+			return fmt.Errorf("cannot name this host to the lock server; set lock.id: %w", err)
 		}
 		if err := n.engine.Store().WriteNote(slotFile, slot); err != nil {
 			return err
@@ -149,15 +148,26 @@ func (n *node) slot() (slot fleetlock.Client, err error) {
 // configured reports whether the settings still name the slot.
 func (n *node) configured(slot fleetlock.Client) bool {
 	l := n.settings.Lock
-	return l != nil && l.URL == slot.URL && l.Group == slot.Group && (l.ID == "" || l.ID == slot.ID)
+	if l == nil || l.URL != slot.URL || l.Group != slot.Group {
+		return false
+	}
+	id, err := n.id()
+	return l.ID == "" || err != nil || id == slot.ID
 }
 
-// defaultID has the host's name for people, and a hash of its machine ID in case
-// two hosts share that name. The ID itself is not for the network.
-func (n *node) defaultID() (string, error) {
+// id names the host to the lock server. The default has its name for people, and a
+// hash of its machine ID in case two hosts share that. The ID itself is not for the network.
+func (n *node) id() (string, error) {
+	given := n.settings.Lock.ID
+	if given != "" && given != fleetlock.Zincati {
+		return given, nil
+	}
 	machine, err := n.engine.Host().ReadFile("/etc/machine-id")
 	if err != nil {
-		return "", fmt.Errorf("cannot name this host to the lock server; set lock.id: %w", err)
+		return "", err
+	}
+	if given == fleetlock.Zincati {
+		return fleetlock.ZincatiID(machine)
 	}
 	name, err := os.Hostname()
 	sum := sha256.Sum256(append([]byte("mcagent "), machine...))

@@ -5,6 +5,9 @@ package fleetlock
 import (
 	"bytes"
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +23,26 @@ const (
 	maxAnswer      = 4 << 10
 	groupRunes     = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-"
 )
+
+// Zincati, as a host's ID in the settings, stands for its [ZincatiID].
+const Zincati = "zincati"
+
+// zincatiApp is Zincati's application ID for systemd's sd_id128_get_machine_app_specific.
+const zincatiApp = "\xde\x35\x10\x6b\x6e\xc2\x46\x88\xb6\x3a\xfd\xda\xa1\x56\x67\x9b"
+
+// ZincatiID gives the ID that Zincati would use on a host with this /etc/machine-id.
+// poseidon/fleetlock grants its slot to any other ID too, but never takes it back.
+func ZincatiID(machineID []byte) (string, error) {
+	key, err := hex.DecodeString(strings.TrimSpace(string(machineID)))
+	if err != nil || len(key) != 16 {
+		return "", errors.New("the machine ID is not 32 hexadecimal digits")
+	}
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(zincatiApp))
+	id := mac.Sum(nil)[:16]
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // the marks of a version 4 UUID
+	return hex.EncodeToString(id), nil
+}
 
 // Client takes and frees one host's slot.
 type Client struct {
