@@ -15,7 +15,6 @@ import (
 )
 
 func (a *app) daemonCommand() *cobra.Command {
-	var check bool
 	cmd := &cobra.Command{
 		Use:   "daemon",
 		Short: "Keep this host on the configs of a directory, a cluster or a server",
@@ -26,16 +25,13 @@ Its settings are in ` + settings.Path + `. SIGHUP has it read them again,
 and SIGTERM stops it at a safe point.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if check {
-				return a.checkSettings()
-			}
 			return a.runDaemon(cmd, func(*update.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
 		},
 	}
 	f := cmd.Flags()
 	f.StringVar(&a.daemonFlags.Listen, "listen", "", "serve metrics and health on `address`, or \"off\"; overrides the settings")
 	f.BoolVar(&a.daemonFlags.ObserveOnly, "observe-only", false, "plan and report, but change nothing")
-	f.BoolVar(&check, "check", false, "check the settings and the host's policies, and exit")
+	f.Bool("check", false, "check the settings and the host's policies, and exit")
 	a.addFileSizeFlag(cmd, &a.daemonFlags.MaxFileSize)
 	return cmd
 }
@@ -58,6 +54,9 @@ func (a *app) checkSettings() error {
 
 // runDaemon runs the daemon in the mode that open gives.
 func (a *app) runDaemon(cmd *cobra.Command, open func(*update.Engine) (daemon.Mode, error)) error {
+	if check, _ := cmd.Flags().GetBool("check"); check {
+		return a.checkSettings()
+	}
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	a.daemonFlags.Reload = reload
@@ -66,6 +65,10 @@ func (a *app) runDaemon(cmd *cobra.Command, open func(*update.Engine) (daemon.Mo
 	e, err := a.engine()
 	if err != nil {
 		return err
+	}
+	// A mode may open files that have one writer.
+	if daemon.Running(e.Host()) {
+		return daemon.ErrRunning
 	}
 	mode, err := open(e)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,7 +46,7 @@ func addServerForm(cmd *cobra.Command, usage, defaultTLS string, run func(*cobra
 			return run(cmd, f)
 		}
 		// A command meant for a server must not act on this host or on a cluster.
-		if other == nil || cmd.Flags().Changed("tls") || cmd.Flags().Changed("plaintext") {
+		if other == nil || slices.ContainsFunc([]string{"tls", "plaintext", "name"}, cmd.Flags().Changed) {
 			return usageError(cmd, errors.New("cannot tell which server is meant: give --server"))
 		}
 		return other(cmd, args)

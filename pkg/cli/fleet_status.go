@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -62,7 +63,7 @@ func (a *app) printFleet(fleet wire.Status) error {
 	} else {
 		err = a.printTable([]string{"HOST", "POOL", "GENERATION", "STATE", "NOTES"}, hosts)
 	}
-	for _, problem := range problems {
+	for _, problem := range slices.Compact(problems) {
 		if problem != "" {
 			fmt.Fprintf(a.stdout, "\nError: %s\n", display.EscapeLines(problem))
 		}

@@ -106,7 +106,7 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 	st := l.status
 	switch {
 	case l.countFailure():
-	case ctx.Err() != nil && (out.Result == "" || out.Result == update.Refused): // being stopped is no failure
+	case stopped(ctx, out):
 	case errors.Is(err, update.ErrLocked), errors.Is(err, update.ErrHeld), errors.Is(err, update.ErrUnfinished):
 		l.Waiting, l.rest = err.Error(), l.now().Add(s.Recheck)
 	case err != nil:
@@ -137,6 +137,11 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 	if st.Update == nil && (st.Drained || st.Locked && st.Failure == nil) {
 		l.rest = l.now().Add(s.Recheck)
 	}
+}
+
+// stopped reports whether the daemon's own end cut a call short, which is no failure.
+func stopped(ctx context.Context, out update.Outcome) bool {
+	return ctx.Err() != nil && (out.Result == "" || out.Result == update.Refused)
 }
 
 // target loads what the source wants.

@@ -152,6 +152,11 @@ func (l *loop) run(outer context.Context) error {
 	notify("READY=1")
 	for ctx.Err() == nil {
 		l.pulse.beat()
+		select {
+		case <-l.options.Reload:
+			l.reload(own)
+		default:
+		}
 		wake := l.pass(ctx)
 		l.tidy()
 		l.pulse.excuse()
@@ -205,14 +210,14 @@ func (l *loop) sleep(ctx context.Context, wake time.Time, own *watch.Watcher) {
 		case <-l.drift.watcher.Changed():
 			l.drift.stale()
 		case <-l.options.Reload:
-			l.reload()
-			l.configure(own)
+			l.reload(own)
 		}
 		return
 	}
 }
 
-func (l *loop) reload() {
+func (l *loop) reload(own *watch.Watcher) {
+	defer l.configure(own)
 	s, err := settings.Load(l.engine.Host())
 	if l.warn("settings", err); err != nil {
 		return

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -191,4 +195,88 @@ func TestTheFullCheckFindsWhatNoEventShowed(t *testing.T) {
 	must(t, os.Chmod(b.root+"/etc/motd", 0o600))
 	b.nap()
 	rig.Equal(t, "the drift", fmt.Sprint(b.Drifted, b.Drift[0].Name), "1/etc/motd")
+}
+
+// stopping is a system that has the daemon stopped the next time that it is asked about its units.
+type stopping struct {
+	*updatetest.System
+	stop func()
+}
+
+func (s stopping) ActiveUnits(ctx context.Context) ([]string, error) {
+	s.stop()
+	return nil, ctx.Err()
+}
+
+// passAndStop stops the daemon while it plans, and starts another.
+func (b *bench) passAndStop() {
+	ctx, stop := context.WithCancel(b.t.Context())
+	defer stop()
+	b.engine.System = stopping{b.system, stop}
+	b.pass(ctx)
+	rig.Equal(b.t, "it was stopped", ctx.Err(), context.Canceled)
+	b.restart()
+}
+
+// To plan for this file, the daemon must ask whether its reader runs.
+const journald = "/etc/systemd/journald.conf"
+
+func TestBeingStoppedWhilePlanningIsNoFailedAttempt(t *testing.T) {
+	b := newBench(t, "")
+	b.declare(journald, "ours")
+	b.passAndStop()
+	rig.Equal(t, "loads, attempts, error and file", fmt.Sprint(b.loads, b.Attempts, b.LastError, b.file(journald)), "1 0")
+	b.pass(t.Context())
+	rig.Equal(t, "the file, with no pause", b.file(journald), "ours")
+}
+
+func TestBeingStoppedBeforeARepairIsNoFight(t *testing.T) {
+	b := newBench(t, "drift: {default: repair}")
+	b.declare(journald, "ours")
+	b.pass(t.Context())
+	must(t, os.WriteFile(b.root+journald, []byte("theirs"), 0o644))
+	b.drift.stale()
+	b.checkDrift(t.Context())
+	b.passAndStop()
+	rig.Equal(t, "the file", b.file(journald), "theirs")
+	b.pass(t.Context())
+	rig.Equal(t, "the file, with no pause", b.file(journald), "ours")
+}
+
+func TestNothingIsAppliedWhileAReloadWaits(t *testing.T) {
+	b := newBench(t, "")
+	reload := make(chan os.Signal, 1)
+	reload <- syscall.SIGHUP
+	b.options.Reload = reload
+	b.declare("/etc/motd", "ours")
+	rig.Equal(t, "it goes on at once", b.pass(t.Context()).After(b.clock), false)
+	rig.Equal(t, "loads", b.loads, 0)
+}
+
+// poseidon/fleetlock derives this very ID from this machine ID.
+func TestTheLockServerCanBeGivenZincatisID(t *testing.T) {
+	calls := make(chan string, 3)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		calls <- r.URL.Path + " " + string(body)
+	}))
+	defer server.Close()
+	b := newBench(t, "lock: {id: zincati, url: '"+server.URL+"'}")
+	n := HostNode(b.engine, b.loop.settings.Load(), false)
+	must(t, os.Mkdir(b.root+"/etc", 0o755))
+	must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("uninitialized\n"), 0o644))
+	rig.Contains(t, fmt.Sprint(n.Lock(t.Context())), "set lock.id")
+
+	must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("1c09ca98649c4c7abc779cd04c96812e\n"), 0o644))
+	must(t, errors.Join(n.Lock(t.Context()), n.Lock(t.Context()), n.Unlock(t.Context())))
+	for _, endpoint := range []string{"pre-reboot", "pre-reboot", "steady-state"} {
+		rig.Contains(t, <-calls, endpoint, `"id":"978a225b3d7b40e9acd7ce9b62f68444"`)
+	}
+}
+
+func TestTheStatusForSystemdIsOneShortLineOfText(t *testing.T) {
+	r := Report{State: update.StateDegraded, Error: "a\nREADY=1\x00\x1b\xff"}
+	rig.Equal(t, "the line", r.summary(2), `Degraded at generation 2; a READY=1\x00\x1b\xff`)
+	r.Error = "x" + strings.Repeat("é", 5000)
+	rig.Equal(t, "a long one, cut between two letters", len(r.summary(2)), maxSummary-1)
 }

@@ -37,7 +37,8 @@ func (l *loop) pass(ctx context.Context) (wake time.Time) {
 	limited, cancel := context.WithTimeout(ctx, sourcePatience)
 	want, unknown := l.mode.Source.Desired(limited)
 	cancel()
-	if ctx.Err() != nil {
+	// Settings that were reloaded before an edit must hold for it.
+	if ctx.Err() != nil || len(l.options.Reload) > 0 {
 		return wake
 	}
 	if l.want = want; unknown != nil {

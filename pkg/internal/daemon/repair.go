@@ -164,6 +164,11 @@ func (l *loop) runRepair(ctx context.Context, changes []policy.Change, disruptiv
 	d.stale()
 	u := l.status.Update
 	switch {
+	case stopped(ctx, out):
+		if u == nil || !u.Written {
+			l.Fights = fights
+		}
+		return
 	case errors.Is(err, update.ErrLocked) || err == nil && u != nil && !u.Written:
 		l.Fights, d.waiting, d.rest = fights, cmp.Or(out.Reason, update.ErrLocked.Error()), l.now().Add(s.Recheck)
 		if l.node.opens.After(l.now()) && !l.status.Drained {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -99,7 +100,8 @@ func (r Report) summary(generation uint64) string {
 	add(r.GaveUp, "gave up")
 	add(!r.NextAttempt.IsZero(), "next attempt at "+stamp(r.NextAttempt))
 	add(r.Error != "", r.Error)
-	line := strings.Join(strings.Fields(strings.Join(parts, "; ")), " ")
+	// systemd takes a new line for another assignment, and drops a message that has a NUL.
+	line := display.Escape(strings.Join(strings.Fields(strings.Join(parts, "; ")), " "))
 	return strings.ToValidUTF8(line[:min(len(line), maxSummary)], "")
 }
 

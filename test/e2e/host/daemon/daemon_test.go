@@ -130,3 +130,12 @@ func TestObservingAndLeavingTheRebootToOthers(t *testing.T) {
 	h.Reaches("Done", 2)
 	h.serves("two")
 }
+
+func TestASecondDaemonOnlyChecksOrIsRefused(t *testing.T) {
+	t.Parallel()
+	h := start(t, nil, "")
+	rig.Contains(t, h.Mcagent(0, "daemon", "--check", "--server", "127.0.0.1", "--plaintext"), "valid")
+	rig.Contains(t, h.Mcagent(1, "daemon", "--server", "127.0.0.1", "--plaintext"), "another is running")
+	h.Sh("test ! -e /var/lib/mcagent/server")
+	rig.Contains(t, h.Mcagent(1, "daemon", "--name", "web1"), "give --server")
+}
