@@ -173,6 +173,10 @@ func (s *session) handleManifest(r *discovery.DeltaDiscoveryResponse, answer *di
 func (s *session) checkManifest(r *discovery.DeltaDiscoveryResponse) (wire.Manifest, error) {
 	m := s.held
 	for _, resource := range r.GetResources() {
+		// A server may send what was not asked for, and the client must pass over it.
+		if resource.GetName() != s.name {
+			continue
+		}
 		data, err := wire.Unwrap(wire.ManifestType, resource.GetResource())
 		if err != nil {
 			return m, err

@@ -154,7 +154,7 @@ func (st *stream) handle(r *discovery.DeltaDiscoveryRequest) error {
 
 	var reason string
 	if r.GetErrorDetail() != nil {
-		reason = "the host refused it: " + clip(r.GetErrorDetail().GetMessage())
+		reason = "the host refused it: " + wire.Clip(r.GetErrorDetail().GetMessage())
 	}
 	switch nonce := r.GetResponseNonce(); t.typeURL {
 	case wire.ManifestType:

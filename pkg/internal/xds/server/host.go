@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
@@ -218,13 +217,4 @@ func (h *host) status() wire.HostStatus {
 		s.State = wire.Fetching
 	}
 	return s
-}
-
-// clip bounds a text that a host sent.
-func clip(s string) string {
-	const limit = 2000
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit], "") + "..."
 }

@@ -102,7 +102,8 @@ func (s *Server) Report(ctx context.Context, r wire.Report) (none struct{}, err 
 	default:
 		return none, status.Errorf(codes.InvalidArgument, "a host cannot report the state %.20q", r.State)
 	}
-	r.Host, r.Phase, r.Message, r.Error = "", clip(r.Phase), clip(r.Message), clip(r.Error)
+	r = r.Clipped()
+	r.Host = ""
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -142,6 +142,13 @@ func TestAnACKIsNotAnApplyAndANACKHasItsReason(t *testing.T) {
 	p.quiet()
 }
 
+func TestAFailureIsReportedHoweverLongItsError(t *testing.T) {
+	f, p := simple(t)
+	m, _ := p.join()
+	must(t, wire.SendReport(t.Context(), p.conn, wire.Report{Generation: m.Generation, State: wire.Failed, Error: strings.Repeat("x", 5<<20)}))
+	rig.Equal(t, "the error's length", len(f.shows("h1", wire.Failed).Error), 2000)
+}
+
 func TestSubscriptionsAreASetThatAnyRequestEdits(t *testing.T) {
 	f, p := simple(t)
 	m, _ := p.join()

@@ -68,7 +68,8 @@ func call[In, Out any](ctx context.Context, conn grpc.ClientConnInterface, name 
 // SendReport tells the server how a host is doing. conn must be the connection
 // that holds the host's xDS stream.
 func SendReport(ctx context.Context, conn grpc.ClientConnInterface, r Report) error {
-	_, err := call[Report, struct{}](ctx, conn, "Report", r)
+	// One that is over the server's limit on a message would never get through.
+	_, err := call[Report, struct{}](ctx, conn, "Report", r.Clipped())
 	return err
 }
 

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // State says where a host stands with its manifest.
 type State string
@@ -47,6 +50,21 @@ type Report struct {
 	// Message says what the host waits for, or what else an operator should know.
 	Message string `json:"message,omitempty"`
 	Error   string `json:"error,omitempty"`
+}
+
+// Clipped bounds the report's texts.
+func (r Report) Clipped() Report {
+	r.Phase, r.Message, r.Error = Clip(r.Phase), Clip(r.Message), Clip(r.Error)
+	return r
+}
+
+// Clip bounds a text that a host sends. A second call changes nothing.
+func Clip(s string) string {
+	const limit, mark = 2000, "..."
+	if len(s) > limit {
+		s = strings.ToValidUTF8(s[:limit-len(mark)], "") + mark
+	}
+	return s
 }
 
 // Status is the state of a whole fleet.
