@@ -18,6 +18,8 @@ import (
 const webUnit = `[Service]
 ExecStartPre=sh -c 'cp /etc/web.conf /run/serving; ! grep -q broken /run/serving'
 ExecStart=sleep 100000
+[Unit]
+StartLimitIntervalSec=0
 [Install]
 WantedBy=multi-user.target
 `

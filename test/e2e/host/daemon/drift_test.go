@@ -14,7 +14,7 @@ import (
 // The full check comes once an hour, so only inotify can have seen these.
 func TestDriftIsReportedRepairedOrBlocks(t *testing.T) {
 	t.Parallel()
-	h := start(t, nil, "")
+	h := start(t, nil, "retry: {initial: 1h, max: 1h}\n") // a back-off that outlasts the test
 	files := conf("one").With("/etc/data/a", "a").With("/etc/guarded", "a")
 	h.drop(files)
 	rig.Equal(t, "drift from our own writes", h.Reaches("Done", 2).Daemon.Drifted, 0)
@@ -23,8 +23,8 @@ func TestDriftIsReportedRepairedOrBlocks(t *testing.T) {
 	h.Until("the drift", func(s rig.Status) bool { return s.Daemon.Drifted == 1 })
 
 	pid := h.Property("web.service", "MainPID")
-	h.Sh("echo by hand >/etc/web.conf")
-	h.Await("the repair", "grep one /etc/web.conf && systemctl is-active web && test $(systemctl show -P MainPID web) != "+pid)
+	h.Sh("echo by hand >>/etc/web.conf") // one write, so the repair cannot come in its midst
+	h.Await("the repair", "grep -x one /etc/web.conf && systemctl is-active web && test $(systemctl show -P MainPID web) != "+pid)
 	h.Reaches("Done", 2)
 	h.Sh("grep -r 'by hand' /var/lib/mcagent/overwritten; test $(stat -c %U /etc/data/a) = nobody")
 	h.Sh("echo again >/etc/web.conf")

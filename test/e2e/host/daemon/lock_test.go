@@ -53,8 +53,8 @@ func (b *balancer) events() string {
 }
 
 func serveBalancer(network *rig.Network) (b *balancer, settings string) {
-	b = &balancer{}
-	go func() { _ = (&http.Server{Handler: b, ReadHeaderTimeout: time.Minute}).Serve(network.Listen(80)) }()
+	b, listener := &balancer{}, network.Listen(80)
+	go func() { _ = (&http.Server{Handler: b, ReadHeaderTimeout: time.Minute}).Serve(listener) }()
 	return b, strings.ReplaceAll(`lock: {url: "URL"}
 hooks: {drain: {command: [curl, -f, "URL/leave"]}, undrain: {command: [curl, -f, "URL/join"]}}
 `, "URL", "http://"+rig.Gateway)
