@@ -118,7 +118,7 @@ func (c *Catalog) Load(name string) *Unit {
 	own, _ := c.find(name)
 	var dirs []string
 	for _, alias := range append([]string{own}, c.Aliases(own)...) {
-		dirs = append(dirs, dropInNames(alias)...)
+		dirs = append(dirs, DropInNames(alias)...)
 	}
 	c.units[name] = c.load(name, append(dirs, Type(name)))
 	return c.units[name]
@@ -147,21 +147,6 @@ func (c *Catalog) load(name string, dropInsOf []string) *Unit {
 		u.Settings = append(u.Settings, c.settings[file]...)
 	}
 	return u
-}
-
-// dropInNames gives a name, its template, and each prefix that ends in a dash.
-func dropInNames(name string) []string {
-	names := []string{name}
-	if template := Template(name); template != "" {
-		names = append(names, template)
-	}
-	prefix := Prefix(name)
-	for i := len(prefix) - 2; i > 0; i-- {
-		if prefix[i] == '-' {
-			names = append(names, prefix[:i+1]+path.Ext(name))
-		}
-	}
-	return names
 }
 
 // dropIns orders drop-ins by file name. Of those with one file name, the one in

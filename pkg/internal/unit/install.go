@@ -177,14 +177,6 @@ func (c *Catalog) indexLink(link string) {
 	}
 }
 
-// Enabled reports whether a link below ConfigDir pulls the unit in or is its alias.
-func (c *Catalog) Enabled(name string) bool {
-	own, _ := c.find(name)
-	return slices.ContainsFunc(c.linksTo(own), func(link string) bool {
-		return strings.HasPrefix(link, ConfigDir+"/") && link != ConfigDir+"/"+own
-	})
-}
-
 // WantedBy lists, sorted, the units whose .wants, .requires or .upholds directory
 // holds the unit, anywhere in the search path.
 func (c *Catalog) WantedBy(name string) []string {
@@ -197,4 +189,13 @@ func (c *Catalog) WantedBy(name string) []string {
 	}
 	slices.Sort(by)
 	return slices.Compact(by)
+}
+
+// Required lists the units that are in a unit's .requires directories.
+func (c *Catalog) Required(name string) []string {
+	var names []string
+	for _, dir := range c.index()[name+".requires"] {
+		names = append(names, c.fs.List(dir)...)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !ValidName(name) })
 }

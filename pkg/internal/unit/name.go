@@ -4,8 +4,10 @@
 package unit
 
 import (
+	"cmp"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -83,14 +85,50 @@ func Expand(text, name string) string {
 	if !strings.Contains(text, "%") {
 		return text
 	}
-	prefix := Prefix(name)
+	prefix, instance := Prefix(name), Instance(name)
+	last := prefix[strings.LastIndex(prefix, "-")+1:]
 	return strings.NewReplacer(
-		"%%", "%", "%n", name, "%N", stem(name), "%p", prefix, "%i", Instance(name),
-		"%j", prefix[strings.LastIndex(prefix, "-")+1:], "%I", strings.ReplaceAll(Instance(name), "-", "/"),
+		"%%", "%", "%n", name, "%N", stem(name), "%p", prefix, "%i", instance, "%j", last,
+		"%P", unescape(prefix), "%I", unescape(instance), "%J", unescape(last),
+		"%f", path.Join("/", unescape(cmp.Or(instance, prefix))),
 		"%u", "root", "%U", "0", "%g", "root", "%G", "0", "%h", "/root",
 		"%E", "/etc", "%t", "/run", "%S", "/var/lib", "%C", "/var/cache", "%L", "/var/log",
 	).Replace(text)
 }
+
+// unescape undoes systemd-escape.
+func unescape(part string) string {
+	part = strings.ReplaceAll(part, "-", "/")
+	if text, err := strconv.Unquote(`"` + part + `"`); err == nil {
+		return text
+	}
+	return part
+}
+
+// DropInNames gives the names under which a unit's drop-ins may be filed, the
+// most exact first: its own, its template's, and each beginning that ends in a dash.
+func DropInNames(name string) []string {
+	var stems []string
+	prefix := Prefix(name)
+	for i := len(prefix) - 2; i > 0; i-- {
+		if prefix[i] == '-' {
+			stems = append(stems, prefix[:i+1]+path.Ext(name))
+		}
+	}
+	instance := Instance(name)
+	if instance == "" {
+		return append([]string{name}, stems...)
+	}
+	names := append([]string{name, Template(name)}, stems...)
+	for _, short := range stems {
+		names = append(names, Instantiate(short, instance), Instantiate(short, ""))
+	}
+	return names
+}
+
+// IsGroup reports whether name is like web-.service, whose drop-ins are for
+// each service whose name begins with "web-".
+func IsGroup(name string) bool { return strings.HasSuffix(Prefix(name), "-") }
 
 // Role is what a path is to a unit.
 type Role int

@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -41,16 +42,26 @@ func Parse(text []byte) Settings {
 	return settings
 }
 
-// Values gives a key's values since the last empty assignment, which resets a list.
+// accumulates reports whether systemd lets nothing take a value out of a key's list.
+func accumulates(section, key string) bool {
+	switch key {
+	case "After", "Before", "Wants", "Requires", "Requisite", "BindsTo", "PartOf", "Upholds", "Conflicts", "StopPropagatedFrom":
+		return section == "Unit"
+	}
+	return section == "Install" && key == "Also"
+}
+
+// Values gives a key's values since the last empty assignment, which resets any
+// list but one of dependencies.
 func (s Settings) Values(section, key string) []string {
 	var values []string
 	for _, setting := range s {
 		switch {
 		case setting.Section != section || setting.Key != key:
-		case setting.Value == "":
-			values = nil
-		default:
+		case setting.Value != "":
 			values = append(values, setting.Value)
+		case !accumulates(section, key):
+			values = nil
 		}
 	}
 	return values
@@ -76,13 +87,19 @@ func (s Settings) Words(section, key string) []string {
 	return words
 }
 
-// Bool gives a key's last value as a boolean, or fallback if it is none.
+// Bool gives the last of a key's values that is a boolean, or fallback. Like
+// systemd, it skips any other, even an empty one.
 func (s Settings) Bool(section, key string, fallback bool) bool {
-	switch strings.ToLower(s.Value(section, key)) {
-	case "1", "yes", "y", "true", "t", "on":
-		return true
-	case "0", "no", "n", "false", "f", "off":
-		return false
+	for _, setting := range slices.Backward(s) {
+		if setting.Section != section || setting.Key != key {
+			continue
+		}
+		switch strings.ToLower(setting.Value) {
+		case "1", "yes", "y", "true", "t", "on":
+			return true
+		case "0", "no", "n", "false", "f", "off":
+			return false
+		}
 	}
 	return fallback
 }
