@@ -62,7 +62,7 @@ func (s *side) bootOnly(name string) string {
 		return "is a " + kind + " unit"
 	case slices.Contains(sessionUnits, unit.Prefix(name)):
 		return "holds the bus or the sessions"
-	case strings.HasSuffix(unit.Prefix(name), "-"):
+	case unit.IsGroup(name):
 		return "stands for many units"
 	case name == "default.target" || slices.Contains(milestones, name) && kind == "target":
 		return "is a stage of the boot"

@@ -81,9 +81,7 @@ func (c *cause) deriveModprobe() {
 	if c.unreadable() {
 		return
 	}
-	dirs := configDirs("modprobe.d")
-	old := c.old.directives(c.old.counterpart(dirs, c.change.Name))
-	next := c.next.directives(c.next.counterpart(dirs, c.change.Name))
+	_, old, next := c.lineChanges(configDirs("modprobe.d"))
 	added := onlyIn(next, old)
 	for i, line := range slices.Concat(added, onlyIn(old, next)) {
 		words := strings.Fields(line)

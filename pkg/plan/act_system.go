@@ -1,14 +1,8 @@
 package plan
 
 import (
-	"path"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -65,129 +59,6 @@ func (c *cause) deriveTmpfiles() {
 	}
 }
 
-// udevPair matches one KEY{attribute}op"value" of a udev rule.
-var udevPair = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`([A-Z_]+)(\{[^}]*\})?\s*(==|!=|\+=|-=|:=|=)\s*[a-z]?"((?:[^"\\]|\\.)*)"`)
-})
-
-// udevRule is what matters of one line of udev rules.
-type udevRule struct {
-	// lasting lists what it does that outlives the rule, each with its conditions.
-	lasting   []string
-	renames   bool
-	onAdd     bool
-	subsystem string
-}
-
-func parseUdevRule(line string) udevRule {
-	var r udevRule
-	conditions := ""
-	for _, m := range udevPair().FindAllStringSubmatch(line, -1) {
-		key, op, value := m[1], m[3], m[4]
-		switch {
-		case op == "==" || op == "!=":
-			conditions += key + m[2] + op + value + ","
-			if key == "ACTION" && strings.Contains(value, "add") && !strings.Contains(value, "change") {
-				r.onAdd = true
-			}
-			if key == "SUBSYSTEM" && op == "==" && !strings.ContainsAny(value, "|*?[") {
-				r.subsystem = value
-			}
-		case key == "NAME", key == "IMPORT" && strings.HasPrefix(value, "net_"):
-			r.renames = true
-		case key == "ATTR", key == "SYSCTL", key == "MODE", key == "OWNER", key == "GROUP", key == "RUN":
-			r.lasting = append(r.lasting, key+m[2])
-		}
-	}
-	for i := range r.lasting {
-		r.lasting[i] += conditions
-	}
-	return r
-}
-
-// deriveUdev has udev read its rules, and go over the devices that are already there.
-func (c *cause) deriveUdev() {
-	if c.unreadable() || c.hidesUnknown() {
-		return
-	}
-	_, old, next := c.lineChanges(configDirs("udev/rules.d"))
-	if slices.Equal(old, next) {
-		return
-	}
-	var lasting [2][]string
-	onAdd := false
-	for i, lines := range [][]string{old, next} {
-		for _, line := range lines {
-			r := parseUdevRule(line)
-			lasting[i], onAdd = append(lasting[i], r.lasting...), onAdd || r.onAdd
-		}
-	}
-	if len(onlyIn(lasting[0], lasting[1])) > 0 {
-		c.reboot("what a dropped rule did to a device cannot be undone")
-		return
-	}
-	var subsystems []string
-	for _, line := range slices.Concat(onlyIn(old, next), onlyIn(next, old)) {
-		r := parseUdevRule(line)
-		if r.renames {
-			c.reboot("a link that is up cannot be renamed")
-			return
-		}
-		subsystems = append(subsystems, r.subsystem)
-	}
-	trigger := []string{"udevadm", "trigger", "--action=change"}
-	if onAdd {
-		trigger[2] = "--action=add"
-	}
-	if slices.Sort(subsystems); !slices.Contains(subsystems, "") && c.next.public(c.change.Name) {
-		for _, subsystem := range slices.Compact(subsystems) {
-			trigger = append(trigger, "--subsystem-match="+subsystem)
-		}
-	}
-	c.run("udevadm", "control", "--reload")
-	c.run(trigger...)
-}
-
-func (s *side) auditRules() []string {
-	return s.directives(s.inForce([]string{"/etc/audit/rules.d"}, ".rules")...)
-}
-
-func (s *side) locksAudit() bool {
-	return slices.ContainsFunc(s.auditRules(), func(line string) bool { return line == "-e 2" || line == "-e2" })
-}
-
-func (c *cause) auditLocked() bool {
-	switch {
-	case c.undoes != nil && c.old.locksAudit():
-		return true
-	case c.facts.AuditLocked != nil:
-		return c.facts.AuditLocked()
-	case c.origin().old.locksAudit():
-		return true
-	case c.facts.Imagined:
-		c.assumptions.add("only the config locks the audit rules")
-	}
-	return false
-}
-
-func (c *cause) deriveAudit() {
-	if c.unreadable() || !c.installed("augenrules") {
-		return
-	}
-	next := c.next.auditRules()
-	switch {
-	case slices.Equal(c.old.auditRules(), next):
-	case c.auditLocked():
-		c.reboot("the audit rules are locked")
-	case c.readerRuns("auditd.service"):
-		if !slices.Contains(next, "-D") {
-			// Without this, the dropped rules stay and the kept ones are refused as repeats.
-			c.run("auditctl", "-D")
-		}
-		c.run("augenrules", "--load")
-	}
-}
-
 // managerKeys are the beginnings of the keys of system.conf that a reload
 // applies in full. The others shape processes, which running units keep.
 var managerKeys = []string{
@@ -236,31 +107,5 @@ func (c *cause) deriveHostname() {
 		c.run("hostnamectl", "--transient", "set-hostname", "--", next[0])
 	default:
 		c.reboot("no program is installed that could set the name")
-	}
-}
-
-// placementKeys are the kubelet's settings that running pods do not take up.
-var placementKeys = []string{
-	"cpuManagerPolicy", "cpuManagerPolicyOptions", "memoryManagerPolicy", "reservedMemory", "reservedSystemCPUs",
-	"topologyManagerPolicy", "topologyManagerScope", "cgroupDriver", "cgroupRoot", "cgroupsPerQOS",
-}
-
-// deriveKubelet reboots for a change in how the kubelet places pods.
-func (c *cause) deriveKubelet() {
-	if c.unreadable() {
-		return
-	}
-	var settings [2]map[string]any
-	for i, s := range []*side{c.old, c.next} {
-		if text, _ := s.Read(c.change.Name); yaml.Unmarshal(text, &settings[i]) != nil {
-			settings[i] = nil
-		}
-	}
-	// An imagined host has a file of its own, and its cgroups work.
-	unknown := c.facts.Imagined && (settings[0] == nil || settings[1] == nil) && !strings.HasSuffix(path.Dir(c.change.Name), ".d")
-	for _, key := range placementKeys {
-		if !reflect.DeepEqual(settings[0][key], settings[1][key]) && (!unknown || !strings.HasPrefix(key, "cgroup")) {
-			c.reboot("running pods do not take up a new " + key)
-		}
 	}
 }
