@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 const (
@@ -54,7 +55,7 @@ func (h HTTP) Fetch(ctx context.Context, req config.Request, read func(io.Reader
 		ctx, cancel = context.WithTimeoutCause(ctx, *total, fmt.Errorf("it took longer than ignition.timeouts.httpTotal, %s", *total))
 		defer cancel()
 	}
-	wait := cmp.Or(h.Backoff, defaultBackoff)
+	backoff := cmp.Or(h.Backoff, defaultBackoff)
 	for attempt := 1; ; attempt++ {
 		err := h.try(ctx, client, req, read)
 		if err != nil && ctx.Err() != nil {
@@ -66,12 +67,10 @@ func (h HTTP) Fetch(ctx context.Context, req config.Request, read func(io.Reader
 		if attempt >= cmp.Or(h.Attempts, defaultAttempts) {
 			return fmt.Errorf("%w (tried %d times)", err, attempt)
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w; the last try: %w", context.Cause(ctx), err)
-		case <-time.After(wait):
-			wait *= 2
+		if stopped := wait.Sleep(ctx, backoff); stopped != nil {
+			return fmt.Errorf("%w; the last try: %w", stopped, err)
 		}
+		backoff *= 2
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 // ErrLocked means that another process is changing the host.
@@ -26,10 +28,8 @@ func (s *Store) Lock(ctx context.Context) (unlock func(), err error) {
 		if !errors.Is(err, ErrLocked) {
 			return nil, fmt.Errorf("cannot lock the state: %w", err)
 		}
-		select {
-		case <-ctx.Done():
+		if wait.Sleep(ctx, 50*time.Millisecond) != nil {
 			return nil, ErrLocked
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }
