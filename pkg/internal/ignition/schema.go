@@ -1,8 +1,7 @@
 // Package ignition reads Ignition configs of specs 2 and 3 into checked trees
 // of the latest spec.
 //
-// Ignition's own parser is too slow for large configs and knows no spec 2. The
-// tests hold this package's fields and merging against it.
+// Ignition's own parser is too slow for large configs and knows no spec 2.
 package ignition
 
 import (
@@ -25,7 +24,7 @@ func Schema() *s.Type {
 		spec3.t = s.Object(
 			s.Opt("ignition", settings()),
 			s.Opt("storage", storage()),
-			s.Opt("systemd", s.Object(s.Opt("units", s.Keyed("name", unit())))),
+			s.Opt("systemd", s.Object(s.Opt("units", s.Keyed("name", systemdUnit())))),
 			s.Opt("passwd", passwd()),
 			s.Opt("kernelArguments", s.Object(
 				s.Opt("shouldExist", args).AsRival(),
@@ -38,13 +37,13 @@ func Schema() *s.Type {
 
 // resource returns the shape of a source, which has had compression since a minor version.
 func resource(compression int) *s.Type {
+	header := s.Object(s.Req("name", s.Text()), s.Opt("value", s.Text())).With(checkHeader)
+	// A header with no value takes an earlier one away.
+	header.Inherits = never
 	t := s.Object(
 		s.Opt("source", s.Text().With(checkSource)),
 		s.Opt("compression", s.Text().With(checkCompression)).From(compression),
-		s.Opt("httpHeaders", s.Keyed("name", s.Object(
-			s.Req("name", s.Text()),
-			s.Opt("value", s.Text()),
-		).With(checkHeader))).From(1),
+		s.Opt("httpHeaders", s.Keyed("name", header)).From(1),
 		s.Opt("verification", s.Object(s.Opt("hash", s.Text().With(checkHash)))),
 	).With(checkResource)
 	// The other fields describe the source, and are wrong for another one.
@@ -54,6 +53,8 @@ func resource(compression int) *s.Type {
 	}
 	return t
 }
+
+func never(_, _ *tree.Node) bool { return false }
 
 func settings() *s.Type {
 	proxy := s.Text().With(checkProxy)
@@ -78,7 +79,7 @@ func settings() *s.Type {
 
 func storage() *s.Type {
 	owner := s.Object(s.Opt("name", s.Text().With(checkAccountName)), s.Opt("id", s.Int().With(checkNatural))).With(checkOwner)
-	owner.Inherits = func(_, _ *tree.Node) bool { return false }
+	owner.Inherits = never
 	nodes := func(rule func(*s.Checker, *tree.Node) bool, fields ...s.Field) *s.Type {
 		common := []s.Field{s.Req("path", s.Text()), s.Opt("overwrite", s.Bool()), s.Opt("user", owner), s.Opt("group", owner)}
 		return s.Keyed("path", s.Object(append(common, fields...)...).With(rule))
@@ -133,7 +134,7 @@ func luks() *s.Type {
 	)
 }
 
-func unit() *s.Type {
+func systemdUnit() *s.Type {
 	return s.Object(
 		s.Req("name", s.Text().With(checkUnitName)),
 		s.Opt("enabled", s.Bool()),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 )
 
 func checkUnitName(c *schema.Checker, n *tree.Node) bool {
@@ -20,14 +21,10 @@ func checkUnitName(c *schema.Checker, n *tree.Node) bool {
 	}
 	if !isFileName(n.Text) || n.Text == suffix {
 		c.Errorf(n, "not a valid name for a unit")
-	} else if strings.ContainsFunc(n.Text, foreignToUnitNames) {
+	} else if !unit.ValidName(n.Text) && suffix != ".snapshot" {
 		c.Warnf(n, `systemd loads no unit whose name has more than letters, digits and ":-_.\@"`)
 	}
 	return true
-}
-
-func foreignToUnitNames(r rune) bool {
-	return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune(`:-_.\@`, r)
 }
 
 func checkDropinName(c *schema.Checker, n *tree.Node) bool {
@@ -38,8 +35,8 @@ func checkDropinName(c *schema.Checker, n *tree.Node) bool {
 }
 
 // checkUnitText refuses the contents of a unit or drop-in that systemd would not load.
-func checkUnitText(c *schema.Checker, unit *tree.Node) bool {
-	n := unit.Get("contents")
+func checkUnitText(c *schema.Checker, entry *tree.Node) bool {
+	n := entry.Get("contents")
 	if !utf8.ValidString(n.Str()) {
 		c.Errorf(n, "the contents are not UTF-8")
 	}
