@@ -114,6 +114,8 @@ func schema(openshift bool) *s.Type {
 			s.Opt("fileMode", s.Int()), s.Opt("dirMode", s.Int()),
 			s.Opt("user", file.At("user")), s.Opt("group", file.At("group")),
 		)))).
+		// A tree may give the target.
+		Extend("storage.links", s.Opt("target", s.Text())).
 		Extend("storage.filesystems", s.Opt("withMountUnit", s.Bool())).
 		Extend("systemd", s.Opt("quadlets", s.Any())).
 		Extend("systemd.units", contentsLocal).

@@ -41,11 +41,12 @@ func (t *Translator) addMountUnits(doc *tree.Node) {
 	})
 }
 
-// networkDevices returns the LUKS devices that need the network to open.
+// networkDevices returns the LUKS devices that Tang opens. Butane does not count
+// a custom pin, even one that needs the network.
 func networkDevices(doc *tree.Node) map[string]bool {
 	devices := map[string]bool{}
 	each(doc, "storage.luks", func(n *tree.Node) {
-		if n.Get("clevis", "tang") != nil || n.Get("clevis", "custom", "needsNetwork").True() {
+		if n.Get("clevis", "tang") != nil {
 			devices["/dev/mapper/"+n.Get("name").Text] = true
 			devices["/dev/disk/by-id/dm-name-"+n.Get("name").Text] = true
 		}
@@ -58,7 +59,7 @@ func networkDevices(doc *tree.Node) map[string]bool {
 func mountUnit(fs *tree.Node, remote bool) (name, text string) {
 	device, format := fs.Get("device").Text, fs.Get("format").Text
 	options, target := fs.Get("mountOptions").Strings(), "local-fs"
-	if remote && format != "swap" {
+	if remote {
 		options, target = slices.Concat(options, []string{"_netdev"}), "remote-fs"
 	}
 	if format == "swap" {

@@ -1,6 +1,7 @@
 package butane
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
@@ -67,7 +68,7 @@ func (g *grove) add(n *tree.Node, name, dest string, d fs.DirEntry) error {
 		return err
 	case d.IsDir():
 		if dest != "/" && (n.Get("dirMode") != nil || n.Get("user") != nil || n.Get("group") != nil) {
-			g.fill(n, "directories", dest, nil, n.Get("dirMode").As("mode"))
+			g.fill(n, "directories", dest, nil, cmp.Or(n.Get("dirMode").As("mode"), n.Derive(tree.Number, "mode", "0755")))
 		}
 	case d.Type() == fs.ModeSymlink:
 		target, err := g.files.Readlink(name)
@@ -96,9 +97,13 @@ func (g *grove) fill(n *tree.Node, list, dest string, body, mode *tree.Node) {
 		entry = n.Derive(tree.Map, "", "", n.Derive(tree.String, "path", dest))
 		entries := g.storage.Ensure(tree.List, list)
 		entries.Kids, g.declared[dest], g.lists[dest] = append(entries.Kids, entry), entry, list
-	case g.lists[dest] != list || body != nil && entry.Get(body.Key) != nil:
+	case g.lists[dest] != list || entry.Get("target") != nil || entry.Get("contents", "source") != nil:
 		g.Errorf(n, "the tree has %s, which line %d declares too", dest, entry.Line)
 		return
+	}
+	// The entry may say how the tree's file is compressed, and what its hash is.
+	for _, field := range entry.Get("contents").Items() {
+		body.Put(field)
 	}
 	entry.Put(body)
 	for _, attribute := range []*tree.Node{mode, n.Get("user"), n.Get("group")} {
