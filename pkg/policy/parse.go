@@ -12,6 +12,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 )
 
 const maxSize = 1 << 20
@@ -174,16 +176,11 @@ func (d *decoder) checkGlob(n *yaml.Node, pattern string) {
 
 func (d *decoder) unit(n *yaml.Node) string {
 	name := d.text(n)
-	switch path.Ext(name) {
-	case ".service", ".socket", ".timer", ".path", ".target", ".mount", ".automount", ".swap", ".slice", ".scope", ".device":
-	default:
+	switch {
+	case !unit.ValidName("a" + path.Ext(name)):
 		d.fail(n, "the unit name %q needs a type, such as .service", name)
-	}
-	const punctuation = `:._-\@`
-	if strings.ContainsFunc(name, func(c rune) bool {
-		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune(punctuation, c)
-	}) {
-		d.fail(n, "the unit name %q may only have letters, digits and %s", name, punctuation)
+	case !unit.ValidName(name):
+		d.fail(n, `the unit name %q may only have letters, digits and :._-\@, up to 255 of them`, name)
 	}
 	return name
 }

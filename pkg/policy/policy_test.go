@@ -78,16 +78,17 @@ func TestInOurFormatTheFirstRuleWins(t *testing.T) {
 
 func TestABadPolicyNamesTheLine(t *testing.T) {
 	for spec, want := range map[string]string{
-		"rules: [{paths: [etc], actions: [none]}]":             "begin with /",
-		"rules: [{paths: [/a], actions: [none, drain]}]":       "stand alone",
-		"rules: [{paths: [/a], actions: [restart a.service]}]": "key and a value",
-		"rules: [{paths: [/a], actions: [restart: a]}]":        "needs a type",
-		"rules: [{paths: [/a], actions: [run: rm -r /a]}]":     "no shell",
-		"rules: [{paths: [/a], action: [none]}]":               `"action"`,
-		"rules: [{actions: [none]}]":                           "matches nothing",
-		"rules: [{kinds: [kernelArguments], actions: [none]}]": "kernelArguments",
-		"checks: [{tcp: localhost}]":                           "port",
-		"checks: [{tcp: 'localhost:1', command: [/bin/true]}]": "exactly one",
+		"rules: [{paths: [etc], actions: [none]}]":                "begin with /",
+		"rules: [{paths: [/a], actions: [none, drain]}]":          "stand alone",
+		"rules: [{paths: [/a], actions: [restart a.service]}]":    "key and a value",
+		"rules: [{paths: [/a], actions: [restart: a]}]":           "needs a type",
+		"rules: [{paths: [/a], actions: [restart: a/b.service]}]": "letters, digits",
+		"rules: [{paths: [/a], actions: [run: rm -r /a]}]":        "no shell",
+		"rules: [{paths: [/a], action: [none]}]":                  `"action"`,
+		"rules: [{actions: [none]}]":                              "matches nothing",
+		"rules: [{kinds: [kernelArguments], actions: [none]}]":    "kernelArguments",
+		"checks: [{tcp: localhost}]":                              "port",
+		"checks: [{tcp: 'localhost:1', command: [/bin/true]}]":    "exactly one",
 	} {
 		_, err := policy.Parse("p.yaml", []byte(ours(spec)))
 		if err == nil || !strings.Contains(err.Error(), "p.yaml:4") || !strings.Contains(err.Error(), want) {
