@@ -34,7 +34,9 @@ type planner struct {
 	// atBoot holds the changed units that a reboot is to bring up.
 	atBoot []string
 	// unruled holds the changes that reboot only for want of a rule.
-	unruled               []policy.Change
+	unruled []policy.Change
+	// tied maps a unit to the running ones that stop with it.
+	tied                  map[string][]string
 	sysctls               map[string]string
 	warnings, assumptions lineSet
 }

@@ -1,6 +1,15 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
+
+const auditdConf = "/etc/audit/auditd.conf"
+
+func (s *side) auditsLocally() bool {
+	return !slices.ContainsFunc(s.directives(auditdConf), func(line string) bool { return strings.EqualFold(line, "local_events = no") })
+}
 
 func (s *side) auditRules() []string {
 	return s.directives(s.inForce([]string{"/etc/audit/rules.d"}, ".rules")...)
@@ -25,6 +34,12 @@ func (c *cause) auditLocked() bool {
 }
 
 func (c *cause) deriveAudit() {
+	if c.change.Name == auditdConf || within(c.change.Name, "/etc/audit/plugins.d") {
+		if !c.unreadable() && c.old.auditsLocally() != c.next.auditsLocally() {
+			c.reboot("auditd reads local_events only when it starts")
+		}
+		return
+	}
 	if c.unreadable() || !c.installed("augenrules") {
 		return
 	}
@@ -33,7 +48,7 @@ func (c *cause) deriveAudit() {
 	case slices.Equal(c.old.auditRules(), next):
 	case c.auditLocked():
 		c.reboot("the audit rules are locked")
-	case c.readerRuns("auditd.service"):
+	case c.readerRuns("auditd.service") || c.comesUpAtBoot("audit-rules.service"):
 		if !slices.Contains(next, "-D") {
 			// Without this, the dropped rules stay and the kept ones are refused as repeats.
 			c.run("auditctl", "-D")

@@ -47,7 +47,7 @@ func occasional(target string) bool {
 // wanters lists the units that pull a unit in by a link, or will once it is generated.
 func (s *side) wanters(name string) []string {
 	if u := s.load(name); within(u.Path, quadletDir) {
-		return slices.Concat(u.Words("Install", "WantedBy"), u.Words("Install", "RequiredBy"), u.Words("Install", "UpheldBy"))
+		return installedBy(u)
 	}
 	return s.catalog.WantedBy(name)
 }

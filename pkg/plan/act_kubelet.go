@@ -3,9 +3,14 @@ package plan
 import (
 	"path"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 )
 
 // placementKeys are the kubelet's settings that running pods do not take up.
@@ -14,10 +19,35 @@ var placementKeys = []string{
 	"topologyManagerPolicy", "topologyManagerScope", "cgroupDriver", "cgroupRoot", "cgroupsPerQOS",
 }
 
+// placementFlag matches the flags that stand for placementKeys, with their values.
+var placementFlag = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`--(?:cpu-manager-policy(?:-options)?|memory-manager-policy|reserved-memory|reserved-cpus|` +
+		`topology-manager-(?:policy|scope)|cgroup-driver|cgroup-root|cgroups-per-qos)[= ]["']?[^\s"']*`)
+})
+
+// movesPods reports whether two versions of the kubelet's flags place pods differently.
+func movesPods(old, next []string) bool {
+	var flags [2][]string
+	for i, lines := range [][]string{old, next} {
+		for _, flag := range placementFlag().FindAllString(strings.Join(lines, " "), -1) {
+			flags[i] = append(flags[i], strings.NewReplacer(" ", "=", `"`, "", "'", "").Replace(flag))
+		}
+		slices.Sort(flags[i])
+	}
+	return !slices.Equal(flags[0], flags[1])
+}
+
+func flagsOf(u *unit.Unit) []string {
+	return strings.Fields(strings.Join(slices.Concat(u.Values("Service", "Environment"), u.Values("Service", "ExecStart")), " "))
+}
+
 // deriveKubelet reboots for a change in how the kubelet places pods.
 func (c *cause) deriveKubelet() {
 	if c.unreadable() {
 		return
+	}
+	if movesPods(c.old.directives(c.change.Name), c.next.directives(c.change.Name)) {
+		c.reboot("running pods do not take up its new flags")
 	}
 	var settings [2]map[string]any
 	for i, s := range []*side{c.old, c.next} {

@@ -47,7 +47,8 @@ func (c *cause) deriveModules() {
 			c.dropModule(module)
 		}
 	}
-	for _, module := range onlyIn(next, old) {
+	added := onlyIn(next, old)
+	for _, module := range added {
 		switch {
 		case c.undoes != nil:
 			// The way there unloads nothing.
@@ -57,6 +58,9 @@ func (c *cause) deriveModules() {
 		case c.facts.Imagined || c.next.load("systemd-modules-load.service").Exists():
 			c.ask(Action{Type: policy.Restart, Unit: "systemd-modules-load.service"}, "")
 		}
+	}
+	if c.undoes == nil && c.last != nil && len(added) > 0 {
+		c.setMissingSysctls()
 	}
 }
 

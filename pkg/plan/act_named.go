@@ -19,6 +19,7 @@ func (p *planner) follows(c policy.Change, rule policy.Rule) bool {
 // whether there is any.
 func (p *planner) followUnits(file policy.Change, rule policy.Rule) bool {
 	names := p.namersOf(file)
+	p.openGates(file)
 	for _, name := range names {
 		if !p.wasRunning(name) && len(p.next.wanters(name)) == 0 && p.next.awaited()[name] == "" {
 			// It reads the file when someone starts it.
@@ -62,10 +63,9 @@ func (p *planner) namerIndex(s *side) map[string][]string {
 	if s.namers != nil {
 		return s.namers
 	}
-	s.namers = map[string][]string{}
-	s.quadlet("")
+	s.namers, s.gates = map[string][]string{}, map[string][]gate{}
 	var names []string
-	for _, name := range slices.Concat(s.catalog.Installed(), s.declaredUnits(), sortedKeys(s.quadlets)) {
+	for _, name := range s.installed() {
 		if kind := unit.Type(name); kind == "service" || kind == "socket" {
 			names = append(append(names, s.ownName(name)), p.instances(name)...)
 		}
@@ -73,6 +73,7 @@ func (p *planner) namerIndex(s *side) map[string][]string {
 	slices.Sort(names)
 	realDirs := map[string]string{}
 	for _, name := range slices.Compact(names) {
+		s.indexGates(name)
 		for _, file := range namedFiles(s.load(name)) {
 			dir := path.Dir(file)
 			if strings.ContainsAny(file, "*?[") && s.namers[file] == nil {
@@ -89,6 +90,42 @@ func (p *planner) namerIndex(s *side) map[string][]string {
 		}
 	}
 	return s.namers
+}
+
+// gate is a unit that starts only if a file is there, or only if it is not.
+type gate struct {
+	unit    string
+	present bool
+}
+
+func (s *side) indexGates(name string) {
+	for _, key := range [...]string{"ConditionPathExists", "ConditionFileNotEmpty", "ConditionFileIsExecutable"} {
+		for _, value := range s.load(name).Values("Unit", key) {
+			file, negated := strings.CutPrefix(strings.TrimPrefix(unit.Expand(value, name), "|"), "!")
+			s.gates[file] = append(s.gates[file], gate{name, !negated})
+		}
+	}
+}
+
+// openGates starts the units that the boot skipped for a file that now comes or goes.
+func (p *planner) openGates(file policy.Change) {
+	host := p.origin()
+	for _, g := range host.next.gates[file.Name] {
+		if !p.isLive() || p.wasRunning(g.unit) || !host.comesUpAtBoot(g.unit) ||
+			host.old.Exists(file.Name) == g.present || host.next.Exists(file.Name) != g.present {
+			continue
+		}
+		change := policy.Change{Kind: policy.KindUnit, Name: g.unit, Op: policy.Modify}
+		c := &cause{planner: p, change: change, rule: p.ruleFor(change), subject: subjectOf(file) + ", which is a condition of " + g.unit}
+		switch why := host.next.bootOnly(g.unit); {
+		case why != "" && !p.vouchedFor(g.unit):
+			c.reboot(g.unit + " " + why)
+		case p.undoes != nil:
+			c.control(Action{Type: policy.Stop, Unit: g.unit, Phase: PhaseWrite}, "it was not running")
+		default:
+			c.control(Action{Type: policy.Start, Unit: g.unit}, "")
+		}
+	}
 }
 
 // realIfVisible follows the links in a directory's path, but does not look into

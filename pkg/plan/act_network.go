@@ -29,8 +29,7 @@ func (c *cause) deriveKeyfile() {
 	}
 	var profile unit.Settings
 	for _, s := range []*side{c.old, c.next} {
-		text, _ := s.Read(c.change.Name)
-		profile = unit.Parse(text)
+		profile = s.settingsIn(c.change.Name)
 		kind := profile.Value("connection", "type")
 		if profile.Value("connection", "master")+profile.Value("connection", "controller") != "" ||
 			slices.Contains([]string{"bond", "bridge", "team", "vrf"}, kind) || strings.HasPrefix(kind, "ovs-") {

@@ -16,9 +16,11 @@ type side struct {
 	config  *config.Resolved
 	catalog *unit.Catalog
 
-	links    map[string][]string
-	quadlets map[string]*unit.Unit
-	namers   map[string][]string
+	links map[string][]string
+	// quadlets are as Podman reads them, and generated as systemd then does.
+	quadlets, generated map[string]*unit.Unit
+	namers              map[string][]string
+	gates               map[string][]gate
 	// patterns holds the keys of namers that are globs.
 	patterns []string
 	early    map[string]string
@@ -32,7 +34,8 @@ func newSide(v *view, c *config.Resolved) *side {
 // load gives a unit as systemd would have it after a reload.
 func (s *side) load(name string) *unit.Unit {
 	u := s.catalog.Load(name)
-	if u.Masked || u.Path != "" && !within(u.Path, "/run/systemd/generator") {
+	// A generator's output hides a vendor's unit, but not an administrator's.
+	if u.Masked || within(u.Path, "/etc") || within(u.Path, "/run") && !within(u.Path, "/run/systemd/generator") {
 		return u
 	}
 	if q := s.quadlet(name); q != nil {
@@ -47,13 +50,38 @@ func (s *side) load(name string) *unit.Unit {
 
 func (s *side) ownName(name string) string { return s.load(name).Name }
 
-// related gives the own names of the units that some keys of a unit's [Unit] list.
+// installed lists the names that have a file, a quadlet or a place in the config.
+func (s *side) installed() []string {
+	names := slices.Concat(s.catalog.Installed(), s.declaredUnits(), sortedKeys(s.allQuadlets()))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// settingsIn reads files of systemd's syntax, one after the other.
+func (s *side) settingsIn(files ...string) unit.Settings {
+	var settings unit.Settings
+	for _, file := range files {
+		text, _ := s.Read(file)
+		settings = append(settings, unit.Parse(text)...)
+	}
+	return settings
+}
+
+// related gives the own names of the units that some keys of a unit's [Unit]
+// list. A link in its .requires counts as Requires.
 func (s *side) related(name string, keys ...string) []string {
 	var names []string
 	for _, key := range keys {
 		for _, word := range s.load(name).Words("Unit", key) {
 			if word = unit.Expand(word, name); unit.ValidName(word) {
 				names = append(names, s.ownName(word))
+			}
+		}
+	}
+	if slices.Contains(keys, "Requires") {
+		for _, other := range s.catalog.Required(name) {
+			if u := s.load(other); u.Path != "" {
+				names = append(names, u.Name)
 			}
 		}
 	}

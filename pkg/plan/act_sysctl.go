@@ -4,9 +4,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-const systemdSysctl = "/usr/lib/systemd/systemd-sysctl"
+const (
+	systemdSysctl = "/usr/lib/systemd/systemd-sysctl"
+	legacySysctl  = "/etc/sysctl.conf"
+)
 
 // sysctlTable is the values that a boot would set.
 type sysctlTable struct {
@@ -28,13 +33,27 @@ func sysctlPath(key string) string { return "/proc/sys/" + swapSeparators(key) }
 
 func isGlob(key string) bool { return strings.ContainsAny(key, "*?[") }
 
+func (s *side) linksLegacySysctl() bool {
+	return slices.ContainsFunc(s.inForce(configDirs("sysctl.d"), ".conf"), func(f string) bool { return s.Real(f) == s.Real(legacySysctl) })
+}
+
+// bootSkipsLegacySysctl is true where systemd sets the keys, since it reads
+// sysctl.conf only through a link in sysctl.d. The file then overrides nothing.
+func (p *planner) bootSkipsLegacySysctl(s *side) bool {
+	return !p.facts.Imagined && p.installed(systemdSysctl) && !s.linksLegacySysctl()
+}
+
 func (p *planner) sysctlTable(s *side) *sysctlTable {
 	if s.settings != nil {
 		return s.settings
 	}
 	files := s.inForce(configDirs("sysctl.d"), ".conf")
-	if legacy := "/etc/sysctl.conf"; !slices.ContainsFunc(files, func(f string) bool { return s.Real(f) == s.Real(legacy) }) {
-		files = append(files, legacy)
+	switch {
+	case s.linksLegacySysctl():
+	case p.bootSkipsLegacySysctl(s):
+		files = slices.Insert(files, 0, legacySysctl)
+	default:
+		files = append(files, legacySysctl)
 	}
 	type assignment struct {
 		key string
@@ -101,6 +120,9 @@ func (c *cause) deriveSysctl() {
 	if c.unreadable() || c.hidesUnknown() {
 		return
 	}
+	if c.change.Name == legacySysctl && c.change.Op != policy.Remove && c.bootSkipsLegacySysctl(c.next) {
+		c.warnings.add("this host does not read " + legacySysctl + " at boot: put its keys in /etc/sysctl.d")
+	}
 	old, next := c.sysctlTable(c.old), c.sysctlTable(c.next)
 	ours := func(key string) bool {
 		return c.bearsOn(c.old, old.values[key].file) || c.bearsOn(c.next, next.values[key].file)
@@ -117,6 +139,20 @@ func (c *cause) deriveSysctl() {
 				c.rememberSysctl(key)
 			}
 			c.setSysctl(key, was.value, is)
+		}
+	}
+}
+
+// setMissingSysctls sets the keys that the kernel lacks so far. A module may
+// bring them, and a boot loads the modules first.
+func (c *cause) setMissingSysctls() {
+	if !c.isLive() || !c.old.Exists("/proc/sys") {
+		return
+	}
+	table := c.sysctlTable(c.next)
+	for _, key := range table.keys {
+		if !c.old.Exists(sysctlPath(key)) {
+			c.setSysctl(key, "", table.values[key])
 		}
 	}
 }

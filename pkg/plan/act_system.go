@@ -54,9 +54,29 @@ func (c *cause) deriveTmpfiles() {
 		return strings.ContainsAny(kind, "!rR")
 	}):
 		c.reboot("it has a line that is only safe at boot")
+	case slices.ContainsFunc(added, func(line string) bool { return isLeftAlone(line, old) }):
+		c.reboot("it changes something that is made only if it is missing")
 	case len(added) > 0:
 		c.run("systemd-tmpfiles", "--create", file)
 	}
+}
+
+// isLeftAlone reports whether a line of tmpfiles.d would find its path made by an
+// earlier line and leave it, where a boot would find nothing and make it anew.
+func isLeftAlone(line string, earlier []string) bool {
+	words := strings.Fields(line)
+	if len(words) < 2 || !strings.ContainsAny(line[:1], "fLCcb") || strings.Contains(words[0], "+") {
+		return false
+	}
+	if !slices.ContainsFunc([]string{"/run", "/var/run", "%t", "/dev", "/tmp"}, func(dir string) bool { return within(words[1], dir) }) {
+		return false
+	}
+	// The type, path, mode, owner, group and age come before the argument.
+	argument := func(words []string) []string { return words[min(6, len(words)):] }
+	return slices.ContainsFunc(earlier, func(other string) bool {
+		was := strings.Fields(other)
+		return len(was) > 1 && was[1] == words[1] && strings.ContainsAny(other[:1], "fFLCcb") && !slices.Equal(argument(was), argument(words))
+	})
 }
 
 // managerKeys are the beginnings of the keys of system.conf that a reload
@@ -68,12 +88,7 @@ var managerKeys = []string{
 }
 
 func (s *side) managerSettings() unit.Settings {
-	var settings unit.Settings
-	for _, file := range append([]string{"/etc/systemd/system.conf"}, s.inForce(configDirs("systemd/system.conf.d"), ".conf")...) {
-		text, _ := s.Read(file)
-		settings = append(settings, unit.Parse(text)...)
-	}
-	return settings
+	return s.settingsIn(append([]string{"/etc/systemd/system.conf"}, s.inForce(configDirs("systemd/system.conf.d"), ".conf")...)...)
 }
 
 func (c *cause) deriveSystemd() {

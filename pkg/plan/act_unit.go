@@ -38,7 +38,7 @@ func (c *cause) actOnUnits(names []string, anytime bool) {
 	var all []string
 	for _, name := range names {
 		for _, own := range []string{c.old.ownName(name), c.next.ownName(name)} {
-			all = append(append(all, own), c.instances(own)...)
+			all = slices.Concat(all, []string{own}, c.instances(own), c.members(own))
 		}
 	}
 	slices.Sort(all)
@@ -52,6 +52,15 @@ func (c *cause) actOnUnits(names []string, anytime bool) {
 func (p *planner) vouchedFor(name string) bool {
 	rule := p.ruleFor(policy.Change{Kind: policy.KindUnit, Name: name, Op: policy.Modify})
 	return slices.ContainsFunc(rule.Steps, func(s policy.Step) bool { return s.Format == "service" })
+}
+
+// members lists the units that take the drop-ins of a group, such as web-.service.
+func (p *planner) members(group string) []string {
+	if !unit.IsGroup(group) {
+		return nil
+	}
+	names := slices.Concat(p.live.active(), p.next.installed())
+	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(unit.DropInNames(name), group) })
 }
 
 // instances lists those of a template that run or are declared. A socket's
@@ -150,7 +159,7 @@ func (c *cause) bringAbout(name string, s unitShift) {
 	}
 	switch {
 	case s.off && running:
-		c.control(Action{Type: policy.Stop, Unit: name, Phase: PhaseWrite}, "it is to run no more")
+		c.retire(name, s.edited)
 	case s.off:
 	case s.edited && running:
 		c.restart(name, !s.on && !c.runsOnceAtBoot(name))
@@ -168,6 +177,7 @@ func (c *cause) putBack(name string, s unitShift) {
 	switch {
 	case running && did(policy.Stop):
 		c.control(Action{Type: policy.Start, Unit: name}, "it was running")
+		c.reviveAll(name)
 	case running && s.edited:
 		c.restart(name, !c.runsOnceAtBoot(name))
 	case running && (c.isLive() || !s.off):
@@ -206,6 +216,7 @@ func (c *cause) withSocketFree(name string, a Action, why string) {
 	c.control(a, why)
 	if !c.shift(service).off {
 		c.control(Action{Type: policy.Start, Unit: service}, "it takes the new socket")
+		c.reviveAll(service)
 	}
 }
 
@@ -220,7 +231,10 @@ func (c *cause) control(a Action, why string) {
 	case a.Type != policy.Stop && next.Bool("Unit", "RefuseManualStart", false):
 		c.reboot(a.Unit + " refuses to be started")
 		return
-	case ends && (isRuntime(a.Unit) || a.Type == policy.Stop && a.Unit == kubeletUnit) && c.wasRunning(a.Unit):
+	case a.Type == policy.Restart && a.Unit == kubeletUnit && movesPods(flagsOf(old), flagsOf(next)):
+		c.reboot("running pods do not take up its new flags")
+		return
+	case ends && c.wasRunning(a.Unit) && c.carriesPods(a):
 		c.actions.add(Action{Type: policy.Drain}, c.reason("pods depend on "+a.Unit))
 	}
 	if why != "" && a.Unit != c.change.Name {

@@ -47,14 +47,25 @@ func must(t *testing.T, err error) {
 type step struct {
 	from, to, both []string
 	want           string
+	// running, if set, makes the host a live one with these units active.
+	running units
+	// undo and warning are checked if they are set.
+	undo, warning string
 }
+
+type units []string
+
+func (u units) Active() ([]string, error) { return slices.Sorted(slices.Values(u)), nil }
 
 func add(fragment, want string) step  { return step{to: []string{fragment}, want: want} }
 func drop(fragment, want string) step { return step{from: []string{fragment}, want: want} }
 func edit(from, to, want string) step {
 	return step{from: []string{from}, to: []string{to}, want: want}
 }
-func (s step) beside(both ...string) step { s.both = both; return s }
+func (s step) beside(both ...string) step  { s.both = both; return s }
+func (s step) live(running ...string) step { s.running = append(units{}, running...); return s }
+func (s step) undoneBy(undo string) step   { s.undo = undo; return s }
+func (s step) warns(warning string) step   { s.warning = warning; return s }
 
 func (s step) plan(t *testing.T, base string) *plan.Plan {
 	t.Helper()
@@ -64,24 +75,39 @@ func (s step) plan(t *testing.T, base string) *plan.Plan {
 	must(t, err)
 	in.Facts, err = plan.Imagine(in.From)
 	must(t, err)
+	if s.running != nil {
+		in.Facts.Imagined, in.Facts.Units = false, s.running
+	}
 	p, err := plan.New(in)
 	must(t, err)
 	return p
+}
+
+func wantActions(t *testing.T, actions []plan.Action, want string) {
+	t.Helper()
+	var texts []string
+	for _, a := range actions {
+		texts = append(texts, strings.TrimSpace(string(a.Type)+" "+cmp.Or(a.Unit, strings.Join(a.Command, " "))))
+		if len(a.Reasons) == 0 {
+			t.Errorf("%s has no reason", a.Type)
+		}
+	}
+	if got := strings.Join(texts, ", "); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func check(t *testing.T, base string, steps map[string]step) {
 	t.Helper()
 	for name, s := range steps {
 		t.Run(name, func(t *testing.T) {
-			var actions []string
-			for _, a := range s.plan(t, base).Actions {
-				actions = append(actions, strings.TrimSpace(string(a.Type)+" "+cmp.Or(a.Unit, strings.Join(a.Command, " "))))
-				if len(a.Reasons) == 0 {
-					t.Errorf("%s has no reason", a.Type)
-				}
+			p := s.plan(t, base)
+			wantActions(t, p.Actions, s.want)
+			if s.undo != "" {
+				wantActions(t, p.Rollback.Actions, s.undo)
 			}
-			if got := strings.Join(actions, ", "); got != s.want {
-				t.Errorf("got %q, want %q", got, s.want)
+			if !strings.Contains(strings.Join(p.Warnings, "\n"), s.warning) {
+				t.Errorf("got the warnings %q, want %q", p.Warnings, s.warning)
 			}
 		})
 	}

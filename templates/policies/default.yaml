@@ -36,8 +36,8 @@ spec:
       kubelet.service, crio.service, containerd.service, docker.service, docker.socket, podman.socket,
       ssh.service, sshd.service, chrony.service, chronyd.service, systemd-timesyncd.service,
       auditd.service, usbguard.service, rsyslog.service, cron.service, crond.service, irqbalance.service,
-      iscsid.service, iscsid.socket, multipathd.service, systemd-resolved.service, systemd-coredump.socket,
-      systemd-coredump.service, zincati.service, fstrim.timer, podman-auto-update.timer]
+      iscsid.service, iscsid.socket, multipathd.service, multipathd.socket, systemd-resolved.service,
+      systemd-coredump.socket, systemd-coredump.service, zincati.service, fstrim.timer, podman-auto-update.timer]
     actions: [derive: service]
 
   # A unit's contents say whether it can change now or means something only at boot.
@@ -66,7 +66,7 @@ spec:
     paths: [/etc/sysctl.conf, /etc/sysctl.d/*.conf, /usr/lib/sysctl.d/*.conf, /usr/local/lib/sysctl.d/*.conf]
     actions: [derive: sysctl]
 
-  # A new module is loaded. A dropped one that may be in use needs a boot.
+  # A new module is loaded, and the sysctl keys that it brings are set. A dropped one that may be in use needs a boot.
   - name: modules-load
     paths: [/etc/modules, /etc/modules-load.d/*.conf, /usr/lib/modules-load.d/*.conf]
     actions: [derive: modules]
@@ -86,10 +86,11 @@ spec:
     paths: [/etc/audit/rules.d/*.rules]
     actions: [derive: audit]
 
-  # auditd refuses a restart, and reads its settings again on SIGHUP.
+  # auditd refuses a restart, and reads its settings again on SIGHUP, all but local_events.
   - name: auditd
     paths: [/etc/audit/auditd.conf, /etc/audit/plugins.d]
     actions:
+    - {derive: audit, ifRunning: auditd.service}
     - run: [systemctl, kill, --kill-who=main, --signal=HUP, auditd.service]
       ifRunning: auditd.service
 
@@ -174,6 +175,7 @@ spec:
     actions: [try-restart: rsyslog.service]
 
   # USBGuard reads its rules when it starts, and applies them to the devices that are there.
+  # It does not start with a file that others may read, so declare mode 0600.
   - name: usbguard
     paths: [/etc/usbguard]
     actions: [try-restart: usbguard.service]
@@ -184,12 +186,18 @@ spec:
     actions: [try-restart: zincati.service]
 
   # The bundle is rebuilt, which a boot would not do. A runtime reads it only when it starts.
+  # Without --fresh, Debian's tool overlooks a certificate that is replaced under the same name.
   - name: ca-trust
-    paths: [/etc/pki/ca-trust/source, /usr/local/share/ca-certificates, /etc/ca-certificates.conf]
+    paths:
+    - /etc/pki/ca-trust/source
+    - /usr/share/pki/ca-trust-source
+    - /etc/ca-certificates.conf
+    - /usr/local/share/ca-certificates
+    - /usr/share/ca-certificates
     actions:
     - {do: drain, ifRunning: [crio.service, containerd.service, docker.service]}
     - {try-run: [update-ca-trust, extract], lasting: true}
-    - {try-run: [update-ca-certificates], lasting: true}
+    - {try-run: [update-ca-certificates, --fresh], lasting: true}
     - try-restart: [crio.service, containerd.service, docker.service]
 
   # The network
