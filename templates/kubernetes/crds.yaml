@@ -157,6 +157,8 @@ spec:
                   name: {type: string}
           status:
             type: object
+            # kubectl refuses unknown fields, and a pool saved from OpenShift has more.
+            x-kubernetes-preserve-unknown-fields: true
             properties:
               observedGeneration: {type: integer, format: int64}
               observedInputs: {type: string}
@@ -266,3 +268,7 @@ spec:
                     type: object
                     properties:
                       actions: *actions
+          status:
+            description: Accepted for a file saved from OpenShift. It has no effect.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true

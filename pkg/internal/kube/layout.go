@@ -64,6 +64,10 @@ func (l *Layout) place(rules []*rollout.Pool, n *corev1.Node) (*Group, Unmanaged
 	if OpenShiftManages(n) {
 		return nil, Unmanaged{Why: "OpenShift's machine-config-daemon manages it"}
 	}
+	// OpenShift's pools leave these out unasked. No agent would ever answer on one.
+	if n.Labels[corev1.LabelOSStable] == string(corev1.Windows) {
+		return nil, Unmanaged{Why: "it runs Windows"}
+	}
 	if n.Annotations[Release] != "" {
 		return nil, Unmanaged{Why: "it is being released"}
 	}

@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -165,6 +166,20 @@ func Condition(n *corev1.Node, kind corev1.NodeConditionType) corev1.NodeConditi
 	return corev1.NodeCondition{}
 }
 
+// Trouble says why the node can run no new pod, or is empty. As in OpenShift, a
+// full disk or a missing network counts, though the kubelet is ready.
+func Trouble(n *corev1.Node) string {
+	if c := Condition(n, corev1.NodeReady); c.Status != corev1.ConditionTrue {
+		return cmp.Or(c.Message, "its kubelet has not reported that it is ready")
+	}
+	for _, kind := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeNetworkUnavailable} {
+		if c := Condition(n, kind); c.Status == corev1.ConditionTrue {
+			return cmp.Or(c.Message, "it has the condition "+string(kind))
+		}
+	}
+	return ""
+}
+
 // IsJoining reports whether the node has the startup taint.
 func IsJoining(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, isStartupTaint) }
 
@@ -191,7 +206,7 @@ func Summarize(n *corev1.Node) rollout.Node {
 		// The reason stays through later attempts, until one succeeds.
 		Failed:      a[State] == Degraded || a[State] == Unreconcilable || a[Reason] != "",
 		DoneAt:      Condition(n, NodeCondition).LastTransitionTime.Time,
-		Down:        Condition(n, corev1.NodeReady).Status != corev1.ConditionTrue,
+		Down:        Trouble(n) != "",
 		Cordoned:    n.Spec.Unschedulable,
 		Joining:     IsJoining(n),
 		Paused:      a[Paused] != "" || a[Observing] != "",

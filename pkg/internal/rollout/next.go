@@ -72,9 +72,7 @@ const (
 func Next(in Input) Decision {
 	r := round{Input: in, budget: in.Pool.MaxUnavailable(len(in.Nodes))}
 	r.Nodes = slices.Clone(in.Nodes)
-	slices.SortFunc(r.Nodes, func(a, b Node) int {
-		return cmp.Or(cmp.Compare(a.Zone, b.Zone), a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(r.Nodes, byTurn)
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
 	r.survey()

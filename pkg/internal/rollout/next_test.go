@@ -39,8 +39,13 @@ func node(text string) Node {
 	if has("fresh") {
 		n.DoneAt, n.RetriedAt = epoch, epoch
 	}
-	if has("zone2") {
-		n.Zone = "2"
+	for _, word := range words[2:] {
+		if zone, ok := strings.CutPrefix(word, "zone"); ok {
+			n.Zone = zone
+		}
+	}
+	if has("young") {
+		n.Created = epoch
 	}
 	return n
 }
@@ -85,12 +90,20 @@ func TestNext(t *testing.T) {
 		{"a node that is down takes a slot", "", "a A down, b A", "NodeDown a"},
 		{"a cordoned node is updated in its own slot", "", "a A, b A cordoned", "b=B NodeUpdating b"},
 		{"a cordoned node keeps its slot", "", "a A, b B cordoned", "NodeCordoned b"},
-		{"one zone at a time", three, "a A zone2, b A, c A>B working", "b=B NodeUpdating b"},
-		{"then the next zone", three, "a A zone2, b B", "a=B NodeUpdating a"},
+		{"one zone at a time", three, "a A zone2, b A zone1, c A>B zone1 working", "b=B NodeUpdating b"},
+		{"then the next zone", three, "a A zone3, b B zone1, c A zone2", "c=B NodeUpdating c"},
+		{"a zone under way is not left for an earlier one", three, "a A zone1, b A>B zone2 working", "NodeUpdating b"},
+		{"nodes in no zone go last", three, "a A, b A zone2", "b=B NodeUpdating b"},
+		{"the oldest goes first", "", "a A young, b A", "b=B NodeUpdating b"},
 		{"one of the control plane at a time", three, "a A cp, b A cp, c A", "a=B c=B NodeUpdating a"},
 		{"the control plane waits for a member that is down", three, "a A cp cordoned, b B cp down, c A cp", "NodeDown b"},
+		{"the control plane waits for a member that is cordoned", three, "a B cp cordoned, b A cp", "NodeCordoned a"},
 		{"canaries go first", canary, "a A, b A", "a=B NodeUpdating a"},
 		{"canaries soak", canary, "a B fresh, b A, c A", "Soaking wake:10m0s"},
+		{"a soak time alone means one canary", "maxUnavailable: 3, canary: {soak: 1m}", "a A, b A", "a=B NodeUpdating a"},
+		{"canaries keep to the budget", "canary: {count: 2}", "a A, b A, c A", "a=B NodeUpdating a"},
+		{"the soak counts from the last canary", "canary: {count: 2, soak: 1m}", "a B, b B fresh, c A", "Soaking wake:1m0s"},
+		{"a new node is spared a config on trial", canary, "a B fresh, b A, c > joining", "c=A NodeUpdating c wake:10m0s"},
 		{"a canary that is down has not passed", canary, "a B down, b A", "NodeDown a"},
 		{"the rest follow the canaries", canary, "a B, b A, c A", "b=B c=B NodeUpdating b"},
 		{"a new node needs no slot", "", "a A>B working, b > joining down", "b=B NodeUpdating a"},
@@ -121,7 +134,7 @@ func TestAnyHistoryKeepsTheBudgetAndConverges(t *testing.T) {
 		for i := range rapid.IntRange(1, 12).Draw(t, "nodes") {
 			in.Nodes = append(in.Nodes, Node{
 				Name: fmt.Sprint(i), Current: "A", Desired: "A",
-				Zone: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "zone"), ControlPlane: rapid.Bool().Draw(t, "cp"),
+				Zone: rapid.SampledFrom([]string{"", "x", "y"}).Draw(t, "zone"), ControlPlane: rapid.Bool().Draw(t, "cp"),
 			})
 		}
 		for range rapid.IntRange(0, 40).Draw(t, "steps") {

@@ -1,11 +1,14 @@
 package rollout
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Node is what a rollout knows of one node.
 type Node struct {
 	Name string
-	// Zone and Created give the order: zone by zone, and the oldest first.
+	// Zone and Created give the order. Zone may be empty.
 	Zone         string
 	Created      time.Time
 	ControlPlane bool
@@ -35,6 +38,15 @@ type Node struct {
 	// RetryWanted asks for a retry in its turn. RetriedAt is when the last was granted.
 	RetryWanted bool
 	RetriedAt   time.Time
+}
+
+// byTurn is OpenShift's order: zone by zone, then the nodes in none, and the oldest first.
+func byTurn(a, b Node) int {
+	zones := cmp.Compare(a.Zone, b.Zone)
+	if a.Zone == "" || b.Zone == "" {
+		zones = -zones
+	}
+	return cmp.Or(zones, a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 }
 
 // Has reports whether the node has finished updating to config.

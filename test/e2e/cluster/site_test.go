@@ -79,8 +79,9 @@ func newSite(t *testing.T) *site {
 	s.Install()
 	// Only the patience differs from what is shipped.
 	s.kubectl("patch", "--namespace=mcagent", "daemonset/mcagent-agent", "--type=json", `--patch=[
-		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--drain-timeout=30s"},
-		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--health-timeout=30s"}]`)
+		{"op": "add", "path": "/spec/template/spec/containers/0/args/1", "value": "`+patient+`"},
+		{"op": "add", "path": "/spec/template/spec/containers/0/readinessProbe/periodSeconds", "value": 1},
+		{"op": "add", "path": "/spec/updateStrategy/rollingUpdate/maxUnavailable", "value": 2}]`)
 	s.kubectl("patch", "--namespace=mcagent", "deployment/mcagent-controller", "--type=json", `--patch=[
 		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--settle=200ms"},
 		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--lease=6s"}]`)
@@ -92,6 +93,18 @@ func newSite(t *testing.T) *site {
 	s.kubectl("rollout", "status", "--namespace=mcagent", "daemonset/mcagent-agent", "deployment/mcagent-controller", "--timeout=3m")
 	s.kubectl("rollout", "status", "deployment/web", "--timeout=3m")
 	return s
+}
+
+// patient is a flag that changes nothing.
+const patient = "--drain-timeout=10m"
+
+// restartAgents replaces the agents' one added flag. A timeout is short only
+// while a step waits for it to pass, since a busy machine can outlast it.
+func (s *site) restartAgents(flag string) {
+	s.t.Helper()
+	s.kubectl("patch", "--namespace=mcagent", "daemonset/mcagent-agent", "--type=json",
+		`--patch=[{"op": "replace", "path": "/spec/template/spec/containers/0/args/1", "value": "`+flag+`"}]`)
+	s.kubectl("rollout", "status", "--namespace=mcagent", "daemonset/mcagent-agent", "--timeout=3m")
 }
 
 // step runs a part of the story, which needs those before it.
@@ -157,24 +170,27 @@ func (s *site) retract(paths ...string) {
 // shows waits until the status has each of the parts.
 func (s *site) shows(parts ...string) {
 	s.t.Helper()
-	rig.Eventually(s.t, fmt.Sprintf("the status to show %q", parts), func() error {
-		r := s.Exec("", rig.Binary(s.t), "status", "--cluster")
-		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(r.Stdout, part) }) {
-			return fmt.Errorf("%v", r)
-		}
-		return nil
-	})
+	s.Prints(s.t, parts, rig.Binary(s.t), "status", "--cluster")
 }
 
 // converges waits until both nodes have the fragment.
 func (s *site) converges() {
 	s.t.Helper()
 	s.shows("All pools are up to date", "2/2")
+	// A node may be done before it is back in service, and the next step needs both.
+	s.Prints(s.t, []string{"True 2"}, "kubectl", "get", "mcp/worker",
+		`--output=jsonpath={.status.conditions[?(@.type=="Updated")].status} {.status.readyMachineCount}`)
 	for _, m := range s.nodes {
 		for path, text := range s.files {
 			rig.Equal(s.t, m.Name+" "+path, m.ReadFile(path), text)
 		}
 	}
+}
+
+// events waits until `kubectl events` has each of the parts. They are sent in the background.
+func (s *site) events(filter string, parts ...string) {
+	s.t.Helper()
+	s.Prints(s.t, parts, "kubectl", "events", filter)
 }
 
 func (s *site) node(name string) *corev1.Node {

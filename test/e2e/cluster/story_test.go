@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -41,12 +40,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 func (s *site) install() {
 	s.Apply(s.t, policy, machineConfig("50-stray", "nobody", rig.Files{"/etc/stray": ""}))
 	s.shows("UNMANAGED", "n1", "n2", "No pool selects")
-	rig.Eventually(s.t, "the warning", func() error {
-		if events := s.kubectl("events", "--types=Warning"); !strings.Contains(events, "NotSelected") {
-			return errors.New(events)
-		}
-		return nil
-	})
+	s.events("--types=Warning", "NotSelected")
 	for _, m := range s.nodes {
 		rig.Equal(s.t, "state on the host", m.Exists("/var/lib/mcagent"), false)
 		rig.Equal(s.t, "state on the Node", s.node(m.Name).Annotations[prefix+"state"], "")
@@ -65,7 +59,7 @@ func (s *site) lightChange() {
 	s.converges()
 	s.until("n1", "the kubelet's new setting", func(n *corev1.Node) bool { return n.Status.Capacity.Pods().Value() == 42 })
 	rig.Equal(s.t, "the pods", s.pods(), pods)
-	rig.Contains(s.t, s.kubectl("get", "mcp", "worker"), "rendered-worker-", "True", "MACHINECOUNT")
+	s.Prints(s.t, []string{"rendered-worker-", "True", "MACHINECOUNT"}, "kubectl", "get", "mcp", "worker")
 
 	// A fragment that does not parse reaches no node.
 	s.Apply(s.t, machineConfig("60-bad", "worker", rig.Files{"relative": ""}))
@@ -101,6 +95,8 @@ func (s *site) reboot() {
 	next := machineConfig("50-test", "worker", s.files.With("/etc/rebooted", "one"))
 	rig.Contains(s.t, s.Run(s.t, next, rig.Binary(s.t), "plan", "--cluster", "-"), "2 of 2 nodes change, 2 drain, 2 reboot", "/etc/rebooted")
 
+	// The kubelets' restart may have marked the pods as not ready for a while.
+	s.kubectl("rollout", "status", "deployment/web", "--timeout=3m")
 	pods, out, turns := s.pods(), map[string]bool{}, 0
 	stop := s.observe(func(e watch.Event) {
 		switch o := e.Object.(type) {
@@ -124,13 +120,14 @@ func (s *site) reboot() {
 	for pod := range strings.FieldsSeq(pods) {
 		rig.Equal(s.t, "a pod stayed", strings.Contains(s.pods(), pod), false)
 	}
-	rig.Contains(s.t, s.kubectl("events", "--for=node/n1"), "Cordon", "Drain", "Reboot", "Uncordon", "NodeDone")
+	s.events("--for=node/n1", "Cordon", "Drain", "Reboot", "Uncordon", "NodeDone")
 }
 
 func (s *site) brokenKubelet() {
 	first, second := s.first()
 	const credentials = "/etc/kubernetes/kubelet.conf"
 	good, untouched := first.ReadFile(credentials), s.node(second.Name).Annotations[prefix+"desiredConfig"]
+	s.restartAgents("--health-timeout=30s")
 	// This kubelet runs, but reaches no one. With the reboot, the agent's pod cannot come back either.
 	for _, reboot := range []string{"one", "two"} {
 		boots := first.Boots()
@@ -151,6 +148,7 @@ func (s *site) brokenKubelet() {
 
 func (s *site) budget() {
 	first, _ := s.first()
+	s.restartAgents("--drain-timeout=20s")
 	s.kubectl("scale", "deployment/web", "--replicas=0")
 	s.kubectl("patch", "pdb/web", `--patch={"spec": {"minAvailable": 2}}`)
 	s.kubectl("patch", "deployment/web", `--patch={"spec": {"replicas": 1, "template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "`+first.Name+`"}}}}}`)
@@ -160,6 +158,7 @@ func (s *site) budget() {
 	rig.Equal(s.t, "cordons", s.cordoned(), "")
 	rig.Equal(s.t, "the file is there", first.Exists("/etc/drained"), false)
 
+	s.restartAgents(patient)
 	s.kubectl("delete", "pdb/web", "deployment/web")
 	s.mcagent("retry", "--pool", "worker")
 	s.converges()

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -172,6 +173,18 @@ func (c *Cluster) Run(t testing.TB, stdin, name string, args ...string) string {
 	return strings.TrimSpace(r.Stdout)
 }
 
+// Prints runs a program until it succeeds, and its output has each of the parts.
+func (c *Cluster) Prints(t testing.TB, parts []string, name string, args ...string) {
+	t.Helper()
+	rig.Eventually(t, fmt.Sprintf("%s %s to print %q", filepath.Base(name), strings.Join(args, " "), parts), func() error {
+		r := c.Exec("", name, args...)
+		if r.Code != 0 || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(r.Stdout, part) }) {
+			return fmt.Errorf("%v", r)
+		}
+		return nil
+	})
+}
+
 // Kubectl runs kubectl, which must succeed.
 func (c *Cluster) Kubectl(t testing.TB, args ...string) string {
 	t.Helper()
@@ -188,12 +201,7 @@ func (c *Cluster) Apply(t testing.TB, manifests ...string) {
 func (c *Cluster) Install() {
 	c.t.Helper()
 	c.Kubectl(c.t, "apply", "--kustomize", filepath.Join(rig.Repo(c.t), "templates", "kubernetes"))
-	rig.Eventually(c.t, "the custom kinds", func() error {
-		if r := c.Exec("", "kubectl", "get", "mc,mcp,mcpolicy,machineconfigurations"); r.Code != 0 {
-			return fmt.Errorf("%v", r)
-		}
-		return nil
-	})
+	c.Prints(c.t, nil, "kubectl", "get", "mc,mcp,mcpolicy,machineconfigurations")
 }
 
 // Token returns a token of one of the shipped service accounts. With a node's

@@ -98,10 +98,12 @@ func release(ctx context.Context, c *kube.Client, nodes []*corev1.Node, opts Rel
 			switch {
 			case !ours:
 			case answered || late && opts.Force:
-				if err := clean(ctx, c, n.Name); err != nil {
+				delete(pending, n.Name)
+				if err := clean(ctx, c, n.Name, asked); errors.Is(err, errTakenUp) {
+					continue // the next look asks its agent
+				} else if err != nil {
 					return err
 				}
-				delete(pending, n.Name)
 				if answered {
 					say("node " + n.Name + " is released")
 				} else {
@@ -124,9 +126,16 @@ func release(ctx context.Context, c *kube.Client, nodes []*corev1.Node, opts Rel
 	}
 }
 
+// errTakenUp comes from clean if an agent that was not asked to release its host has begun on it.
+var errTakenUp = errors.New("the node's agent has taken a config up")
+
 // clean takes our cordon, taint, annotations and condition off a Node.
-func clean(ctx context.Context, c *kube.Client, name string) error {
+func clean(ctx context.Context, c *kube.Client, name string, asked bool) error {
+	takenUp := false
 	_, err := c.Edit(ctx, name, func(n *corev1.Node) *kube.Change {
+		if takenUp = !asked && n.Annotations[kube.ObservedGeneration] != ""; takenUp {
+			return nil
+		}
 		change := kube.ChangeIfSame(n)
 		if n.Annotations[kube.Cordoned] != "" {
 			change.Uncordon()
@@ -141,6 +150,9 @@ func clean(ctx context.Context, c *kube.Client, name string) error {
 		}
 		return change
 	})
+	if takenUp {
+		return errTakenUp
+	}
 	if err == nil {
 		_, err = c.Apply(ctx, kube.ChangeNode(name).RemoveCondition())
 	}

@@ -174,7 +174,6 @@ func poolBlocker(o *kube.Objects, g *kube.Group, d rollout.Decision) Blocker {
 func nodeBlocker(n *corev1.Node, w rollout.Wait) Blocker {
 	a := n.Annotations
 	b := Blocker{Node: n.Name, Summary: kube.Describe(w), Phase: a[kube.Phase], Cause: kube.Condition(n, kube.NodeCondition).Message}
-	ready := kube.Condition(n, corev1.NodeReady)
 	switch w.Cause {
 	case rollout.NodeFailed:
 		b.Failed, b.Next = true, "mcagent retry --node "+n.Name
@@ -187,9 +186,12 @@ func nodeBlocker(n *corev1.Node, w rollout.Wait) Blocker {
 			b.Next = "mcagent unpause --node " + n.Name
 		}
 	case rollout.NodeDown:
-		b.Cause, b.Next = ready.Message, "mcagent skip --node "+n.Name
+		b.Cause, b.Next = kube.Trouble(n), "mcagent skip --node "+n.Name
 	case rollout.NodeCordoned:
 		b.Cause, b.Next = "someone else cordoned it", "kubectl uncordon "+n.Name
+		if a[kube.Cordoned] != "" {
+			b.Cause, b.Next = "its agent has yet to lift its own cordon", "kubectl events --for node/"+n.Name
+		}
 	default:
 		b.Next = "kubectl events --for node/" + n.Name
 		if kube.Condition(n, kube.NodeCondition).Reason == kube.NodeHeld {
@@ -197,7 +199,7 @@ func nodeBlocker(n *corev1.Node, w rollout.Wait) Blocker {
 		} else if a[kube.State] != kube.Working {
 			b.Cause = cmp.Or(refusal(n), "its agent has not answered yet")
 			b.Next = fmt.Sprintf("kubectl --namespace mcagent get pods --field-selector spec.nodeName=%s", n.Name)
-		} else if ready.Status != corev1.ConditionTrue {
+		} else if kube.Condition(n, corev1.NodeReady).Status != corev1.ConditionTrue {
 			b.Cause += " (the node is not ready)"
 		}
 	}

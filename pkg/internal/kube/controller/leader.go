@@ -50,6 +50,8 @@ func Run(ctx context.Context, client *kube.Client, opts Options) error {
 		}
 		return nil
 	}
+	// A Lease holds whole seconds. Rounded down, it could end before its holder knows.
+	duration := (opts.Lease + time.Second - 1).Truncate(time.Second)
 	for ctx.Err() == nil {
 		// Each term begins with nothing remembered.
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -58,7 +60,7 @@ func Run(ctx context.Context, client *kube.Client, opts Options) error {
 				Client:     client.CoordinationV1(),
 				LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 			},
-			LeaseDuration: opts.Lease, RenewDeadline: opts.Lease * 2 / 3, RetryPeriod: opts.Lease * 2 / 15,
+			LeaseDuration: duration, RenewDeadline: duration * 2 / 3, RetryPeriod: duration * 2 / 15,
 			ReleaseOnCancel: true,
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(ctx context.Context) { lead(ctx, client, opts, leads) },
