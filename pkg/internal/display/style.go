@@ -63,6 +63,16 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
+// Shorten cuts a text to what a report, an annotation or an Event should hold.
+// A second call changes nothing.
+func Shorten(text string) string {
+	const limit, mark = 2000, "..."
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
+
 // Size gives a number of bytes in a unit that suits it.
 func Size(n int64) string {
 	if n < 1<<10 {

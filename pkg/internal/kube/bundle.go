@@ -28,7 +28,9 @@ func NewBundle(c *unstructured.Unstructured, list func() ([]*unstructured.Unstru
 	if err != nil {
 		return b, err
 	}
-	sameRole := func(labels map[string]string) bool { return labels[rollout.RoleLabel] == c.GetLabels()[rollout.RoleLabel] }
+	sameRole := func(labels map[string]string) bool {
+		return labels[rollout.RoleLabel] == c.GetLabels()[rollout.RoleLabel]
+	}
 	b.Policies, err = packPolicies(all, sameRole)
 	return b, err
 }

@@ -111,18 +111,13 @@ func (l *Layout) Decide(g *Group, target string, hold bool, now time.Time) rollo
 	}
 	if slices.ContainsFunc(in.Nodes, func(n rollout.Node) bool { return n.ControlPlane }) {
 		in.ControlPlaneBusy = slices.ContainsFunc(l.Groups, func(other *Group) bool {
-			return other != g && slices.ContainsFunc(other.Nodes, isControlPlaneOut)
+			return other != g && slices.ContainsFunc(other.Nodes, holdsControlPlane)
 		})
 	}
 	return rollout.Next(in)
 }
 
-// isControlPlaneOut leaves out a node that is only cordoned, or only failed and
-// idle: it still serves, and two such nodes must not wait for each other.
-func isControlPlaneOut(node *corev1.Node) bool {
-	n := Summarize(node)
-	return n.ControlPlane && n.Unavailable() && (n.Working || n.Down)
-}
+func holdsControlPlane(n *corev1.Node) bool { return new(Summarize(n)).HoldsControlPlane() }
 
 // Node returns the pool's node of this name, or nil.
 func (g *Group) Node(name string) *corev1.Node {

@@ -193,13 +193,12 @@ func assignedAt(n *corev1.Node) time.Time {
 // Summarize reads a node's part in a rollout.
 func Summarize(n *corev1.Node) rollout.Node {
 	a := n.Annotations
-	_, controlPlane := n.Labels["node-role.kubernetes.io/control-plane"]
-	_, master := n.Labels["node-role.kubernetes.io/master"]
+	zone, controlPlane := rollout.Place(n.Labels)
 	s := rollout.Node{
 		Name:         n.Name,
-		Zone:         n.Labels[corev1.LabelTopologyZone],
+		Zone:         zone,
 		Created:      n.CreationTimestamp.Time,
-		ControlPlane: controlPlane || master,
+		ControlPlane: controlPlane,
 		Current:      a[CurrentConfig],
 		Desired:      a[DesiredConfig],
 		Working:      a[State] == Working || number(a[ObservedGeneration]) < Generation(n),
@@ -224,13 +223,4 @@ func Suppose(n *corev1.Node) *corev1.Node {
 	n = n.DeepCopy()
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, State, Working)
 	return n
-}
-
-// Shorten cuts a text to what an annotation, a condition or an Event should hold.
-func Shorten(text string) string {
-	const limit = 2000
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-3], "") + "..."
 }

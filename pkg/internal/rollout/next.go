@@ -18,7 +18,7 @@ type Input struct {
 	// joins gets it while Target is paused, halted or with its canaries.
 	Stable string
 	Nodes  []Node
-	// ControlPlaneBusy is set while another pool has a control-plane node unavailable.
+	// ControlPlaneBusy is set while a node of another pool holds the control plane.
 	ControlPlaneBusy bool
 	Now              time.Time
 }

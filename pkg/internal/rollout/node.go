@@ -40,6 +40,13 @@ type Node struct {
 	RetriedAt   time.Time
 }
 
+// Place reads a node's zone and role from its labels, as Kubernetes names them.
+func Place(labels map[string]string) (zone string, controlPlane bool) {
+	_, controlPlane = labels["node-role.kubernetes.io/control-plane"]
+	_, master := labels["node-role.kubernetes.io/master"]
+	return labels["topology.kubernetes.io/zone"], controlPlane || master
+}
+
 // byTurn is OpenShift's order: zone by zone, then the nodes in none, and the oldest first.
 func byTurn(a, b Node) int {
 	zones := cmp.Compare(a.Zone, b.Zone)
@@ -58,6 +65,13 @@ func (n *Node) Has(config string) bool {
 // frees a slot: only the node's recovery, its removal or a skip does.
 func (n *Node) Unavailable() bool {
 	return !n.Skipped && !n.Joining && (n.busy() || n.Failed || n.Down || n.Cordoned)
+}
+
+// HoldsControlPlane reports whether the control-plane nodes of other pools must wait
+// for this one. If it is only cordoned, or only failed and idle, it still serves, and
+// two such nodes must not wait for each other.
+func (n *Node) HoldsControlPlane() bool {
+	return n.ControlPlane && n.Unavailable() && (n.Working || n.Down)
 }
 
 // busy reports whether the node is at work, or has work that it has not begun.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 )
@@ -64,7 +65,7 @@ func (a *Agent) say(kind, reason, text string) {
 	a.mu.Lock()
 	n := cmp.Or(a.read, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: a.NodeName}})
 	a.mu.Unlock()
-	a.events.Event(kube.NodeReference(n), kind, reason, kube.Shorten(text))
+	a.events.Event(kube.NodeReference(n), kind, reason, display.Shorten(text))
 }
 
 func capital(s string) string {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/update"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -129,7 +130,7 @@ func (t told) change(n *corev1.Node, now time.Time) *kube.Change {
 
 	old := kube.Condition(n, kube.NodeCondition)
 	c := corev1.NodeCondition{
-		Status: corev1.ConditionFalse, Reason: reason, Message: kube.Shorten(message),
+		Status: corev1.ConditionFalse, Reason: reason, Message: display.Shorten(message),
 		LastHeartbeatTime: metav1.NewTime(now), LastTransitionTime: old.LastTransitionTime,
 	}
 	if reason == kube.NodeDone {
@@ -156,7 +157,7 @@ func (t told) annotations(have map[string]string) map[string]string {
 	observed, _ := strconv.ParseUint(have[kube.ObservedGeneration], 10, 63) // a bad one reads as none
 	want := map[string]string{
 		kube.State:              string(t.State),
-		kube.Reason:             kube.Shorten(t.Error),
+		kube.Reason:             display.Shorten(t.Error),
 		kube.CurrentConfig:      "",
 		kube.ObservedGeneration: strconv.FormatUint(max(observed, t.Target.Generation, t.Current.Generation), 10),
 		kube.PostConfigAction:   "",

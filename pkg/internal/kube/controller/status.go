@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/kube"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -31,7 +32,7 @@ func statusOf(g *kube.Group, render obstacle, d rollout.Decision, now time.Time)
 	}
 	set := func(kind string, holds bool, why obstacle) {
 		c := metav1.Condition{
-			Type: kind, Status: metav1.ConditionFalse, Reason: why.reason, Message: kube.Shorten(why.message),
+			Type: kind, Status: metav1.ConditionFalse, Reason: why.reason, Message: display.Shorten(why.message),
 			ObservedGeneration: g.Generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
 		}
 		if holds {

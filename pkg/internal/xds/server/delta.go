@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/bell"
+	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
 )
 
@@ -154,7 +155,7 @@ func (st *stream) handle(r *discovery.DeltaDiscoveryRequest) error {
 
 	var reason string
 	if r.GetErrorDetail() != nil {
-		reason = "the host refused it: " + wire.Clip(r.GetErrorDetail().GetMessage())
+		reason = "the host refused it: " + display.Shorten(r.GetErrorDetail().GetMessage())
 	}
 	switch nonce := r.GetResponseNonce(); t.typeURL {
 	case wire.ManifestType:

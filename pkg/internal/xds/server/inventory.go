@@ -15,13 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
-// The labels that mean what they do in Kubernetes.
-const (
-	hostnameLabel     = "kubernetes.io/hostname"
-	zoneLabel         = "topology.kubernetes.io/zone"
-	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
-	masterLabel       = "node-role.kubernetes.io/master"
-)
+const hostnameLabel = "kubernetes.io/hostname"
 
 // inventory is what the server's side says of its hosts. A host has no say in
 // it, or it could pick the pool whose secrets it wants.
@@ -109,9 +103,7 @@ func (inv inventory) place(name string, pools []*rollout.Pool) place {
 			p.joinAtOnce, p.denied = p.joinAtOnce || rule.JoinAtOnce, p.denied || rule.Deny
 		}
 	}
-	_, controlPlane := labels[controlPlaneLabel]
-	_, master := labels[masterLabel]
-	p.zone, p.controlPlane = labels[zoneLabel], controlPlane || master
+	p.zone, p.controlPlane = rollout.Place(labels)
 	switch pool, err := rollout.PoolOf(pools, labels); {
 	case err != nil:
 		p.problem = err.Error()

@@ -133,7 +133,7 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 		p := s.state.Pools[name]
 		spec := p.rules(name)
 		spec.Paused = spec.Paused || p.Paused || !p.current
-		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).Unavailable() })
+		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).HoldsControlPlane() })
 		f(name, p, rollout.Next(rollout.Input{
 			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
 		}))

@@ -1,8 +1,9 @@
 package wire
 
 import (
-	"strings"
 	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
 )
 
 // State says where a host stands with its manifest.
@@ -54,17 +55,8 @@ type Report struct {
 
 // Clipped bounds the report's texts.
 func (r Report) Clipped() Report {
-	r.Phase, r.Message, r.Error = Clip(r.Phase), Clip(r.Message), Clip(r.Error)
+	r.Phase, r.Message, r.Error = display.Shorten(r.Phase), display.Shorten(r.Message), display.Shorten(r.Error)
 	return r
-}
-
-// Clip bounds a text that a host sends. A second call changes nothing.
-func Clip(s string) string {
-	const limit, mark = 2000, "..."
-	if len(s) > limit {
-		s = strings.ToValidUTF8(s[:limit-len(mark)], "") + mark
-	}
-	return s
 }
 
 // Status is the state of a whole fleet.
