@@ -19,9 +19,11 @@ mmdebstrap --quiet --variant=apt --mode=root \
 	--include=systemd,systemd-sysv,dbus,kmod,procps,busybox-static \
 	--include=linux-image-cloud-amd64,tiny-initramfs,grub-pc-bin,grub2-common,ostree,ostree-boot \
 	--include=udev,auditd,multipath-tools,open-iscsi,systemd-timesyncd \
+	--include=selinux-policy-default,policycoreutils,selinux-utils \
 	--essential-hook='chroot "$1" dpkg-divert --quiet --no-rename --add /etc/kernel/postinst.d/tiny-initramfs' \
 	bookworm "$root" $sources
 kernel=$(ls root/usr/lib/modules)
+mv root/etc/selinux root/etc/selinux.off # until a test wants it
 
 # The initramfs mounts the disk, and on OSTree the deployment.
 mkdir -p initrd/bin initrd/proc initrd/sys initrd/dev initrd/run initrd/sysroot
