@@ -45,6 +45,9 @@ type Agent struct {
 	watched, read *corev1.Node
 	// phase is the last phase that an update began on its way forward.
 	phase string
+	// noted are the marks as last read. marksMoved is set from a change until the next poll.
+	noted      marks
+	marksMoved bool
 }
 
 // New returns the agent of the engine's host. Its Events are sent until ctx ends.

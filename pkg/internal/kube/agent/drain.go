@@ -43,7 +43,7 @@ func (a *Agent) Permit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if why := a.refusal(n); why != "" {
+	if why := a.marks().refusal(n); why != "" {
 		return errors.New(why)
 	}
 	return nil

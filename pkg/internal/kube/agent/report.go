@@ -37,7 +37,7 @@ type told struct {
 func (a *Agent) Report(ctx context.Context, r daemon.Report) error {
 	a.reporting.Lock()
 	defer a.reporting.Unlock()
-	if r.Force != "" && r.Force == a.force() {
+	if r.Force != "" && r.Force == a.marks().force {
 		path, err := a.engine.Host().Path(ForceFile)
 		if err == nil {
 			err = os.Remove(path)
@@ -73,7 +73,7 @@ func (a *Agent) tellLocked(ctx context.Context) error {
 	a.mu.Unlock()
 	var before corev1.NodeCondition
 	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *kube.Change {
-		before, t.refusal = kube.Condition(n, kube.NodeCondition), a.refusal(n)
+		before, t.refusal = kube.Condition(n, kube.NodeCondition), a.marks().refusal(n)
 		return t.change(n, time.Now())
 	})
 	if apierrors.IsNotFound(err) {

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -25,11 +24,6 @@ import (
 const (
 	// SourceName is what a host's state calls its cluster.
 	SourceName = "kubernetes"
-	// ForceFile asks for all to be rewritten, and for a reboot. It is deleted on use.
-	ForceFile = "/run/machine-config-daemon-force"
-	forcePoll = 2 * time.Second
-	// openShiftFile is where OpenShift's daemon keeps the config that it applied.
-	openShiftFile = "/etc/machine-config-daemon/currentconfig"
 	// copiesNote holds the node's own copies of its configs.
 	copiesNote = "kubernetes.json"
 )
@@ -64,15 +58,14 @@ func ordersOf(n *corev1.Node) orders {
 func (a *Agent) Run(ctx context.Context, changed func()) error {
 	wake := bell.New()
 	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Ring)
-	poll := time.NewTicker(forcePoll)
+	poll := time.NewTicker(marksPoll)
 	defer poll.Stop()
-	for force, theirs := "", false; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-poll.C:
-			if f, t := a.force(), a.engine.Host().Exists(openShiftFile); f != force || t != theirs {
-				force, theirs = f, t
+			if a.pollMarks() {
 				changed()
 			}
 		case <-wake:
@@ -102,41 +95,17 @@ func (a *Agent) dropStaleMark(ctx context.Context, n *corev1.Node) {
 	}
 }
 
-// force is empty if there is no force file, and else differs for each one.
-func (a *Agent) force() string {
-	path, err := a.engine.Host().Path(ForceFile)
-	if err != nil {
-		return ""
-	}
-	info, err := os.Lstat(path)
-	if err != nil {
-		return ""
-	}
-	return info.ModTime().UTC().Format(time.RFC3339Nano)
-}
-
-// refusal says why the agent must leave the host to OpenShift, if it must.
-func (a *Agent) refusal(n *corev1.Node) string {
-	const theirs = "OpenShift's machine-config-daemon manages this node: "
-	switch {
-	case kube.OpenShiftManages(n):
-		return theirs + "it has the annotation " + kube.DesiredDrain
-	case a.engine.Host().Exists(openShiftFile):
-		return theirs + "it has the file " + openShiftFile
-	}
-	return ""
-}
-
 // Desired implements daemon.Source.
 func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
-	n, err := a.node(ctx)
+	m := a.marks()
+	n, err := a.node(ctx, m)
 	if err != nil {
 		return daemon.Desired{}, err
 	}
 	if n == nil {
 		return daemon.Desired{Waiting: "the cluster has no Node " + a.NodeName}, nil
 	}
-	if why := a.refusal(n); why != "" {
+	if why := m.refusal(n); why != "" {
 		return daemon.Desired{Waiting: why}, nil
 	}
 	o := ordersOf(n)
@@ -153,7 +122,7 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 	case o.paused:
 		d.Waiting = fmt.Sprintf("the node is paused or skipped; 'mcagent unpause --node %s' resumes it", a.NodeName)
 	default:
-		d.Force = a.force()
+		d.Force = m.force
 	}
 	d.Version = d.Name
 	d.Load = func(ctx context.Context) (daemon.Content, error) {
@@ -164,7 +133,7 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 
 // node returns the Node, or nil if there is none. It makes no request while the
 // host is at rest and the watch shows nothing new.
-func (a *Agent) node(ctx context.Context) (*corev1.Node, error) {
+func (a *Agent) node(ctx context.Context, m marks) (*corev1.Node, error) {
 	a.reading.Lock()
 	defer a.reading.Unlock()
 	status, err := a.engine.Status()
@@ -174,7 +143,7 @@ func (a *Agent) node(ctx context.Context) (*corev1.Node, error) {
 	a.mu.Lock()
 	read, same := a.read, ordersOf(a.watched) == ordersOf(a.read)
 	a.mu.Unlock()
-	if read != nil && same && status.Update == nil && !a.needsNumber(read) {
+	if read != nil && same && status.Update == nil && !needsNumber(read, m) {
 		return read, nil
 	}
 
@@ -186,7 +155,7 @@ func (a *Agent) node(ctx context.Context) (*corev1.Node, error) {
 		seen = max(seen, f.Generation)
 	}
 	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *kube.Change {
-		if !a.needsNumber(n) {
+		if !needsNumber(n, m) {
 			return nil
 		}
 		return number(n, seen)
@@ -208,8 +177,8 @@ func (a *Agent) node(ctx context.Context) (*corev1.Node, error) {
 
 // needsNumber reports whether a config was set by hand, or is the first of its
 // Node object, whose numbers begin again though the host's do not.
-func (a *Agent) needsNumber(n *corev1.Node) bool {
-	return n.Annotations[kube.DesiredConfig] != "" && n.Annotations[kube.Release] == "" && a.refusal(n) == "" &&
+func needsNumber(n *corev1.Node, m marks) bool {
+	return n.Annotations[kube.DesiredConfig] != "" && n.Annotations[kube.Release] == "" && m.refusal(n) == "" &&
 		(kube.Generation(n) == 0 || n.Annotations[kube.ObservedGeneration] == "")
 }
 
