@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
@@ -14,17 +15,35 @@ var (
 	tieKeys = []string{"Requires", "BindsTo", "Requisite", "PartOf", "StopPropagatedFrom"}
 )
 
-// reaches reports whether some keys lead from one unit to another, directly or through others.
-func (s *side) reaches(from, to string, keys []string) bool {
-	seen := map[string]bool{from: true}
-	for queue := []string{from}; len(queue) > 0 && !seen[to]; queue = queue[1:] {
-		for _, name := range s.related(queue[0], keys...) {
-			if !seen[name] {
+// outward yields a unit, and then each that next leads to from it, the nearest first.
+func outward(start string, next func(string) []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !yield(start) {
+			return
+		}
+		seen := map[string]bool{start: true}
+		for queue := []string{start}; len(queue) > 0; queue = queue[1:] {
+			for _, name := range next(queue[0]) {
+				if seen[name] {
+					continue
+				}
+				if !yield(name) {
+					return
+				}
 				seen[name], queue = true, append(queue, name)
 			}
 		}
 	}
-	return seen[to]
+}
+
+// reaches reports whether some keys lead from one unit to another, directly or through others.
+func (s *side) reaches(from, to string, keys []string) bool {
+	for name := range outward(from, func(name string) []string { return s.related(name, keys...) }) {
+		if name == to {
+			return true
+		}
+	}
+	return false
 }
 
 // dependents lists the units that run before the update, and that systemd stops with a unit.
@@ -45,14 +64,7 @@ func (p *planner) dependents(name string) []string {
 			}
 		}
 	}
-	all, seen := []string{name}, map[string]bool{name: true}
-	for i := 0; i < len(all); i++ {
-		for _, other := range p.tied[all[i]] {
-			if !seen[other] {
-				seen[other], all = true, append(all, other)
-			}
-		}
-	}
+	all := slices.Collect(outward(name, func(name string) []string { return p.tied[name] }))
 	// To start one of those would start all that someone has stopped by hand.
 	return slices.DeleteFunc(all[1:], func(other string) bool { return slices.Contains(gatherings, other) })
 }
