@@ -20,7 +20,7 @@ type bootcEntry struct {
 			Image     string `json:"image"`
 			Transport string `json:"transport"`
 			// Signature is a word, or an object that names an OSTree remote.
-			Signature any `json:"signature"`
+			Signature json.RawMessage `json:"signature"`
 		} `json:"image"`
 		Digest string `json:"imageDigest"`
 	} `json:"image"`
@@ -45,9 +45,12 @@ func (e bootcEntry) image() image {
 		return image{}
 	}
 	origin := reference{noCheck, shown.Transport, shown.Image}
-	if object, ok := shown.Signature.(map[string]any); ok {
-		origin.check = fmt.Sprint(remoteCheck, ":", object["ostreeRemote"])
-	} else if shown.Signature == "containerPolicy" {
+	var object *struct {
+		Remote string `json:"ostreeRemote"`
+	}
+	if json.Unmarshal(shown.Signature, &object) == nil && object != nil {
+		origin.check = remoteCheck + ":" + object.Remote
+	} else if string(shown.Signature) == `"containerPolicy"` {
 		origin.check = policyCheck
 	}
 	return image{Ref: shown.Image, Digest: e.Image.Digest, Origin: origin.String()}
