@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 const butane = `variant: openshift
@@ -53,11 +54,11 @@ func TestEachButaneVariant(t *testing.T) {
 
 func TestButaneReadsOnlyInsideItsFilesDirectory(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.MkdirAll(dir+"/files/tree/bin", 0o755))
+	rig.Must(t, os.MkdirAll(dir+"/files/tree/bin", 0o755))
 	for name, mode := range map[string]os.FileMode{"secret": 0o600, "files/key": 0o600, "files/tree/plain": 0o600, "files/tree/bin/tool": 0o700} {
-		must(t, os.WriteFile(dir+"/"+name, []byte(name), mode))
+		rig.Must(t, os.WriteFile(dir+"/"+name, []byte(name), mode))
 	}
-	must(t, os.Symlink("../secret", dir+"/files/out"))
+	rig.Must(t, os.Symlink("../secret", dir+"/files/out"))
 	load := func(body string) (*config.Resolved, error) {
 		return tryResolve(t, config.LoadOptions{FilesDir: dir + "/files"}, config.ResolveOptions{}, "variant: fcos\nversion: 1.5.0\n"+body)
 	}

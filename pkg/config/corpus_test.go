@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 // expectation is what a document of the corpus leaves on an empty root.
@@ -42,13 +43,13 @@ func TestCorpus(t *testing.T) {
 		name := filepath.Join(filepath.Base(filepath.Dir(expected)), strings.TrimSuffix(filepath.Base(expected), ".json"))
 		t.Run(name, func(t *testing.T) {
 			var want struct{ Configs []expectation }
-			must(t, json.Unmarshal(get(os.ReadFile(expected))(t), &want))
+			rig.Must(t, json.Unmarshal(get(os.ReadFile(expected))(t), &want))
 			in, err := config.Load([]string{filepath.Join(os.Getenv("MCAGENT_CORPUS"), name)}, config.LoadOptions{})
 			if version := want.Configs[0].Version; strings.HasSuffix(version, "-experimental") {
 				wantError(t, err, version[strings.LastIndex(version, " ")+1:])
 				return
 			}
-			must(t, err)
+			rig.Must(t, err)
 			if len(in.Fragments) != len(want.Configs) {
 				t.Fatalf("got %d fragments, want %d", len(in.Fragments), len(want.Configs))
 			}

@@ -9,20 +9,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/test/rig"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // get unwraps a result: get(f())(t).
 func get[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		must(t, err)
+		rig.Must(t, err)
 		return value
 	}
 }
@@ -97,7 +91,7 @@ func text(t testing.TB, r *config.Resolved, path string) string {
 	for _, c := range parts {
 		blob := get(r.Blobs.Open(c.Digest))(t)
 		data := get(io.ReadAll(blob))(t)
-		must(t, blob.Close())
+		rig.Must(t, blob.Close())
 		equal(t, config.ContentOf(data), c)
 		all = append(all, data...)
 	}

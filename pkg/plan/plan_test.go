@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 // file and unit give fragments, in Butane.
@@ -28,19 +29,12 @@ func resolve(t *testing.T, fragments []string) *config.Resolved {
 		files = append(files, config.InputFile{Name: fmt.Sprint(i), Data: []byte("variant: fcos\nversion: 1.5.0\n" + text)})
 	}
 	in, err := config.Parse(files, config.LoadOptions{})
-	must(t, err)
+	rig.Must(t, err)
 	c, err := in.Select()
-	must(t, err)
+	rig.Must(t, err)
 	r, err := c.Resolve(t.Context(), config.ResolveOptions{})
-	must(t, err)
+	rig.Must(t, err)
 	return r
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // step is a change on an imagined host, and the actions that it needs.
@@ -72,14 +66,14 @@ func (s step) plan(t *testing.T, base string) *plan.Plan {
 	in := plan.Input{From: resolve(t, slices.Concat(s.both, s.from)), To: resolve(t, slices.Concat(s.both, s.to))}
 	var err error
 	in.Policy, err = policy.Builtin(base)
-	must(t, err)
+	rig.Must(t, err)
 	in.Facts, err = plan.Imagine(in.From)
-	must(t, err)
+	rig.Must(t, err)
 	if s.running != nil {
 		in.Facts.Imagined, in.Facts.Units = false, s.running
 	}
 	p, err := plan.New(in)
-	must(t, err)
+	rig.Must(t, err)
 	return p
 }
 

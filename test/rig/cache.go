@@ -31,15 +31,15 @@ func Cached(t testing.TB, name, key string, build func(dir string) error) string
 	sum := sha256.Sum256([]byte(key))
 	dir := filepath.Join(CacheDir, fmt.Sprintf("%s-%x", name, sum[:6]))
 	held, err := lock(dir+".lock", unix.LOCK_EX)
-	must(t, err)
+	Must(t, err)
 	defer held.Close()
 	if _, err := os.Stat(dir); err == nil {
 		return dir
 	}
 	t.Logf("building %s", dir)
-	must(t, removeTree(dir+".tmp"))
-	must(t, build(dir+".tmp"))
-	must(t, os.Rename(dir+".tmp", dir))
+	Must(t, removeTree(dir+".tmp"))
+	Must(t, build(dir+".tmp"))
+	Must(t, os.Rename(dir+".tmp", dir))
 	return dir
 }
 

@@ -14,21 +14,21 @@ import (
 // WriteFile writes a file in the machine, on or off, and makes its parents.
 func (m *Machine) WriteFile(name, contents string, mode fs.FileMode) {
 	m.t.Helper()
-	must(m.t, m.mkdirAll(path.Dir(name)))
+	Must(m.t, m.mkdirAll(path.Dir(name)))
 	f, err := m.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
-	must(m.t, err)
+	Must(m.t, err)
 	_, err = f.WriteString(contents)
-	must(m.t, errors.Join(err, f.Chmod(mode), f.Close()))
+	Must(m.t, errors.Join(err, f.Chmod(mode), f.Close()))
 }
 
 // ReadFile returns the contents of a file in the machine, on or off.
 func (m *Machine) ReadFile(name string) string {
 	m.t.Helper()
 	f, err := m.open(name, unix.O_RDONLY)
-	must(m.t, err)
+	Must(m.t, err)
 	defer f.Close()
 	data, err := io.ReadAll(f)
-	must(m.t, err)
+	Must(m.t, err)
 	return string(data)
 }
 
@@ -39,7 +39,7 @@ func (m *Machine) Exists(name string) bool {
 	if errors.Is(err, fs.ErrNotExist) {
 		return false
 	}
-	must(m.t, err)
+	Must(m.t, err)
 	f.Close()
 	return true
 }

@@ -74,12 +74,12 @@ func New(t testing.TB, opts Options) *Machine {
 	})
 
 	for _, dir := range []string{"root", "upper", "work", "binary/usr/bin"} {
-		must(t, os.MkdirAll(box.path(dir), 0o755))
+		Must(t, os.MkdirAll(box.path(dir), 0o755))
 	}
 	if !opts.NoBinary {
 		bin, dst := Binary(t), box.path("binary/usr/bin/mcagent")
 		if os.Link(bin, dst) != nil {
-			must(t, Host("cp", bin, dst))
+			Must(t, Host("cp", bin, dst))
 		}
 	}
 	layers := fmt.Sprintf("lowerdir=%s:%s,upperdir=%s,workdir=%s", box.path("binary"), base, box.path("upper"), box.path("work"))
@@ -109,14 +109,14 @@ func (m *Machine) personalize(enable []string) {
 
 	for _, pattern := range []string{"*.wants/*", "*.service"} {
 		links, err := filepath.Glob(filepath.Join(m.Root, "etc/systemd/system", pattern))
-		must(m.t, err)
+		Must(m.t, err)
 		for _, link := range links {
-			must(m.t, os.Remove(link))
+			Must(m.t, os.Remove(link))
 		}
 	}
 	if len(enable) > 0 {
 		// In a chroot, since Debian's systemctl runs the root's update-rc.d too.
-		must(m.t, Host("chroot", append([]string{m.Root, "systemctl", "enable"}, enable...)...))
+		Must(m.t, Host("chroot", append([]string{m.Root, "systemctl", "enable"}, enable...)...))
 	}
 }
 
@@ -132,7 +132,7 @@ func (m *Machine) nspawnFlags(opts Options) []string {
 	}
 	for _, inside := range opts.Volumes {
 		dir := filepath.Join(m.box.path("volumes"), inside)
-		must(m.t, os.MkdirAll(dir, 0o755))
+		Must(m.t, os.MkdirAll(dir, 0o755))
 		flags = append(flags, "--bind="+dir+":"+inside)
 	}
 	for inside, outside := range opts.Binds {

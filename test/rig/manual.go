@@ -11,7 +11,7 @@ import (
 func Commands(t testing.TB, page, mark string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(Repo(t), page))
-	must(t, err)
+	Must(t, err)
 	var script strings.Builder
 	for _, rest := range strings.Split(string(text), "\n```"+mark+"\n")[1:] {
 		block, _, _ := strings.Cut(rest, "```")

@@ -35,9 +35,9 @@ func NewNetwork(t testing.TB) *Network {
 	t.Helper()
 	box := newSandbox(t)
 	// A bridge without an address of its own changes it as ports come and go.
-	must(t, box.ip("link", "add", "br0", "address", "02:00:00:00:00:01", "type", "bridge"))
-	must(t, box.ip("addr", "add", Gateway+"/24", "dev", "br0"))
-	must(t, box.ip("link", "set", "br0", "up"))
+	Must(t, box.ip("link", "add", "br0", "address", "02:00:00:00:00:01", "type", "bridge"))
+	Must(t, box.ip("addr", "add", Gateway+"/24", "dev", "br0"))
+	Must(t, box.ip("link", "set", "br0", "up"))
 	return &Network{Name: box.name(), t: t, box: box}
 }
 
@@ -45,10 +45,10 @@ func NewNetwork(t testing.TB) *Network {
 func (n *Network) join(t testing.TB, box sandbox) string {
 	t.Helper()
 	ip := fmt.Sprintf("10.99.0.%d", 10+n.members.Add(1))
-	must(t, n.box.ip("link", "add", box.name(), "type", "veth", "peer", "name", "eth0", "netns", box.name()))
-	must(t, n.box.ip("link", "set", box.name(), "master", "br0", "up"))
-	must(t, box.ip("addr", "add", ip+"/24", "dev", "eth0"))
-	must(t, box.ip("link", "set", "eth0", "up"))
+	Must(t, n.box.ip("link", "add", box.name(), "type", "veth", "peer", "name", "eth0", "netns", box.name()))
+	Must(t, n.box.ip("link", "set", box.name(), "master", "br0", "up"))
+	Must(t, box.ip("addr", "add", ip+"/24", "dev", "eth0"))
+	Must(t, box.ip("link", "set", "eth0", "up"))
 	return ip
 }
 
@@ -59,7 +59,7 @@ func (n *Network) SetLink(m *Machine, up bool) {
 	if up {
 		state = "up"
 	}
-	must(n.t, n.box.ip("link", "set", m.box.name(), state))
+	Must(n.t, n.box.ip("link", "set", m.box.name(), state))
 }
 
 // Command prepares a program of this machine to run in the network. It is
@@ -74,7 +74,7 @@ func (n *Network) Command(name string, args ...string) *exec.Cmd {
 func (n *Network) Listen(port int) net.Listener {
 	n.t.Helper()
 	var l net.Listener
-	must(n.t, n.inside(func() (err error) {
+	Must(n.t, n.inside(func() (err error) {
 		l, err = net.Listen("tcp4", net.JoinHostPort(Gateway, strconv.Itoa(port)))
 		return err
 	}))

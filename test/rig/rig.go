@@ -50,7 +50,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 func Repo(t testing.TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
-	must(t, err)
+	Must(t, err)
 	for ; dir != "/"; dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			return dir
@@ -78,7 +78,7 @@ func Binary(t testing.TB) string {
 		binary.path = filepath.Join(repo, "bin", "test", "mcagent")
 		binary.err = buildBinary(repo, binary.path)
 	})
-	must(t, binary.err)
+	Must(t, binary.err)
 	return binary.path
 }
 
@@ -129,7 +129,8 @@ func runCmd(cmd *exec.Cmd) error {
 	return nil
 }
 
-func must(t testing.TB, err error) {
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

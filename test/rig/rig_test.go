@@ -37,7 +37,7 @@ func TestMachineKeepsFilesAcrossBootsAndLeavesNothing(t *testing.T) {
 			t.Errorf("the gateway answered %q", got)
 		}
 		conn, err := network.DialContext(t.Context(), "tcp", m.IP+":22")
-		must(t, err)
+		Must(t, err)
 		conn.Close()
 
 		// /var/run is an absolute link.

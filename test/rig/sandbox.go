@@ -31,21 +31,21 @@ func newSandbox(t testing.TB) sandbox {
 	needRoot(t)
 	// Held so that no sweep sees the new directory before it is locked.
 	all, err := lock(runDir+".lock", unix.LOCK_EX)
-	must(t, err)
+	Must(t, err)
 	defer all.Close()
 	sweepOnce.Do(func() { sweep(t) })
 
 	s := sandbox(filepath.Join(runDir, "rig-"+strings.ToLower(rand.Text()[:8])))
 	held, err := lock(s.path("lock"), unix.LOCK_EX)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() {
 		defer held.Close()
 		if err := s.remove(); err != nil {
 			t.Errorf("cannot clean up %s: %v", s.name(), err)
 		}
 	})
-	must(t, Host("ip", "netns", "add", s.name()))
-	must(t, s.ip("link", "set", "lo", "up"))
+	Must(t, Host("ip", "netns", "add", s.name()))
+	Must(t, s.ip("link", "set", "lo", "up"))
 	return s
 }
 

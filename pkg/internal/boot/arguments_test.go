@@ -37,7 +37,7 @@ func TestWhichEntriesBootThisSystem(t *testing.T) {
 				"/etc/machine-id": c.machine + "\n", "/proc/cmdline": "root=a rootflags=subvol=a ro",
 				"/efi/loader/entries/" + c.file: "linux /vmlinuz\n" + c.text,
 			}))
-			must(t, err)
+			rig.Must(t, err)
 			rig.Equal(t, "it is ours", len(found) == 1, c.want)
 		})
 	}
@@ -60,7 +60,7 @@ func TestEntriesKeepOrderRepeatsAndWhatIsNotOurs(t *testing.T) {
 	a := arguments(pages + ` bar="hello world" quiet`)
 	a.AbsentKernelArguments = []string{"gone", "splash"}
 	r := s.change(config.OS{}, a)
-	must(t, s.Apply(t.Context(), r))
+	rig.Must(t, s.Apply(t.Context(), r))
 	const line = "root=/dev/a quiet " + pages + ` bar="hello world" quiet`
 	s.has(ours, entry(line))
 	s.has(kernelCmdline, line+"\n")
@@ -69,15 +69,15 @@ func TestEntriesKeepOrderRepeatsAndWhatIsNotOurs(t *testing.T) {
 	s.write("/proc/cmdline", "root=/dev/a quiet splash")
 	wantError(t, s.Verify(t.Context(), r, false), "hugepagesz=1G is missing")
 	s.write("/proc/cmdline", "BOOT_IMAGE=/vmlinuz "+line)
-	must(t, s.Verify(t.Context(), r, false))
-	must(t, s.Commit(t.Context(), r))
+	rig.Must(t, s.Verify(t.Context(), r, false))
+	rig.Must(t, s.Commit(t.Context(), r))
 
 	s.write(ours, entry(line+" by-hand"))
 	r = s.change(a, arguments("b=1"))
 	s.has(ours, entry("root=/dev/a quiet splash by-hand b=1"))
-	must(t, s.Revert(t.Context(), r))
+	rig.Must(t, s.Revert(t.Context(), r))
 	s.has(ours, entry("root=/dev/a quiet by-hand "+pages+` bar="hello world" quiet`))
-	must(t, s.Verify(t.Context(), r, true))
+	rig.Must(t, s.Verify(t.Context(), r, true))
 
 	s.change(a, config.OS{})
 	s.has(ours, entry("root=/dev/a quiet splash by-hand"))
@@ -106,7 +106,7 @@ func TestTheGRUBDropInIsTextToTheShell(t *testing.T) {
 	os.AbsentKernelArguments = []string{"*", "quiet"}
 	out, err := exec.Command("sh", "-ec", `GRUB_CMDLINE_LINUX="quiet own=1"; GRUB_CMDLINE_LINUX_DEFAULT="a=* quiet"
 		`+dropIn([]string{"quiet", "own=1"}, os)+`echo "$GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT"`).Output()
-	must(t, err)
+	rig.Must(t, err)
 	rig.Equal(t, "GRUB's words", strings.Join(strings.Fields(string(out)), " "), `own=1 a=* 'bar=hello world' 'x=$(id)' 'y=a;b'`)
 }
 
@@ -114,17 +114,17 @@ func TestTheTrialEntryNeedsNoPasswordAndLeavesOthers(t *testing.T) {
 	const theirs = "menuentry mine { true; }\n"
 	s := newScratch(t, rig.Files{grubCustom: theirs + "menuentry 'Another wording' --id mcagent-trial { true; }\n"})
 	for range 2 {
-		must(t, grub{s}.setTrialEntry(trialEntry))
+		rig.Must(t, grub{s}.setTrialEntry(trialEntry))
 		s.has(grubCustom, theirs+"menuentry 'Try the new kernel arguments' --unrestricted --id mcagent-trial { configfile $prefix/mcagent.cfg; }\n")
 	}
-	must(t, grub{s}.setTrialEntry(""))
+	rig.Must(t, grub{s}.setTrialEntry(""))
 	s.has(grubCustom, theirs)
 }
 
 func TestGRUBNeverSettlesOnAReplacedUpdate(t *testing.T) {
 	s := newScratch(t, rig.Files{"/usr/bin/sh": "echo quiet", "/usr/bin/update-grub": "cat ." + grubDropIn + ` >".$2"`, grubConfig: "-"})
 	s.change(arguments("a"), arguments("b"))
-	must(t, s.Revert(t.Context(), s.change(arguments("b"), arguments("c"))))
+	rig.Must(t, s.Revert(t.Context(), s.change(arguments("b"), arguments("c"))))
 	s.has(grubConfig, dropIn(nil, arguments("a")))
 }
 
@@ -160,9 +160,9 @@ func TestGrubby(t *testing.T) {
 			line := c.own
 			s := withGrubby(t, &line)
 			r := s.change(config.OS{}, arguments(c.config))
-			must(t, s.Apply(t.Context(), r))
+			rig.Must(t, s.Apply(t.Context(), r))
 			rig.Equal(t, "applied", line, c.want)
-			must(t, s.Revert(t.Context(), r))
+			rig.Must(t, s.Revert(t.Context(), r))
 			rig.Equal(t, "reverted", line, c.back)
 		})
 	}

@@ -27,8 +27,8 @@ func (s *sysroot) update(from, to config.OS) string {
 	s.t.Helper()
 	r := s.change(from, to)
 	booted := s.reboot()
-	must(s.t, s.Verify(s.t.Context(), r, false))
-	must(s.t, s.Commit(s.t.Context(), r))
+	rig.Must(s.t, s.Verify(s.t.Context(), r, false))
+	rig.Must(s.t, s.Commit(s.t.Context(), r))
 	return booted
 }
 
@@ -48,34 +48,34 @@ func TestAnUpdateAndItsRevertCanBeRepeated(t *testing.T) {
 	eachTool(t, func(t *testing.T, s *sysroot) {
 		const old = unverified + oldImage + " root=a a=1"
 		facts, err := s.Facts(t.Context(), config.OS{})
-		must(t, err)
+		rig.Must(t, err)
 		rig.Equal(t, "the facts", fmt.Sprint(facts.OwnArguments, facts.Images, facts.Updaters), "[root=a a=1] ["+oldImage+" registry.example/os@own] [Zincati]")
 
 		to := withImage("b=1 b=2")
 		to.AbsentKernelArguments = []string{"a=1"}
 		r, err := s.prepare(config.OS{}, to)
-		must(t, err)
+		rig.Must(t, err)
 		rig.Equal(t, "downloads", s.downloads, 1)
 		rig.Equal(t, "after a stray reboot", s.reboot(), old)
 		wantError(t, s.Verify(t.Context(), r, false), "has booted "+oldImage)
 
 		for range 2 {
-			must(t, s.Apply(t.Context(), r))
+			rig.Must(t, s.Apply(t.Context(), r))
 		}
 		s.reboot()
-		must(t, s.Apply(t.Context(), r))
+		rig.Must(t, s.Apply(t.Context(), r))
 		rig.Equal(t, "updated", s.reboot(), unverified+newImage+" root=a b=1 b=2")
-		must(t, s.Verify(t.Context(), r, false))
+		rig.Must(t, s.Verify(t.Context(), r, false))
 		wantError(t, s.Verify(t.Context(), r, true), "not the earlier "+oldImage)
 		_, err = s.prepare(to, withImage("c"))
 		wantError(t, err, "not committed")
 
 		s.stage(tree{origin: unverified + "registry.example/other"})
 		for range 2 {
-			must(t, s.Revert(t.Context(), r))
+			rig.Must(t, s.Revert(t.Context(), r))
 		}
 		rig.Equal(t, "reverted", s.reboot(), old)
-		must(t, s.Verify(t.Context(), r, true))
+		rig.Must(t, s.Verify(t.Context(), r, true))
 	})
 }
 
@@ -89,7 +89,7 @@ func TestAnUpdateThatReplacesAnOpenOne(t *testing.T) {
 
 		s.change(arguments("e"), withImage("e"))
 		_, err := s.prepare(withImage("e"), config.OS{Image: "registry.example/os@sha256:3"})
-		must(t, err)
+		rig.Must(t, err)
 		rig.Equal(t, "after a download alone", s.reboot(), unverified+newImage+" root=a a=1 e")
 	})
 }
@@ -158,14 +158,14 @@ func TestPackages(t *testing.T) {
 
 	from := config.OS{Extensions: []string{"kerberos", "sysstat"}, KernelType: "realtime"}
 	r, err := s.prepare(config.OS{}, from)
-	must(t, err)
+	rig.Must(t, err)
 	wantError(t, s.Verify(t.Context(), r, false), "lacks kernel-rt-core")
 	rig.Equal(t, "added", s.update(config.OS{}, from),
 		unverified+oldImage+" sysstat kernel-rt-core kernel-rt-modules kernel-rt-modules-extra krb5-workstation libkadm5")
 	rig.Equal(t, "the removed", strings.Join(s.booted.removed, " "), "kernel kernel-core kernel-modules")
 
 	r, err = s.prepare(from, config.OS{})
-	must(t, err)
+	rig.Must(t, err)
 	wantError(t, s.Verify(t.Context(), r, false), "still has kernel-rt-core")
 	rig.Equal(t, "dropped", s.update(from, withImage("")), unverified+newImage+" sysstat")
 	rig.Equal(t, "the removed", len(s.booted.removed), 0)
@@ -176,7 +176,7 @@ func TestAPinnedDeploymentIsNotBuiltOn(t *testing.T) {
 	s := newHost(t, "os", "", "rpm-ostree")
 	s.trees = append([]*tree{{id: "theirs", origin: "other", pinned: true}}, s.trees...)
 	r, err := s.prepare(config.OS{}, arguments("a"))
-	must(t, err)
+	rig.Must(t, err)
 	wantError(t, s.Apply(t.Context(), r), "theirs", "pinned")
 }
 
@@ -189,12 +189,12 @@ func TestBootcAlone(t *testing.T) {
 
 	s.write(kubeletSecret, "{}")
 	r, err := s.prepare(config.OS{}, withImage(""))
-	must(t, err)
-	must(t, os.Remove(s.Dir()+runtimeSecret)) // as a reboot does
-	must(t, s.Apply(t.Context(), r))
+	rig.Must(t, err)
+	rig.Must(t, os.Remove(s.Dir()+runtimeSecret)) // as a reboot does
+	rig.Must(t, s.Apply(t.Context(), r))
 	s.has(runtimeSecret, "{}")
 	rig.Equal(t, "updated", s.reboot(), unverified+newImage)
-	must(t, s.Commit(t.Context(), r))
+	rig.Must(t, s.Commit(t.Context(), r))
 
 	s.booted.origin = "ostree-remote-registry:far:" + newImage
 	_, err = s.prepare(withImage(""), config.OS{Image: "registry.example/os:3"})

@@ -32,7 +32,7 @@ func newScratch(t *testing.T, files rig.Files) *scratch {
 	t.Helper()
 	t.Parallel()
 	h, err := host.Open(t.TempDir())
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = h.Close() })
 	s := &scratch{Host: h, t: t, tools: map[string]func([]string) (string, error){}}
 	s.Manager = New(s, store.New(filepath.Join(h.Dir(), "var/lib/mcagent")), func() (string, error) { return "", nil })
@@ -69,14 +69,14 @@ func (s *scratch) Follow(ctx context.Context, _ func(string), argv ...string) er
 
 func (s *scratch) write(path, text string) {
 	s.t.Helper()
-	must(s.t, os.MkdirAll(filepath.Dir(s.Dir()+path), 0o755))
-	must(s.t, os.WriteFile(s.Dir()+path, []byte(text), 0o755))
+	rig.Must(s.t, os.MkdirAll(filepath.Dir(s.Dir()+path), 0o755))
+	rig.Must(s.t, os.WriteFile(s.Dir()+path, []byte(text), 0o755))
 }
 
 func (s *scratch) has(path, want string) {
 	s.t.Helper()
 	got, err := read(s, path)
-	must(s.t, err)
+	rig.Must(s.t, err)
 	rig.Equal(s.t, path, got, want)
 }
 
@@ -94,20 +94,13 @@ func (s *scratch) prepare(from, to config.OS) (json.RawMessage, error) {
 func (s *scratch) change(from, to config.OS) json.RawMessage {
 	s.t.Helper()
 	r, err := s.prepare(from, to)
-	must(s.t, err)
-	must(s.t, s.Apply(s.t.Context(), r))
+	rig.Must(s.t, err)
+	rig.Must(s.t, s.Apply(s.t.Context(), r))
 	return r
 }
 
 func arguments(line string) config.OS {
 	return config.OS{KernelArguments: config.SplitKernelArguments(line)}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t *testing.T, err error, parts ...string) {

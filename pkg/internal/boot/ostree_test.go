@@ -41,7 +41,7 @@ func (s *scratch) sh(script string) string {
 	s.t.Helper()
 	s.write("/usr/bin/script", script)
 	out, err := s.Output(s.t.Context(), "script")
-	must(s.t, err)
+	rig.Must(s.t, err)
 	return string(out)
 }
 
@@ -71,22 +71,22 @@ func TestOSTreeOnAScratchSysroot(t *testing.T) {
 	to.Image, to.AbsentKernelArguments = "far:os/v2", []string{"quiet"}
 	var err error
 	to.PinnedImage, err = s.PinImage(t.Context(), to.Image)
-	must(t, err)
+	rig.Must(t, err)
 	s.sh("echo moved >tree/usr/lib/version; ostree commit --repo=far -b os/v2 tree")
 	r, err := s.prepare(config.OS{}, to)
-	must(t, err)
+	rig.Must(t, err)
 	rig.Equal(t, "after a stray reboot", s.boot(), "1 root=/dev/a quiet\n")
 	wantError(t, s.Verify(t.Context(), r, false), "has booted os/v1")
 
 	const updated = "2 root=/dev/a " + pages + ` bar="hello world"` + "\n"
 	s.sh("rm -r far")
-	must(t, s.Apply(t.Context(), r))
-	must(t, s.Apply(t.Context(), r))
+	rig.Must(t, s.Apply(t.Context(), r))
+	rig.Must(t, s.Apply(t.Context(), r))
 	rig.Equal(t, "updated", s.boot(), updated)
-	must(t, s.Verify(t.Context(), r, false))
-	must(t, s.Revert(t.Context(), r))
+	rig.Must(t, s.Verify(t.Context(), r, false))
+	rig.Must(t, s.Revert(t.Context(), r))
 	rig.Equal(t, "reverted", s.boot(), "1 root=/dev/a quiet\n")
-	must(t, s.Verify(t.Context(), r, true))
+	rig.Must(t, s.Verify(t.Context(), r, true))
 }
 
 func TestARevertCanBeRepeatedAfterTheRefHasMoved(t *testing.T) {
@@ -94,18 +94,18 @@ func TestARevertCanBeRepeatedAfterTheRefHasMoved(t *testing.T) {
 	s.boot()
 	update := func(from config.OS) (config.OS, json.RawMessage) {
 		pinned, err := s.PinImage(t.Context(), "far:os/v2")
-		must(t, err)
+		rig.Must(t, err)
 		to := config.OS{Image: "far:os/v2", PinnedImage: pinned}
 		return to, s.change(from, to)
 	}
 	second, r := update(config.OS{})
 	s.boot()
-	must(t, s.Commit(t.Context(), r))
+	rig.Must(t, s.Commit(t.Context(), r))
 	s.sh("echo 3 >tree/usr/lib/version; ostree commit --repo=far -b os/v2 tree")
 	_, r = update(second)
 	rig.Equal(t, "updated", s.boot(), "3 root=/dev/a quiet\n")
 	for range 3 {
-		must(t, s.Revert(t.Context(), r))
+		rig.Must(t, s.Revert(t.Context(), r))
 	}
 	rig.Equal(t, "reverted", s.boot(), "2 root=/dev/a quiet\n")
 }

@@ -7,25 +7,19 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/butane"
 	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/test/rig"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // translate takes what is in a storage section. The tree "t" has a file and a link.
 func translate(t *testing.T, storage string) (*tree.Node, error) {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, os.Mkdir(dir+"/t", 0o700))
-	must(t, os.WriteFile(dir+"/t/file", []byte("a"), 0o600))
-	must(t, os.Symlink("file", dir+"/t/link"))
+	rig.Must(t, os.Mkdir(dir+"/t", 0o700))
+	rig.Must(t, os.WriteFile(dir+"/t/file", []byte("a"), 0o600))
+	rig.Must(t, os.Symlink("file", dir+"/t/link"))
 	translator := butane.Translator{Report: new(tree.Report), Parser: new(tree.Parser), FilesDir: dir}
 	docs, err := translator.Parser.Parse("a.bu", "{variant: fcos, version: 1.7.0, storage: {"+storage+"}}")
-	must(t, err)
+	rig.Must(t, err)
 	translator.Translate(docs[0])
 	if warnings := translator.Warnings(); len(warnings) > 0 {
 		t.Errorf("%s: got the warnings %v", storage, warnings)
@@ -76,7 +70,7 @@ func TestMountUnits(t *testing.T) {
 		{tang, swap, "dev-mapper-a.swap", "What=/dev/mapper/a\nOptions=_netdev\n\n[Install]\nRequiredBy=swap.target"},
 	} {
 		doc, err := translate(t, "luks: [{name: a, clevis: {"+c.clevis+"}}], filesystems: [{device: /dev/mapper/a, with_mount_unit: true, "+c.filesystem+"}]")
-		must(t, err)
+		rig.Must(t, err)
 		unit := doc.Get("systemd", "units").Items()[0]
 		if unit.Get("name").Text != c.name || !unit.Get("enabled").True() || !strings.HasSuffix(unit.Get("contents").Text, c.end) {
 			t.Errorf("%s with %s: got %s", c.filesystem, c.clevis, unit.JSON())
@@ -86,7 +80,7 @@ func TestMountUnits(t *testing.T) {
 
 func TestKeysWithAnAbbreviation(t *testing.T) {
 	doc, err := translate(t, "disks: [{device: /a, partitions: [{size_mib: 1, start_mib: 2, type_guid: a}]}]")
-	must(t, err)
+	rig.Must(t, err)
 	if got := string(doc.Get("storage", "disks").JSON()); !strings.Contains(got, `"sizeMiB":1,"startMiB":2,"typeGuid":"a"`) {
 		t.Errorf("got %s", got)
 	}

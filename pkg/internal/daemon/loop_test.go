@@ -35,32 +35,25 @@ type bench struct {
 	loads int
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // newBench begins on a Monday at noon.
 func newBench(t *testing.T, settings string) *bench {
 	t.Helper()
 	t.Parallel()
 	b := &bench{t: t, root: t.TempDir(), system: updatetest.New(), clock: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC), settings: settings}
-	must(t, os.WriteFile(b.root+"/program", nil, 0o600))
+	rig.Must(t, os.WriteFile(b.root+"/program", nil, 0o600))
 	b.restart()
 	return b
 }
 
 func (b *bench) restart() {
 	h, err := host.Open(b.root)
-	must(b.t, err)
+	rig.Must(b.t, err)
 	e, err := update.New(h)
-	must(b.t, err)
+	rig.Must(b.t, err)
 	b.t.Cleanup(func() { e.Close(); _ = h.Close() })
 	e.System, e.Executable = b.system, b.root+"/program"
 	parsed, err := settings.Parse([]byte(b.settings))
-	must(b.t, err)
+	rig.Must(b.t, err)
 	s := new(atomic.Pointer[settings.Settings])
 	s.Store(parsed)
 	b.loop = newLoop(e, Mode{Source: b}, Options{}, s)
@@ -120,7 +113,7 @@ func TestTheBackOffDoublesToItsCapAndOutlivesTheDaemon(t *testing.T) {
 
 	b.clock = b.clock.Add(-time.Minute)
 	_, err := Retry(t.Context(), b.engine, false)
-	must(t, err)
+	rig.Must(t, err)
 	rig.Equal(t, "pause, attempts and loads after a retry", fmt.Sprint(b.nap(), b.Attempts, b.loads), "10s 1 10")
 	rig.Contains(t, b.LastError, "a.bu")
 
@@ -174,7 +167,7 @@ func TestARepairBacksOffWhileSomethingFightsIt(t *testing.T) {
 	b.declare("/etc/motd", "ours")
 	b.pass(t.Context())
 	fight := func() {
-		must(t, os.WriteFile(b.root+"/etc/motd", []byte("theirs"), 0o644))
+		rig.Must(t, os.WriteFile(b.root+"/etc/motd", []byte("theirs"), 0o644))
 		b.drift.stale()
 	}
 	fight()
@@ -192,7 +185,7 @@ func TestTheFullCheckFindsWhatNoEventShowed(t *testing.T) {
 	b := newBench(t, "")
 	b.declare("/etc/motd", "ours")
 	rig.Equal(t, "the pause", b.nap(), time.Hour)
-	must(t, os.Chmod(b.root+"/etc/motd", 0o600))
+	rig.Must(t, os.Chmod(b.root+"/etc/motd", 0o600))
 	b.nap()
 	rig.Equal(t, "the drift", fmt.Sprint(b.Drifted, b.Drift[0].Name), "1/etc/motd")
 }
@@ -234,7 +227,7 @@ func TestBeingStoppedBeforeARepairIsNoFight(t *testing.T) {
 	b := newBench(t, "drift: {default: repair}")
 	b.declare(journald, "ours")
 	b.pass(t.Context())
-	must(t, os.WriteFile(b.root+journald, []byte("theirs"), 0o644))
+	rig.Must(t, os.WriteFile(b.root+journald, []byte("theirs"), 0o644))
 	b.drift.stale()
 	b.checkDrift(t.Context())
 	b.passAndStop()
@@ -263,12 +256,12 @@ func TestTheLockServerCanBeGivenZincatisID(t *testing.T) {
 	defer server.Close()
 	b := newBench(t, "lock: {id: zincati, url: '"+server.URL+"'}")
 	n := HostNode(b.engine, b.loop.settings.Load(), false)
-	must(t, os.Mkdir(b.root+"/etc", 0o755))
-	must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("uninitialized\n"), 0o644))
+	rig.Must(t, os.Mkdir(b.root+"/etc", 0o755))
+	rig.Must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("uninitialized\n"), 0o644))
 	rig.Contains(t, fmt.Sprint(n.Lock(t.Context())), "set lock.id")
 
-	must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("1c09ca98649c4c7abc779cd04c96812e\n"), 0o644))
-	must(t, errors.Join(n.Lock(t.Context()), n.Lock(t.Context()), n.Unlock(t.Context())))
+	rig.Must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("1c09ca98649c4c7abc779cd04c96812e\n"), 0o644))
+	rig.Must(t, errors.Join(n.Lock(t.Context()), n.Lock(t.Context()), n.Unlock(t.Context())))
 	for _, endpoint := range []string{"pre-reboot", "pre-reboot", "steady-state"} {
 		rig.Contains(t, <-calls, endpoint, `"id":"978a225b3d7b40e9acd7ce9b62f68444"`)
 	}

@@ -11,21 +11,15 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/test/rig"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func scratch(t *testing.T) (*Host, config.MemBlobs) {
 	t.Helper()
 	h, err := Open(t.TempDir())
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { h.Close() })
-	must(t, os.Mkdir(h.dir+"/etc", 0o755))
+	rig.Must(t, os.Mkdir(h.dir+"/etc", 0o755))
 	return h, config.MemBlobs{}
 }
 
@@ -33,7 +27,7 @@ func scratch(t *testing.T) (*Host, config.MemBlobs) {
 func replace(t *testing.T, h *Host, blobs config.MemBlobs, path, text string) plan.Work {
 	t.Helper()
 	before, err := h.Tree().Inspect(path)
-	must(t, err)
+	rig.Must(t, err)
 	if old, err := os.ReadFile(h.dir + path); err == nil {
 		blobs.Add(old)
 	}
@@ -51,7 +45,7 @@ func wantFile(t *testing.T, path, want string) {
 func TestLinksResolveInsideTheRoot(t *testing.T) {
 	h, _ := scratch(t)
 	for link, target := range map[string]string{"/home": "var/home", "/abs": "/etc", "/up": "../../..", "/loop": "loop"} {
-		must(t, os.Symlink(target, h.dir+link))
+		rig.Must(t, os.Symlink(target, h.dir+link))
 	}
 	for path, want := range map[string]string{"/home/a": "/var/home/a", "/abs/a": "/etc/a", "/up/etc/a": "/etc/a"} {
 		if got, err := h.Resolve(path); got != want || err != nil {
@@ -65,32 +59,32 @@ func TestLinksResolveInsideTheRoot(t *testing.T) {
 
 func TestALinkPlantedAfterPlanningRedirectsNothing(t *testing.T) {
 	h, blobs := scratch(t)
-	must(t, errors.Join(os.Mkdir(h.dir+"/user", 0o755), os.WriteFile(h.dir+"/etc/file", []byte("the system's"), 0o600)))
+	rig.Must(t, errors.Join(os.Mkdir(h.dir+"/user", 0o755), os.WriteFile(h.dir+"/etc/file", []byte("the system's"), 0o600)))
 	work := replace(t, h, blobs, "/user/file", "new")
 
 	for _, name := range []string{"file", tempName("file")} {
-		must(t, os.Symlink("../etc/file", h.dir+"/user/"+name))
+		rig.Must(t, os.Symlink("../etc/file", h.dir+"/user/"+name))
 	}
-	must(t, h.Write(work, blobs))
+	rig.Must(t, h.Write(work, blobs))
 	wantFile(t, h.dir+"/user/file", "new")
 
-	must(t, errors.Join(os.RemoveAll(h.dir+"/user"), os.Symlink("etc", h.dir+"/user")))
+	rig.Must(t, errors.Join(os.RemoveAll(h.dir+"/user"), os.Symlink("etc", h.dir+"/user")))
 	if err := h.Write(work, blobs); err == nil {
 		t.Error("it wrote through a parent that had become a link")
 	}
-	must(t, h.Write(work.Reverse(), blobs))
+	rig.Must(t, h.Write(work.Reverse(), blobs))
 	wantFile(t, h.dir+"/etc/file", "the system's")
 }
 
 func TestTheReverseRestoresModeAndAttributes(t *testing.T) {
 	h, blobs := scratch(t)
 	path := h.dir + "/etc/file"
-	must(t, errors.Join(os.WriteFile(path, []byte("old"), 0o600), unix.Chmod(path, 0o4750)))
+	rig.Must(t, errors.Join(os.WriteFile(path, []byte("old"), 0o600), unix.Chmod(path, 0o4750)))
 	if err := unix.Setxattr(path, "user.note", []byte("kept"), 0); err != nil {
 		t.Skip("no extended attributes here:", err)
 	}
 	work := replace(t, h, blobs, "/etc/file", "new")
-	must(t, errors.Join(h.Write(work, blobs), h.Write(work.Reverse(), blobs)))
+	rig.Must(t, errors.Join(h.Write(work, blobs), h.Write(work.Reverse(), blobs)))
 	wantFile(t, path, "old")
 	if n, err := h.Tree().Inspect("/etc/file"); err != nil || n.Mode != 0o4750 || string(n.Xattrs["user.note"]) != "kept" {
 		t.Errorf("got %+v, %v", n, err)
@@ -100,11 +94,11 @@ func TestTheReverseRestoresModeAndAttributes(t *testing.T) {
 func TestAnImmutableFileIsFoundBeforeAnyWrite(t *testing.T) {
 	h, blobs := scratch(t)
 	path := h.dir + "/etc/file"
-	must(t, os.WriteFile(path, []byte("old"), 0o600))
+	rig.Must(t, os.WriteFile(path, []byte("old"), 0o600))
 	if err := exec.Command("chattr", "+i", path).Run(); err != nil {
 		t.Skip("cannot make a file immutable here:", err)
 	}
-	t.Cleanup(func() { must(t, exec.Command("chattr", "-i", path).Run()) })
+	t.Cleanup(func() { rig.Must(t, exec.Command("chattr", "-i", path).Run()) })
 	work := replace(t, h, blobs, "/etc/file", "new")
 	if err := h.CheckWritable(work); err == nil || !strings.Contains(err.Error(), "/etc/file: it is immutable") {
 		t.Errorf("got %v", err)
@@ -113,7 +107,7 @@ func TestAnImmutableFileIsFoundBeforeAnyWrite(t *testing.T) {
 	if err := h.Write(work, blobs); !errors.Is(err, unix.EPERM) {
 		t.Errorf("got %v", err)
 	}
-	must(t, h.Write(work.Reverse(), blobs))
+	rig.Must(t, h.Write(work.Reverse(), blobs))
 	if names, _ := os.ReadDir(h.dir + "/etc"); len(names) != 1 {
 		t.Errorf("the directory has %v", names)
 	}
@@ -121,7 +115,7 @@ func TestAnImmutableFileIsFoundBeforeAnyWrite(t *testing.T) {
 
 func TestAPreviewIsSeenByNobodyElse(t *testing.T) {
 	h, blobs := scratch(t)
-	must(t, os.WriteFile(h.dir+"/etc/file", []byte("old"), 0o600))
+	rig.Must(t, os.WriteFile(h.dir+"/etc/file", []byte("old"), 0o600))
 	var seen []byte
 	err := h.Preview(replace(t, h, blobs, "/etc/file", "new"), blobs, nil, t.TempDir(), func() (err error) {
 		seen, err = exec.Command("cat", h.dir+"/etc/file").Output()
@@ -130,7 +124,7 @@ func TestAPreviewIsSeenByNobodyElse(t *testing.T) {
 	if errors.Is(err, ErrNoPreview) {
 		t.Skip(err)
 	}
-	if must(t, err); string(seen) != "new" {
+	if rig.Must(t, err); string(seen) != "new" {
 		t.Errorf("the command saw %q", seen)
 	}
 	wantFile(t, h.dir+"/etc/file", "old")
@@ -140,13 +134,13 @@ func TestOnlyOurOwnDirectoryIsClearedFromATemporaryName(t *testing.T) {
 	h, blobs := scratch(t)
 	work := replace(t, h, blobs, "/etc/a", "new")
 	temp := h.dir + "/etc/" + tempName("a")
-	must(t, os.MkdirAll(temp+"/deep", 0o755))
-	must(t, os.Symlink(h.dir, temp+"/deep/link"))
-	must(t, os.Chmod(temp, 0o755))
+	rig.Must(t, os.MkdirAll(temp+"/deep", 0o755))
+	rig.Must(t, os.Symlink(h.dir, temp+"/deep/link"))
+	rig.Must(t, os.Chmod(temp, 0o755))
 	if err := h.Write(work, blobs); err == nil || !h.Staged("/etc/a") {
 		t.Fatalf("got %v, and someone else's directory may be gone", err)
 	}
-	must(t, os.Chmod(temp, 0o700))
-	must(t, h.Write(work, blobs))
+	rig.Must(t, os.Chmod(temp, 0o700))
+	rig.Must(t, h.Write(work, blobs))
 	wantFile(t, h.dir+"/etc/a", "new")
 }

@@ -12,20 +12,14 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/test/rig"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newStore(t testing.TB) *Store {
 	t.Helper()
 	s := New(filepath.Join(t.TempDir(), "state"))
 	t.Cleanup(s.Close)
-	must(t, s.Create())
+	rig.Must(t, s.Create())
 	return s
 }
 
@@ -33,15 +27,15 @@ func newStore(t testing.TB) *Store {
 func commit(t testing.TB, s *Store, texts ...string) (g Generation) {
 	t.Helper()
 	batch, err := s.NewBatch()
-	must(t, err)
+	rig.Must(t, err)
 	defer batch.Discard()
 	blobs, digests := config.MemBlobs{}, []string(nil)
 	for _, text := range texts {
 		digests = append(digests, blobs.Add([]byte(text)).Digest)
-		must(t, batch.KeepSound(digests[len(digests)-1], blobs))
+		rig.Must(t, batch.KeepSound(digests[len(digests)-1], blobs))
 	}
 	g.Refs, err = batch.PutRefs(digests)
-	must(t, errors.Join(err, batch.Commit()))
+	rig.Must(t, errors.Join(err, batch.Commit()))
 	return g
 }
 
@@ -52,15 +46,15 @@ func read(s *Store, text string) error {
 
 func TestADamagedStateIsNeverAFirstRun(t *testing.T) {
 	s := newStore(t)
-	must(t, s.Save(&State{Serial: 7}))
+	rig.Must(t, s.Save(&State{Serial: 7}))
 	good, err := os.ReadFile(s.Path(StateFile))
-	must(t, err)
+	rig.Must(t, err)
 	for _, bad := range []string{"", "{}", string(good[:len(good)/2]), strings.Replace(string(good), `"serial":7`, `"serial":8`, 1)} {
-		must(t, errors.Join(os.WriteFile(s.Path(StateFile), []byte(bad), 0o600), os.WriteFile(s.Path(spareFile), good, 0o600)))
+		rig.Must(t, errors.Join(os.WriteFile(s.Path(StateFile), []byte(bad), 0o600), os.WriteFile(s.Path(spareFile), good, 0o600)))
 		if state, err := s.Load(); err != nil || state.Serial != 7 {
 			t.Errorf("with a spare, %q gives %+v, %v", bad, state, err)
 		}
-		must(t, os.WriteFile(s.Path(spareFile), []byte(bad), 0o600))
+		rig.Must(t, os.WriteFile(s.Path(spareFile), []byte(bad), 0o600))
 		if _, err := s.Load(); !errors.Is(err, ErrDamaged) {
 			t.Errorf("with no spare, %q gives %v", bad, err)
 		}
@@ -69,8 +63,8 @@ func TestADamagedStateIsNeverAFirstRun(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	s := newStore(t)
-	must(t, s.Save(&State{}))
-	must(t, os.WriteFile(s.Path(StateFile), []byte(`{"format":2,"state":[]}`), 0o600))
+	rig.Must(t, s.Save(&State{}))
+	rig.Must(t, os.WriteFile(s.Path(StateFile), []byte(`{"format":2,"state":[]}`), 0o600))
 	if _, err := s.Load(); err == nil || !strings.Contains(err.Error(), "upgrade mcagent") {
 		t.Errorf("got %v", err)
 	}
@@ -79,7 +73,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 func TestTheLockAdmitsOne(t *testing.T) {
 	s := newStore(t)
 	unlock, err := s.Lock(t.Context())
-	must(t, err)
+	rig.Must(t, err)
 	over, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := New(s.dir).Lock(over); !errors.Is(err, ErrLocked) {
@@ -87,7 +81,7 @@ func TestTheLockAdmitsOne(t *testing.T) {
 	}
 	unlock()
 	unlock, err = New(s.dir).Lock(over)
-	must(t, err)
+	rig.Must(t, err)
 	unlock()
 }
 
@@ -96,8 +90,8 @@ func TestCollectKeepsWhatIsNamed(t *testing.T) {
 	unused := strings.Repeat("unused", 1000)
 	commit(t, s, unused, "shared")
 	state := &State{History: []Generation{commit(t, s, "shared", "own")}}
-	must(t, s.Collect(state))
-	must(t, errors.Join(read(s, "shared"), read(s, "own")))
+	rig.Must(t, s.Collect(state))
+	rig.Must(t, errors.Join(read(s, "shared"), read(s, "own")))
 	if err := read(s, unused); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
@@ -108,13 +102,13 @@ func TestADamagedBlobIsFoundAndStoredAgain(t *testing.T) {
 	commit(t, s, "precious")
 	packs, _ := filepath.Glob(s.Path("packs", "*.pack"))
 	data, err := os.ReadFile(packs[0])
-	must(t, errors.Join(err, os.WriteFile(packs[0], []byte(strings.Replace(string(data), "precious", "precio\x00s", 1)), 0o600)))
+	rig.Must(t, errors.Join(err, os.WriteFile(packs[0], []byte(strings.Replace(string(data), "precious", "precio\x00s", 1)), 0o600)))
 	if err := read(s, "precious"); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("got %v", err)
 	}
 	commit(t, s, "precious")
 	s.Close()
-	must(t, read(s, "precious"))
+	rig.Must(t, read(s, "precious"))
 }
 
 // FuzzJournal gives the body a right checksum, or else no change would get past that.
@@ -132,7 +126,7 @@ func FuzzJournal(f *testing.F) {
 			return
 		}
 		state, err = decodeState(first)
-		must(t, err)
+		rig.Must(t, err)
 		if second, _ := encodeState(state); !reflect.DeepEqual(first, second) {
 			t.Errorf("%s was read back as %s", first, second)
 		}
@@ -144,12 +138,12 @@ func FuzzPack(f *testing.F) {
 	commit(f, s, "one", "two")
 	packs, _ := filepath.Glob(s.Path("packs", "*.pack"))
 	seed, err := os.ReadFile(packs[0])
-	must(f, err)
+	rig.Must(f, err)
 	f.Add(seed)
 	f.Add([]byte("\xff\xff\xff\xff\xff\xff\xff\xff" + packMagic))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		path := filepath.Join(t.TempDir(), "pack")
-		must(t, os.WriteFile(path, data, 0o600))
+		rig.Must(t, os.WriteFile(path, data, 0o600))
 		pack, err := OpenPack(path)
 		if err != nil {
 			return

@@ -19,6 +19,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/update/updatetest"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 const (
@@ -47,8 +48,8 @@ type machine struct {
 func newMachine(t *testing.T) *machine {
 	t.Helper()
 	m := &machine{t: t, root: scratch(t), sys: updatetest.New(web), wall: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	must(t, os.MkdirAll(m.root+"/etc/systemd/system/sysinit.target.wants", 0o755))
-	must(t, os.MkdirAll(m.root+"/var/lib", 0o755))
+	rig.Must(t, os.MkdirAll(m.root+"/etc/systemd/system/sysinit.target.wants", 0o755))
+	rig.Must(t, os.MkdirAll(m.root+"/var/lib", 0o755))
 	m.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
 	m.write("/etc/group", "root:x:0:\n")
 	m.write("/etc/shadow", "root:*:1::::::\n")
@@ -91,10 +92,10 @@ func (m *machine) onStep(what string) error {
 func (m *machine) with(agent bool, do func(*Engine)) {
 	m.t.Helper()
 	h, err := host.Open(m.root)
-	must(m.t, err)
+	rig.Must(m.t, err)
 	defer h.Close()
 	e, err := New(h)
-	must(m.t, err)
+	rig.Must(m.t, err)
 	defer e.Close()
 	h.Step = func(op, path string) error { return m.onStep(op + " " + path) }
 	e.store.Step, e.Executable = h.Step, m.root+"/usr/bin/mcagent"
@@ -159,7 +160,7 @@ func (m *machine) reboot() {
 	defer m.startServices()
 	m.with(false, func(e *Engine) {
 		if err := e.GuardEarly(m.t.Context()); m.step == nil {
-			must(m.t, err)
+			rig.Must(m.t, err)
 		}
 	})
 }
@@ -203,7 +204,7 @@ func (m *machine) status() (s *Status) {
 	m.with(false, func(e *Engine) {
 		var err error
 		s, err = e.Status()
-		must(m.t, err)
+		rig.Must(m.t, err)
 	})
 	return s
 }
@@ -231,8 +232,8 @@ func (m *machine) wantFile(path, want string) {
 
 func (m *machine) write(path, text string) {
 	m.t.Helper()
-	must(m.t, os.MkdirAll(filepath.Dir(m.root+path), 0o755))
-	must(m.t, os.WriteFile(m.root+path, []byte(text), 0o644))
+	rig.Must(m.t, os.MkdirAll(filepath.Dir(m.root+path), 0o755))
+	rig.Must(m.t, os.WriteFile(m.root+path, []byte(text), 0o644))
 }
 
 func (m *machine) read(path string) string {
@@ -243,7 +244,7 @@ func (m *machine) read(path string) string {
 // tree lists all but the state.
 func (m *machine) tree() (lines []string) {
 	m.t.Helper()
-	must(m.t, filepath.WalkDir(m.root, func(p string, d fs.DirEntry, err error) error {
+	rig.Must(m.t, filepath.WalkDir(m.root, func(p string, d fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(p, m.root)
 		if err != nil || name == "/var/lib/mcagent" {
 			return filepath.SkipDir
@@ -391,13 +392,6 @@ func (b *fakeBoot) Verify(_ context.Context, r json.RawMessage, reverted bool) e
 		return fmt.Errorf("the kernel has %q", b.running)
 	}
 	return nil
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal(t *testing.T, what string, got, want []string) {

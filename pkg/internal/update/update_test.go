@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/policy"
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 var (
@@ -65,9 +66,9 @@ func TestGenerationsOnlyGoForward(t *testing.T) {
 
 	m.with(true, func(e *Engine) {
 		back, err := e.RollbackTarget(0)
-		must(t, err)
+		rig.Must(t, err)
 		_, err = e.Run(t.Context(), back, Options{})
-		must(t, err)
+		rig.Must(t, err)
 	})
 	m.wantFile(webConf, "old")
 	m.wantStatus(StateDone, 6)
@@ -76,7 +77,7 @@ func TestGenerationsOnlyGoForward(t *testing.T) {
 func TestAHoldPausesTheDaemonAndUsesNoneOfItsNumbers(t *testing.T) {
 	m := serving(t)
 	own := target(files{webConf: "own"}).numbered("dir", 0)
-	m.with(true, func(e *Engine) { must(t, e.Follow(t.Context(), "dir")) })
+	m.with(true, func(e *Engine) { rig.Must(t, e.Follow(t.Context(), "dir")) })
 	m.apply(own)
 	local := target(files{webConf: "local"})
 	if err := m.expect(Refused, local, Options{}); !errors.Is(err, ErrFollowing) {
@@ -87,7 +88,7 @@ func TestAHoldPausesTheDaemonAndUsesNoneOfItsNumbers(t *testing.T) {
 	if err := m.expect(Refused, own, Options{}); !errors.Is(err, ErrHeld) || !m.status().Held {
 		t.Fatalf("got %v", err)
 	}
-	m.with(true, func(e *Engine) { must(t, e.Unhold(t.Context())) })
+	m.with(true, func(e *Engine) { rig.Must(t, e.Unhold(t.Context())) })
 	m.apply(own)
 	m.wantFile(webConf, "own")
 	m.wantStatus(StateDone, 2)
@@ -101,13 +102,13 @@ func TestARepairSavesWhatItOverwritesAndEndsNoFailure(t *testing.T) {
 	m.write(webConf, "by hand")
 	m.with(true, func(e *Engine) {
 		drift, err := e.Drift(t.Context())
-		if must(t, err); len(drift.Changes) != 1 || drift.Changes[0].Name != webConf {
+		if rig.Must(t, err); len(drift.Changes) != 1 || drift.Changes[0].Name != webConf {
 			t.Fatalf("the drift is %+v", drift)
 		}
 		repair, err := e.RepairTarget(func(policy.Change) bool { return true })
-		must(t, err)
+		rig.Must(t, err)
 		_, err = e.Run(t.Context(), repair, Options{})
-		must(t, err)
+		rig.Must(t, err)
 	})
 	m.wantFile(webConf, "old")
 	m.wantStatus(StateDegraded, 1)
@@ -334,7 +335,7 @@ func TestATrial(t *testing.T) {
 			m.step = func(what string) error { t.Errorf("it did %s", what); return nil }
 			m.with(false, func(e *Engine) {
 				_, err := e.Plan(t.Context(), target(files{webConf: "other"}))
-				must(t, err)
+				rig.Must(t, err)
 			})
 			m.step = nil
 		}, "old"},
@@ -440,7 +441,7 @@ func TestHealthOfAUnit(t *testing.T) {
 					return nil
 				}
 				if _, err := e.Run(t.Context(), next, Options{}); c.wantErr == "" {
-					must(t, err)
+					rig.Must(t, err)
 				} else {
 					wantError(t, err, "rolled back", c.wantErr)
 				}
@@ -461,9 +462,9 @@ func TestASavedPlanIsRefusedOnceTheHostHasChanged(t *testing.T) {
 			file := filepath.Join(t.TempDir(), "plan")
 			m.with(false, func(e *Engine) {
 				p, err := e.Plan(t.Context(), target(files{webConf: "new", "/etc/shipped": "ours"}))
-				must(t, err)
+				rig.Must(t, err)
 				var saved bytes.Buffer
-				must(t, errors.Join(p.Save(&saved), os.WriteFile(file, saved.Bytes(), 0o600)))
+				rig.Must(t, errors.Join(p.Save(&saved), os.WriteFile(file, saved.Bytes(), 0o600)))
 			})
 			if change != nil {
 				change(m)
@@ -476,10 +477,10 @@ func TestASavedPlanIsRefusedOnceTheHostHasChanged(t *testing.T) {
 					}
 					return
 				}
-				must(t, err)
+				rig.Must(t, err)
 				defer opened.Close()
 				_, err = e.Apply(t.Context(), p, Options{})
-				must(t, err)
+				rig.Must(t, err)
 				m.wantFile("/etc/shipped", "ours")
 			})
 		})
@@ -490,7 +491,7 @@ func TestApplyDoesNothingButItsPlan(t *testing.T) {
 	m := serving(t)
 	m.with(false, func(e *Engine) {
 		p, err := e.Plan(t.Context(), target(files{webConf: "mine"}))
-		must(t, err)
+		rig.Must(t, err)
 		m.apply(target(files{webConf: "theirs"}))
 		if _, err := e.Apply(t.Context(), p, Options{}); !errors.Is(err, ErrStale) {
 			t.Errorf("got %v", err)
@@ -506,14 +507,14 @@ func TestTheHistoryIsBoundedAndKeepsTheOriginals(t *testing.T) {
 	}
 	m.with(true, func(e *Engine) {
 		history, err := e.History()
-		if must(t, err); len(history) != keptGenerations {
+		if rig.Must(t, err); len(history) != keptGenerations {
 			t.Fatalf("%d generations are kept", len(history))
 		}
 		for _, get := range []func() (Target, error){func() (Target, error) { return e.RollbackTarget(history[0].Generation) }, e.EmptyTarget} {
 			next, err := get()
-			must(t, err)
+			rig.Must(t, err)
 			_, err = e.Run(t.Context(), next, Options{})
-			must(t, err)
+			rig.Must(t, err)
 		}
 	})
 	m.wantFile("/etc/shipped", "as shipped")

@@ -56,12 +56,12 @@ type Cluster struct {
 func Start(t testing.TB) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, dir: t.TempDir(), tools: tools(t), Network: rig.NewNetwork(t)}
-	must(t, rig.Host("ip", "-n", c.Network.Name, "addr", "add", serviceIP+"/32", "dev", "br0"))
+	rig.Must(t, rig.Host("ip", "-n", c.Network.Name, "addr", "add", serviceIP+"/32", "dev", "br0"))
 	c.writeCredentials()
 	c.Kubeconfig = c.KubeconfigFor(c.tokens["admin"])
 	var err error
 	c.Interface, err = kubernetes.NewForConfig(c.Config(c.tokens["admin"]))
-	must(t, err)
+	rig.Must(t, err)
 
 	c.Spawn(t, c.tool("etcd"), "--data-dir="+c.path("etcd"), "--unsafe-no-fsync", "--election-timeout=200", "--heartbeat-interval=40",
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
@@ -82,15 +82,15 @@ func (c *Cluster) tool(name string) string { return filepath.Join(c.tools, name)
 
 func (c *Cluster) write(name string, data []byte) {
 	c.t.Helper()
-	must(c.t, os.WriteFile(c.path(name), data, 0o600))
+	rig.Must(c.t, os.WriteFile(c.path(name), data, 0o600))
 }
 
 func (c *Cluster) writeCredentials() {
 	c.t.Helper()
 	crt, key, err := cert.GenerateSelfSignedCertKey(rig.Gateway, []net.IP{net.ParseIP(serviceIP)}, nil)
-	must(c.t, err)
+	rig.Must(c.t, err)
 	signer, err := keyutil.MakeEllipticPrivateKeyPEM()
-	must(c.t, err)
+	rig.Must(c.t, err)
 	c.ca = crt
 	c.write("tls.crt", crt)
 	c.write("tls.key", key)
@@ -136,7 +136,7 @@ func (c *Cluster) Config(token string) *rest.Config {
 func (c *Cluster) KubeconfigFor(token string) string {
 	c.t.Helper()
 	path := c.path(rand.Text() + ".conf")
-	must(c.t, clientcmd.WriteToFile(clientcmdapi.Config{
+	rig.Must(c.t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"rig": {Server: "https://" + rig.Gateway, CertificateAuthorityData: c.ca}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"rig": {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{"rig": {Cluster: "rig", AuthInfo: "rig"}},
@@ -213,15 +213,8 @@ func (c *Cluster) Token(t testing.TB, account, node string) string {
 		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node}
 	}
 	answer, err := c.CoreV1().ServiceAccounts("mcagent").CreateToken(t.Context(), account, request, metav1.CreateOptions{})
-	must(t, err)
+	rig.Must(t, err)
 	return answer.Status.Token
 }
 
 func noProxy(*http.Request) (*url.URL, error) { return nil, nil }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -22,7 +22,7 @@ func BuildImages(t testing.TB) string {
 	buildah := func(args ...string) {
 		t.Helper()
 		// Namespaces of its own keep it off the network, and take its mounts with it.
-		must(t, rig.Host("unshare", append([]string{"--net", "--mount", "buildah", "--storage-driver=overlay",
+		rig.Must(t, rig.Host("unshare", append([]string{"--net", "--mount", "buildah", "--storage-driver=overlay",
 			"--root=" + filepath.Join(work, "store"), "--runroot=" + filepath.Join(work, "run")}, args...)...))
 	}
 	build := func(tag, context string, flags ...string) {
@@ -32,12 +32,12 @@ func BuildImages(t testing.TB) string {
 	fromScratch := func(tag, context, steps string) {
 		t.Helper()
 		file := filepath.Join(work, "Containerfile")
-		must(t, os.WriteFile(file, []byte("FROM scratch\n"+steps), 0o600))
+		rig.Must(t, os.WriteFile(file, []byte("FROM scratch\n"+steps), 0o600))
 		build(tag, context, "--file="+file)
 	}
 
 	out, err := exec.Command("go", "env", "GOROOT", "GOMODCACHE", "GOCACHE").Output()
-	must(t, err)
+	rig.Must(t, err)
 	dirs := strings.Split(strings.TrimSpace(string(out)), "\n")
 	goroot, modules, cache := dirs[0], dirs[1], dirs[2]
 	fromScratch("localhost/builder:1", rig.Base(t), `
@@ -53,7 +53,7 @@ ENV PATH=`+goroot+`/bin GOROOT=`+goroot+` GOMODCACHE=`+modules+` GOCACHE=`+cache
 	buildah("push", "localhost/mcagent:dev", "docker-archive:"+filepath.Join(archives, "mcagent.tar")+":localhost/mcagent:dev")
 
 	context := t.TempDir()
-	must(t, rig.Host("env", "CGO_ENABLED=0", "go", "-C", repo, "build", "-buildvcs=false", "-o", context, "./test/rig/cluster/pause"))
+	rig.Must(t, rig.Host("env", "CGO_ENABLED=0", "go", "-C", repo, "build", "-buildvcs=false", "-o", context, "./test/rig/cluster/pause"))
 	fromScratch(PauseImage, context, "COPY pause /\nENTRYPOINT [\"/pause\"]\n")
 	buildah("push", PauseImage, "docker-archive:"+filepath.Join(archives, "pause.tar")+":"+PauseImage)
 	return archives

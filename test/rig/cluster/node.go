@@ -125,7 +125,7 @@ func (c *Cluster) startNode(i int, images string, prepare func(*rig.Machine)) *r
 		Flags:         []string{"--capability=all", "--system-call-filter=@keyring", "--system-call-filter=bpf"},
 	})
 	kubeconfig, err := os.ReadFile(c.KubeconfigFor(c.tokens[m.Name]))
-	must(c.t, err)
+	rig.Must(c.t, err)
 	pods := fmt.Sprintf("10.97.%d.0/24", i+1)
 	m.WriteFile("/etc/containerd/config.toml", containerdConfig, 0o644)
 	m.WriteFile("/etc/cni/net.d/10-pods.conflist", fmt.Sprintf(podNetwork, pods), 0o644)
@@ -137,7 +137,7 @@ func (c *Cluster) startNode(i int, images string, prepare func(*rig.Machine)) *r
 	m.Boot()
 	// The routes belong to the network namespaces, and so outlive a reboot.
 	m.Run("ip", "route", "add", serviceIP, "via", rig.Gateway)
-	must(c.t, rig.Host("ip", "-n", c.Network.Name, "route", "add", pods, "via", m.IP))
+	rig.Must(c.t, rig.Host("ip", "-n", c.Network.Name, "route", "add", pods, "via", m.IP))
 	m.Run("systemctl", "enable", "--now", "--no-block", "containerd.service", "kubelet.service")
 	return m
 }

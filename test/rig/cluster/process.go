@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 // Process is a program that runs in the background, in the cluster's network.
@@ -19,11 +21,11 @@ type Process struct {
 func (c *Cluster) Spawn(t testing.TB, name string, args ...string) *Process {
 	t.Helper()
 	log, err := os.CreateTemp(c.dir, "*.log")
-	must(t, err)
+	rig.Must(t, err)
 	defer log.Close()
 	p := &Process{cmd: c.Command(name, args...), log: log.Name()}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
-	must(t, p.cmd.Start())
+	rig.Must(t, p.cmd.Start())
 	t.Cleanup(func() {
 		p.Kill()
 		if out := p.Output(); t.Failed() {

@@ -72,15 +72,15 @@ func TestOpenShiftsNodesAreLeftAlone(t *testing.T) {
 	// The controller cannot see this mark, and gives the node a config.
 	marked := newEngine(t)
 	mark := filepath.Join(marked.Host().Dir(), "etc/machine-config-daemon/currentconfig")
-	must(t, os.MkdirAll(filepath.Dir(mark), 0o755))
-	must(t, os.WriteFile(mark, []byte("{}"), 0o600))
+	rig.Must(t, os.MkdirAll(filepath.Dir(mark), 0o755))
+	rig.Must(t, os.WriteFile(mark, []byte("{}"), 0o600))
 	client := p.register("marked")
 	p.shows("node/marked", "{.metadata.annotations}", "rendered-worker-")
 	p.runDaemon("marked", client, marked, false)
 	p.shows("node/marked", status, kube.NodeRefused, "currentconfig")
 	rig.Equal(t, "the marked host changed", marked.Host().Exists("/etc/motd") || marked.Host().Exists("/var/lib/mcagent"), false)
 
-	must(t, os.Remove(mark))
+	rig.Must(t, os.Remove(mark))
 	p.reach(1, "1")
 	rig.Equal(t, "it wrote the file once the mark was gone", marked.Host().Exists("/etc/motd"), true)
 	rig.Equal(t, "the annotated host changed", annotated.Host().Exists("/etc/motd") || annotated.Host().Exists("/var/lib/mcagent"), false)
@@ -98,10 +98,10 @@ metadata: {name: bare}
 spec: {nodeName: a, terminationGracePeriodSeconds: 0, containers: [{name: c, image: none}]}`)
 	state := func() string {
 		pods, err := p.CoreV1().Pods("default").List(ctx, metav1.ListOptions{})
-		must(t, err)
+		rig.Must(t, err)
 		return fmt.Sprintf("%d pods, cordoned: %t", len(pods.Items), p.node("a").Spec.Unschedulable)
 	}
-	must(t, a.Drain(ctx))
+	rig.Must(t, a.Drain(ctx))
 	rig.Equal(t, "alone", state(), "1 pods, cordoned: false")
 
 	p.register("b")
@@ -109,8 +109,8 @@ spec: {nodeName: a, terminationGracePeriodSeconds: 0, containers: [{name: c, ima
 	rig.Equal(t, "after a refusal", state(), "1 pods, cordoned: false")
 
 	a.Draining.Force = true
-	must(t, a.Drain(ctx))
+	rig.Must(t, a.Drain(ctx))
 	rig.Equal(t, "drained", state(), "0 pods, cordoned: true")
-	must(t, a.Undrain(ctx))
+	rig.Must(t, a.Undrain(ctx))
 	rig.Equal(t, "undrained", state(), "0 pods, cordoned: false")
 }

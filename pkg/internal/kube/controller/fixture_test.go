@@ -42,13 +42,6 @@ type pool struct {
 	busy, most int
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 type counting struct {
 	http.RoundTripper
 	n *atomic.Int64
@@ -82,9 +75,9 @@ spec: {machineConfigSelector: {matchLabels: {for: all}}, nodeSelector: {matchLab
 func newEngine(t testing.TB) *update.Engine {
 	t.Helper()
 	h, err := host.Open(t.TempDir())
-	must(t, err)
+	rig.Must(t, err)
 	e, err := update.New(h)
-	must(t, err)
+	rig.Must(t, err)
 	return e
 }
 
@@ -92,7 +85,7 @@ func (p *pool) client(account, node string, requests *atomic.Int64) *kube.Client
 	config := p.Config(p.Token(p.t, account, node))
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, requests} })
 	c, err := kube.NewClient(config)
-	must(p.t, err)
+	rig.Must(p.t, err)
 	return c
 }
 
@@ -106,7 +99,7 @@ func (p *pool) register(name string, edits ...func(*corev1.Node)) *kube.Client {
 		edit(n)
 	}
 	_, err := p.CoreV1().Nodes().Create(p.t.Context(), n, metav1.CreateOptions{})
-	must(p.t, err)
+	rig.Must(p.t, err)
 	return p.client("mcagent-agent", name, &p.agentRequests)
 }
 
@@ -171,7 +164,7 @@ func (p *pool) reach(nodes int, generation string) {
 	p.t.Helper()
 	rig.Eventually(p.t, fmt.Sprint(nodes, " nodes to have generation ", generation), func() error {
 		list, err := p.CoreV1().Nodes().List(p.t.Context(), metav1.ListOptions{})
-		must(p.t, err)
+		rig.Must(p.t, err)
 		done := 0
 		for _, n := range list.Items {
 			if n.Annotations[kube.State] == kube.Done && n.Annotations[kube.ObservedGeneration] == generation {
@@ -188,7 +181,7 @@ func (p *pool) reach(nodes int, generation string) {
 func (p *pool) node(name string) *corev1.Node {
 	p.t.Helper()
 	n, err := p.CoreV1().Nodes().Get(p.t.Context(), name, metav1.GetOptions{})
-	must(p.t, err)
+	rig.Must(p.t, err)
 	return n
 }
 

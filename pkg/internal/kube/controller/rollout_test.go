@@ -77,7 +77,7 @@ func TestACanarySoaksAndThenZonesGoInTurn(t *testing.T) {
 	p.Kubectl(t, "patch", "mcp/worker", "--type=merge", fmt.Sprintf(`--patch={"spec": {"canary": {"soak": %q}}}`, soak))
 	p.reach(5, "1")
 	next, err := time.Parse(time.RFC3339Nano, p.node("a2").Annotations[kube.AssignedAt])
-	must(t, err)
+	rig.Must(t, err)
 	rig.Equal(t, "the soak was cut short", next.Before(done.Add(soak)), false)
 	p.shows("mcp/worker", condition(kube.PoolUpdated), kube.ReasonComplete)
 	p.mu.Lock()

@@ -9,19 +9,13 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/test/rig"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func open(t *testing.T, path string) *Pack {
 	t.Helper()
 	p, err := Open(path)
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { p.Close() })
 	return p
 }
@@ -29,8 +23,8 @@ func open(t *testing.T, path string) *Pack {
 func put(t *testing.T, p *Pack, data []byte) string {
 	t.Helper()
 	digest := config.ContentOf(data).Digest
-	must(t, p.Put(digest, data))
-	must(t, p.Sync())
+	rig.Must(t, p.Put(digest, data))
+	rig.Must(t, p.Sync())
 	return digest
 }
 
@@ -39,9 +33,9 @@ func TestAFileCutAtAnyByteKeepsItsWholeRecords(t *testing.T) {
 	p := open(t, path)
 	first, second := put(t, p, []byte("first")), put(t, p, []byte("2nd"))
 	whole, err := os.ReadFile(path)
-	must(t, err)
+	rig.Must(t, err)
 	for size := range len(whole) + 1 {
-		must(t, os.WriteFile(path, whole[:size], 0o600))
+		rig.Must(t, os.WriteFile(path, whole[:size], 0o600))
 		p := open(t, path)
 		if p.Has(first) != (size >= headerSize+5) || p.Has(second) != (size == len(whole)) {
 			t.Errorf("cut at %d: has first %v, second %v", size, p.Has(first), p.Has(second))
@@ -57,8 +51,8 @@ func TestADamagedBlobIsMissingUntilItIsPutAgain(t *testing.T) {
 	p := open(t, path)
 	digest, after := put(t, p, []byte("secret")), put(t, p, []byte("after"))
 	data, err := os.ReadFile(path)
-	must(t, err)
-	must(t, os.WriteFile(path, bytes.Replace(data, []byte("secret"), []byte("sacret"), 1), 0o600))
+	rig.Must(t, err)
+	rig.Must(t, os.WriteFile(path, bytes.Replace(data, []byte("secret"), []byte("sacret"), 1), 0o600))
 
 	if reopened := open(t, path); reopened.Has(digest) || !reopened.Has(after) {
 		t.Error("opening must drop the damaged blob, and only that")
@@ -75,7 +69,7 @@ func TestPruneKeepsWhatIsWanted(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pack")
 	p := open(t, path)
 	dropped, kept := put(t, p, make([]byte, 2*slack)), put(t, p, []byte("kept"))
-	must(t, p.Prune(func(digest string) bool { return digest == kept }))
+	rig.Must(t, p.Prune(func(digest string) bool { return digest == kept }))
 	later := put(t, p, []byte("later"))
 	for _, p := range []*Pack{p, open(t, path)} {
 		if got, err := p.Get(kept); err != nil || string(got) != "kept" || p.Has(dropped) || !p.Has(later) {

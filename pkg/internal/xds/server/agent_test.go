@@ -67,12 +67,12 @@ func (f *follower) has(generation int64) {
 func (f *follower) holds(text string) {
 	f.t.Helper()
 	bundle, err := f.Bundle(f.View().Manifest)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	blob, err := bundle.Config.Blobs.Open(digest(text))
-	must(f.t, err)
+	rig.Must(f.t, err)
 	defer blob.Close()
 	data, err := io.ReadAll(blob)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	rig.Equal(f.t, "the digest", digest(string(data)), digest(text))
 }
 
@@ -90,7 +90,7 @@ func (c *countingCache) Put(digest string, data []byte) error {
 func newCache(t *testing.T) *countingCache {
 	t.Helper()
 	disk, err := agent.OpenCache(t.TempDir())
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = disk.Close() })
 	return &countingCache{Cache: disk}
 }
@@ -142,7 +142,7 @@ func TestAServerFromABackupIsRefusedUntilItIsResynced(t *testing.T) {
 	f.shows("h1", wire.Applied)
 	f.stop() // or a file might go while it is copied
 	backup := t.TempDir()
-	must(t, rig.Host("cp", "-rT", f.state, backup))
+	rig.Must(t, rig.Host("cp", "-rT", f.state, backup))
 	f.start().write("a.bu", motd("two"))
 	h.has(2)
 
@@ -153,7 +153,7 @@ func TestAServerFromABackupIsRefusedUntilItIsResynced(t *testing.T) {
 	h.until("the refusal", func(v agent.View) bool { return strings.Contains(v.Problem, "already has 2") })
 	h.has(2)
 	_, err := wire.Steer(t.Context(), f.dial(operator), wire.Order{Verb: wire.Resync})
-	must(t, err)
+	rig.Must(t, err)
 	h.has(3)
 }
 
@@ -161,7 +161,7 @@ func TestAnEditDeepInTheLocalFilesIsRolledOut(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, rig.Files{"a.bu": "{variant: fcos, version: 1.5.0, storage: {files: [{path: /etc/motd, contents: {local: a/b/.motd}}]}}"})
 	f.filesDir = f.dir
-	must(t, os.MkdirAll(filepath.Join(f.dir, "a/b"), 0o700))
+	rig.Must(t, os.MkdirAll(filepath.Join(f.dir, "a/b"), 0o700))
 	f.write("a/b/.motd", "one")
 	h := f.start().follower("h1", newCache(t))
 	h.has(1)

@@ -21,13 +21,6 @@ import (
 	"github.com/mcagent/mcagent/test/rig"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // fleet is a server on loopback, with its authority.
 type fleet struct {
 	t                   testing.TB
@@ -46,16 +39,16 @@ func newFleet(t testing.TB, files rig.Files) *fleet {
 	t.Helper()
 	f := &fleet{t: t, dir: t.TempDir(), state: t.TempDir()}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
+	rig.Must(t, err)
 	defer listener.Close()
 	f.address = listener.Addr().String()
 	f.socket, err = listener.File()
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = f.socket.Close() })
 	f.authority, err = certs.NewAuthority(t.TempDir())
-	must(t, err)
+	rig.Must(t, err)
 	f.tls, err = f.authority.Server([]string{"127.0.0.1"}, time.Hour)
-	must(t, err)
+	rig.Must(t, err)
 	for name, text := range files {
 		f.write(name, text)
 	}
@@ -64,29 +57,29 @@ func newFleet(t testing.TB, files rig.Files) *fleet {
 
 func (f *fleet) write(name, text string) {
 	f.t.Helper()
-	must(f.t, atomicfile.Write(filepath.Join(f.dir, name), []byte(text), 0o600))
+	rig.Must(f.t, atomicfile.Write(filepath.Join(f.dir, name), []byte(text), 0o600))
 }
 
-func (f *fleet) remove(name string) { must(f.t, os.Remove(filepath.Join(f.dir, name))) }
+func (f *fleet) remove(name string) { rig.Must(f.t, os.Remove(filepath.Join(f.dir, name))) }
 
 // start serves, on the address that it had before.
 func (f *fleet) start() *fleet {
 	f.t.Helper()
 	tls, err := certs.Load(f.tls)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	s, err := server.New(server.Options{
 		Dir: f.dir, Load: config.LoadOptions{FilesDir: f.filesDir}, StateDir: f.state, TLS: tls, Settle: 10 * time.Millisecond,
 	})
-	must(f.t, err)
+	rig.Must(f.t, err)
 	listener, err := net.FileListener(f.socket)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, metered{listener, &f.traffic}) }()
 	f.stop = sync.OnceFunc(func() {
 		cancel()
-		must(f.t, <-served)
-		must(f.t, s.Close())
+		rig.Must(f.t, <-served)
+		rig.Must(f.t, s.Close())
 	})
 	f.t.Cleanup(f.stop)
 	return f
@@ -121,16 +114,16 @@ func (c meteredConn) Write(p []byte) (int, error) {
 func (f *fleet) endpoint(id certs.Identity) certs.Endpoint {
 	f.t.Helper()
 	dir, err := f.authority.Client(id, time.Hour)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	tls, err := certs.Load(dir)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	return certs.Endpoint{Address: f.address, TLS: tls}
 }
 
 func (f *fleet) dial(id certs.Identity) *grpc.ClientConn {
 	f.t.Helper()
 	conn, _, err := f.endpoint(id).Dial()
-	must(f.t, err)
+	rig.Must(f.t, err)
 	f.t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }

@@ -40,16 +40,16 @@ func (f *fleet) connect(name string) *peer {
 	f.t.Cleanup(cancel)
 	var err error
 	p.stream, err = discovery.NewAggregatedDiscoveryServiceClient(p.conn).DeltaAggregatedResources(ctx)
-	must(f.t, err)
+	rig.Must(f.t, err)
 	return p
 }
 
-func (p *peer) send(r *request) { must(p.t, p.stream.Send(r)) }
+func (p *peer) send(r *request) { rig.Must(p.t, p.stream.Send(r)) }
 
 func (p *peer) receive() *response {
 	p.t.Helper()
 	r, err := p.stream.Recv()
-	must(p.t, err)
+	rig.Must(p.t, err)
 	if r.GetNonce() == "" {
 		p.t.Fatalf("a response has no nonce: %v", r)
 	}
@@ -69,9 +69,9 @@ func (p *peer) manifest(r *response) (wire.Manifest, *response) {
 		r = p.receive()
 	}
 	data, err := wire.Unwrap(wire.ManifestType, r.GetResources()[0].GetResource())
-	must(p.t, err)
+	rig.Must(p.t, err)
 	m, err := wire.ParseManifest(data)
-	must(p.t, err)
+	rig.Must(p.t, err)
 	return m, r
 }
 
@@ -81,7 +81,7 @@ func (p *peer) join() (wire.Manifest, *response) {
 }
 
 func (p *peer) applied(m wire.Manifest) {
-	must(p.t, wire.SendReport(p.t.Context(), p.conn, wire.Report{Generation: m.Generation, Applied: m.Generation, State: wire.Applied}))
+	rig.Must(p.t, wire.SendReport(p.t.Context(), p.conn, wire.Report{Generation: m.Generation, Applied: m.Generation, State: wire.Applied}))
 }
 
 // quiet shows that nothing was on its way, by the answer to a later question.
@@ -145,7 +145,7 @@ func TestAnACKIsNotAnApplyAndANACKHasItsReason(t *testing.T) {
 func TestAFailureIsReportedHoweverLongItsError(t *testing.T) {
 	f, p := simple(t)
 	m, _ := p.join()
-	must(t, wire.SendReport(t.Context(), p.conn, wire.Report{Generation: m.Generation, State: wire.Failed, Error: strings.Repeat("x", 5<<20)}))
+	rig.Must(t, wire.SendReport(t.Context(), p.conn, wire.Report{Generation: m.Generation, State: wire.Failed, Error: strings.Repeat("x", 5<<20)}))
 	rig.Equal(t, "the error's length", len(f.shows("h1", wire.Failed).Error), 2000)
 }
 
@@ -268,18 +268,18 @@ func TestOnlyTheFleetsAuthorityIsTrustedAndItCanBeReplaced(t *testing.T) {
 		t.Fatal("a stranger's server was trusted")
 	}
 	dir, err := other.authority.Client(operator, time.Hour)
-	must(t, err)
-	must(t, rig.Host("cp", filepath.Join(f.tls, certs.AuthorityFile), dir))
+	rig.Must(t, err)
+	rig.Must(t, rig.Host("cp", filepath.Join(f.tls, certs.AuthorityFile), dir))
 	trusting, err := certs.Load(dir)
-	must(t, err)
+	rig.Must(t, err)
 	conn, _, err := certs.Endpoint{Address: f.address, TLS: trusting}.Dial()
-	must(t, err)
+	rig.Must(t, err)
 	defer conn.Close()
 	if _, err := wire.GetStatus(t.Context(), conn); err == nil {
 		t.Fatal("a stranger was served")
 	}
 
-	must(t, rig.Host("cp", "-rT", other.tls, f.tls))
+	rig.Must(t, rig.Host("cp", "-rT", other.tls, f.tls))
 	_, err = wire.GetStatus(t.Context(), other.dial(operator))
-	must(t, err)
+	rig.Must(t, err)
 }

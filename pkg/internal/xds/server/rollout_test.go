@@ -15,7 +15,7 @@ func TestTheControlPlaneGoesOneAtATimeAndItsFailuresCanBeMended(t *testing.T) {
 			{names: ["*"], labels: {node-role.kubernetes.io/control-plane: ''}}]}`,
 	}).start()
 	fail := func(p *peer, m wire.Manifest) {
-		must(t, wire.SendReport(t.Context(), p.conn, wire.Report{Generation: m.Generation, State: wire.Failed, Error: "broken"}))
+		rig.Must(t, wire.SendReport(t.Context(), p.conn, wire.Report{Generation: m.Generation, State: wire.Failed, Error: "broken"}))
 		f.shows(p.name, wire.Failed)
 	}
 	h1, h2 := f.connect("h1"), f.connect("h2")

@@ -47,9 +47,9 @@ func benchmarkFleet(b *testing.B, hosts int) {
 		files[fmt.Sprint("/etc/", i)] = noise(i, 1024)
 	}
 	f := newFleet(b, rig.Files{"a.bu": files.Butane(), "pool.yaml": pool("all", "kubernetes.io/hostname", "100%")})
-	must(b, f.socket.Close())
+	rig.Must(b, f.socket.Close())
 	process := exec.Command(rig.Binary(b), "serve", f.dir, "--state-dir", f.state, "--tls", f.tls, "--listen", f.address, "--metrics=off")
-	must(b, process.Start())
+	rig.Must(b, process.Start())
 	defer func() { _, _ = process.Process.Kill(), process.Wait() }()
 
 	arrivals := make(chan time.Time, hosts)
@@ -78,11 +78,11 @@ func benchmarkFleet(b *testing.B, hosts int) {
 		total += reachAll().Sub(settled)
 	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Process.Pid))
-	must(b, err)
+	rig.Must(b, err)
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var kib float64
 	_, err = fmt.Sscan(peak, &kib)
-	must(b, err)
+	rig.Must(b, err)
 	b.ReportMetric(kib/1024, "server-MiB")
 	b.ReportMetric(total.Seconds()/changes, "s/change")
 	b.ReportMetric(float64(total.Microseconds())/changes/float64(hosts), "µs/host")

@@ -20,7 +20,7 @@ import (
 func TestWhatFormatOneStoredStillServes(t *testing.T) {
 	t.Parallel()
 	old := t.TempDir()
-	must(t, rig.Host("tar", "-xzf", "testdata/state-format-1.tar.gz", "--no-same-owner", "-C", old))
+	rig.Must(t, rig.Host("tar", "-xzf", "testdata/state-format-1.tar.gz", "--no-same-owner", "-C", old))
 	const target = "fac71fbbd4b01b28e3df0850fb29fdbf"
 	const want = "rendered-db-" + target + " paused=true failed=1, rendered-web-" + target + " paused=false failed=0, " +
 		"db1 Failed 0/1 paused=false, web1 Applied 2/2 paused=false, web2 Applied 1/1 paused=true"
@@ -42,7 +42,7 @@ func TestWhatFormatOneStoredStillServes(t *testing.T) {
 	f.stop()
 	f.dir = filepath.Join(old, "fleet.d")
 	cache, err := agent.OpenCache(filepath.Join(old, "cache"))
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(func() { _ = cache.Close() })
 	web1 := f.follower("web1", cache)
 	rig.Equal(t, "the cache is whole with no server", web1.View().Whole, true)
