@@ -15,7 +15,7 @@ import (
 
 // A package may import only those of earlier layers, and its own subpackages.
 var layers = []string{
-	"version heap bell wait atomicfile dataurl tree unit registry", "schema", "ignition", "butane",
+	"version heap bell wait atomicfile filelock dataurl tree unit registry", "schema", "ignition", "butane",
 	"config", "policy kargs fetch", "plan rollout", "store host display", "boot update", "target", "daemon", "kube xds", "cli",
 }
 

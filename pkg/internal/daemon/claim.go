@@ -3,11 +3,9 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 )
 
@@ -27,35 +25,31 @@ func openClaim(h *host.Host, flags int) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|flags, 0o600)
 }
 
-// claimedByOther looks without locking, so that a look cannot keep a daemon from starting.
-func claimedByOther(f *os.File) bool {
-	probe := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &probe) == nil && probe.Type != unix.F_UNLCK
-}
-
 // claim admits one daemon to a host.
-func claim(h *host.Host) (io.Closer, error) {
+func claim(h *host.Host) (release func(), err error) {
 	f, err := openClaim(h, os.O_CREATE)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run the daemon: %w", err)
 	}
-	if err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}); err != nil {
+	if err := filelock.TryRead(f); err != nil {
 		_ = f.Close()
 		return nil, fmt.Errorf("cannot run the daemon: %w", err)
 	}
-	if claimedByOther(f) {
-		_ = f.Close()
+	release = func() { _ = filelock.Release(f) }
+	if filelock.OthersHold(f) {
+		release()
 		return nil, ErrRunning
 	}
-	return f, nil
+	return release, nil
 }
 
-// Running reports whether a daemon runs on the host.
+// Running reports whether a daemon runs on the host. It takes no lock, so a look
+// cannot keep a daemon from starting.
 func Running(h *host.Host) bool {
 	f, err := openClaim(h, 0)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = f.Close() }()
-	return claimedByOther(f)
+	return filelock.OthersHold(f)
 }

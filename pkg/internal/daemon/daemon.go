@@ -102,11 +102,11 @@ func Run(ctx context.Context, e *update.Engine, mode Mode, o Options) error {
 		return err
 	}
 	s.Store(first)
-	claimed, err := claim(e.Host())
+	release, err := claim(e.Host())
 	if err != nil {
 		return err
 	}
-	defer func() { _ = claimed.Close() }()
+	defer release()
 	if mode.Source == nil {
 		dir, err := newDirectory(e, s)
 		if err != nil {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -118,13 +120,14 @@ func lockAccounts(a at) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	unlock = func() { _ = unix.Close(fd) }
+	f := os.NewFile(uintptr(fd), a.name)
+	unlock = func() { _ = filelock.Release(f) }
 	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		err := unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+		err := filelock.TryWrite(f)
 		if err == nil {
 			return unlock, nil
 		}
-		if !errors.Is(err, unix.EAGAIN) || time.Since(start) > accountsPatience {
+		if !errors.Is(err, filelock.ErrHeld) || time.Since(start) > accountsPatience {
 			unlock()
 			return nil, fmt.Errorf("cannot lock %s: %w", path.Base(a.name), err)
 		}

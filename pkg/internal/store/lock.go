@@ -7,8 +7,7 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
@@ -23,7 +22,7 @@ func (s *Store) Lock(ctx context.Context) (unlock func(), err error) {
 		if err == nil {
 			// Another writer may have added or removed packs.
 			s.packs.close()
-			return func() { _ = f.Close() }, nil
+			return func() { _ = filelock.Release(f) }, nil
 		}
 		if !errors.Is(err, ErrLocked) {
 			return nil, fmt.Errorf("cannot lock the state: %w", err)
@@ -42,9 +41,9 @@ func (s *Store) tryLock() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := filelock.Try(f); err != nil {
 		_ = f.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
+		if errors.Is(err, filelock.ErrHeld) {
 			err = ErrLocked
 		}
 		return nil, err
@@ -52,7 +51,7 @@ func (s *Store) tryLock() (*os.File, error) {
 	// The last holder may have retired the directory with this file in it.
 	held, _ := f.Stat()
 	if named, err := os.Stat(f.Name()); err != nil || !os.SameFile(held, named) {
-		_ = f.Close()
+		_ = filelock.Release(f)
 		return nil, ErrLocked
 	}
 	return f, nil

@@ -8,9 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 )
 
 const (
@@ -57,9 +56,9 @@ func openStateDir(path string) (*stateDir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the server's state directory: %w", err)
 	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := filelock.Try(lock); err != nil {
 		lock.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
+		if errors.Is(err, filelock.ErrHeld) {
 			return nil, fmt.Errorf("cannot use %s: another server is using it", path)
 		}
 		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
@@ -113,4 +112,4 @@ func (d *stateDir) save(data []byte) error {
 	return nil
 }
 
-func (d *stateDir) close() error { return d.lock.Close() }
+func (d *stateDir) close() error { return filelock.Release(d.lock) }
