@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -207,7 +206,7 @@ func (t told) describe() (reason, message string) {
 		}
 		return kube.NodeDone, "Has " + t.Current.Name
 	case t.ObserveOnly:
-		return kube.NodeObserveOnly, with("Only observing", strings.TrimPrefix(waiting, "observing only; "))
+		return kube.NodeObserveOnly, capital(cmp.Or(waiting, "observing only"))
 	case waiting != "":
 		return kube.NodeWaiting, with("Waiting", waiting)
 	}

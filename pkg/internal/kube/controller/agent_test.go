@@ -48,7 +48,7 @@ func TestAnObserverPlansAndTakesNoSlot(t *testing.T) {
 	p.join("b")
 	p.shows("node/a", status, kube.NodeObserveOnly)
 	p.Apply(t, motd)
-	p.shows("node/a", status, "Only observing: the target would make 1 change")
+	p.shows("node/a", status, "Observing only; the target would make 1 change")
 	p.reach(1, "1")
 	p.shows("mcp/worker", condition(kube.PoolUpdated), "node a is paused, or only observes")
 	rig.Equal(t, "what the observer was given", p.node("a").Annotations[kube.DesiredConfig], "")
