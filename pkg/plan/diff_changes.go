@@ -70,7 +70,8 @@ func (d *differ) partOf(it *item) (part, bool) {
 		return p, p.effect != "" || p.kind == policy.KindUnit
 	case !differs:
 		p.effect = policy.Update
-	case !p.is && it.want.Type == Absent:
+	case !p.is && (it.want.Type == Absent || it.have.Type != Directory && d.original(it).Type == Absent):
+		// The second is one that makes way for a parent of something else.
 		p.effect = policy.Delete
 	case !p.is:
 		p.effect = policy.Restore
