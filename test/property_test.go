@@ -83,6 +83,9 @@ func TestAThenBEqualsBAlone(t *testing.T) {
 		w.apply(alone, b)
 		w.wantTree(both, w.tree(alone))
 		w.run(0, "verify", "--root", both)
+		if saved, _ := filepath.Glob(both + "/var/lib/mcagent/overwritten/*/*"); len(saved) > 0 {
+			w.t.Fatalf("our own writes were taken for edits by hand: %q", saved)
+		}
 	})
 }
 

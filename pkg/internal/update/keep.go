@@ -4,16 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
-	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 // keep stores all that the transaction needs in either direction, and all that its generation needs later.
@@ -95,71 +91,4 @@ func heldBy(c *config.Resolved, ledger plan.Ledger) []string {
 		digests = append(digests, original.Digest)
 	}
 	return digests
-}
-
-const (
-	overwrittenDir  = "overwritten"
-	keptOverwritten = 20
-)
-
-// saveOverwritten copies the edits by hand that the plan overwrites. No generation holds those.
-func (r *runner) saveOverwritten(p *Proposal, serial uint64, say func(EventKind, string)) error {
-	edits := editedByHand(p)
-	if len(edits) == 0 {
-		return nil
-	}
-	dir := r.store.Path(overwrittenDir, fmt.Sprintf("%08d", serial))
-	for _, op := range edits {
-		if err := r.copyOut(op.Before, filepath.Join(dir, op.Path)); err != nil {
-			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
-		}
-	}
-	say(Note, "files that were edited by hand are saved in "+dir)
-	older, _ := os.ReadDir(filepath.Dir(dir))
-	for _, entry := range older[:max(0, len(older)-keptOverwritten)] {
-		_ = os.RemoveAll(r.store.Path(overwrittenDir, entry.Name()))
-	}
-	return nil
-}
-
-func editedByHand(p *Proposal) (ops []plan.PathOp) {
-	repaired := map[string]bool{}
-	for _, c := range p.Plan.Changes {
-		if c.Effect == policy.Repair {
-			for _, path := range c.Paths {
-				repaired[path] = true
-			}
-		}
-	}
-	for _, op := range p.Plan.Work.Paths {
-		differs := op.Before.Type == plan.File && op.Before.Content != op.After.Content ||
-			op.Before.Type == plan.Symlink && op.Before.Target != op.After.Target && repaired[op.Path]
-		if _, ours := p.Input.Facts.Ledger.Paths[op.Path]; ours && differs {
-			ops = append(ops, op)
-		}
-	}
-	if len(ops) == 0 {
-		return nil
-	}
-	known := map[string]bool{}
-	for _, digest := range heldBy(p.Input.From, p.Input.Facts.Ledger) {
-		known[digest] = true
-	}
-	return slices.DeleteFunc(ops, func(op plan.PathOp) bool { return known[op.Before.Content.Digest] })
-}
-
-// copyOut keeps a link as its text, so that nothing in the state leads out of it.
-func (r *runner) copyOut(n plan.Node, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if n.Type == plan.Symlink {
-		return atomicfile.Write(path+".link", []byte(n.Target+"\n"), 0o600)
-	}
-	content, err := r.store.Open(n.Content.Digest)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = content.Close() }()
-	return atomicfile.Copy(path, content, 0o600)
 }
