@@ -234,9 +234,13 @@ func (d *differ) needParent(file string, claim bool) error {
 }
 
 func (d *differ) parentNode(it *item) Node {
+	plain := Node{Type: Directory, Mode: 0o755}
 	node, private := d.keyDirs[it.path]
 	if !private {
-		node = Node{Type: Directory, Mode: 0o755}
+		node = plain
+	} else if it.old.Parent && d.same(it.have, plain) && !d.holdsForeign(it.path) {
+		// We made it for some other file, and now the user's keys come.
+		return node
 	}
 	// A mode that guards someone else's files is not loosened.
 	if it.have.Type == Directory && (it.old.Parent || d.holdsForeign(it.path)) {
