@@ -12,7 +12,7 @@ LINT_DIR := $(TOOLS)/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/bin/golangci-lint
 
 # The race detector needs cgo and a build of its own, so it runs only where goroutines share state.
-RACE_PKGS ?= $(foreach name,host store update daemon xds,./pkg/internal/$(name)/...)
+RACE_PKGS ?= $(foreach name,host store executor daemon fleet,./pkg/internal/$(name)/...)
 
 # Each suite drives the binary that `make build` made.
 E2E = MCAGENT_BIN=$(CURDIR)/bin/mcagent $(GO) test -tags e2e -count=1 $(TESTFLAGS)
@@ -47,7 +47,7 @@ bench: build
 	$(GO) run ./test/bench $(BENCHFLAGS)
 
 bench-services: build e2e-tools
-	$(E2E) -p 1 -timeout 30m -run '^$$' -bench . -benchtime 1x ./test/e2e/host/daemon ./pkg/internal/xds/server ./pkg/internal/kube/controller
+	$(E2E) -p 1 -timeout 30m -run '^$$' -bench . -benchtime 1x ./test/e2e/host/daemon ./pkg/internal/fleet/server ./pkg/internal/cluster/controller
 
 ARCHES ?= amd64 arm64
 DIST ?= dist
@@ -73,7 +73,7 @@ e2e-fleet: build e2e-tools
 	$(E2E) -timeout 20m ./test/e2e/fleet
 
 e2e-cluster: build e2e-tools
-	$(E2E) -p 1 -timeout 30m ./test/e2e/cluster ./pkg/internal/kube/controller
+	$(E2E) -p 1 -timeout 30m ./test/e2e/cluster ./pkg/internal/cluster/controller
 
 e2e-vm: build
 	@test/rig/install-tools.sh mmdebstrap iproute2 ostree qemu-system-x86 qemu-utils fdisk e2fsprogs

@@ -13,14 +13,51 @@ import (
 	"github.com/mcagent/mcagent/test/rig"
 )
 
-// A package may import only those of earlier layers, and its own subpackages.
+// layers names each package below pkg/, without its "internal" elements. A
+// package may import only those of earlier lines.
 var layers = []string{
-	"version heap bell wait atomicfile filelock dataurl tree unit registry", "schema", "ignition", "butane",
-	"config", "policy kargs fetch", "plan rollout", "store host display", "boot update", "target", "daemon", "kube xds", "cli",
+	"version gctune notify wait backoff atomicfile filelock",
+	"dataurl document unit source/registry",
+
+	"config/schema",
+	"config/ignition",
+	"config/butane",
+	"config",
+
+	"policy kargs source/fetch",
+
+	"plan/model",
+	"plan/hostview",
+	"plan/desired",
+	"plan/accounts",
+	"plan/diff",
+	"plan/derive",
+	"plan/actions",
+	"plan",
+
+	"store host display",
+	"boot executor/executortest",
+	"executor",
+	"source",
+
+	"daemon/window daemon/watch daemon/fleetlock",
+	"daemon/settings",
+	"daemon",
+
+	"rollout",
+
+	"cluster",
+	"cluster/admin cluster/agent cluster/controller",
+
+	"fleet/pack fleet/wire",
+	"fleet/certs",
+	"fleet/agent fleet/server",
+
+	"cli",
 }
 
-// pure packages decide, and do no I/O.
-var pure = []string{"plan", "policy", "kargs", "unit", "rollout"}
+// pure packages decide, and do no I/O. Neither do the packages inside them.
+var pure = []string{"plan", "policy", "kargs", "unit", "rollout", "backoff"}
 
 var (
 	impureImports = []string{"os", "os/exec", "syscall", "net/http", "log", "log/slog", "math/rand", "math/rand/v2", "crypto/rand", "golang.org/x/sys/unix", "k8s.io/klog/v2"}
@@ -29,9 +66,9 @@ var (
 	forbiddenCalls = []string{"unix.Reboot", "syscall.Reboot"}
 )
 
-// layerOf takes a path below pkg/.
-func layerOf(path string) (name string, layer int) {
-	name, _, _ = strings.Cut(strings.TrimPrefix(path, "internal/"), "/")
+// layerOf takes a package's path below pkg/. The layer is -1 if it is not listed.
+func layerOf(dir string) (name string, layer int) {
+	name = strings.ReplaceAll(dir, "internal/", "")
 	return name, slices.IndexFunc(layers, func(names string) bool { return slices.Contains(strings.Fields(names), name) })
 }
 
@@ -41,7 +78,9 @@ func TestTheLayersAreInOrderAndThePlannerDoesNoIO(t *testing.T) {
 		if err != nil || !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go") {
 			return err
 		}
-		name, layer := layerOf(strings.TrimPrefix(file, top))
+		name, layer := layerOf(filepath.Dir(strings.TrimPrefix(file, top)))
+		outermost, _, _ := strings.Cut(name, "/")
+		isPure := slices.Contains(pure, outermost)
 		if layer < 0 {
 			t.Errorf("%s is in no layer", file)
 		}
@@ -52,17 +91,17 @@ func TestTheLayersAreInOrderAndThePlannerDoesNoIO(t *testing.T) {
 		for _, spec := range source.Imports {
 			path := strings.Trim(spec.Path.Value, `"`)
 			if ours, ok := strings.CutPrefix(path, "github.com/mcagent/mcagent/pkg/"); ok {
-				if other, its := layerOf(ours); other != name && its >= layer {
+				if _, its := layerOf(ours); its >= layer {
 					t.Errorf("%s imports %s, which is not below it", file, ours)
 				}
-			} else if slices.Contains(pure, name) && slices.Contains(impureImports, path) {
+			} else if isPure && slices.Contains(impureImports, path) {
 				t.Errorf("%s imports %s", file, path)
 			}
 		}
 		for node := range ast.Preorder(source) {
 			if s, ok := node.(*ast.SelectorExpr); ok {
 				if from, ok := s.X.(*ast.Ident); ok {
-					if call := from.Name + "." + s.Sel.Name; slices.Contains(forbiddenCalls, call) || slices.Contains(pure, name) && slices.Contains(impureCalls, call) {
+					if call := from.Name + "." + s.Sel.Name; slices.Contains(forbiddenCalls, call) || isPure && slices.Contains(impureCalls, call) {
 						t.Errorf("%s uses %s", file, call)
 					}
 				}

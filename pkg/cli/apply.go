@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -99,10 +99,10 @@ func (a *app) applyConfig(cmd *cobra.Command, f *changeFlags, paths []string) er
 	if err != nil {
 		return err
 	}
-	if err := e.Settle(ctx, update.Options{}); err != nil {
+	if err := e.Settle(ctx, executor.Options{}); err != nil {
 		return err
 	}
-	t, err := target.New(ctx, e, m.Config, m.policies, f.Options)
+	t, err := source.New(ctx, e, m.Config, m.policies, f.Options)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args [
 const maxPlans = 3
 
 // change plans a target, and runs the plan.
-func (a *app) change(ctx context.Context, e *update.Engine, t update.Target, f *changeFlags) error {
+func (a *app) change(ctx context.Context, e *executor.Engine, t executor.Target, f *changeFlags) error {
 	t.Generation, t.Hold = uint64(f.generation), f.hold
 	for plans := 1; ; plans++ {
 		p, err := e.Plan(ctx, t)
@@ -141,17 +141,17 @@ func (a *app) change(ctx context.Context, e *update.Engine, t update.Target, f *
 			if ctx.Err() == nil {
 				e.Fail(ctx, t, err)
 			}
-			return a.report(update.Outcome{Result: update.Refused, Generation: t.Generation}, err)
+			return a.report(executor.Outcome{Result: executor.Refused, Generation: t.Generation}, err)
 		}
 		out, err := a.execute(ctx, e, p, f)
-		if !errors.Is(err, update.ErrStale) || plans == maxPlans {
+		if !errors.Is(err, executor.ErrStale) || plans == maxPlans {
 			return a.reportPlanned(p, out, err)
 		}
 		a.warn("the host changed meanwhile, so here is a new plan")
 	}
 }
 
-func (a *app) run(ctx context.Context, e *update.Engine, p *update.Proposal, f *changeFlags) error {
+func (a *app) run(ctx context.Context, e *executor.Engine, p *executor.Proposal, f *changeFlags) error {
 	out, err := a.execute(ctx, e, p, f)
 	return a.reportPlanned(p, out, err)
 }
@@ -159,7 +159,7 @@ func (a *app) run(ctx context.Context, e *update.Engine, p *update.Proposal, f *
 var errDeclined = errors.New("cancelled; nothing was changed")
 
 // execute shows a plan, gets consent and runs it. Output that cannot be written stops nothing.
-func (a *app) execute(ctx context.Context, e *update.Engine, p *update.Proposal, f *changeFlags) (update.Outcome, error) {
+func (a *app) execute(ctx context.Context, e *executor.Engine, p *executor.Proposal, f *changeFlags) (executor.Outcome, error) {
 	view := viewOf(p.Plan, p.Input, f.diff)
 	asking := a.interactive() && !f.yes && !view.Empty()
 	w := a.stdout
@@ -170,14 +170,14 @@ func (a *app) execute(ctx context.Context, e *update.Engine, p *update.Proposal,
 	}
 	_ = a.writePlan(w, view, slices.Concat(warningsOf(p.Input.To), p.Plan.Warnings))
 
-	refused := update.Outcome{Result: update.Refused, Generation: p.Generation}
+	refused := executor.Outcome{Result: executor.Refused, Generation: p.Generation}
 	if err := f.limit.check(p.Plan); err != nil {
 		return refused, err
 	}
 	if err := f.refuseWarnings(p.Plan.Warnings); err != nil {
 		return refused, err
 	}
-	options := update.Options{Reboot: f.reboot, Trial: f.trial}
+	options := executor.Options{Reboot: f.reboot, Trial: f.trial}
 	switch {
 	case !asking:
 	case p.Plan.Disruption == policy.DisruptionReboot && e.Host().Live() && !f.reboot:

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
-	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 )
 
 // tlsFlags says how one end of a connection to a server proves who it is.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	_ "github.com/mcagent/mcagent/pkg/internal/heap" // for a quick start
+	_ "github.com/mcagent/mcagent/pkg/internal/gctune" // for a quick start
 )
 
 // exitCode is an error that only sets the exit status: the command has already

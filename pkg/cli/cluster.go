@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/cluster/admin"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/kube"
-	"github.com/mcagent/mcagent/pkg/internal/kube/admin"
-	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -22,11 +22,13 @@ func (f *clusterFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.context, "context", "", "use the kubeconfig's context of this `name`")
 }
 
-func (f *clusterFlags) connect() (*kube.Client, error) { return kube.Connect(f.kubeconfig, f.context) }
+func (f *clusterFlags) connect() (*cluster.Client, error) {
+	return cluster.Connect(f.kubeconfig, f.context)
+}
 
 // addClusterForm gives cmd run as its body when flag is used. only names the
 // flags that mean nothing otherwise.
-func addClusterForm(cmd *cobra.Command, flag string, only []string, run func(*cobra.Command, *kube.Client, []string) error) {
+func addClusterForm(cmd *cobra.Command, flag string, only []string, run func(*cobra.Command, *cluster.Client, []string) error) {
 	var f clusterFlags
 	f.add(cmd)
 	local := cmd.RunE
@@ -51,7 +53,7 @@ func addClusterForm(cmd *cobra.Command, flag string, only []string, run func(*co
 func (a *app) addClusterPlan(cmd *cobra.Command) {
 	cmd.Flags().Bool("cluster", false, "plan what applying the files to a cluster would do to each pool")
 	prune := cmd.Flags().Bool("prune", false, "with --cluster, take the files for all the configs that the cluster would have")
-	addClusterForm(cmd, "cluster", []string{"prune"}, func(cmd *cobra.Command, client *kube.Client, paths []string) error {
+	addClusterForm(cmd, "cluster", []string{"prune"}, func(cmd *cobra.Command, client *cluster.Client, paths []string) error {
 		f := &a.planFlags
 		if err := refuseWith(cmd, "cluster", "from", "out", "generation", "role", "policy"); err != nil {
 			return err
@@ -65,7 +67,7 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		p, err := admin.NewPlan(cmd.Context(), objects, files, admin.PlanOptions{Prune: *prune, LookUp: target.PoolOptions(f.Options)})
+		p, err := admin.NewPlan(cmd.Context(), objects, files, admin.PlanOptions{Prune: *prune, LookUp: source.PoolOptions(f.Options)})
 		if err != nil {
 			return err
 		}
@@ -109,7 +111,7 @@ func (a *app) showClusterPlan(p *admin.Plan, diff diffFlag) error {
 func (a *app) addClusterStatus(cmd *cobra.Command) {
 	cmd.Flags().Bool("cluster", false, "show a cluster's pools and nodes, and what blocks their rollouts")
 	watch := cmd.Flags().BoolP("watch", "w", false, "with --cluster, follow the rollouts until they are done")
-	addClusterForm(cmd, "cluster", []string{"watch"}, func(cmd *cobra.Command, client *kube.Client, _ []string) error {
+	addClusterForm(cmd, "cluster", []string{"watch"}, func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
 		var last *admin.Status
 		show := func(s *admin.Status) error {
 			earlier := last
@@ -139,7 +141,7 @@ func (a *app) addClusterRelease(cmd *cobra.Command) {
 	flags.Bool("cluster", false, "pause each pool, release each node, and remove our cordons, annotations and guards")
 	flags.DurationVar(&o.Timeout, "timeout", 15*time.Minute, "with --cluster, wait this `time` for an agent")
 	flags.BoolVar(&o.Force, "force", false, "with --cluster, clean the Node of an agent that does not answer in time")
-	addClusterForm(cmd, "cluster", []string{"timeout", "force"}, func(cmd *cobra.Command, client *kube.Client, _ []string) error {
+	addClusterForm(cmd, "cluster", []string{"timeout", "force"}, func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
 		o.Restore, _ = flags.GetBool("restore")
 		if yes, _ := flags.GetBool("yes"); a.interactive() && !yes && !a.ask(cmd.Context(), "Stop managing each node of the cluster?") {
 			return errDeclined

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/cluster/agent"
+	"github.com/mcagent/mcagent/pkg/internal/cluster/controller"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/kube"
-	"github.com/mcagent/mcagent/pkg/internal/kube/agent"
-	"github.com/mcagent/mcagent/pkg/internal/kube/controller"
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
 // addClusterDaemon adds 'daemon --node-name'.
@@ -26,7 +26,7 @@ func (a *app) addClusterDaemon(cmd *cobra.Command) {
 	f.BoolVar(&o.Draining.DeleteEmptyDirData, "drain-delete-emptydir-data", true, "evict pods that have an emptyDir volume")
 	health := f.Duration("health-timeout", 10*time.Minute, "roll back if the Node is not ready this `time` after a change")
 	only := []string{"drain-timeout", "drain-force", "drain-delete-emptydir-data", "health-timeout"}
-	addClusterForm(cmd, "node-name", only, func(cmd *cobra.Command, client *kube.Client, _ []string) error {
+	addClusterForm(cmd, "node-name", only, func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
 		if o.NodeName == "" {
 			return errors.New("cannot use --node-name with an empty name")
 		}
@@ -36,7 +36,7 @@ func (a *app) addClusterDaemon(cmd *cobra.Command) {
 		// Events are still sent while the daemon comes to a safe point.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
 		defer cancel()
-		return a.runDaemon(cmd, func(e *update.Engine) (daemon.Mode, error) {
+		return a.runDaemon(cmd, func(e *executor.Engine) (daemon.Mode, error) {
 			e.HealthTimeout = *health
 			return agent.New(ctx, client, e, o).Mode(), nil
 		})
@@ -45,10 +45,10 @@ func (a *app) addClusterDaemon(cmd *cobra.Command) {
 
 func (a *app) controllerCommand() *cobra.Command {
 	var (
-		cluster clusterFlags
-		o       controller.Options
-		lookUp  target.Options
-		listen  string
+		kubeFlags clusterFlags
+		o         controller.Options
+		lookUp    source.Options
+		listen    string
 	)
 	cmd := &cobra.Command{
 		Use:   "controller",
@@ -57,7 +57,7 @@ func (a *app) controllerCommand() *cobra.Command {
 the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := cluster.connect()
+			client, err := kubeFlags.connect()
 			if err != nil {
 				return err
 			}
@@ -68,12 +68,12 @@ the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
 				}
 				defer web.Close()
 			}
-			o.LookUp = target.PoolOptions(lookUp)
+			o.LookUp = source.PoolOptions(lookUp)
 			return controller.Run(cmd.Context(), client, o)
 		},
 	}
 	f := cmd.Flags()
-	cluster.add(cmd)
+	kubeFlags.add(cmd)
 	f.StringVar(&o.Namespace, "namespace", "mcagent", "keep the leader's Lease in this `namespace`")
 	f.DurationVar(&o.Lease, "lease", 15*time.Second, "take over from a leader that is silent for this `time`")
 	f.DurationVar(&o.Settle, "settle", 2*time.Second, "render a pool once its fragments were left alone for this `time`")

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcagent/mcagent/pkg/internal/kube/admin"
+	"github.com/mcagent/mcagent/pkg/internal/cluster/admin"
 )
 
 // addCommands is the one list of commands. A command with a form for a whole

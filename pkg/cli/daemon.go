@@ -10,8 +10,8 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -25,7 +25,7 @@ Its settings are in ` + settings.Path + `. SIGHUP has it read them again,
 and SIGTERM stops it at a safe point.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.runDaemon(cmd, func(*update.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
+			return a.runDaemon(cmd, func(*executor.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
 		},
 	}
 	f := cmd.Flags()
@@ -45,7 +45,7 @@ func (a *app) checkSettings() error {
 	if err != nil {
 		return err
 	}
-	if _, err := target.Policy(h, nil, target.Options{HostPolicy: s.Policy}); err != nil {
+	if _, err := source.Policy(h, nil, source.Options{HostPolicy: s.Policy}); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(a.stdout, "The settings are valid.")
@@ -53,7 +53,7 @@ func (a *app) checkSettings() error {
 }
 
 // runDaemon runs the daemon in the mode that open gives.
-func (a *app) runDaemon(cmd *cobra.Command, open func(*update.Engine) (daemon.Mode, error)) error {
+func (a *app) runDaemon(cmd *cobra.Command, open func(*executor.Engine) (daemon.Mode, error)) error {
 	if check, _ := cmd.Flags().GetBool("check"); check {
 		return a.checkSettings()
 	}

@@ -6,11 +6,11 @@ import (
 	"syscall"
 
 	"github.com/mcagent/mcagent/pkg/internal/boot"
+	"github.com/mcagent/mcagent/pkg/internal/cluster/agent"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/host"
-	"github.com/mcagent/mcagent/pkg/internal/kube/agent"
-	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
 // host opens the host that --root and --root-mount choose.
@@ -28,12 +28,12 @@ func (a *app) host() (*host.Host, error) {
 
 // engine gives that host's executor. Going on with an open update reads neither
 // settings nor policies, so a broken one cannot stop the guard.
-func (a *app) engine() (*update.Engine, error) {
+func (a *app) engine() (*executor.Engine, error) {
 	h, err := a.host()
 	if err != nil {
 		return nil, err
 	}
-	e, err := update.New(h)
+	e, err := executor.New(h)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (a *app) engine() (*update.Engine, error) {
 
 // operatorEngine gives the executor for a command that changes the host. The
 // command shows its progress, and outlives its terminal and whoever reads its output.
-func (a *app) operatorEngine() (*update.Engine, error) {
+func (a *app) operatorEngine() (*executor.Engine, error) {
 	// Caught rather than ignored, since programs that we start would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	e, err := a.engine()

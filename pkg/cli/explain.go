@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -21,7 +21,7 @@ type explanation struct {
 }
 
 func (a *app) explainCommand() *cobra.Command {
-	f := inputFlags{Options: target.Options{Offline: true}}
+	f := inputFlags{Options: source.Options{Offline: true}}
 	cmd := &cobra.Command{
 		Use:   "explain PATH [CONFIG...]",
 		Short: "Show where a value and its action come from",
@@ -82,10 +82,10 @@ func (a *app) imaginedInput(cmd *cobra.Command, f *inputFlags, paths []string) (
 	if err != nil {
 		return in, err
 	}
-	if in.Policy, err = target.Policy(nil, m.policies, f.Options); err != nil {
+	if in.Policy, err = source.Policy(nil, m.policies, f.Options); err != nil {
 		return in, err
 	}
-	if in.To, err = m.Resolve(cmd.Context(), target.ResolveOptions(f.Options)); err != nil {
+	if in.To, err = m.Resolve(cmd.Context(), source.ResolveOptions(f.Options)); err != nil {
 		return in, err
 	}
 	in.From = in.To

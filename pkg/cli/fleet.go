@@ -17,10 +17,10 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/update"
-	"github.com/mcagent/mcagent/pkg/internal/xds/agent"
-	"github.com/mcagent/mcagent/pkg/internal/xds/certs"
-	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/agent"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 )
 
 const (
@@ -109,7 +109,7 @@ func (a *app) addServerDaemon(cmd *cobra.Command) {
 				err = errors.Join(err, cache.Close())
 			}
 		}()
-		return a.runDaemon(cmd, func(e *update.Engine) (daemon.Mode, error) {
+		return a.runDaemon(cmd, func(e *executor.Engine) (daemon.Mode, error) {
 			var err error
 			if cache, err = agent.OpenCache(e.Store().Path("server")); err != nil {
 				return daemon.Mode{}, err

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
-	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
 )
 
 // addServerStatus adds 'status --server'.

@@ -10,7 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/host"
-	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
 // inputFlags say how to read configs.
@@ -18,7 +18,7 @@ type inputFlags struct {
 	roles    []string
 	strict   bool
 	filesDir string
-	target.Options
+	source.Options
 }
 
 // add gives cmd the flags for reading configs and policies.

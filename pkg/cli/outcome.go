@@ -8,16 +8,16 @@ import (
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 // progress gives a function that prints each step of an update as it begins.
-func (a *app) progress() func(update.Event) {
+func (a *app) progress() func(executor.Event) {
 	painter := display.PainterFor(a.stderr)
 	reverting := false
-	return func(e update.Event) {
-		if e.Kind == update.Warning {
+	return func(e executor.Event) {
+		if e.Kind == executor.Warning {
 			a.warn(e.Text)
 			return
 		}
@@ -27,12 +27,12 @@ func (a *app) progress() func(update.Event) {
 		reverting = e.Reverting
 		text := display.Escape(e.Text)
 		switch e.Kind {
-		case update.Began:
+		case executor.Began:
 			fmt.Fprintln(a.stderr, painter.Paint(display.Cyan, "==> "+string(e.Phase)))
 			return
-		case update.Acting:
+		case executor.Acting:
 			text = display.Action(*e.Action)
-		case update.Skipped:
+		case executor.Skipped:
 			text = painter.Paint(display.Dim, "skipped "+text)
 		}
 		fmt.Fprintln(a.stderr, "    "+text)
@@ -41,17 +41,17 @@ func (a *app) progress() func(update.Event) {
 
 // result is the JSON of the commands that change a host.
 type result struct {
-	update.Outcome
+	executor.Outcome
 	Error string `json:"error,omitempty"`
 	*plan.Plan
 }
 
 // report prints how a call of the executor ended, and gives the exit status.
-func (a *app) report(out update.Outcome, err error) error {
+func (a *app) report(out executor.Outcome, err error) error {
 	return a.printResult(result{Outcome: out}, err)
 }
 
-func (a *app) reportPlanned(p *update.Proposal, out update.Outcome, err error) error {
+func (a *app) reportPlanned(p *executor.Proposal, out executor.Outcome, err error) error {
 	shown := withWarnings(p.Plan, slices.Concat(warningsOf(p.Input.To), p.Plan.Warnings))
 	return a.printResult(result{Outcome: out, Plan: shown}, err)
 }
@@ -72,34 +72,34 @@ func (a *app) printResult(r result, err error) error {
 }
 
 // conclude gives the last line for an outcome, and the error to exit with.
-func conclude(out update.Outcome, err error) (string, error) {
+func conclude(out executor.Outcome, err error) (string, error) {
 	n := out.Generation
 	if out.Result == "" && errors.Is(err, context.Canceled) {
 		return "", errors.New("interrupted; `mcagent status` shows whether an update is open, and `mcagent resume` ends it")
 	}
-	if err == nil && out.Reverting && out.Cause != "" && out.Result != update.RolledBack {
+	if err == nil && out.Reverting && out.Cause != "" && out.Result != executor.RolledBack {
 		err = fmt.Errorf("generation %d is being rolled back: %s", n, out.Cause)
 	}
 	switch out.Result {
-	case update.Done:
+	case executor.Done:
 		if n == 0 {
 			return "No config has been applied.", err
 		}
 		return fmt.Sprintf("Done: the host has generation %d.", n), err
-	case update.OnTrial:
+	case executor.OnTrial:
 		return fmt.Sprintf("Generation %d is on trial: it is reverted unless `mcagent confirm` comes in time.", n), err
-	case update.Rebooting:
+	case executor.Rebooting:
 		return "Rebooting: the update completes after the boot.", err
-	case update.RebootPending:
+	case executor.RebootPending:
 		return "Reboot pending: any boot completes the update. To reboot now: mcagent resume --reboot", cmp.Or[error](err, exitRebootPending)
-	case update.RolledBack:
+	case executor.RolledBack:
 		return fmt.Sprintf("Rolled back: nothing of generation %d remains.", n), err
-	case update.Halted:
+	case executor.Halted:
 		return fmt.Sprintf("Halted: generation %d stays open, for `mcagent resume`, `mcagent rollback` or a new config.", n), err
-	case update.Waiting:
+	case executor.Waiting:
 		return "", cmp.Or(err, fmt.Errorf("cannot finish generation %d yet: %s", n, out.Reason))
-	case update.Superseded:
-		return "", cmp.Or(err, update.ErrSuperseded)
+	case executor.Superseded:
+		return "", cmp.Or(err, executor.ErrSuperseded)
 	}
 	return "", err
 }

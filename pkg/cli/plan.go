@@ -10,9 +10,9 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/host"
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -86,7 +86,7 @@ func (a *app) planHost(cmd *cobra.Command, f *planFlags, paths []string) error {
 	if err != nil {
 		return err
 	}
-	t, err := target.New(cmd.Context(), e, m.Config, m.policies, f.Options)
+	t, err := source.New(cmd.Context(), e, m.Config, m.policies, f.Options)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (a *app) planHost(cmd *cobra.Command, f *planFlags, paths []string) error {
 	return f.status(p.Plan)
 }
 
-func (a *app) savePlan(p *update.Proposal, name string) error {
+func (a *app) savePlan(p *executor.Proposal, name string) error {
 	if err := atomicfile.WriteFunc(name, 0o600, p.Save); err != nil {
 		return fmt.Errorf("cannot save the plan: %w", err)
 	}
@@ -144,10 +144,10 @@ func (a *app) planImagined(cmd *cobra.Command, f *planFlags, paths []string) (er
 	}
 
 	var in plan.Input
-	if in.Policy, err = target.Policy(h, to.policies, f.Options); err != nil {
+	if in.Policy, err = source.Policy(h, to.policies, f.Options); err != nil {
 		return err
 	}
-	options := target.ResolveOptions(f.Options)
+	options := source.ResolveOptions(f.Options)
 	if in.From, err = from.Resolve(cmd.Context(), options); err != nil {
 		return fmt.Errorf("--from: %w", err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -64,8 +64,8 @@ func (a *app) release(ctx context.Context, restore bool, f *changeFlags) error {
 }
 
 // restore applies a config that declares nothing. If that does not end at once, it says why.
-func (a *app) restore(ctx context.Context, e *update.Engine, f *changeFlags) (done bool, err error) {
-	if err := e.Settle(ctx, update.Options{}); err != nil {
+func (a *app) restore(ctx context.Context, e *executor.Engine, f *changeFlags) (done bool, err error) {
+	if err := e.Settle(ctx, executor.Options{}); err != nil {
 		return false, err
 	}
 	t, err := e.EmptyTarget()
@@ -77,7 +77,7 @@ func (a *app) restore(ctx context.Context, e *update.Engine, f *changeFlags) (do
 		return false, err
 	}
 	out, err := a.execute(ctx, e, p, f)
-	if err == nil && out.Result == update.Done {
+	if err == nil && out.Result == executor.Done {
 		return true, nil
 	}
 	a.warn("the host is not released yet; run this again once `mcagent status` shows no update")

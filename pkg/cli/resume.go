@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 func (a *app) resumeCommand() *cobra.Command {
@@ -31,7 +31,7 @@ once whoever began the update is gone.`,
 			if err != nil {
 				return err
 			}
-			return a.report(e.Resume(ctx, update.Options{Reboot: reboot}))
+			return a.report(e.Resume(ctx, executor.Options{Reboot: reboot}))
 		},
 	}
 	f := cmd.Flags()

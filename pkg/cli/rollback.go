@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
@@ -47,7 +47,7 @@ with no GENERATION undoes that update, and makes no generation.`,
 				}
 				return a.abort(ctx, e, open, &f)
 			}
-			if err := e.Settle(ctx, update.Options{}); err != nil {
+			if err := e.Settle(ctx, executor.Options{}); err != nil {
 				return err
 			}
 			t, err := e.RollbackTarget(uint64(to))
@@ -61,11 +61,11 @@ with no GENERATION undoes that update, and makes no generation.`,
 	return cmd
 }
 
-func (a *app) abort(ctx context.Context, e *update.Engine, open *update.Progress, f *changeFlags) error {
+func (a *app) abort(ctx context.Context, e *executor.Engine, open *executor.Progress, f *changeFlags) error {
 	if a.interactive() && !f.yes && !a.ask(ctx, fmt.Sprintf("Undo generation %d, which is still open?", open.Generation)) {
 		return errDeclined
 	}
-	out, err := e.Abort(ctx, f.hold, update.Options{Reboot: f.reboot})
+	out, err := e.Abort(ctx, f.hold, executor.Options{Reboot: f.reboot})
 	// A rollback that was asked for is no failure, even while it waits for its reboot.
 	out.Cause = ""
 	return a.report(out, err)

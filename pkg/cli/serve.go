@@ -19,9 +19,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/xds/server"
-	"github.com/mcagent/mcagent/pkg/internal/xds/wire"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/server"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 type serveFlags struct {
 	server.Options
-	resolve         target.Options
+	resolve         source.Options
 	tls             tlsFlags
 	listen, metrics string
 }
@@ -81,7 +81,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) (err error) {
 	if f.StateDir == "" {
 		f.StateDir = filepath.Join(a.rootDir(), serverStateDir)
 	}
-	f.Resolve = target.PoolOptions(f.resolve)
+	f.Resolve = source.PoolOptions(f.resolve)
 	s, err := server.New(f.Options)
 	if err != nil {
 		return err

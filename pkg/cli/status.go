@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -45,7 +45,7 @@ failure. The state is one of these:
 	return cmd
 }
 
-func statusRows(s *update.Status) [][2]string {
+func statusRows(s *executor.Status) [][2]string {
 	rows := [][2]string{{"State", string(s.State)}}
 	add := func(when bool, label, text string) {
 		if when {
@@ -84,7 +84,7 @@ func generationText(n uint64, name, source string) string {
 	return fmt.Sprintf("%d (%s)", n, strings.TrimPrefix(name+", from "+source, ", "))
 }
 
-func phaseText(u *update.Progress) string {
+func phaseText(u *executor.Progress) string {
 	text := string(u.Phase)
 	if u.Reverting {
 		text += ", rolling back"

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/target"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
 // validation is the result of validate.
@@ -22,7 +22,7 @@ type validation struct {
 }
 
 func (a *app) validateCommand() *cobra.Command {
-	in := inputFlags{Options: target.Options{Offline: true}}
+	in := inputFlags{Options: source.Options{Offline: true}}
 	cmd := &cobra.Command{
 		Use:   "validate PATH...",
 		Short: "Check configs and policies, with no host and no network",
@@ -56,7 +56,7 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 		if m, err = a.merge(cmd, in, paths); err != nil {
 			return err
 		}
-		resolved, err := m.Resolve(cmd.Context(), target.ResolveOptions(in.Options))
+		resolved, err := m.Resolve(cmd.Context(), source.ResolveOptions(in.Options))
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 		}
 		v.Unknown = append(v.Unknown, resolved.Unknown...)
 	}
-	p, err := target.Policy(nil, m.policies, in.Options)
+	p, err := source.Policy(nil, m.policies, in.Options)
 	if err == nil {
 		v.Policy = p.Name
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -38,7 +38,7 @@ plan the same config; to repair it, apply that.`,
 	return cmd
 }
 
-func (a *app) printDrift(d *update.Drift) error {
+func (a *app) printDrift(d *executor.Drift) error {
 	if a.wantsJSON() {
 		return a.printJSON(struct {
 			Generation uint64          `json:"generation"`

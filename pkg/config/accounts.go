@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 func (r *resolver) resolveAccounts() {
@@ -29,7 +29,7 @@ func (r *resolver) resolveAccounts() {
 	slices.SortFunc(r.out.Groups, func(a, b Group) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func userOf(n *tree.Node) User {
+func userOf(n *document.Node) User {
 	u := User{
 		Name:         n.Get("name").Text,
 		UID:          optionalInt(n.Get("uid")),
@@ -51,7 +51,7 @@ func userOf(n *tree.Node) User {
 
 // passwordHashOf reads an empty hash as "no password will do", as Ignition does.
 // In the shadow file it would let anyone in.
-func passwordHashOf(account *tree.Node) *string {
+func passwordHashOf(account *document.Node) *string {
 	n := account.Get("passwordHash")
 	if n == nil {
 		return nil
@@ -60,7 +60,7 @@ func passwordHashOf(account *tree.Node) *string {
 }
 
 // sshKeysOf returns one key an element, though people paste several into one.
-func sshKeysOf(list *tree.Node) []string {
+func sshKeysOf(list *document.Node) []string {
 	var keys []string
 	seen := map[string]bool{}
 	for _, n := range list.Items() {

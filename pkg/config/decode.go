@@ -14,16 +14,16 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/dataurl"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // A resource is a node with a source, and maybe compression, headers and a hash.
 
-func sourceOf(resource *tree.Node) string { return resource.Get("source").Str() }
+func sourceOf(resource *document.Node) string { return resource.Get("source").Str() }
 
-func isRemote(resource *tree.Node) bool { return !dataurl.Is(sourceOf(resource)) }
+func isRemote(resource *document.Node) bool { return !dataurl.Is(sourceOf(resource)) }
 
-func isGzip(resource *tree.Node) bool { return resource.Get("compression") != nil }
+func isGzip(resource *document.Node) bool { return resource.Get("compression") != nil }
 
 // redact drops the parts of a URL that may hold credentials.
 func redact(address string) string {
@@ -38,7 +38,7 @@ var errNotGzip = errors.New("compression is gzip, but the data is not gzip or is
 
 // decode returns the contents of a resource, given its bytes as they are sent.
 // If they do not match its hash, reading them ends in an error.
-func decode(resource *tree.Node, raw io.Reader) (io.Reader, error) {
+func decode(resource *document.Node, raw io.Reader) (io.Reader, error) {
 	if isGzip(resource) {
 		z, err := gzip.NewReader(raw)
 		if errors.Is(err, io.EOF) {
@@ -90,7 +90,7 @@ func (v *verifier) Read(p []byte) (int, error) {
 }
 
 // measure copies the contents of a resource to w, and returns their name.
-func (r *resolver) measure(resource *tree.Node, raw io.Reader, w io.Writer) (Content, error) {
+func (r *resolver) measure(resource *document.Node, raw io.Reader, w io.Writer) (Content, error) {
 	decoded, err := decode(resource, raw)
 	if err != nil {
 		return Content{}, err

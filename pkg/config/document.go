@@ -4,10 +4,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/butane"
-	"github.com/mcagent/mcagent/pkg/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/internal/schema"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/config/internal/butane"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/config/internal/schema"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 const (
@@ -31,7 +31,7 @@ func (l *loader) addFile(name, text string) {
 	case err != nil:
 		l.report.Add(err)
 	case len(docs) == 0:
-		l.report.Errorf(tree.WholeFile(name), "the file is empty; to remove everything, give a config that declares nothing")
+		l.report.Errorf(document.WholeFile(name), "the file is empty; to remove everything, give a config that declares nothing")
 	}
 	for _, doc := range docs {
 		l.addDocument(doc, "")
@@ -39,17 +39,17 @@ func (l *loader) addFile(name, text string) {
 }
 
 // addDocument tells the formats apart. The items of a typed list have its kind.
-func (l *loader) addDocument(doc *tree.Node, kind string) {
+func (l *loader) addDocument(doc *document.Node, kind string) {
 	if own := doc.Find("kind"); !own.Empty() {
 		kind = strings.TrimSpace(own.Text)
 	}
 	switch {
 	case l.report.Full():
-	case doc.Kind == tree.List && len(doc.Kids) > 0 && doc.Kids[0].Kind == tree.Map:
+	case doc.Kind == document.List && len(doc.Kids) > 0 && doc.Kids[0].Kind == document.Map:
 		for _, item := range doc.Kids {
 			l.addDocument(item, "")
 		}
-	case doc.Kind != tree.Map:
+	case doc.Kind != document.Map:
 		l.report.Errorf(doc, "expected a MachineConfig, or an Ignition or Butane config; found %s", doc.Kind)
 	case kind != "":
 		l.addObject(doc, kind)
@@ -66,7 +66,7 @@ func (l *loader) addDocument(doc *tree.Node, kind string) {
 	}
 }
 
-func whyNoConfig(doc *tree.Node) string {
+func whyNoConfig(doc *document.Node) string {
 	switch {
 	case doc.Find("ignitionVersion") != nil:
 		return "Ignition spec 1 is not supported"
@@ -78,7 +78,7 @@ func whyNoConfig(doc *tree.Node) string {
 	return "it has no kind (MachineConfig), no ignition.version (Ignition) and no variant (Butane)"
 }
 
-func (l *loader) addObject(doc *tree.Node, kind string) {
+func (l *loader) addObject(doc *document.Node, kind string) {
 	group, _, _ := strings.Cut(strings.ToLower(doc.Find("apiVersion").Str()), "/")
 	is := func(want string) bool { return strings.EqualFold(kind, want) }
 	ours := group == "" || schema.Resembles(group, policyGroup)
@@ -119,9 +119,9 @@ func misspeltKind(kind, group string) string {
 	return ""
 }
 
-func (l *loader) addList(doc *tree.Node, itemKind string) {
+func (l *loader) addList(doc *document.Node, itemKind string) {
 	items := doc.Find("items")
-	if items == nil || items.Kind != tree.List && items.Kind != tree.Null {
+	if items == nil || items.Kind != document.List && items.Kind != document.Null {
 		l.report.Errorf(doc, "a List needs a list called items")
 		return
 	}
@@ -130,9 +130,9 @@ func (l *loader) addList(doc *tree.Node, itemKind string) {
 	}
 }
 
-func newDocument(doc *tree.Node, kind string) Document {
+func newDocument(doc *document.Node, kind string) Document {
 	if doc.Find("kind") == nil {
-		doc.Put(doc.Derive(tree.String, "kind", kind))
+		doc.Put(doc.Derive(document.String, "kind", kind))
 	}
 	return Document{
 		APIVersion: doc.Find("apiVersion").Str(),
@@ -143,9 +143,9 @@ func newDocument(doc *tree.Node, kind string) Document {
 	}
 }
 
-func (l *loader) addButane(doc *tree.Node) {
+func (l *loader) addButane(doc *document.Node) {
 	forCluster := butane.IsMachineConfig(doc)
-	var metadata *tree.Node
+	var metadata *document.Node
 	if forCluster {
 		metadata = doc.Find("metadata")
 	}
@@ -162,7 +162,7 @@ func (l *loader) addButane(doc *tree.Node) {
 }
 
 // addFragment completes f with its checked Ignition config, which may be nil.
-func (l *loader) addFragment(f *Fragment, config *tree.Node) {
+func (l *loader) addFragment(f *Fragment, config *document.Node) {
 	if l.report.Failures() == 0 {
 		f.layers = l.unfold(config, 0, nil)
 		l.input.Fragments = append(l.input.Fragments, f)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 const unitDir = "/etc/systemd/system/"
@@ -15,7 +15,7 @@ type claim struct {
 	path string
 	kind EntryType
 	// node is an element of storage, or a unit or drop-in if ofUnit is set.
-	node   *tree.Node
+	node   *document.Node
 	ofUnit bool
 }
 
@@ -40,7 +40,7 @@ func (r *resolver) resolveEntries() {
 	}
 }
 
-func storageClaims(storage *tree.Node) []claim {
+func storageClaims(storage *document.Node) []claim {
 	claims := make([]claim, 0, len(storage.Get("files").Items()))
 	for _, list := range storage.Items() {
 		kind := map[string]EntryType{"files": File, "directories": Directory, "links": Symlink}[list.Key]
@@ -90,12 +90,12 @@ func (r *resolver) unitClaims() []claim {
 	return claims
 }
 
-func dropinPath(unit, dropin *tree.Node) string {
+func dropinPath(unit, dropin *document.Node) string {
 	return unitDir + unit.Get("name").Text + ".d/" + dropin.Get("name").Text
 }
 
 // meansAbsent reports whether dropin is an empty one of a MachineConfig.
-func meansAbsent(dropin *tree.Node) bool {
+func meansAbsent(dropin *document.Node) bool {
 	if contents := dropin.Get("contents"); contents != nil {
 		return contents.Empty() && contents.Source().MachineConfig
 	}
@@ -145,7 +145,7 @@ func (r *resolver) checkParents(sorted []claim) {
 	}
 }
 
-func (r *resolver) resolveUnitFile(e *Entry, n *tree.Node) {
+func (r *resolver) resolveUnitFile(e *Entry, n *document.Node) {
 	switch e.Type {
 	case Symlink:
 		e.Target = "/dev/null"
@@ -158,7 +158,7 @@ func (r *resolver) resolveUnitFile(e *Entry, n *tree.Node) {
 }
 
 // resolveNode fills in a file, directory or link.
-func (r *resolver) resolveNode(e *Entry, n *tree.Node) {
+func (r *resolver) resolveNode(e *Entry, n *document.Node) {
 	r.origins.fields(n)
 	e.User, e.Group = ownerOf(n.Get("user")), ownerOf(n.Get("group"))
 	if mode, ok := n.Get("mode").Int(); ok {
@@ -177,7 +177,7 @@ func (r *resolver) resolveNode(e *Entry, n *tree.Node) {
 	}
 }
 
-func (r *resolver) resolveFile(e *Entry, n *tree.Node) {
+func (r *resolver) resolveFile(e *Entry, n *document.Node) {
 	switch contents := n.Get("contents"); {
 	case contents != nil:
 		e.Content = new(r.content(e, contents))
@@ -198,7 +198,7 @@ func (r *resolver) resolveFile(e *Entry, n *tree.Node) {
 
 // defaultMode gives a file the default mode: that of the release which first
 // resolved the entry, for as long as it stays the same.
-func (r *resolver) defaultMode(e *Entry, n *tree.Node) {
+func (r *resolver) defaultMode(e *Entry, n *document.Node) {
 	e.Mode = new(uint32(defaultFileMode))
 	old := r.previous.entry(e.Path)
 	if old == nil || old.Mode == nil || *old.Mode == *e.Mode || r.previous.Origins == "" {
@@ -223,11 +223,11 @@ func (r *Resolved) entry(path string) *Entry {
 	return &r.Entries[i]
 }
 
-func ownerOf(n *tree.Node) Owner {
+func ownerOf(n *document.Node) Owner {
 	return Owner{ID: optionalInt(n.Get("id")), Name: n.Get("name").Str()}
 }
 
-func optionalInt(n *tree.Node) *int {
+func optionalInt(n *document.Node) *int {
 	if i, ok := n.Int(); ok {
 		return new(i)
 	}

@@ -3,10 +3,10 @@ package config
 import (
 	"io"
 
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/dataurl"
-	"github.com/mcagent/mcagent/pkg/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/internal/schema"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 const (
@@ -17,14 +17,14 @@ const (
 // A layer is one step of a merge: a checked Ignition config that includes no
 // other, or else a reference to a remote config that is yet to be fetched.
 type layer struct {
-	config *tree.Node
-	ref    *tree.Node
+	config *document.Node
+	ref    *document.Node
 	// depth counts the includes that lead to ref, itself among them.
 	depth int
 }
 
 // unfold appends config to layers, and then what it includes.
-func (r *reader) unfold(config *tree.Node, depth int, layers []layer) []layer {
+func (r *reader) unfold(config *document.Node, depth int, layers []layer) []layer {
 	if config == nil {
 		return layers
 	}
@@ -36,7 +36,7 @@ func (r *reader) unfold(config *tree.Node, depth int, layers []layer) []layer {
 		if len(config.Kids) > 0 || len(refs) > 0 {
 			r.report.Warnf(replace, "the rest of this config is ignored, since it is replaced")
 		}
-		config.Kids, refs = []*tree.Node{settings}, []*tree.Node{replace}
+		config.Kids, refs = []*document.Node{settings}, []*document.Node{replace}
 	}
 	layers = append(layers, layer{config: config})
 	for _, ref := range refs {
@@ -61,7 +61,7 @@ func (r *reader) unfold(config *tree.Node, depth int, layers []layer) []layer {
 }
 
 // readWhole decodes and verifies a resource that counts as input.
-func (r *reader) readWhole(resource *tree.Node, raw io.Reader) (string, error) {
+func (r *reader) readWhole(resource *document.Node, raw io.Reader) (string, error) {
 	decoded, err := decode(resource, raw)
 	if err != nil {
 		return "", err
@@ -70,7 +70,7 @@ func (r *reader) readWhole(resource *tree.Node, raw io.Reader) (string, error) {
 }
 
 // include appends the layers of the config that ref stands for.
-func (r *reader) include(ref *tree.Node, name, text string, depth int, layers []layer) []layer {
+func (r *reader) include(ref *document.Node, name, text string, depth int, layers []layer) []layer {
 	docs, err := r.parser.Parse(name, text)
 	switch {
 	case err != nil:
@@ -81,7 +81,7 @@ func (r *reader) include(ref *tree.Node, name, text string, depth int, layers []
 		return layers
 	}
 	parent := ref.Source()
-	docs[0].SetSource(&tree.Source{File: name, Fragment: parent.Fragment, MachineConfig: parent.MachineConfig})
+	docs[0].SetSource(&document.Source{File: name, Fragment: parent.Fragment, MachineConfig: parent.MachineConfig})
 	if ignition.Read(&r.report, docs[0]); r.report.Failures() > 0 {
 		return layers
 	}
@@ -89,8 +89,8 @@ func (r *reader) include(ref *tree.Node, name, text string, depth int, layers []
 }
 
 // mergeLayers merges the layers that are at hand. It returns nil if there are none.
-func mergeLayers(layers []layer) *tree.Node {
-	configs := make([]*tree.Node, len(layers))
+func mergeLayers(layers []layer) *document.Node {
+	configs := make([]*document.Node, len(layers))
 	for i, l := range layers {
 		configs[i] = l.config
 	}
@@ -98,8 +98,8 @@ func mergeLayers(layers []layer) *tree.Node {
 }
 
 // mergeSettings merges the ignition sections alone.
-func mergeSettings(layers []layer) *tree.Node {
-	var sections []*tree.Node
+func mergeSettings(layers []layer) *document.Node {
+	var sections []*document.Node
 	for _, l := range layers {
 		if section := l.config.Get("ignition"); !section.Empty() {
 			sections = append(sections, section)

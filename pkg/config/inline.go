@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/dataurl"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 // content returns the name of what a resource of e holds.
-func (r *resolver) content(e *Entry, resource *tree.Node) Content {
+func (r *resolver) content(e *Entry, resource *document.Node) Content {
 	if r.report.Failures() > 0 {
 		return Content{}
 	}
@@ -34,7 +34,7 @@ func (r *resolver) content(e *Entry, resource *tree.Node) Content {
 	return c
 }
 
-func (r *resolver) inlineContent(resource *tree.Node) (Content, error) {
+func (r *resolver) inlineContent(resource *document.Node) (Content, error) {
 	url, limit := sourceOf(resource), r.options.MaxFileSize
 	if len(resource.Kids) == 1 && int64(len(url)) <= min(smallFile, limit) {
 		r.scratch = dataurl.Append(r.scratch[:0], url)

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // LoadOptions says how to read input.
@@ -49,10 +49,10 @@ type Fragment struct {
 	Annotations map[string]string
 
 	// os has the fields of a MachineConfig's spec other than config.
-	os     *tree.Node
+	os     *document.Node
 	layers []layer
 	// doc is where the fragment begins.
-	doc    *tree.Node
+	doc    *document.Node
 	strict bool
 }
 
@@ -75,10 +75,10 @@ type Warning struct {
 }
 
 // String returns "file:line: field: message".
-func (w Warning) String() string { return tree.Problem(w).Error() }
+func (w Warning) String() string { return document.Problem(w).Error() }
 
 // conclude ends a step. It returns the earlier warnings and the step's own, or its errors.
-func conclude(r *tree.Report, strict bool, earlier []Warning) ([]Warning, error) {
+func conclude(r *document.Report, strict bool, earlier []Warning) ([]Warning, error) {
 	if err := r.Err(); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // Load reads files, directories, and "-" for standard input. Of a directory it
@@ -29,7 +29,7 @@ func Parse(files []InputFile, o LoadOptions) (*Input, error) {
 	l := &loader{options: o}
 	for _, f := range files {
 		if len(f.Data) > l.parser.Room() {
-			return nil, readError(f.Name, tree.ErrTooLarge)
+			return nil, readError(f.Name, document.ErrTooLarge)
 		}
 		l.addFile(f.Name, string(f.Data))
 	}
@@ -38,8 +38,8 @@ func Parse(files []InputFile, o LoadOptions) (*Input, error) {
 
 // reader is what one run has read so far, and the trouble it has met.
 type reader struct {
-	parser   tree.Parser
-	report   tree.Report
+	parser   document.Parser
+	report   document.Report
 	includes int
 }
 
@@ -115,7 +115,7 @@ func (l *loader) skipDir(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if IsInputName(entry.Name()) {
-			l.report.Warnf(tree.WholeFile(dir), "skipped: a subdirectory is read only if it is named too")
+			l.report.Warnf(document.WholeFile(dir), "skipped: a subdirectory is read only if it is named too")
 			return
 		}
 	}

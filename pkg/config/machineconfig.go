@@ -5,9 +5,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/mcagent/mcagent/pkg/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/internal/schema"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/config/internal/schema"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // osSchema returns the shape of a MachineConfig's spec. Its rules drop the
@@ -18,14 +18,14 @@ func osSchema() *schema.Type {
 		schema.Opt("kernelArguments", schema.List(schema.Text().With(ignition.CheckKernelArguments))),
 		schema.Opt("extensions", schema.Set(word)),
 		schema.Opt("kernelType", schema.Text().With(checkKernelType)),
-		schema.Opt("fips", schema.Bool().With(func(_ *schema.Checker, n *tree.Node) bool { return n.True() })),
+		schema.Opt("fips", schema.Bool().With(func(_ *schema.Checker, n *document.Node) bool { return n.True() })),
 		schema.Opt("osImageURL", word),
 		schema.Opt("baseOSExtensionsContainerImage", word),
 	)
 }
 
 // checkWord admits what can be one argument of a command, and is no option.
-func checkWord(c *schema.Checker, n *tree.Node) bool {
+func checkWord(c *schema.Checker, n *document.Node) bool {
 	n.Text = strings.TrimSpace(n.Text)
 	if strings.HasPrefix(n.Text, "-") || strings.ContainsFunc(n.Text, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 		c.Errorf(n, "expected one word of ASCII that does not begin with -")
@@ -33,7 +33,7 @@ func checkWord(c *schema.Checker, n *tree.Node) bool {
 	return n.Text != ""
 }
 
-func checkKernelType(c *schema.Checker, n *tree.Node) bool {
+func checkKernelType(c *schema.Checker, n *document.Node) bool {
 	switch n.Text = strings.ToLower(strings.TrimSpace(n.Text)); n.Text {
 	case "", "default":
 		return false
@@ -57,7 +57,7 @@ func metadataSchema() *schema.Type {
 	)...)...)
 }
 
-func (l *loader) addMachineConfig(doc *tree.Node) {
+func (l *loader) addMachineConfig(doc *document.Node) {
 	f := l.newFragment(doc, doc.Find("metadata"), true)
 	if n := doc.Find("apiVersion"); !n.Empty() && !strings.EqualFold(strings.TrimSpace(n.Text), machineConfigGroup+"/v1") {
 		l.report.Warnf(n, "read as %s/v1", machineConfigGroup)
@@ -76,13 +76,13 @@ func (l *loader) addMachineConfig(doc *tree.Node) {
 }
 
 // newFragment names the config in doc, and reads its metadata, which may be nil.
-func (l *loader) newFragment(doc, metadata *tree.Node, machineConfig bool) *Fragment {
+func (l *loader) newFragment(doc, metadata *document.Node, machineConfig bool) *Fragment {
 	file := doc.Source().File
-	f := &Fragment{Name: filepath.Base(file), File: file, doc: doc.Derive(tree.Null, "", ""), strict: l.options.Strict}
+	f := &Fragment{Name: filepath.Base(file), File: file, doc: doc.Derive(document.Null, "", ""), strict: l.options.Strict}
 	if name := strings.TrimSpace(metadata.Find("name").Str()); name != "" {
 		f.Name = name
 	}
-	doc.SetSource(&tree.Source{File: file, Fragment: f.Name, MachineConfig: machineConfig})
+	doc.SetSource(&document.Source{File: file, Fragment: f.Name, MachineConfig: machineConfig})
 	if metadata == nil {
 		return f
 	}
@@ -100,17 +100,17 @@ func (l *loader) newFragment(doc, metadata *tree.Node, machineConfig bool) *Frag
 	return f
 }
 
-func (l *loader) stringMap(n *tree.Node) map[string]string {
+func (l *loader) stringMap(n *document.Node) map[string]string {
 	if n.Empty() && len(n.Items()) == 0 {
 		return nil
 	}
-	if n.Kind != tree.Map {
+	if n.Kind != document.Map {
 		l.report.Errorf(n, "expected a mapping, found %s", n.Kind)
 		return nil
 	}
 	m := make(map[string]string, len(n.Kids))
 	for _, kid := range n.Kids {
-		if kid.Kind >= tree.List {
+		if kid.Kind >= document.List {
 			l.report.Errorf(kid, "expected text, found %s", kid.Kind)
 		}
 		m[kid.Key] = kid.Text

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/schema"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/config/internal/schema"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // ErrNoConfig says that there is no fragment to merge. That is never taken for
@@ -23,10 +23,10 @@ type Config struct {
 	Fragments []*Fragment
 	Warnings  []Warning
 
-	os     *tree.Node
+	os     *document.Node
 	layers []layer
 	// merged is the merge of layers, less what they have yet to fetch.
-	merged *tree.Node
+	merged *document.Node
 	strict bool
 }
 
@@ -51,7 +51,7 @@ func (in *Input) Select(roles ...string) (*Config, error) {
 		}
 		roles = known
 	}
-	var report tree.Report
+	var report document.Report
 	var chosen, rendered []*Fragment
 	for _, f := range in.Fragments {
 		switch {
@@ -85,7 +85,7 @@ func isRendered(f *Fragment) bool {
 }
 
 // checkRoles keeps a mistyped role from dropping what the right one declares.
-func checkRoles(report *tree.Report, roles, known []string) error {
+func checkRoles(report *document.Report, roles, known []string) error {
 	if len(known) == 0 {
 		return nil
 	}
@@ -94,17 +94,17 @@ func checkRoles(report *tree.Report, roles, known []string) error {
 		return fmt.Errorf("cannot find the role %s in the input, which has %s", strings.Join(missing, " or "), strings.Join(known, ", "))
 	}
 	for _, role := range missing {
-		report.Warnf(tree.WholeFile(""), "no config has the role %s; the input has %s", role, strings.Join(known, ", "))
+		report.Warnf(document.WholeFile(""), "no config has the role %s; the input has %s", role, strings.Join(known, ", "))
 	}
 	return nil
 }
 
 // Merge merges fragments: those of the role worker by name, then the others by name.
 func Merge(fragments []*Fragment) (*Config, error) {
-	return merge(fragments, &tree.Report{}, nil)
+	return merge(fragments, &document.Report{}, nil)
 }
 
-func merge(fragments []*Fragment, report *tree.Report, warnings []Warning) (*Config, error) {
+func merge(fragments []*Fragment, report *document.Report, warnings []Warning) (*Config, error) {
 	if len(fragments) == 0 {
 		return nil, ErrNoConfig
 	}
@@ -112,7 +112,7 @@ func merge(fragments []*Fragment, report *tree.Report, warnings []Warning) (*Con
 	if len(fragments) == 1 {
 		c.Name = fragments[0].Name
 	}
-	var specs []*tree.Node
+	var specs []*document.Node
 	for i, f := range c.Fragments {
 		if i > 0 && f.Name == c.Fragments[i-1].Name && f.Role == c.Fragments[i-1].Role && f.doc.Source().MachineConfig {
 			report.Warnf(f.doc, "has the same name as the config at %s; both are merged, and this one wins", c.Fragments[i-1].doc.Place())
@@ -147,7 +147,7 @@ func errTooManyEntries(n int) error {
 }
 
 // countEntries counts files, directories, links, units, drop-ins, users and groups.
-func countEntries(config *tree.Node) int {
+func countEntries(config *document.Node) int {
 	n := len(config.Get("passwd", "users").Items()) + len(config.Get("passwd", "groups").Items())
 	for _, list := range []string{"files", "directories", "links"} {
 		n += len(config.Get("storage", list).Items())

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // Origins records where values came from, in a form that only
@@ -23,7 +23,7 @@ type Origins string
 // HOW is "k" for Kept. The separators and % are percent-encoded in text.
 type originWriter struct {
 	buf, line []byte
-	documents map[*tree.Source]int
+	documents map[*document.Source]int
 }
 
 func (w *originWriter) begin(name string) { w.line = appendEscaped(append(w.line[:0], '='), name) }
@@ -31,14 +31,14 @@ func (w *originWriter) begin(name string) { w.line = appendEscaped(append(w.line
 func (w *originWriter) end() { w.buf = append(append(w.buf, w.line...), '\n') }
 
 // item records each field of n.
-func (w *originWriter) item(name string, n *tree.Node) {
+func (w *originWriter) item(name string, n *document.Node) {
 	w.begin(name)
 	w.value("name", Explicit, n.Get("name").Str(), n)
 	w.fields(n)
 	w.end()
 }
 
-func (w *originWriter) fields(n *tree.Node) {
+func (w *originWriter) fields(n *document.Node) {
 	for _, kid := range n.Items() {
 		if kid.Key != "path" && kid.Key != "name" {
 			w.field(kid)
@@ -46,9 +46,9 @@ func (w *originWriter) fields(n *tree.Node) {
 	}
 }
 
-func (w *originWriter) field(n *tree.Node) {
-	values := []*tree.Node{n}
-	if n.Kind == tree.List {
+func (w *originWriter) field(n *document.Node) {
+	values := []*document.Node{n}
+	if n.Kind == document.List {
 		values = n.Kids
 	}
 	for _, v := range values {
@@ -69,7 +69,7 @@ func (w *originWriter) entryType(c claim) {
 	}
 }
 
-func declaredType(n *tree.Node) EntryType {
+func declaredType(n *document.Node) EntryType {
 	switch path := n.Path(); {
 	case strings.Contains(path, "directories["):
 		return Directory
@@ -81,7 +81,7 @@ func declaredType(n *tree.Node) EntryType {
 	return File
 }
 
-func (w *originWriter) value(field string, how How, value string, n *tree.Node) {
+func (w *originWriter) value(field string, how How, value string, n *document.Node) {
 	w.line = append(append(append(w.line, '|'), field...), ',')
 	if how == Kept {
 		w.line = append(w.line, 'k')
@@ -89,12 +89,12 @@ func (w *originWriter) value(field string, how How, value string, n *tree.Node) 
 	w.place(value, n)
 }
 
-func (w *originWriter) place(value string, n *tree.Node) {
+func (w *originWriter) place(value string, n *document.Node) {
 	source := n.Source()
 	number, ok := w.documents[source]
 	if !ok {
 		if w.documents == nil {
-			w.documents = map[*tree.Source]int{}
+			w.documents = map[*document.Source]int{}
 		}
 		number = len(w.documents)
 		w.documents[source] = number
@@ -107,10 +107,10 @@ func (w *originWriter) place(value string, n *tree.Node) {
 }
 
 // shown returns what may be told of a field's value.
-func shown(field string, n *tree.Node) string {
+func shown(field string, n *document.Node) string {
 	switch field {
 	case "contents", "append":
-		if n.Kind == tree.Map && isRemote(n) {
+		if n.Kind == document.Map && isRemote(n) {
 			return redact(sourceOf(n))
 		}
 		return ""

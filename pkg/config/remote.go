@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/dataurl"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // remoteContent returns the name of a remote file, which it fetches unless the
 // entry is as it was. It returns the zero Content if the file stays unknown.
-func (r *resolver) remoteContent(e *Entry, resource *tree.Node) Content {
+func (r *resolver) remoteContent(e *Entry, resource *document.Node) Content {
 	// Of the entry, the key has the path and the attributes.
 	attributes := Entry{Path: e.Path, Content: &Content{}, Type: File, Mode: e.Mode, User: e.User, Group: e.Group}
 	id := string(resource.JSON())
@@ -55,7 +55,7 @@ func (r *resolver) stillHave(c Content) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-func (r *resolver) download(resource *tree.Node) (c Content) {
+func (r *resolver) download(resource *document.Node) (c Content) {
 	r.fetch(resource, r.merged.Get("ignition"), func(body io.Reader) (err error) {
 		if r.hashes != nil {
 			c, err = r.measure(resource, body, io.Discard)
@@ -71,7 +71,7 @@ func (r *resolver) download(resource *tree.Node) (c Content) {
 }
 
 // fetchWhole returns a remote config or CA bundle, unless it stays unknown or fails.
-func (r *resolver) fetchWhole(resource, settings *tree.Node) (text string, ok bool) {
+func (r *resolver) fetchWhole(resource, settings *document.Node) (text string, ok bool) {
 	key := keyOf(string(resource.JSON()))
 	data, ok := r.out.Pins.Documents[key]
 	if !ok {
@@ -96,7 +96,7 @@ func (r *resolver) fetchWhole(resource, settings *tree.Node) (text string, ok bo
 }
 
 // fetch passes a resource's body to read, and reports any failure.
-func (r *resolver) fetch(resource, settings *tree.Node, read func(io.Reader) error) bool {
+func (r *resolver) fetch(resource, settings *document.Node, read func(io.Reader) error) bool {
 	req := Request{
 		URL:           sourceOf(resource),
 		HTTPProxy:     settings.Get("proxy", "httpProxy").Str(),
@@ -122,7 +122,7 @@ func (r *resolver) fetch(resource, settings *tree.Node, read func(io.Reader) err
 
 // authorities returns the CA bundles to trust for a resource. A remote bundle
 // is itself fetched with those that come before it, and all inline ones.
-func (r *resolver) authorities(settings, resource *tree.Node) [][]byte {
+func (r *resolver) authorities(settings, resource *document.Node) [][]byte {
 	var bundles [][]byte
 	reached := false
 	for _, ca := range settings.Get("security", "tls", "certificateAuthorities").Items() {
@@ -150,7 +150,7 @@ func (r *resolver) authorities(settings, resource *tree.Node) [][]byte {
 	return bundles
 }
 
-func seconds(n *tree.Node) *time.Duration {
+func seconds(n *document.Node) *time.Duration {
 	if i, ok := n.Int(); ok {
 		return new(time.Duration(i) * time.Second)
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/fetch"
+	"github.com/mcagent/mcagent/pkg/internal/source/fetch"
 )
 
 func online(previous *config.Resolved) config.ResolveOptions {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // JSON returns c as one MachineConfig that means the same. Equal input gives
@@ -17,27 +17,27 @@ func (c *Config) JSON() []byte { return c.render().JSON() }
 // YAML is [Config.JSON] in YAML.
 func (c *Config) YAML() ([]byte, error) { return c.render().YAML() }
 
-func (c *Config) render() *tree.Node {
-	at := tree.WholeFile("")
-	spec := at.Derive(tree.Map, "spec", "", c.os.Items()...)
+func (c *Config) render() *document.Node {
+	at := document.WholeFile("")
+	spec := at.Derive(document.Map, "spec", "", c.os.Items()...)
 	spec.Put(c.renderLayers().As("config"))
-	return at.Derive(tree.Map, "", "",
-		at.Derive(tree.String, "apiVersion", machineConfigGroup+"/v1"),
-		at.Derive(tree.String, "kind", kindMachineConfig),
-		at.Derive(tree.Map, "metadata", "", at.Derive(tree.String, "name", c.Name)),
+	return at.Derive(document.Map, "", "",
+		at.Derive(document.String, "apiVersion", machineConfigGroup+"/v1"),
+		at.Derive(document.String, "kind", kindMachineConfig),
+		at.Derive(document.Map, "metadata", "", at.Derive(document.String, "name", c.Name)),
 		spec)
 }
 
 // renderLayers returns one Ignition config. What must override a remote config
 // is included after it, since an include overrides the config that names it.
-func (c *Config) renderLayers() *tree.Node {
+func (c *Config) renderLayers() *document.Node {
 	isRef := func(l layer) bool { return l.ref != nil }
 	first := slices.IndexFunc(c.layers, isRef)
 	if first < 0 {
 		return renderIgnition(c.merged)
 	}
 	config := renderIgnition(mergeLayers(c.layers[:first]))
-	includes := config.Get("ignition").Ensure(tree.Map, "config").Ensure(tree.List, "merge")
+	includes := config.Get("ignition").Ensure(document.Map, "config").Ensure(document.List, "merge")
 	for rest := c.layers[first:]; len(rest) > 0; {
 		n := slices.IndexFunc(rest, isRef)
 		if n < 0 {
@@ -54,13 +54,13 @@ func (c *Config) renderLayers() *tree.Node {
 }
 
 // renderIgnition returns a copy of a merged config that a MachineConfig can hold.
-func renderIgnition(merged *tree.Node) *tree.Node {
+func renderIgnition(merged *document.Node) *document.Node {
 	if merged == nil {
-		merged = tree.WholeFile("").Derive(tree.Map, "", "")
+		merged = document.WholeFile("").Derive(document.Map, "", "")
 	}
 	// Clusters take 3.5 and no later, so 3.6 is named only for what needs it.
 	version := "3.5.0"
-	config := merged.Edit(func(n *tree.Node) *tree.Node {
+	config := merged.Edit(func(n *document.Node) *document.Node {
 		if n.Key == "mode" {
 			if mode, _ := n.Int(); mode > 0o777 {
 				version = "3.6.0"
@@ -68,7 +68,7 @@ func renderIgnition(merged *tree.Node) *tree.Node {
 		}
 		return n
 	})
-	config.Ensure(tree.Map, "ignition").Put(config.Derive(tree.String, "version", version))
+	config.Ensure(document.Map, "ignition").Put(config.Derive(document.String, "version", version))
 	for _, unit := range config.Get("systemd", "units").Items() {
 		renderEmptyDropins(config, unit)
 	}
@@ -77,18 +77,18 @@ func renderIgnition(merged *tree.Node) *tree.Node {
 
 // renderEmptyDropins rewrites the drop-ins of Ignition and Butane that would
 // mean "absent" in a MachineConfig.
-func renderEmptyDropins(config, unit *tree.Node) {
+func renderEmptyDropins(config, unit *document.Node) {
 	dropins := unit.Get("dropins")
 	for _, dropin := range slices.Clone(dropins.Items()) {
 		contents := dropin.Get("contents")
 		switch {
 		case !contents.Empty() || meansAbsent(dropin):
 		case contents == nil:
-			dropins.Kids = slices.DeleteFunc(dropins.Kids, func(n *tree.Node) bool { return n == dropin })
+			dropins.Kids = slices.DeleteFunc(dropins.Kids, func(n *document.Node) bool { return n == dropin })
 		default:
 			file := ignition.NewFile(dropin, dropinPath(unit, dropin), contents, nil)
-			files := config.Ensure(tree.Map, "storage").Ensure(tree.List, "files")
-			files.Kids = slices.DeleteFunc(files.Kids, func(n *tree.Node) bool { return n.Get("path").Text == file.Get("path").Text })
+			files := config.Ensure(document.Map, "storage").Ensure(document.List, "files")
+			files.Kids = slices.DeleteFunc(files.Kids, func(n *document.Node) bool { return n.Get("path").Text == file.Get("path").Text })
 			files.Kids = append(files.Kids, file)
 		}
 	}
@@ -100,7 +100,7 @@ func renderEmptyDropins(config, unit *tree.Node) {
 // that have not changed, pass the Pins of the last call in o.Previous.
 func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, error) {
 	r := newResolver(ctx, c, o)
-	r.hashes = map[*tree.Node]string{}
+	r.hashes = map[*document.Node]string{}
 	resolved, err := r.resolve()
 	if err != nil {
 		return nil, Pins{}, err
@@ -113,22 +113,22 @@ func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, erro
 	pinned.layers = []layer{{config: pinned.merged}}
 	if image := c.os.Get("osImageURL"); resolved.OS.PinnedImage != "" {
 		pinned.os = c.os.WithKids(slices.Clone(c.os.Kids))
-		pinned.os.Put(image.Derive(tree.String, image.Key, resolved.OS.PinnedImage))
+		pinned.os.Put(image.Derive(document.String, image.Key, resolved.OS.PinnedImage))
 	}
 	return &pinned, resolved.Pins, nil
 }
 
 // withHashes returns a copy of n in which the resources in digests have a hash.
-func withHashes(n *tree.Node, digests map[*tree.Node]string) *tree.Node {
+func withHashes(n *document.Node, digests map[*document.Node]string) *document.Node {
 	if len(n.Items()) == 0 || len(digests) == 0 {
 		return n
 	}
-	c := n.WithKids(make([]*tree.Node, len(n.Kids), len(n.Kids)+1))
+	c := n.WithKids(make([]*document.Node, len(n.Kids), len(n.Kids)+1))
 	for i, kid := range n.Kids {
 		c.Kids[i] = withHashes(kid, digests)
 	}
 	if digest := digests[n]; digest != "" && n.Get("verification") == nil {
-		c.Put(n.Derive(tree.Map, "verification", "", n.Derive(tree.String, "hash", "sha256-"+digest)))
+		c.Put(n.Derive(document.Map, "verification", "", n.Derive(document.String, "hash", "sha256-"+digest)))
 	}
 	return c
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/dataurl"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // DefaultMaxFileSize is the limit on a decoded file, in bytes.
@@ -46,7 +46,7 @@ type resolver struct {
 	// previous is never nil, and is empty for a refresh.
 	previous *Resolved
 	// merged has the included configs too.
-	merged  *tree.Node
+	merged  *document.Node
 	out     *Resolved
 	origins originWriter
 	blobs   *sources
@@ -57,7 +57,7 @@ type resolver struct {
 	downloads map[string]Content
 	// hashes is set when pinning. It takes the digest of each remote resource,
 	// whose contents are then not kept.
-	hashes map[*tree.Node]string
+	hashes map[*document.Node]string
 	// explicitModes has the paths whose mode the previous config spelled out.
 	explicitModes map[string]bool
 }
@@ -166,7 +166,7 @@ func setOf(list []string) map[string]bool {
 	return set
 }
 
-func (r *resolver) resolveImage(n *tree.Node) {
+func (r *resolver) resolveImage(n *document.Node) {
 	os, how := &r.out.OS, Kept
 	os.Image = n.Text
 	switch kept, ok := r.previous.Pins.Images[os.Image]; {
@@ -215,7 +215,7 @@ func (r *resolver) resolveSections() {
 	}
 }
 
-func meanings(list []*tree.Node) []string {
+func meanings(list []*document.Node) []string {
 	var texts []string
 	for _, n := range list {
 		if n = meaning(n); n != nil {
@@ -227,18 +227,18 @@ func meanings(list []*tree.Node) []string {
 
 // meaning returns n without defaults that are spelled out, and with one
 // encoding and one order where those do not matter.
-func meaning(n *tree.Node) *tree.Node {
-	return n.Edit(func(n *tree.Node) *tree.Node {
+func meaning(n *document.Node) *document.Node {
+	return n.Edit(func(n *document.Node) *document.Node {
 		number, _ := n.Int()
 		switch {
-		case n.Kind == tree.Bool && n.True() == (n.Key == "shouldExist"), n.Empty():
+		case n.Kind == document.Bool && n.True() == (n.Key == "shouldExist"), n.Empty():
 			return nil
-		case n.Kind == tree.Number && number == 0 && n.Key != "httpResponseHeaders":
+		case n.Kind == document.Number && number == 0 && n.Key != "httpResponseHeaders":
 			return nil
 		case n.Key == "source" && dataurl.Is(n.Text):
 			n.Text = ContentOf(dataurl.Append(nil, n.Text)).Digest
 		case n.Key == "certificateAuthorities" || n.Key == "noProxy" || n.Key == "httpHeaders":
-			slices.SortFunc(n.Kids, func(a, b *tree.Node) int { return slices.Compare(a.JSON(), b.JSON()) })
+			slices.SortFunc(n.Kids, func(a, b *document.Node) int { return slices.Compare(a.JSON(), b.JSON()) })
 		}
 		return n
 	})

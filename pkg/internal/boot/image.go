@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/registry"
+	"github.com/mcagent/mcagent/pkg/internal/source/registry"
 )
 
 // image is a container image, or an OSTree ref.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/kargs"
-	"github.com/mcagent/mcagent/pkg/internal/registry"
+	"github.com/mcagent/mcagent/pkg/internal/source/registry"
 )
 
 const (

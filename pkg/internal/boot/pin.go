@@ -5,7 +5,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/mcagent/mcagent/pkg/internal/registry"
+	"github.com/mcagent/mcagent/pkg/internal/source/registry"
 )
 
 const (

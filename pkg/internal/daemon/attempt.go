@@ -13,8 +13,8 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -27,13 +27,13 @@ func (l *loop) attempt(ctx context.Context) bool {
 		return l.release(ctx)
 	}
 	if err := l.engine.Follow(ctx, l.Source); err != nil {
-		l.ended(ctx, update.Outcome{}, err)
+		l.ended(ctx, executor.Outcome{}, err)
 		return true
 	}
 	t, err := l.target(ctx)
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:
-		l.changed.Ring()
+		l.changed.Notify()
 		return true
 	case err != nil:
 		l.failed(err.Error())
@@ -54,7 +54,7 @@ func (l *loop) attempt(ctx context.Context) bool {
 	return true
 }
 
-func (l *loop) runTarget(ctx context.Context, t update.Target) {
+func (l *loop) runTarget(ctx context.Context, t executor.Target) {
 	l.Opened = opened{l.want.wish(), t.Config.Digest()}
 	// Without this on disk, a target that reboots could be tried without end.
 	if err := l.save(); err != nil {
@@ -63,7 +63,7 @@ func (l *loop) runTarget(ctx context.Context, t update.Target) {
 	}
 	l.forced = t.Force
 	out, err := l.engine.Run(ctx, t, l.runOptions())
-	if l.forced = false; t.Force && out.Result == update.Done {
+	if l.forced = false; t.Force && out.Result == executor.Done {
 		l.Forced = l.want.Force
 	}
 	l.ended(ctx, out, err)
@@ -76,10 +76,10 @@ func (l *loop) resume(ctx context.Context) {
 	l.ended(ctx, out, err)
 }
 
-func (l *loop) runOptions() update.Options {
+func (l *loop) runOptions() executor.Options {
 	l.node.opens = time.Time{}
 	want := l.want
-	return update.Options{
+	return executor.Options{
 		Reboot: l.settings.Load().Reboot == settings.RebootAuto,
 		StillWanted: func(ctx context.Context) bool {
 			limited, cancel := context.WithTimeout(ctx, sourcePatience)
@@ -91,7 +91,7 @@ func (l *loop) runOptions() update.Options {
 			}
 			l.want.IgnoreWindow = now.IgnoreWindow
 			if !now.agrees(want) {
-				l.changed.Ring()
+				l.changed.Notify()
 			}
 			return now.agrees(want)
 		},
@@ -99,7 +99,7 @@ func (l *loop) runOptions() update.Options {
 }
 
 // ended takes in how a call of the executor ended.
-func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
+func (l *loop) ended(ctx context.Context, out executor.Outcome, err error) {
 	s, before := l.settings.Load(), l.status
 	repair := l.repairing()
 	l.readStatus()
@@ -107,14 +107,14 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 	switch {
 	case l.countFailure():
 	case stopped(ctx, out):
-	case errors.Is(err, update.ErrLocked), errors.Is(err, update.ErrHeld), errors.Is(err, update.ErrUnfinished):
+	case errors.Is(err, executor.ErrLocked), errors.Is(err, executor.ErrHeld), errors.Is(err, executor.ErrUnfinished):
 		l.Waiting, l.rest = err.Error(), l.now().Add(s.Recheck)
 	case err != nil:
 		l.failed(err.Error())
 		if u := st.Update; u != nil && u.Halted && st.Drained {
 			l.spend(u.Generation, u.Digest, s.Retry)
 		}
-	case out.Result == update.Done:
+	case out.Result == executor.Done:
 		if !repair && st.Digest == l.Opened.Digest && l.Opened.Wish == l.want.wish() {
 			l.succeed(st.Digest)
 			l.verified = true
@@ -124,12 +124,12 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 			klog.InfoS("The host has its target", "generation", st.Generation, "changes", st.Changes, "disruption", st.Disruption)
 		}
 		if !l.reached() && l.want.active() && before.Update != nil {
-			l.changed.Ring() // what ended was an earlier update
+			l.changed.Notify() // what ended was an earlier update
 		}
 	default:
 		l.Waiting = cmp.Or(out.Reason, l.Waiting, string(out.Result))
 		l.rest = l.now().Add(s.Recheck)
-		if out.Result == update.Waiting && l.node.opens.After(l.now()) && !st.Drained {
+		if out.Result == executor.Waiting && l.node.opens.After(l.now()) && !st.Drained {
 			l.rest = l.node.opens
 		}
 		return
@@ -140,22 +140,22 @@ func (l *loop) ended(ctx context.Context, out update.Outcome, err error) {
 }
 
 // stopped reports whether the daemon's own end cut a call short, which is no failure.
-func stopped(ctx context.Context, out update.Outcome) bool {
-	return ctx.Err() != nil && (out.Result == "" || out.Result == update.Refused)
+func stopped(ctx context.Context, out executor.Outcome) bool {
+	return ctx.Err() != nil && (out.Result == "" || out.Result == executor.Refused)
 }
 
 // target loads what the source wants.
-func (l *loop) target(ctx context.Context) (t update.Target, err error) {
+func (l *loop) target(ctx context.Context) (t executor.Target, err error) {
 	content, err := l.want.Load(ctx)
 	if err != nil {
 		return t, err
 	}
-	o := target.Options{HostPolicy: l.settings.Load().Policy, MaxFileSize: l.options.MaxFileSize}
-	if t.Policy, err = target.Policy(l.engine.Host(), content.Policies, o); err != nil {
+	o := source.Options{HostPolicy: l.settings.Load().Policy, MaxFileSize: l.options.MaxFileSize}
+	if t.Policy, err = source.Policy(l.engine.Host(), content.Policies, o); err != nil {
 		return t, err
 	}
 	if content.Resolved == nil {
-		if content.Resolved, err = target.Resolve(ctx, l.engine, content.Config, o); err != nil {
+		if content.Resolved, err = source.Resolve(ctx, l.engine, content.Config, o); err != nil {
 			return t, err
 		}
 	}
@@ -221,10 +221,10 @@ func (l *loop) release(ctx context.Context) bool {
 	// Retiring a second time would discard the originals that the first has kept.
 	if st := l.status; st.Generation != 0 || st.Update != nil || st.Following != "" {
 		retired, err := l.engine.Release(ctx)
-		if errors.Is(err, update.ErrUnfinished) {
+		if errors.Is(err, executor.ErrUnfinished) {
 			return false
 		} else if err != nil {
-			l.ended(ctx, update.Outcome{}, err)
+			l.ended(ctx, executor.Outcome{}, err)
 			return true
 		}
 		klog.InfoS("Released the host", "state", retired)
@@ -250,13 +250,13 @@ func (l *loop) observe(ctx context.Context) {
 	}
 	l.heavy = true
 	t, err := l.target(ctx)
-	var p *update.Proposal
+	var p *executor.Proposal
 	if err == nil {
 		p, err = l.engine.Plan(ctx, t)
 	}
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:
-		l.changed.Ring()
+		l.changed.Notify()
 		return
 	case err != nil:
 		l.Waiting, l.Pending, l.verified = "", true, false

@@ -8,18 +8,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 // HostStatus is a host's status, with what its daemon knows.
 type HostStatus struct {
-	update.Status
+	executor.Status
 	// Daemon is nil where none has run.
 	Daemon *Notes `json:"daemon,omitempty"`
 }
 
 // Status reads a host's status. It changes nothing.
-func Status(e *update.Engine) (*HostStatus, error) {
+func Status(e *executor.Engine) (*HostStatus, error) {
 	st, err := e.Status()
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ const ackPatience = 3 * time.Second
 
 // Retry ends a hold and asks the host's daemon to try its target now. It reports
 // whether a daemon has taken that up. If none has, the next to look will.
-func Retry(ctx context.Context, e *update.Engine, ignoreWindow bool) (taken bool, err error) {
+func Retry(ctx context.Context, e *executor.Engine, ignoreWindow bool) (taken bool, err error) {
 	st, err := Status(e)
 	if err != nil {
 		return false, err

@@ -14,12 +14,12 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/internal/store"
-	"github.com/mcagent/mcagent/pkg/internal/target"
-	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
 // Options are what the command line adds to a host's settings.
@@ -35,7 +35,7 @@ type Options struct {
 
 // loop is a running daemon. Its plain fields belong to the goroutine that calls pass.
 type loop struct {
-	engine   *update.Engine
+	engine   *executor.Engine
 	mode     Mode
 	options  Options
 	settings *atomic.Pointer[settings.Settings]
@@ -45,7 +45,7 @@ type loop struct {
 
 	memory
 	// status is the executor's, as last read.
-	status *update.Status
+	status *executor.Status
 	// want is the source's answer that the present pass works on.
 	want Desired
 	// verified says that this process has seen the executor accept the target.
@@ -62,18 +62,18 @@ type loop struct {
 	heavy bool
 
 	// changed has an element when the source has news.
-	changed bell.Bell
+	changed notify.Signal
 	// drainNews is told of the source's news during a drain.
-	drainNews bell.Bell
+	drainNews notify.Signal
 	reporter  *reporter
 	metrics   *metrics
 	pulse     pulse
 }
 
-func newLoop(e *update.Engine, mode Mode, o Options, s *atomic.Pointer[settings.Settings]) *loop {
+func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[settings.Settings]) *loop {
 	l := &loop{
 		engine: e, mode: mode, options: o, settings: s, now: time.Now, chance: rand.Float64,
-		warnings: map[string]string{}, changed: bell.New(), drainNews: bell.New(),
+		warnings: map[string]string{}, changed: notify.New(), drainNews: notify.New(),
 		reporter: newReporter(mode.Report), metrics: newMetrics(),
 	}
 	l.node = &node{
@@ -95,7 +95,7 @@ func newLoop(e *update.Engine, mode Mode, o Options, s *atomic.Pointer[settings.
 
 // Run keeps the engine's host on the targets of a mode, until ctx ends or the
 // source fails. A mode with no Source follows ConfigDir.
-func Run(ctx context.Context, e *update.Engine, mode Mode, o Options) error {
+func Run(ctx context.Context, e *executor.Engine, mode Mode, o Options) error {
 	s := new(atomic.Pointer[settings.Settings])
 	first, err := settings.Load(e.Host())
 	if err != nil {
@@ -149,7 +149,7 @@ func (l *loop) run(outer context.Context) error {
 
 	klog.InfoS("Started", "source", l.Source, "root", root)
 	// This comes first, since an update that has rebooted waits for the boot to finish.
-	notify("READY=1")
+	notifySystemd("READY=1")
 	for ctx.Err() == nil {
 		l.pulse.beat()
 		select {
@@ -162,7 +162,7 @@ func (l *loop) run(outer context.Context) error {
 		l.pulse.excuse()
 		l.sleep(ctx, wake, own)
 	}
-	notify("STOPPING=1")
+	notifySystemd("STOPPING=1")
 	l.reporter.flush()
 	klog.InfoS("Stopped")
 	if outer.Err() != nil {
@@ -188,9 +188,9 @@ func (l *loop) configure(own *watch.Watcher) {
 
 func policyPaths(s *settings.Settings) []string {
 	if path.IsAbs(s.Policy) {
-		return []string{target.PolicyDir, s.Policy}
+		return []string{source.PolicyDir, s.Policy}
 	}
-	return []string{target.PolicyDir}
+	return []string{source.PolicyDir}
 }
 
 // wallStep bounds a sleep, since timers do not follow a clock that is set or a host that is suspended.
@@ -229,8 +229,8 @@ func (l *loop) reload(own *watch.Watcher) {
 }
 
 func (l *loop) sourceChanged() {
-	l.changed.Ring()
-	l.drainNews.Ring()
+	l.changed.Notify()
+	l.drainNews.Notify()
 }
 
 // draining gives a context that ends when the source wants something else.
@@ -249,7 +249,7 @@ func (l *loop) draining(ctx context.Context) (context.Context, func()) {
 					return
 				case <-l.drainNews:
 					if now, err := l.mode.Source.Desired(ctx); err == nil && !now.agrees(want) {
-						cancel(update.ErrSuperseded)
+						cancel(executor.ErrSuperseded)
 					}
 				}
 			}

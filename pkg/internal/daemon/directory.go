@@ -20,9 +20,9 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
+	"github.com/mcagent/mcagent/pkg/internal/document"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/host"
-	"github.com/mcagent/mcagent/pkg/internal/tree"
-	"github.com/mcagent/mcagent/pkg/internal/update"
 )
 
 const (
@@ -41,12 +41,12 @@ var errEdited = errors.New("the source is being edited")
 
 // directory is the Source of a bare host.
 type directory struct {
-	engine   *update.Engine
+	engine   *executor.Engine
 	settings *atomic.Pointer[settings.Settings]
 	watcher  *watch.Watcher
 }
 
-func newDirectory(e *update.Engine, s *atomic.Pointer[settings.Settings]) (*directory, error) {
+func newDirectory(e *executor.Engine, s *atomic.Pointer[settings.Settings]) (*directory, error) {
 	w, err := watch.New(e.Host().Dir(), editSettle, editLimit)
 	if err != nil {
 		return nil, err
@@ -161,8 +161,8 @@ func hashFile(sum io.Writer, name, full string, withTime bool) error {
 		return err
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
-	case info.Size() > tree.MaxBytes:
-		return fmt.Errorf("it is larger than %d MiB", tree.MaxBytes>>20)
+	case info.Size() > document.MaxBytes:
+		return fmt.Errorf("it is larger than %d MiB", document.MaxBytes>>20)
 	}
 	f, err := os.Open(full)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -67,10 +67,10 @@ func (l *loop) checkDrift(ctx context.Context) {
 		return // a command wrote meanwhile, so the result means nothing
 	}
 	switch {
-	case errors.Is(err, update.ErrUnmanaged), errors.Is(err, update.ErrUnfinished):
-		found, err = &update.Drift{}, nil
+	case errors.Is(err, executor.ErrUnmanaged), errors.Is(err, executor.ErrUnfinished):
+		found, err = &executor.Drift{}, nil
 	case err != nil:
-		found, d.next = &update.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
+		found, d.next = &executor.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
 	}
 	l.warn("drift", err)
 	for _, c := range found.Changes {
@@ -88,7 +88,7 @@ func (l *loop) checkDrift(ctx context.Context) {
 }
 
 // findDrift looks again after it has begun to watch new paths, so that no change falls between.
-func (l *loop) findDrift(ctx context.Context) (*update.Drift, error) {
+func (l *loop) findDrift(ctx context.Context) (*executor.Drift, error) {
 	d := &l.drift
 	found, err := l.engine.Drift(ctx)
 	var paths watch.Paths
@@ -97,7 +97,7 @@ func (l *loop) findDrift(ctx context.Context) (*update.Drift, error) {
 		return found, err
 	case err == nil:
 		paths = watch.Paths{Nodes: found.Paths, Inputs: l.unitDirs()}
-	case !errors.Is(err, update.ErrUnmanaged):
+	case !errors.Is(err, executor.ErrUnmanaged):
 		return found, err
 	}
 	if slices.Equal(paths.Nodes, d.watched.Nodes) && slices.Equal(paths.Inputs, d.watched.Inputs) {
@@ -126,7 +126,7 @@ func (l *loop) driftMode(p *policy.Policy, c policy.Change) policy.DriftMode {
 // blocked reports whether drift keeps a target from being applied. The target's
 // policy decides, and drift that the target declares as it is blocks nothing:
 // otherwise no edit could end a block.
-func (l *loop) blocked(ctx context.Context, t update.Target) bool {
+func (l *loop) blocked(ctx context.Context, t executor.Target) bool {
 	d := &l.drift
 	if u := l.status.Update; t.Force || u != nil && u.Written || t.Config.Digest() == l.status.Digest {
 		return false

@@ -16,9 +16,9 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/executortest"
 	"github.com/mcagent/mcagent/pkg/internal/host"
-	"github.com/mcagent/mcagent/pkg/internal/update"
-	"github.com/mcagent/mcagent/pkg/internal/update/updatetest"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -27,7 +27,7 @@ type bench struct {
 	*loop
 	t        *testing.T
 	root     string
-	system   *updatetest.System
+	system   *executortest.System
 	clock    time.Time
 	settings string
 	// text is the source's config, and loads counts the attempts.
@@ -39,7 +39,7 @@ type bench struct {
 func newBench(t *testing.T, settings string) *bench {
 	t.Helper()
 	t.Parallel()
-	b := &bench{t: t, root: t.TempDir(), system: updatetest.New(), clock: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC), settings: settings}
+	b := &bench{t: t, root: t.TempDir(), system: executortest.New(), clock: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC), settings: settings}
 	rig.Must(t, os.WriteFile(b.root+"/program", nil, 0o600))
 	b.restart()
 	return b
@@ -48,7 +48,7 @@ func newBench(t *testing.T, settings string) *bench {
 func (b *bench) restart() {
 	h, err := host.Open(b.root)
 	rig.Must(b.t, err)
-	e, err := update.New(h)
+	e, err := executor.New(h)
 	rig.Must(b.t, err)
 	b.t.Cleanup(func() { e.Close(); _ = h.Close() })
 	e.System, e.Executable = b.system, b.root+"/program"
@@ -192,7 +192,7 @@ func TestTheFullCheckFindsWhatNoEventShowed(t *testing.T) {
 
 // stopping is a system that has the daemon stopped the next time that it is asked about its units.
 type stopping struct {
-	*updatetest.System
+	*executortest.System
 	stop func()
 }
 
@@ -268,7 +268,7 @@ func TestTheLockServerCanBeGivenZincatisID(t *testing.T) {
 }
 
 func TestTheStatusForSystemdIsOneShortLineOfText(t *testing.T) {
-	r := Report{State: update.StateDegraded, Error: "a\nREADY=1\x00\x1b\xff"}
+	r := Report{State: executor.StateDegraded, Error: "a\nREADY=1\x00\x1b\xff"}
 	rig.Equal(t, "the line", r.summary(2), `Degraded at generation 2; a READY=1\x00\x1b\xff`)
 	r.Error = "x" + strings.Repeat("é", 5000)
 	rig.Equal(t, "a long one, cut between two letters", len(r.summary(2)), maxSummary-1)

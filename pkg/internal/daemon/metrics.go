@@ -13,7 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/version"
 )
 
@@ -32,7 +32,7 @@ type metrics struct {
 
 type snapshot struct {
 	Report
-	committed update.Record
+	committed executor.Record
 }
 
 func newMetrics() *metrics {
@@ -59,11 +59,11 @@ func newMetrics() *metrics {
 			return 0
 		})
 	}
-	for _, state := range []update.State{update.StateDone, update.StateWorking, update.StateDegraded, update.StateUnreconcilable} {
+	for _, state := range []executor.State{executor.StateDone, executor.StateWorking, executor.StateDegraded, executor.StateUnreconcilable} {
 		flag("state", "1 for the state that the host is in.", prometheus.Labels{"state": string(state)}, func(s snapshot) bool { return s.State == state })
 	}
 	flag("build_info", "Always 1.", prometheus.Labels{"version": version.String()}, func(snapshot) bool { return true })
-	flag("waiting", "1 while a target waits.", nil, func(s snapshot) bool { return s.State == update.StateWorking && s.Waiting != "" })
+	flag("waiting", "1 while a target waits.", nil, func(s snapshot) bool { return s.State == executor.StateWorking && s.Waiting != "" })
 	flag("reboot_pending", "1 while an update needs a reboot.", nil, func(s snapshot) bool { return s.Rebooting })
 	flag("gave_up", "1 if the target is tried no more.", nil, func(s snapshot) bool { return s.GaveUp })
 	flag("held", "1 while a local change holds the host.", nil, func(s snapshot) bool { return s.Held })
@@ -79,7 +79,7 @@ func newMetrics() *metrics {
 func seconds(t time.Time) float64 { return float64(max(0, t.Unix())) }
 
 // set gives the report before r.
-func (m *metrics) set(r Report, st *update.Status) Report {
+func (m *metrics) set(r Report, st *executor.Status) Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old := m.last.Report
@@ -112,7 +112,7 @@ func (m *metrics) handler(alive func() bool) http.Handler {
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		state := m.get().State
-		answer(w, state == update.StateDone, string(state))
+		answer(w, state == executor.StateDone, string(state))
 	})
 	return mux
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 // Mode is where targets come from, how the node is drained and where status goes.
@@ -19,7 +19,7 @@ type Mode struct {
 	Source Source
 	// Node is asked in addition to the host's own windows, blockers, lock and hooks.
 	// The context of its Drain ends when a newer target comes.
-	Node update.Node
+	Node executor.Node
 	// Health is the engine's check of that name.
 	Health func(ctx context.Context, since time.Time) error
 	// Report is called on a goroutine of its own, at the start and whenever the
@@ -27,7 +27,7 @@ type Mode struct {
 	// The daemon gives it a few seconds to catch up before a drain, a reboot and an exit.
 	Report func(ctx context.Context, r Report) error
 	// Events is told each step of an update, and must not block.
-	Events func(update.Event)
+	Events func(executor.Event)
 	// Traceless keeps the daemon from making a state directory on a host that has no target.
 	Traceless bool
 }
@@ -98,7 +98,7 @@ type Ref struct {
 // Report is what the daemon tells its source. It holds no file contents, and can be compared with ==.
 type Report struct {
 	// State speaks of Target. It is Done only if the host has it, or there is none.
-	State update.State
+	State executor.State
 	// Current is the committed generation. Its number is zero if another source gave it.
 	Current Ref
 	// Target is the Desired that the daemon last took up.

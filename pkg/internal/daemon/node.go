@@ -12,7 +12,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 // slotFile remembers where a slot was asked for, and by what name, so that it
@@ -21,9 +21,9 @@ const slotFile = "slot.json"
 
 // node puts a host's windows, blockers, lock and hooks around a mode's own Node.
 type node struct {
-	engine   *update.Engine
+	engine   *executor.Engine
 	settings *settings.Settings
-	inner    update.Node
+	inner    executor.Node
 	now      func() time.Time
 	// lifted reports whether the windows are overridden.
 	lifted func() bool
@@ -36,7 +36,7 @@ type node struct {
 
 // HostNode gives the windows, blockers, lock and hooks in a host's settings, for
 // a command to set as its engine's Node. It is nil if there are none.
-func HostNode(e *update.Engine, s *settings.Settings, ignoreWindow bool) update.Node {
+func HostNode(e *executor.Engine, s *settings.Settings, ignoreWindow bool) executor.Node {
 	n := &node{
 		engine: e, settings: s, now: time.Now,
 		lifted:   func() bool { return ignoreWindow },
@@ -47,7 +47,7 @@ func HostNode(e *update.Engine, s *settings.Settings, ignoreWindow bool) update.
 
 // orNil gives no Node where it would do nothing, since the guard can then finish
 // an update alone. An offline tree runs no hook and takes no slot.
-func (n *node) orNil() update.Node {
+func (n *node) orNil() executor.Node {
 	if n.engine.System == nil {
 		return n.inner
 	}
@@ -185,8 +185,8 @@ func (n *node) Drain(ctx context.Context) (err error) {
 			err = fmt.Errorf("the drain hook failed: %w", err)
 		}
 	}
-	if err != nil && errors.Is(context.Cause(ctx), update.ErrSuperseded) {
-		return update.ErrSuperseded
+	if err != nil && errors.Is(context.Cause(ctx), executor.ErrSuperseded) {
+		return executor.ErrSuperseded
 	}
 	return err
 }

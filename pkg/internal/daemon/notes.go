@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -160,16 +160,16 @@ func (m *memory) due(now time.Time, r settings.Retry) bool {
 }
 
 // state is the executor's state, corrected by what only the daemon knows.
-func (n *Notes) state(st *update.Status) update.State {
+func (n *Notes) state(st *executor.Status) executor.State {
 	switch {
 	case st.Held, st.Update != nil:
 		return st.State
 	case n.Blocked != "":
-		return update.StateDegraded
-	case n.Attempts > 0 && st.State != update.StateUnreconcilable:
-		return update.StateDegraded
-	case n.Pending && st.State == update.StateDone:
-		return update.StateWorking
+		return executor.StateDegraded
+	case n.Attempts > 0 && st.State != executor.StateUnreconcilable:
+		return executor.StateDegraded
+	case n.Pending && st.State == executor.StateDone:
+		return executor.StateWorking
 	}
 	return st.State
 }

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 // pass looks at the source and the host, does what is due, and says when to look again.
@@ -81,7 +81,7 @@ func (l *loop) readStatus() bool {
 	st, err := l.engine.Status()
 	if l.warn("status", err); err != nil {
 		if l.status == nil {
-			l.status = &update.Status{State: update.StateDegraded}
+			l.status = &executor.Status{State: executor.StateDegraded}
 		}
 		return false
 	}
@@ -93,17 +93,17 @@ func (l *loop) readStatus() bool {
 }
 
 // written is what differs whenever mcagent has changed the host's files.
-func written(st *update.Status) [2]update.Record {
+func written(st *executor.Status) [2]executor.Record {
 	if u := st.Update; u != nil && u.Written {
 		r := u.Record
 		r.Note = fmt.Sprint(u.Phase, u.Reverting)
-		return [2]update.Record{st.Record, r}
+		return [2]executor.Record{st.Record, r}
 	}
-	return [2]update.Record{st.Record}
+	return [2]executor.Record{st.Record}
 }
 
-func sameStatus(a, b *update.Status) bool {
-	steady := func(st update.Status) update.Status {
+func sameStatus(a, b *executor.Status) bool {
+	steady := func(st executor.Status) executor.Status {
 		if st.Update != nil {
 			u := *st.Update
 			u.RevertsAt, st.Update = time.Time{}, &u
@@ -231,7 +231,7 @@ func (l *loop) act(ctx context.Context, known bool) {
 	l.rest, l.Waiting = time.Time{}, want.Waiting
 	held := l.status.Held && want.Release == ""
 	if held {
-		l.Waiting = update.ErrHeld.Error()
+		l.Waiting = executor.ErrHeld.Error()
 	}
 	due := l.due(now, l.settings.Load().Retry)
 	u := l.status.Update
@@ -268,12 +268,12 @@ func (l *loop) cancel(ctx context.Context) bool {
 
 // payDebts lifts a drain or frees a slot that an ended update has left.
 func (l *loop) payDebts(ctx context.Context) {
-	out, err := l.engine.Resume(ctx, update.Options{})
+	out, err := l.engine.Resume(ctx, executor.Options{})
 	l.readStatus()
 	if err != nil {
 		out.Reason = err.Error()
 	}
-	if err != nil || out.Result != update.Done {
+	if err != nil || out.Result != executor.Done {
 		l.Waiting, l.rest = out.Reason, l.now().Add(l.settings.Load().Recheck)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -76,7 +76,7 @@ func (l *loop) repair(ctx context.Context) {
 	case len(light) > 0:
 		if l.makeWay(ctx) {
 			l.runRepair(ctx, light, false)
-			l.changed.Ring() // for the rest
+			l.changed.Notify() // for the rest
 		}
 	case len(due) > 0 && (!l.want.active() || l.reached()) && (l.status.Update == nil || l.repairing()):
 		l.runRepair(ctx, due, true)
@@ -134,7 +134,7 @@ func (l *loop) weigh(ctx context.Context, changes []policy.Change) {
 	}
 }
 
-func (l *loop) repairTarget(changes []policy.Change) (update.Target, error) {
+func (l *loop) repairTarget(changes []policy.Change) (executor.Target, error) {
 	picked := changing(changes)
 	return l.engine.RepairTarget(func(c policy.Change) bool { return picked[driftKey(c)] })
 }
@@ -151,7 +151,7 @@ func (l *loop) runRepair(ctx context.Context, changes []policy.Change, disruptiv
 		n := l.Fights[driftKey(c)].Count + 1
 		l.Fights[driftKey(c)] = fight{Count: n, Next: l.now().Add(delay(s.Retry, n, l.chance())), Disruptive: disruptive}
 	}
-	var out update.Outcome
+	var out executor.Outcome
 	t, err := l.repairTarget(changes)
 	if err == nil {
 		l.Opened = opened{repairWish, t.Config.Digest()}
@@ -169,8 +169,8 @@ func (l *loop) runRepair(ctx context.Context, changes []policy.Change, disruptiv
 			l.Fights = fights
 		}
 		return
-	case errors.Is(err, update.ErrLocked) || err == nil && u != nil && !u.Written:
-		l.Fights, d.waiting, d.rest = fights, cmp.Or(out.Reason, update.ErrLocked.Error()), l.now().Add(s.Recheck)
+	case errors.Is(err, executor.ErrLocked) || err == nil && u != nil && !u.Written:
+		l.Fights, d.waiting, d.rest = fights, cmp.Or(out.Reason, executor.ErrLocked.Error()), l.now().Add(s.Recheck)
 		if l.node.opens.After(l.now()) && !l.status.Drained {
 			d.rest = l.node.opens
 		}

@@ -14,10 +14,10 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/update"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -33,7 +33,7 @@ func (l *loop) publish() {
 
 	r := l.report()
 	if old := l.metrics.set(r, l.status); r != old {
-		notify("STATUS=" + r.summary(l.status.Generation))
+		notifySystemd("STATUS=" + r.summary(l.status.Generation))
 		if r.Waiting != old.Waiting && r.Waiting != "" {
 			klog.InfoS("Waiting", "reason", r.Waiting)
 		}
@@ -75,10 +75,10 @@ func (l *loop) report() Report {
 	}
 	switch {
 	case l.warnings["status"] != "":
-		r.State = update.StateDegraded
+		r.State = executor.StateDegraded
 	// The executor's state may still speak of an earlier target, or of a local one.
 	case l.Pending && (st.Held || l.Attempts == 0 && l.Blocked == ""):
-		r.State = update.StateWorking
+		r.State = executor.StateWorking
 	case r.Error == "" && st.Failure != nil:
 		r.Error = st.Failure.Error
 	}
@@ -108,7 +108,7 @@ func (r Report) summary(generation uint64) string {
 const maxSummary = 400
 
 // event follows an update step by step.
-func (l *loop) event(e update.Event) {
+func (l *loop) event(e executor.Event) {
 	l.pulse.beat()
 	log := klog.LoggerWithValues(klog.Background(), "generation", e.Generation, "phase", e.Phase)
 	if e.Reverting {
@@ -118,8 +118,8 @@ func (l *loop) event(e update.Event) {
 	if l.mode.Events != nil {
 		l.mode.Events(e)
 	}
-	reboot := e.Kind == update.Acting && e.Action.Type == policy.Reboot
-	if e.Kind != update.Began && !reboot {
+	reboot := e.Kind == executor.Acting && e.Action.Type == policy.Reboot
+	if e.Kind != executor.Began && !reboot {
 		return
 	}
 	if e.Phase == plan.PhaseWrite && l.forced {
@@ -139,7 +139,7 @@ const (
 // reporter delivers the newest report, without holding up the loop.
 type reporter struct {
 	send func(context.Context, Report) error
-	news bell.Bell
+	news notify.Signal
 
 	mu     sync.Mutex
 	newest Report
@@ -148,7 +148,7 @@ type reporter struct {
 }
 
 func newReporter(send func(context.Context, Report) error) *reporter {
-	return &reporter{send: send, news: bell.New()}
+	return &reporter{send: send, news: notify.New()}
 }
 
 func (r *reporter) offer(report Report) {
@@ -160,7 +160,7 @@ func (r *reporter) offer(report Report) {
 	if r.newest = report; r.sent == nil {
 		r.sent = make(chan struct{})
 	}
-	r.news.Ring()
+	r.news.Notify()
 }
 
 func (r *reporter) flush() {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// notify tells systemd, if it has started this process.
-func notify(state string) {
+// notifySystemd tells systemd, if it has started this process.
+func notifySystemd(state string) {
 	if _, err := sd.SdNotify(false, state); err != nil {
 		klog.V(1).InfoS("Cannot notify systemd", "err", err)
 	}
@@ -45,7 +45,7 @@ func (p *pulse) feedWatchdog(ctx context.Context) {
 			return
 		case <-tick:
 			if p.alive() {
-				notify(sd.SdNotifyWatchdog)
+				notifySystemd(sd.SdNotifyWatchdog)
 			}
 		}
 	}

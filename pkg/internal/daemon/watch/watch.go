@@ -20,7 +20,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/internal/bell"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
 )
 
 const (
@@ -42,13 +42,13 @@ type Paths struct {
 
 // Watcher signals once for each burst of changes.
 type Watcher struct {
-	root    string
-	settle  time.Duration
-	limit   time.Duration
-	notify  *fsnotify.Watcher
-	changed bell.Bell
+	root      string
+	settle    time.Duration
+	limit     time.Duration
+	fsWatcher *fsnotify.Watcher
+	changed   notify.Signal
 	// lost is rung when events may have been dropped, so that anything may have changed.
-	lost bell.Bell
+	lost notify.Signal
 
 	mu    sync.Mutex
 	paths Paths
@@ -85,20 +85,20 @@ func New(root string, settle, limit time.Duration) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch files: %w", err)
 	}
-	notify, err := fsnotify.NewWatcher()
+	fsWatcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch files: %w", err)
 	}
 	w := &Watcher{
-		root: root, settle: settle, limit: limit, notify: notify, changed: bell.New(), lost: bell.New(),
+		root: root, settle: settle, limit: limit, fsWatcher: fsWatcher, changed: notify.New(), lost: notify.New(),
 		inodes: map[string]inode{}, watched: map[inode]string{},
 	}
 	go w.run()
 	// fsnotify may send an error with the lock held that Add needs, so whoever
 	// receives them must never wait for an Add.
 	go func() {
-		for range notify.Errors {
-			w.lost.Ring()
+		for range fsWatcher.Errors {
+			w.lost.Notify()
 		}
 	}()
 	return w, nil
@@ -124,7 +124,7 @@ func (w *Watcher) Settle(ctx context.Context) bool {
 }
 
 // Close stops the watcher.
-func (w *Watcher) Close() error { return w.notify.Close() }
+func (w *Watcher) Close() error { return w.fsWatcher.Close() }
 
 // Set replaces what is watched. The caller reads the paths after it, so that no
 // change falls between. With an error, all that can be watched still is.
@@ -142,7 +142,7 @@ func (w *Watcher) run() {
 	var latest time.Time // when the open burst must end; zero if there is none
 	for {
 		select {
-		case event, ok := <-w.notify.Events:
+		case event, ok := <-w.fsWatcher.Events:
 			if !ok {
 				return
 			}
@@ -174,7 +174,7 @@ func (w *Watcher) signal() {
 	if err != nil && !errors.Is(err, fsnotify.ErrClosed) {
 		klog.ErrorS(err, "Some changes will not be noticed at once")
 	}
-	w.changed.Ring()
+	w.changed.Notify()
 }
 
 func (w *Watcher) matters(name string) bool {
@@ -221,12 +221,12 @@ func (w *Watcher) watchLocked(dir string, id inode) error {
 		w.unwatchLocked(w.watched[id])
 	}
 	w.inodes[dir], w.watched[id] = id, dir
-	return w.notify.Add(w.outside(dir))
+	return w.fsWatcher.Add(w.outside(dir))
 }
 
 func (w *Watcher) unwatchLocked(dir string) {
 	if id, ok := w.inodes[dir]; ok {
-		_ = w.notify.Remove(w.outside(dir)) // it fails if the directory took its watch along
+		_ = w.fsWatcher.Remove(w.outside(dir)) // it fails if the directory took its watch along
 		delete(w.inodes, dir)
 		delete(w.watched, id)
 	}

@@ -116,7 +116,7 @@ func TestWatchesOnDirectoriesThatChangedPlacesCanBeDropped(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if left := w.notify.WatchList(); len(left) > 0 {
+	if left := w.fsWatcher.WatchList(); len(left) > 0 {
 		t.Errorf("%q are still watched", left)
 	}
 }
@@ -126,7 +126,7 @@ func TestLostEventsAreSignalledAndTakenEvenDuringASet(t *testing.T) {
 	w.mu.Lock()
 	for range 3 {
 		select {
-		case w.notify.Errors <- fsnotify.ErrEventOverflow:
+		case w.fsWatcher.Errors <- fsnotify.ErrEventOverflow:
 		case <-time.After(time.Minute):
 			t.Fatal("fsnotify was kept waiting")
 		}

@@ -1,0 +1,320 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/source"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Plan is what some files would do to a cluster.
+type Plan struct {
+	FormatVersion int               `json:"formatVersion"`
+	Disruption    policy.Disruption `json:"disruption"`
+	Pools         []PoolPlan        `json:"pools"`
+	Unmanaged     []Unmanaged       `json:"unmanaged"`
+	Warnings      []string          `json:"warnings,omitempty"`
+}
+
+// PoolPlan is what they would do to one pool.
+type PoolPlan struct {
+	Name string `json:"name"`
+	// Config is the render. It is empty if the pool selects no fragment, and so changes nothing.
+	Config         string `json:"config,omitempty"`
+	Paused         bool   `json:"paused"`
+	MaxUnavailable int    `json:"maxUnavailable"`
+	// Of the pool's Nodes, these many change, drain and reboot.
+	Nodes  int `json:"nodes"`
+	Change int `json:"change"`
+	Drain  int `json:"drain"`
+	Reboot int `json:"reboot"`
+	// Cohorts has a plan for each config that the nodes have now.
+	Cohorts []Cohort `json:"cohorts"`
+}
+
+// Cohort is the nodes of a pool that have the same config.
+type Cohort struct {
+	// From is empty for nodes that have none.
+	From  string     `json:"from,omitempty"`
+	Nodes []string   `json:"nodes"`
+	Plan  *plan.Plan `json:"plan"`
+}
+
+// PlanOptions say how the files are laid over the cluster.
+type PlanOptions struct {
+	// Prune takes the files for all the configs and policies, and for all the pools if they hold one.
+	Prune  bool
+	LookUp config.ResolveOptions
+}
+
+// NewPlan plans as the controller and the agents would, if the files were applied.
+func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, opts PlanOptions) (*Plan, error) {
+	o, parsed, err := overlay(live, files, opts.Prune)
+	if err != nil {
+		return nil, err
+	}
+	layout := cluster.Arrange(o.Pools, o.Nodes)
+	p := &planner{
+		Plan: Plan{FormatVersion: plan.FormatVersion, Pools: []PoolPlan{}, Unmanaged: []Unmanaged{}},
+		live: live, lookUp: opts.LookUp,
+	}
+	before := cluster.Arrange(live.Pools, nil)
+	for _, g := range layout.Groups {
+		if g.Err != nil {
+			return nil, g.Err
+		}
+		var previous *unstructured.Unstructured
+		if old := before.Group(g.Name); old != nil {
+			previous = live.Config(old.Spec.Configuration.Name)
+		}
+		in := o.InputsOf(g)
+		in.Parsed = parsed
+		pool, err := p.pool(ctx, g, in, previous)
+		if err != nil {
+			return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
+		}
+		p.Pools = append(p.Pools, pool)
+	}
+	for _, u := range layout.Unmanaged {
+		p.Unmanaged = append(p.Unmanaged, Unmanaged{u.Node.Name, u.Why})
+	}
+	for _, c := range o.Unselected(layout) {
+		p.warn("no pool selects " + cluster.Title(c) + ", so it reaches no node")
+	}
+	return &p.Plan, nil
+}
+
+// overlay gives the objects that the cluster would have.
+func overlay(live *cluster.Objects, files *config.Input, prune bool) (*cluster.Objects, map[string]*config.Fragment, error) {
+	var configs []*unstructured.Unstructured
+	parsed := map[string]*config.Fragment{}
+	for _, f := range files.Fragments {
+		c := &unstructured.Unstructured{}
+		c.SetKind(cluster.KindConfig)
+		c.SetName(f.Name)
+		c.SetLabels(f.Labels)
+		configs, parsed[f.Name] = append(configs, c), f
+	}
+	pools, err := objectsOf(files.Pools)
+	if err != nil {
+		return nil, nil, err
+	}
+	policies, err := objectsOf(files.Policies)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &cluster.Objects{
+		Nodes:    live.Nodes,
+		Configs:  lay(live.Configs, configs, prune),
+		Policies: lay(live.Policies, policies, prune),
+		Pools:    lay(live.Pools, pools, prune && len(pools) > 0),
+	}, parsed, nil
+}
+
+func objectsOf(docs []config.Document) ([]*unstructured.Unstructured, error) {
+	objects := make([]*unstructured.Unstructured, len(docs))
+	for i, d := range docs {
+		objects[i] = &unstructured.Unstructured{}
+		if err := objects[i].UnmarshalJSON(d.Data); err != nil {
+			return nil, fmt.Errorf("cannot read %s %s in %s: it is not a Kubernetes object", d.Kind, d.Name, d.File)
+		}
+	}
+	return objects, nil
+}
+
+// lay puts objects in the place of those with their names.
+func lay(old, updated []*unstructured.Unstructured, prune bool) []*unstructured.Unstructured {
+	all := slices.Clone(updated)
+	for _, o := range old {
+		i := slices.IndexFunc(updated, func(u *unstructured.Unstructured) bool { return cluster.Title(u) == cluster.Title(o) })
+		if i >= 0 {
+			updated[i].SetCreationTimestamp(o.GetCreationTimestamp())
+			// kubectl apply leaves an annotation that the file never had.
+			if annotations := o.GetAnnotations(); annotations != nil {
+				maps.Copy(annotations, updated[i].GetAnnotations())
+				updated[i].SetAnnotations(annotations)
+			}
+		} else if !prune {
+			all = append(all, o)
+		}
+	}
+	return all
+}
+
+type planner struct {
+	Plan
+	live   *cluster.Objects
+	lookUp config.ResolveOptions
+}
+
+func (p *planner) warn(text string) {
+	if !slices.Contains(p.Warnings, text) {
+		p.Warnings = append(p.Warnings, text)
+	}
+}
+
+func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs, previous *unstructured.Unstructured) (PoolPlan, error) {
+	out := PoolPlan{Name: g.Name, Paused: g.Spec.Paused, MaxUnavailable: g.Rules.MaxUnavailable(len(g.Nodes)), Nodes: len(g.Nodes), Cohorts: []Cohort{}}
+	if len(in.Fragments) == 0 {
+		return out, nil
+	}
+	render, err := in.Render(ctx, previous, p.lookUp)
+	if err != nil {
+		return out, err
+	}
+	out.Config = render.Name
+	for _, w := range render.Warnings {
+		p.warn(w.String())
+	}
+	cohorts := map[string][]*corev1.Node{}
+	for _, n := range g.Nodes {
+		cohorts[n.Annotations[cluster.CurrentConfig]] = append(cohorts[n.Annotations[cluster.CurrentConfig]], n)
+	}
+	for _, from := range slices.Sorted(maps.Keys(cohorts)) {
+		c := Cohort{From: from}
+		if c.Plan, err = p.step(ctx, from, render.Object); err != nil {
+			return out, err
+		}
+		p.Disruption = max(p.Disruption, c.Plan.Disruption)
+		for _, n := range cohorts[from] {
+			c.Nodes = append(c.Nodes, n.Name)
+			if len(c.Plan.Changes) > 0 {
+				out.Change++
+			}
+			if c.Plan.Disruption >= policy.DisruptionDrain && len(p.live.Nodes) > 1 {
+				out.Drain++
+			}
+			if c.Plan.Disruption == policy.DisruptionReboot {
+				out.Reboot++
+			}
+		}
+		out.Cohorts = append(out.Cohorts, c)
+	}
+	return out, nil
+}
+
+// step plans for an imagined node that has exactly the config named from.
+func (p *planner) step(ctx context.Context, from string, render *unstructured.Unstructured) (*plan.Plan, error) {
+	in := plan.Input{From: &config.Resolved{}}
+	if old := p.live.Config(from); old != nil || from == render.GetName() {
+		c, _, err := p.open(cmp.Or(old, render))
+		if err != nil {
+			return nil, err
+		}
+		// The old config's remote files may be gone or changed by now.
+		if in.From, err = c.Resolve(ctx, p.lookUp); err != nil {
+			in.From, err = c.Resolve(ctx, config.ResolveOptions{MaxFileSize: p.lookUp.MaxFileSize})
+		}
+		if err != nil {
+			return nil, err
+		}
+	} else if from != "" {
+		p.warn("the cluster no longer has " + from + ", so its nodes are planned as if they had no config")
+	}
+	c, docs, err := p.open(render)
+	if err != nil {
+		return nil, err
+	}
+	lookUp := p.lookUp
+	lookUp.Previous = in.From
+	if in.To, err = c.Resolve(ctx, lookUp); err != nil {
+		return nil, err
+	}
+	if in.Policy, err = source.Policy(nil, docs, source.Options{}); err != nil {
+		return nil, err
+	}
+	if in.Facts, err = plan.Imagine(in.From); err != nil {
+		return nil, err
+	}
+	in.Facts.First = from == ""
+	return plan.New(in)
+}
+
+func (p *planner) open(c *unstructured.Unstructured) (*config.Config, []config.Document, error) {
+	bundle, err := cluster.NewBundle(c, func() ([]*unstructured.Unstructured, error) { return nil, nil })
+	if err != nil {
+		return nil, nil, err
+	}
+	return bundle.Open()
+}
+
+// Empty reports whether no node would change.
+func (p *Plan) Empty() bool {
+	return !slices.ContainsFunc(p.Pools, func(pool PoolPlan) bool { return pool.Change > 0 })
+}
+
+// Heading sums a pool's plan up.
+func (p PoolPlan) Heading() string {
+	head := "Pool " + p.Name + ": "
+	switch {
+	case p.Config == "":
+		return head + "selects no MachineConfig, so no node changes"
+	case p.Change == 0:
+		return head + "no change on its " + display.Count(p.Nodes, "node")
+	}
+	head += fmt.Sprintf("%d of %s change, %d drain, %d reboot; at most %d at a time", p.Change, display.Count(p.Nodes, "node"), p.Drain, p.Reboot, p.MaxUnavailable)
+	if p.Paused {
+		head += ", once it is unpaused"
+	}
+	return head
+}
+
+// Heading names a cohort's nodes and what they have.
+func (c Cohort) Heading() string {
+	const named = 5
+	nodes := strings.Join(c.Nodes[:min(len(c.Nodes), named)], ", ")
+	if more := len(c.Nodes) - named; more > 0 {
+		nodes += fmt.Sprintf(" and %d more", more)
+	}
+	return "On " + nodes + ", from " + cmp.Or(c.From, "no config")
+}
+
+// Write writes each pool's heading, and has write add the plan of each cohort that changes.
+func (p *Plan) Write(w io.Writer, write func(*plan.Plan) error) error {
+	var err error
+	say := func(text string) {
+		if err == nil {
+			_, err = fmt.Fprintf(w, "%s\n\n", display.Escape(text))
+		}
+	}
+	for _, pool := range p.Pools {
+		say(pool.Heading())
+		for _, c := range pool.Cohorts {
+			if len(c.Plan.Changes) > 0 {
+				if say(c.Heading() + ":"); err == nil {
+					err = write(c.Plan)
+				}
+			}
+		}
+	}
+	for _, u := range p.Unmanaged {
+		say("Node " + u.Name + " is unmanaged: " + u.Why)
+	}
+	return err
+}
+
+// Summary is the last line of the text plan.
+func (p *Plan) Summary(paint display.Painter) string {
+	var change, drain, reboot int
+	for _, pool := range p.Pools {
+		change, drain, reboot = change+pool.Change, drain+pool.Drain, reboot+pool.Reboot
+	}
+	what := fmt.Sprintf("%s %s to change, %d to drain, %d to reboot.", paint.Paint(display.Bold, "Plan:"), display.Count(change, "node"), drain, reboot)
+	if change == 0 {
+		what = paint.Paint(display.Bold, "No changes.")
+	}
+	return what + " Disruption: " + paint.Disruption(p.Disruption)
+}

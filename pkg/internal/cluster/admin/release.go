@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
+)
+
+// ReleaseOptions say how a cluster is given up.
+type ReleaseOptions struct {
+	// Restore puts each host's original files back, one node at a time.
+	Restore bool
+	// Timeout is how long an agent is waited for.
+	Timeout time.Duration
+	// Force cleans the Node of an agent that does not answer.
+	Force bool
+}
+
+// Release pauses each pool, has each agent give its host up, and then takes all
+// of ours off the Nodes. It can be run again after an error.
+func Release(ctx context.Context, c *cluster.Client, opts ReleaseOptions, say func(string)) error {
+	pools, err := c.List(ctx, cluster.Pools)
+	if err != nil && !errors.Is(err, cluster.ErrNotInstalled) {
+		return err
+	}
+	for _, p := range pools {
+		if err := setPaused(ctx, c, p.GetName(), true); err != nil {
+			return err
+		}
+		say("pool " + p.GetName() + " is paused")
+	}
+	// A node may have been given a config just as its pool was paused, so look until none is left.
+	for {
+		nodes, err := c.Nodes(ctx)
+		if err != nil {
+			return err
+		}
+		nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !marked(n) })
+		if len(nodes) == 0 {
+			return nil
+		}
+		// A restore may drain and reboot.
+		size := len(nodes)
+		if opts.Restore {
+			size = 1
+		}
+		for batch := range slices.Chunk(nodes, size) {
+			if err := release(ctx, c, batch, opts, say); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// marked reports whether a node bears anything of ours. What an agent that only
+// observes or refuses says is left out, since it would say it again.
+func marked(n *corev1.Node) bool {
+	return !cluster.OpenShiftManages(n) && (cluster.IsJoining(n) ||
+		slices.ContainsFunc(slices.Collect(maps.Keys(n.Annotations)), func(key string) bool {
+			return cluster.IsOurs(key) && key != cluster.Observing && key != cluster.Preview
+		}))
+}
+
+func release(ctx context.Context, c *cluster.Client, nodes []*corev1.Node, opts ReleaseOptions, say func(string)) error {
+	how := cluster.ReleaseKeep
+	if opts.Restore {
+		how = cluster.ReleaseRestore
+	}
+	pending := map[string]bool{}
+	for _, n := range nodes {
+		// An agent that never took a config up has nothing on its host.
+		if pending[n.Name] = n.Annotations[cluster.ObservedGeneration] != ""; pending[n.Name] && n.Annotations[cluster.Release] != cluster.ReleaseDone {
+			if _, err := c.Apply(ctx, cluster.ChangeNode(n.Name).Set(cluster.Release, how)); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	for deadline := time.Now().Add(opts.Timeout); ; {
+		late := time.Now().After(deadline)
+		nodes, err := c.Nodes(ctx)
+		if err != nil {
+			return err
+		}
+		var silent []string
+		for _, n := range nodes {
+			asked, ours := pending[n.Name]
+			answered := !asked || n.Annotations[cluster.Release] == cluster.ReleaseDone
+			switch {
+			case !ours:
+			case answered || late && opts.Force:
+				delete(pending, n.Name)
+				if err := clean(ctx, c, n.Name, asked); errors.Is(err, errTakenUp) {
+					continue // the next look asks its agent
+				} else if err != nil {
+					return err
+				}
+				if answered {
+					say("node " + n.Name + " is released")
+				} else {
+					say("node " + n.Name + " is cleaned, but its agent did not answer: run 'mcagent release' on that host")
+				}
+			default:
+				silent = append(silent, strings.TrimSuffix(n.Name+": "+cluster.Condition(n, cluster.NodeCondition).Message, ": "))
+			}
+		}
+		if len(silent) == 0 {
+			return nil
+		}
+		if late {
+			return fmt.Errorf("cannot release these nodes within %s; run this again, or with --force to clean their Nodes anyway:\n  %s",
+				opts.Timeout, strings.Join(silent, "\n  "))
+		}
+		if err := wait.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// errTakenUp comes from clean if an agent that was not asked to release its host has begun on it.
+var errTakenUp = errors.New("the node's agent has taken a config up")
+
+// clean takes our cordon, taint, annotations and condition off a Node.
+func clean(ctx context.Context, c *cluster.Client, name string, asked bool) error {
+	takenUp := false
+	_, err := c.Edit(ctx, name, func(n *corev1.Node) *cluster.Change {
+		if takenUp = !asked && n.Annotations[cluster.ObservedGeneration] != ""; takenUp {
+			return nil
+		}
+		change := cluster.ChangeIfSame(n)
+		if n.Annotations[cluster.Cordoned] != "" {
+			change.Uncordon()
+		}
+		if cluster.IsJoining(n) {
+			change.LiftStartupTaint(n)
+		}
+		for key := range n.Annotations {
+			if cluster.IsOurs(key) {
+				change.Set(key, "")
+			}
+		}
+		return change
+	})
+	if takenUp {
+		return errTakenUp
+	}
+	if err == nil {
+		_, err = c.Apply(ctx, cluster.ChangeNode(name).RemoveCondition())
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

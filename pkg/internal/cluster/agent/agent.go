@@ -1,0 +1,79 @@
+// Package agent is the daemon's mode for a node of a cluster. The node's own
+// Node object says what it should have, and is where it reports.
+//
+// The watch only tells when to look. What the agent acts on is always read afresh.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+)
+
+// Options are an agent's settings.
+type Options struct {
+	NodeName string
+	Draining DrainOptions
+}
+
+// Agent ties one host to its Node.
+type Agent struct {
+	Options
+	client *cluster.Client
+	engine *executor.Engine
+	events record.EventRecorder
+
+	// reading is held while the Node is read for the daemon, so that no older answer follows a newer.
+	reading sync.Mutex
+	// reporting is held while the Node is told, for the same reason.
+	reporting sync.Mutex
+	told      told
+
+	mu sync.Mutex
+	// watched is the Node as the watch has it, and read as it was last read afresh.
+	// Either is nil if there was none.
+	watched, read *corev1.Node
+	// phase is the last phase that an update began on its way forward.
+	phase string
+	// noted are the marks as last read. marksMoved is set from a change until the next poll.
+	noted      marks
+	marksMoved bool
+}
+
+// New returns the agent of the engine's host. Its Events are sent until ctx ends.
+func New(ctx context.Context, client *cluster.Client, engine *executor.Engine, opts Options) *Agent {
+	return &Agent{
+		Options: opts, client: client, engine: engine,
+		events: client.Recorder(ctx, corev1.EventSource{Component: "mcagent", Host: opts.NodeName}),
+	}
+}
+
+// Mode plugs the agent into the daemon.
+func (a *Agent) Mode() daemon.Mode {
+	return daemon.Mode{Source: a, Node: a, Health: a.Health, Report: a.Report, Events: a.Event, Traceless: true}
+}
+
+// say sends an Event about the Node.
+func (a *Agent) say(kind, reason, text string) {
+	a.mu.Lock()
+	n := cmp.Or(a.read, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: a.NodeName}})
+	a.mu.Unlock()
+	a.events.Event(cluster.NodeReference(n), kind, reason, display.Shorten(text))
+}
+
+func capital(s string) string {
+	if s == "" {
+		return ""
+	}
+	return strings.ToUpper(s[:1]) + s[1:]
+}

@@ -1,0 +1,259 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
+)
+
+const (
+	// SourceName is what a host's state calls its cluster.
+	SourceName = "kubernetes"
+	// copiesNote holds the node's own copies of its configs.
+	copiesNote = "kubernetes.json"
+)
+
+// Name implements daemon.Source.
+func (*Agent) Name() string { return SourceName }
+
+// orders is all on a Node that the daemon's target depends on.
+type orders struct {
+	uid                              types.UID
+	config, preview, retry, release  string
+	generation                       uint64
+	paused, ignoreWindow, theirsToDo bool
+}
+
+func ordersOf(n *corev1.Node) orders {
+	if n == nil {
+		return orders{}
+	}
+	a := n.Annotations
+	o := orders{
+		uid: n.UID, config: a[cluster.DesiredConfig], retry: a[cluster.Retry], release: a[cluster.Release], generation: cluster.Generation(n),
+		paused: a[cluster.Paused] != "" || a[cluster.Skipped] != "", ignoreWindow: a[cluster.IgnoreWindow] != "", theirsToDo: cluster.OpenShiftManages(n),
+	}
+	if a[cluster.Observing] != "" {
+		o.preview = a[cluster.Preview]
+	}
+	return o
+}
+
+// Run implements daemon.Source.
+func (a *Agent) Run(ctx context.Context, changed func()) error {
+	wake := notify.New()
+	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Notify)
+	poll := time.NewTicker(marksPoll)
+	defer poll.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-poll.C:
+			if a.pollMarks() {
+				changed()
+			}
+		case <-wake:
+			var n *corev1.Node
+			if nodes := mirror.List(); len(nodes) > 0 {
+				n = nodes[0]
+			}
+			a.mu.Lock()
+			a.watched = n
+			news := ordersOf(n) != ordersOf(a.read)
+			a.mu.Unlock()
+			if news {
+				changed()
+			}
+			a.dropStaleMark(ctx, n)
+		}
+	}
+}
+
+// dropStaleMark forgets a cordon that someone else has lifted, so that their next one is theirs.
+func (a *Agent) dropStaleMark(ctx context.Context, n *corev1.Node) {
+	if n == nil || n.Spec.Unschedulable || n.Annotations[cluster.Cordoned] == "" {
+		return
+	}
+	if _, err := a.client.Apply(ctx, cluster.ChangeIfSame(n).Set(cluster.Cordoned, "")); err != nil && !apierrors.IsConflict(err) {
+		klog.ErrorS(err, "Cannot drop the mark of a lifted cordon")
+	}
+}
+
+// Desired implements daemon.Source.
+func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
+	m := a.marks()
+	n, err := a.node(ctx, m)
+	if err != nil {
+		return daemon.Desired{}, err
+	}
+	if n == nil {
+		return daemon.Desired{Waiting: "the cluster has no Node " + a.NodeName}, nil
+	}
+	if why := m.refusal(n); why != "" {
+		return daemon.Desired{Waiting: why}, nil
+	}
+	o := ordersOf(n)
+	d := daemon.Desired{Name: o.config, Generation: o.generation, Retry: o.retry, IgnoreWindow: o.ignoreWindow}
+	switch {
+	case o.release == cluster.ReleaseKeep || o.release == cluster.ReleaseRestore:
+		return daemon.Desired{Release: daemon.Release(o.release)}, nil
+	case o.release != "":
+		return daemon.Desired{Waiting: "the node was released"}, nil
+	case o.preview != "" && o.preview != o.config:
+		d.Name, d.Generation, d.Waiting = o.preview, 0, "the node's turn"
+	case o.config == "":
+		return daemon.Desired{Waiting: "the node has been given no config"}, nil
+	case o.paused:
+		d.Waiting = fmt.Sprintf("the node is paused or skipped; 'mcagent unpause --node %s' resumes it", a.NodeName)
+	default:
+		d.Force = m.force
+	}
+	d.Version = d.Name
+	d.Load = func(ctx context.Context) (daemon.Content, error) {
+		return a.load(ctx, d.Name, d.Generation, n.Annotations[cluster.CurrentConfig])
+	}
+	return d, nil
+}
+
+// node returns the Node, or nil if there is none. It makes no request while the
+// host is at rest and the watch shows nothing new.
+func (a *Agent) node(ctx context.Context, m marks) (*corev1.Node, error) {
+	a.reading.Lock()
+	defer a.reading.Unlock()
+	status, err := a.engine.Status()
+	if err != nil {
+		return nil, err
+	}
+	a.mu.Lock()
+	read, same := a.read, ordersOf(a.watched) == ordersOf(a.read)
+	a.mu.Unlock()
+	if read != nil && same && status.Update == nil && !needsNumber(read, m) {
+		return read, nil
+	}
+
+	seen := status.Sources[a.Name()]
+	if u := status.Update; u != nil && u.Source == a.Name() {
+		seen = max(seen, u.Generation)
+	}
+	if f := status.Failure; f != nil && f.Source == a.Name() {
+		seen = max(seen, f.Generation)
+	}
+	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
+		if !needsNumber(n, m) {
+			return nil
+		}
+		return number(n, seen)
+	})
+	if apierrors.IsNotFound(err) {
+		n, err = nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if n != nil {
+		cluster.Trim(n)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.read = n
+	return n, nil
+}
+
+// needsNumber reports whether a config was set by hand, or is the first of its
+// Node object, whose numbers begin again though the host's do not.
+func needsNumber(n *corev1.Node, m marks) bool {
+	return n.Annotations[cluster.DesiredConfig] != "" && n.Annotations[cluster.Release] == "" && m.refusal(n) == "" &&
+		(cluster.Generation(n) == 0 || n.Annotations[cluster.ObservedGeneration] == "")
+}
+
+// number gives the desired config a generation above the highest that the host has seen.
+func number(n *corev1.Node, seen uint64) *cluster.Change {
+	generation := cluster.Generation(n)
+	if generation == 0 {
+		generation = cluster.NextGeneration(n)
+	}
+	generation = max(generation, seen+1)
+	return cluster.ChangeIfSame(n).
+		Set(cluster.Assignment, cluster.FormatAssignment(generation, n.Annotations[cluster.DesiredConfig])).
+		Set(cluster.ObservedGeneration, strconv.FormatUint(generation-1, 10))
+}
+
+// ownCopy is a config as one generation got it.
+type ownCopy struct {
+	cluster.Bundle
+	Generation uint64 `json:"generation"`
+}
+
+// load gives a generation the same config each time, whatever becomes of the
+// object. It keeps a copy of that config and of the current one, to go back to.
+func (a *Agent) load(ctx context.Context, name string, generation uint64, current string) (content daemon.Content, err error) {
+	var copies []ownCopy
+	if err := a.engine.Store().ReadNote(copiesNote, &copies); err != nil {
+		klog.ErrorS(err, "Cannot read the node's copies of its configs")
+		copies = nil
+	}
+	var own ownCopy
+	if i := slices.IndexFunc(copies, func(c ownCopy) bool { return c.Name == name }); i >= 0 {
+		own = copies[i]
+	}
+	if own.Generation != generation || generation == 0 {
+		bundle, err := a.fetch(ctx, name)
+		if err == nil {
+			own.Bundle = bundle
+		} else if own.Name == "" || !apierrors.IsNotFound(err) {
+			return content, err
+		}
+	}
+	if content.Config, content.Policies, err = own.Open(); err != nil || generation == 0 {
+		return content, err
+	}
+	own.Generation = generation
+	copies = slices.DeleteFunc(copies, func(c ownCopy) bool { return c.Name == name || c.Name != current })
+	return content, a.engine.Store().WriteNote(copiesNote, append(copies, own))
+}
+
+func (a *Agent) fetch(ctx context.Context, name string) (cluster.Bundle, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
+	defer cancel()
+	var object *unstructured.Unstructured
+	err := persist(ctx, func() (err error) {
+		object, err = a.client.Custom.Resource(cluster.MachineConfigs).Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+	if err != nil {
+		return cluster.Bundle{}, fmt.Errorf("cannot read config %s: %w", name, err)
+	}
+	return cluster.NewBundle(object, func() ([]*unstructured.Unstructured, error) { return a.client.ListPolicies(ctx) })
+}
+
+// persist repeats a request until it gets an answer or ctx ends, so that a
+// restart of the API server fails no update. A server that is starting may
+// forbid what it will soon allow.
+func persist(ctx context.Context, request func() error) error {
+	for {
+		err := request()
+		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
+			return err
+		}
+		klog.V(1).InfoS("Asking the cluster again", "err", err)
+		if wait.Sleep(ctx, time.Second) != nil {
+			return err
+		}
+	}
+}

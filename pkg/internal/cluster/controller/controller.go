@@ -1,0 +1,232 @@
+// Package controller renders each pool of a cluster, and moves its nodes to the
+// render as [rollout.Next] decides. It keeps nothing that the cluster does not.
+//
+// Three rules keep a rollout within its budget, whoever stalls or crashes:
+//   - A round reads its objects, then checks that it still leads, then writes.
+//   - Each write is conditional on the object that was read. So a former leader's
+//     write fails on whatever its successor has touched.
+//   - No round decides on a copy of a node that is older than our last write to it.
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
+)
+
+const (
+	// pace is the least time between two rounds, so that a burst of changes is one.
+	pace = 50 * time.Millisecond
+	// The bounds of the pause after a round that failed.
+	minBackoff, maxBackoff = 250 * time.Millisecond, 10 * time.Second
+)
+
+// controller is one term of leadership. Only its loop touches it.
+type controller struct {
+	Options
+	client *cluster.Client
+	events record.EventRecorder
+	leads  func(context.Context) error
+	wake   notify.Signal
+
+	pools map[string]*poolState
+	// writes holds, by node, the last write that the watch has yet to show.
+	writes map[string]write
+	// warned holds each warning that applies, with when to send it, or zero once it is sent.
+	warned map[warning]time.Time
+}
+
+// write is an attempt to change a node.
+type write struct {
+	// over is the resource version that it was conditional on.
+	over string
+	// unsure is set if no answer came, so that the node may never change.
+	unsure bool
+}
+
+func lead(ctx context.Context, client *cluster.Client, opts Options, leads func(context.Context) error) {
+	klog.InfoS("Leading")
+	c := newController(client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, leads)
+	watch := client.Watch(ctx, c.wake.Notify)
+	if watch.Wait(ctx) != nil {
+		return
+	}
+	for backoff := minBackoff; ; {
+		again, err := c.reconcile(ctx, watch.Objects(), time.Now())
+		pause := pace
+		if err == nil {
+			backoff = minBackoff
+		} else if ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot finish a round", "retryIn", backoff)
+			pause, backoff = backoff, min(2*backoff, maxBackoff)
+			c.wake.Notify()
+		}
+		if !c.sleep(ctx, pause, again) {
+			return
+		}
+	}
+}
+
+func newController(client *cluster.Client, events record.EventRecorder, opts Options, leads func(context.Context) error) *controller {
+	return &controller{
+		Options: opts, client: client, events: events, leads: leads, wake: notify.New(),
+		pools: map[string]*poolState{}, writes: map[string]write{},
+	}
+}
+
+// sleep waits for pause, and then for a change or the time again. It is false if ctx ends.
+func (c *controller) sleep(ctx context.Context, pause time.Duration, again time.Time) bool {
+	if wait.Sleep(ctx, pause) != nil {
+		return false
+	}
+	var timer <-chan time.Time
+	if !again.IsZero() {
+		timer = time.After(time.Until(again))
+	}
+	select {
+	case <-ctx.Done():
+	case <-c.wake:
+	case <-timer:
+	}
+	return ctx.Err() == nil
+}
+
+// round is one look at the cluster.
+type round struct {
+	*controller
+	*cluster.Objects
+	layout *cluster.Layout
+	now    time.Time
+	// term lasts as long as the leadership.
+	term context.Context
+	// mayWrite is asked before each write, and asks the server once.
+	mayWrite func() error
+	// again, unless zero, is when to look again even if nothing changes.
+	again time.Time
+}
+
+// reconcile does one round, and says when the next is due if nothing changes.
+func (c *controller) reconcile(term context.Context, objects *cluster.Objects, now time.Time) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(term, 2*cluster.RequestTimeout)
+	defer cancel()
+	r := &round{
+		controller: c, Objects: objects, layout: cluster.Arrange(objects.Pools, objects.Nodes), now: now, term: term,
+		mayWrite: sync.OnceValue(func() error { return c.leads(ctx) }),
+	}
+	if behind, err := r.behind(ctx); behind || err != nil {
+		return time.Time{}, err
+	}
+	var errs []error
+	for _, g := range r.layout.Groups {
+		errs = append(errs, r.pool(ctx, g))
+	}
+	for name, state := range c.pools {
+		if r.layout.Group(name) == nil {
+			state.stop()
+			delete(c.pools, name)
+		}
+	}
+	errs = append(errs, r.prune(ctx))
+	r.warn()
+	return r.again, errors.Join(errs...)
+}
+
+// behind reports whether the watch has yet to show one of our writes. It then will, and wake us.
+func (r *round) behind(ctx context.Context) (bool, error) {
+	for _, n := range r.Nodes {
+		w, ok := r.writes[n.Name]
+		if !ok || w.over != n.ResourceVersion {
+			continue
+		}
+		if !w.unsure {
+			return true, nil
+		}
+		fresh, err := r.client.Node(ctx, n.Name)
+		if err != nil || fresh.ResourceVersion != w.over {
+			return true, err
+		}
+	}
+	clear(r.writes)
+	return false, nil
+}
+
+func (r *round) pool(ctx context.Context, g *cluster.Group) error {
+	render, err := r.render(ctx, g)
+	if err != nil {
+		return err
+	}
+	d := r.layout.Decide(g, g.Spec.Configuration.Name, render.reason != "", r.now)
+	r.wakeAt(d.Wake)
+	return errors.Join(r.move(ctx, g, d), r.report(ctx, g, render, d))
+}
+
+// move carries a decision out. It stops at a node that has changed since the decision.
+func (r *round) move(ctx context.Context, g *cluster.Group, d rollout.Decision) error {
+	type step struct {
+		node         *corev1.Node
+		change       *cluster.Change
+		reason, text string
+	}
+	var steps []step
+	for _, a := range d.Assign {
+		n := g.Node(a.Node)
+		steps = append(steps, step{n, cluster.Assign(n, a.Config, r.now), "SetDesiredConfig", "Gave it " + a.Config})
+	}
+	for _, name := range d.Retry {
+		n := g.Node(name)
+		steps = append(steps, step{n, cluster.AssignRetry(n, r.now), "Retry", "Let it try again"})
+	}
+	for _, name := range d.Admit {
+		n := g.Node(name)
+		steps = append(steps, step{n, cluster.ChangeIfSame(n).LiftStartupTaint(n), "Configured", "Lifted the taint " + cluster.StartupTaint})
+	}
+	for _, n := range g.Nodes {
+		// A preview is never acted on, so it needs no slot.
+		if target := g.Spec.Configuration.Name; n.Annotations[cluster.Observing] != "" && n.Annotations[cluster.Preview] != target {
+			steps = append(steps, step{n, cluster.ChangeIfSame(n).Set(cluster.Preview, target), "Preview", "Showed it " + target})
+		}
+	}
+	for _, s := range steps {
+		if err := r.mayWrite(); err != nil {
+			return err
+		}
+		n, err := r.client.Apply(ctx, s.change)
+		r.writes[s.node.Name] = write{over: s.node.ResourceVersion, unsure: err != nil && !outdated(err)}
+		if err != nil {
+			// The node may be out now, which the other pools of this round must allow for.
+			g.Replace(cluster.Suppose(s.node))
+			return unlessOutdated(err)
+		}
+		g.Replace(n)
+		klog.InfoS(s.text, "node", n.Name, "pool", g.Name, "generation", cluster.Generation(n))
+		r.events.Event(cluster.NodeReference(n), corev1.EventTypeNormal, s.reason, s.text)
+	}
+	return nil
+}
+
+func (r *round) wakeAt(t time.Time) {
+	if !t.IsZero() && (r.again.IsZero() || t.Before(r.again)) {
+		r.again = t
+	}
+}
+
+// outdated reports whether a write failed on a change that the watch will bring.
+func outdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+
+func unlessOutdated(err error) error {
+	if outdated(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,202 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+)
+
+const (
+	// keptRenders is how many of a pool's unused renders are kept.
+	keptRenders = 3
+	// A render that failed is tried again, since a source may be back.
+	minRenderBackoff, maxRenderBackoff = 5 * time.Second, 5 * time.Minute
+	renderTimeout                      = 10 * time.Minute
+)
+
+// poolState is what the leader remembers of a pool.
+type poolState struct {
+	// version is that of the inputs, and due when they are to be rendered.
+	version string
+	due     time.Time
+	backoff time.Duration
+	// running gives the result of the render under way, if there is one.
+	running chan result
+	cancel  context.CancelFunc
+	// result is for version. It is zero until there is one.
+	result
+	// reported is when the status was last written.
+	reported time.Time
+}
+
+type result struct {
+	render *cluster.Render
+	err    error
+}
+
+func (s *poolState) stop() {
+	if s.running != nil {
+		s.cancel()
+		s.running = nil
+	}
+}
+
+// obstacle says why a pool's render is not up to date, which holds its rollout.
+// It is zero if the render is.
+type obstacle struct{ reason, message string }
+
+// render brings the pool's spec.configuration up to date, as far as it can now.
+func (r *round) render(ctx context.Context, g *cluster.Group) (obstacle, error) {
+	s := r.pools[g.Name]
+	if s == nil {
+		s = &poolState{}
+		r.pools[g.Name] = s
+	}
+	if g.Err != nil {
+		return obstacle{cluster.ReasonRenderFailed, g.Err.Error()}, nil
+	}
+	in := r.InputsOf(g)
+	if version := in.Version(); version != s.version {
+		s.stop()
+		*s = poolState{version: version, due: r.now.Add(r.Settle), backoff: minRenderBackoff}
+	}
+	if len(in.Fragments) == 0 {
+		return obstacle{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
+	}
+	r.advance(s, in, r.Config(g.Spec.Configuration.Name))
+	if s.render != nil {
+		if published, err := r.publish(ctx, g, s); published || err != nil {
+			return obstacle{}, err
+		}
+	}
+	if s.err != nil {
+		return obstacle{cluster.ReasonRenderFailed, s.err.Error()}, nil
+	}
+	return obstacle{cluster.ReasonRendering, "the pool's config is being rendered"}, nil
+}
+
+// advance begins or collects a render. It runs aside, since a fetch can be slow.
+func (r *round) advance(s *poolState, in cluster.Inputs, previous *unstructured.Unstructured) {
+	select {
+	case done := <-s.running:
+		s.stop()
+		r.record(s, done)
+	default:
+	}
+	switch {
+	case s.render != nil || s.running != nil:
+	case s.due.After(r.now):
+		r.wakeAt(s.due)
+	default:
+		ctx, cancel := context.WithTimeout(r.term, renderTimeout)
+		running := make(chan result, 1)
+		s.running, s.cancel = running, cancel
+		go func() {
+			render, err := in.Render(ctx, previous, r.LookUp)
+			running <- result{render, err}
+			r.wake.Notify()
+		}()
+	}
+}
+
+func (r *round) record(s *poolState, done result) {
+	if s.result = done; done.err != nil {
+		s.due, s.backoff = r.now.Add(s.backoff), min(2*s.backoff, maxRenderBackoff)
+		r.wakeAt(s.due)
+	}
+}
+
+// publish stores the render, and then names it in the pool.
+func (r *round) publish(ctx context.Context, g *cluster.Group, s *poolState) (bool, error) {
+	render := s.render
+	if r.Config(render.Name) == nil {
+		if err := r.mayWrite(); err != nil {
+			return false, err
+		}
+		_, err := r.client.Custom.Resource(cluster.MachineConfigs).Create(ctx, render.Object, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			// Such as a render that is larger than etcd takes.
+			r.record(s, result{err: fmt.Errorf("cannot store %s: %w", render.Name, err)})
+			return false, nil
+		}
+	}
+	if have := g.Spec.Configuration; have.Name == render.Name && slices.Equal(have.Source, render.Source) {
+		return true, nil
+	}
+	if err := r.mayWrite(); err != nil {
+		return false, err
+	}
+	configuration, err := json.Marshal(render.Configuration)
+	if err != nil {
+		return false, err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"configuration":%s}}`, g.ResourceVersion, configuration)
+	pool, err := r.client.Custom.Resource(cluster.Pools).Patch(ctx, g.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return false, unlessOutdated(fmt.Errorf("cannot update pool %s: %w", g.Name, err))
+	}
+	g.Spec.Configuration, g.ResourceVersion, g.Generation = render.Configuration, pool.GetResourceVersion(), pool.GetGeneration()
+	klog.InfoS("Rendered", "pool", g.Name, "config", render.Name)
+	r.events.Event(g.Reference(), corev1.EventTypeNormal, "RenderedConfigGenerated", "Rendered "+render.Name)
+	for _, w := range render.Warnings {
+		r.events.Event(g.Reference(), corev1.EventTypeWarning, "ConfigWarning", w.String())
+	}
+	return true, nil
+}
+
+// prune deletes old renders.
+func (r *round) prune(ctx context.Context) error {
+	for _, render := range r.unused() {
+		if err := r.mayWrite(); err != nil {
+			return err
+		}
+		err := r.client.Custom.Resource(cluster.MachineConfigs).Delete(ctx, render.GetName(),
+			metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(render.GetUID()))})
+		if unlessOutdated(err) != nil {
+			return fmt.Errorf("cannot delete %s: %w", render.GetName(), err)
+		}
+	}
+	return nil
+}
+
+// unused lists our renders that nothing names, less the newest few of each pool.
+func (r *round) unused() []*unstructured.Unstructured {
+	used := map[string]bool{}
+	for _, n := range r.Nodes {
+		used[n.Annotations[cluster.CurrentConfig]], used[n.Annotations[cluster.DesiredConfig]] = true, true
+	}
+	room := map[string]int{}
+	for _, g := range r.layout.Groups {
+		room[g.Name] = keptRenders
+		used[g.Spec.Configuration.Name], used[g.Status.Configuration.Name] = true, true
+		if s := r.pools[g.Name]; s != nil && s.render != nil {
+			used[s.render.Name] = true
+		}
+	}
+	renders := slices.DeleteFunc(slices.Clone(r.Configs), func(c *unstructured.Unstructured) bool {
+		return used[c.GetName()] || c.GetLabels()[cluster.PoolLabel] == "" || c.GetDeletionTimestamp() != nil
+	})
+	slices.SortFunc(renders, func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	var old []*unstructured.Unstructured
+	for _, render := range renders {
+		pool := render.GetLabels()[cluster.PoolLabel]
+		if room[pool]--; room[pool] < 0 {
+			old = append(old, render)
+		}
+	}
+	return old
+}

@@ -1,0 +1,147 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// progressPace is the least time between two statuses that differ only in progress.
+const progressPace = time.Second
+
+// statusOf is a pool's status after a decision.
+func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Time) cluster.PoolStatus {
+	s := cluster.PoolStatus{
+		ObservedGeneration: g.Generation, Configuration: g.Status.Configuration,
+		Counts: d.Counts, Conditions: slices.Clone(g.Status.Conditions),
+	}
+	if d.Complete {
+		s.Configuration = g.Spec.Configuration
+	}
+	set := func(kind string, holds bool, why obstacle) {
+		c := metav1.Condition{
+			Type: kind, Status: metav1.ConditionFalse, Reason: why.reason, Message: display.Shorten(why.message),
+			ObservedGeneration: g.Generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
+		}
+		if holds {
+			c.Status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&s.Conditions, c)
+	}
+
+	fine := obstacle{reason: "AsExpected"}
+	progress, renderFault, nodeFault := obstacle{string(d.Wait.Cause), cluster.Describe(d.Wait)}, fine, fine
+	if d.Complete {
+		progress.reason = cluster.ReasonComplete
+	}
+	if render.reason != "" {
+		progress = render
+	}
+	if render.reason == cluster.ReasonRenderFailed {
+		renderFault = render
+	}
+	if i := slices.IndexFunc(g.Nodes, func(n *corev1.Node) bool { return cluster.Summarize(n).Failed }); i >= 0 {
+		n := g.Nodes[i]
+		nodeFault = obstacle{string(rollout.NodeFailed), fmt.Sprintf("node %s: %s", n.Name, n.Annotations[cluster.Reason])}
+	}
+	fault := renderFault
+	if fault == fine {
+		fault = nodeFault
+	}
+	set(cluster.PoolUpdated, progress.reason == cluster.ReasonComplete, progress)
+	set(cluster.PoolUpdating, !d.Complete && slices.Contains([]rollout.Cause{rollout.NodeUpdating, rollout.Soaking}, d.Wait.Cause), progress)
+	set(cluster.PoolDegraded, fault != fine, fault)
+	set(cluster.PoolNodeDegraded, nodeFault != fine, nodeFault)
+	set(cluster.PoolRenderDegraded, renderFault != fine, renderFault)
+	return s
+}
+
+// report writes the pool's status.
+func (r *round) report(ctx context.Context, g *cluster.Group, render obstacle, d rollout.Decision) error {
+	status, state := statusOf(g, render, d, r.now), r.pools[g.Name]
+	status.ObservedInputs = state.version
+	if equality.Semantic.DeepEqual(status, g.Status) {
+		return nil
+	}
+	turned := func(kind string) bool {
+		return meta.IsStatusConditionTrue(status.Conditions, kind) != meta.IsStatusConditionTrue(g.Status.Conditions, kind)
+	}
+	if next := state.reported.Add(progressPace); next.After(r.now) && !turned(cluster.PoolUpdated) && !turned(cluster.PoolDegraded) {
+		r.wakeAt(next)
+		return nil
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
+	if err != nil {
+		return err
+	}
+	pool := &unstructured.Unstructured{}
+	pool.SetGroupVersionKind(cluster.Pools.GroupVersion().WithKind(cluster.KindPool))
+	pool.SetName(g.Name)
+	pool.SetResourceVersion(g.ResourceVersion)
+	pool.Object["status"] = fields
+	if err := r.mayWrite(); err != nil {
+		return err
+	}
+	if _, err := r.client.Custom.Resource(cluster.Pools).UpdateStatus(ctx, pool, metav1.UpdateOptions{}); err != nil {
+		return unlessOutdated(fmt.Errorf("cannot write the status of pool %s: %w", g.Name, err))
+	}
+	state.reported = r.now
+	if c := meta.FindStatusCondition(status.Conditions, cluster.PoolDegraded); turned(c.Type) && c.Status == metav1.ConditionTrue {
+		r.events.Event(g.Reference(), corev1.EventTypeWarning, c.Reason, c.Message)
+	}
+	return nil
+}
+
+// warning is an Event about something that is likely a mistake.
+type warning struct {
+	about        corev1.ObjectReference
+	reason, text string
+}
+
+// warn sends each warning once, when it has held for as long as inputs take to settle.
+func (r *round) warn() {
+	var warnings []warning
+	for _, o := range r.Unselected(r.layout) {
+		about := corev1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), UID: o.GetUID()}
+		warnings = append(warnings, warning{about, "NotSelected", "No pool selects it, so it reaches no node"})
+	}
+	for _, u := range r.layout.Unmanaged {
+		if u.Fault {
+			warnings = append(warnings, warning{*cluster.NodeReference(u.Node), "Unmanaged", "Left alone: " + u.Why})
+		}
+	}
+	for _, g := range r.layout.Groups {
+		if len(g.Spec.PinnedImageSets) > 0 {
+			warnings = append(warnings, warning{*g.Reference(), "Ignored", "spec.pinnedImageSets has no effect"})
+		}
+		if g.Spec.OSImageStream.Name != "" {
+			warnings = append(warnings, warning{*g.Reference(), "Ignored", "spec.osImageStream has no effect"})
+		}
+	}
+	holding := map[warning]time.Time{}
+	for _, w := range warnings {
+		due, known := r.warned[w]
+		if !known {
+			due = r.now.Add(r.Settle)
+		}
+		if !due.IsZero() && !due.After(r.now) {
+			r.events.Event(&w.about, corev1.EventTypeWarning, w.reason, w.text)
+			due = time.Time{}
+		}
+		holding[w] = due
+		r.wakeAt(due)
+	}
+	r.warned = holding
+}

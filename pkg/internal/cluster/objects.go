@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Objects is all that a cluster knows about its rollouts.
+type Objects struct {
+	Nodes []*corev1.Node
+	Pools []*unstructured.Unstructured
+	// Configs holds both fragments and renders.
+	Configs []*unstructured.Unstructured
+	// Policies holds both kinds: ours, and OpenShift's MachineConfiguration.
+	Policies []*unstructured.Unstructured
+}
+
+// ErrNotInstalled comes from a cluster that does not serve one of our kinds.
+var ErrNotInstalled = errors.New("mcagent is not installed on this cluster")
+
+// Config returns the MachineConfig of this name, or nil.
+func (o *Objects) Config(name string) *unstructured.Unstructured {
+	if i := slices.IndexFunc(o.Configs, func(c *unstructured.Unstructured) bool { return c.GetName() == name }); i >= 0 {
+		return o.Configs[i]
+	}
+	return nil
+}
+
+// Read reads all objects once.
+func (c *Client) Read(ctx context.Context) (o *Objects, err error) {
+	o = &Objects{}
+	if o.Pools, err = c.List(ctx, Pools); err != nil {
+		return nil, err
+	}
+	if o.Configs, err = c.List(ctx, MachineConfigs); err != nil {
+		return nil, err
+	}
+	if o.Policies, err = c.ListPolicies(ctx); err != nil {
+		return nil, err
+	}
+	o.Nodes, err = c.Nodes(ctx)
+	return o, err
+}
+
+// Nodes reads all nodes, and keeps of each what [Trim] does.
+func (c *Client) Nodes(ctx context.Context) ([]*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	list, err := c.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list nodes: %w", err)
+	}
+	nodes := make([]*corev1.Node, len(list.Items))
+	for i := range list.Items {
+		nodes[i] = Trim(&list.Items[i])
+	}
+	return nodes, nil
+}
+
+// List reads all objects of a custom kind.
+func (c *Client) List(ctx context.Context, kind schema.GroupVersionResource) ([]*unstructured.Unstructured, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	list, err := c.Custom.Resource(kind).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		err = ErrNotInstalled
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot list %s: %w", kind.Resource, err)
+	}
+	objects := make([]*unstructured.Unstructured, len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+	}
+	return objects, nil
+}
+
+// ListPolicies reads the policies of both kinds.
+func (c *Client) ListPolicies(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	ours, err := c.List(ctx, Policies)
+	if err != nil {
+		return nil, err
+	}
+	theirs, err := c.List(ctx, MachineConfigurations)
+	return append(ours, theirs...), err
+}
+
+// Watch follows all objects.
+type Watch struct {
+	nodes                            *Mirror[*corev1.Node]
+	pools, configs, policies, others *Mirror[*unstructured.Unstructured]
+}
+
+// Watch follows all objects until ctx ends, and calls changed after each change.
+func (c *Client) Watch(ctx context.Context, changed func()) *Watch {
+	return &Watch{
+		nodes:    c.WatchNodes(ctx, "", changed),
+		pools:    c.WatchCustom(ctx, Pools, changed),
+		configs:  c.WatchCustom(ctx, MachineConfigs, changed),
+		policies: c.WatchCustom(ctx, Policies, changed),
+		others:   c.WatchCustom(ctx, MachineConfigurations, changed),
+	}
+}
+
+// Wait returns once the first copy is whole, or with an error when ctx ends.
+func (w *Watch) Wait(ctx context.Context) error {
+	return errors.Join(w.nodes.Wait(ctx), w.pools.Wait(ctx), w.configs.Wait(ctx), w.policies.Wait(ctx), w.others.Wait(ctx))
+}
+
+// Objects returns the objects as last seen. They must not be changed.
+func (w *Watch) Objects() *Objects {
+	return &Objects{
+		Nodes: w.nodes.List(), Pools: w.pools.List(), Configs: w.configs.List(),
+		Policies: append(w.policies.List(), w.others.List()...),
+	}
+}

@@ -1,0 +1,202 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+// The limits on all the input of one run together.
+const (
+	MaxBytes  = 256 << 20
+	MaxValues = 2_500_000
+	MaxDepth  = 100
+	// maxAliased bounds the values that YAML aliases stand for.
+	maxAliased = 1_000_000
+)
+
+// ErrTooLarge says that the input is over MaxBytes.
+var ErrTooLarge = fmt.Errorf("the input is larger than the limit of %d MiB", MaxBytes>>20)
+
+var (
+	errTooMany = fmt.Errorf("the input holds more than the limit of %d values", MaxValues)
+	errTooDeep = fmt.Errorf("the nesting is deeper than the limit of %d levels", MaxDepth)
+)
+
+// Parser reads documents, and holds them to the limits together.
+type Parser struct {
+	bytes, values, aliased int
+	// free and pending spare an allocation for each value.
+	free    []Node
+	pending []*Node
+}
+
+// Room returns how many more bytes of input are allowed.
+func (p *Parser) Room() int { return MaxBytes - p.bytes }
+
+// Spend counts bytes as input.
+func (p *Parser) Spend(bytes int) error {
+	if bytes > p.Room() {
+		return ErrTooLarge
+	}
+	p.bytes += bytes
+	return nil
+}
+
+// ReadAll reads text that must fit in the room left. The size is a hint.
+func (p *Parser) ReadAll(r io.Reader, size int64) (string, error) {
+	if size > int64(p.Room()) {
+		return "", ErrTooLarge
+	}
+	// Pieces spare the copies of a growing buffer, which would triple the peak.
+	var pieces []string
+	buffer := make([]byte, min(max(size, 4<<10), 64<<10))
+	for total, want := 0, max(size, 4<<10); ; want = min(2*want, 4<<20) {
+		var piece strings.Builder
+		piece.Grow(int(want))
+		n, err := io.CopyBuffer(&piece, io.LimitReader(r, want), buffer)
+		if total += int(n); err != nil {
+			return "", err
+		} else if total > p.Room() {
+			return "", ErrTooLarge
+		}
+		if n > 0 {
+			pieces = append(pieces, piece.String())
+		}
+		if n < want {
+			return strings.Join(pieces, ""), nil
+		}
+		if int64(total) == size {
+			want = 256
+		}
+	}
+}
+
+// Parse returns the documents in a file of JSON or YAML, less the empty ones.
+func (p *Parser) Parse(file, data string) ([]*Node, error) {
+	docs, err := p.parse(data)
+	if err != nil {
+		problem := Problem{Message: err.Error()}
+		errors.As(err, &problem)
+		problem.File = file
+		return nil, problem
+	}
+	source := &Source{File: file}
+	kept := docs[:0]
+	for _, doc := range docs {
+		if doc.Kind != Null {
+			doc.source = source
+			kept = append(kept, doc)
+		}
+	}
+	return kept, nil
+}
+
+func (p *Parser) parse(data string) ([]*Node, error) {
+	if err := p.Spend(len(data)); err != nil {
+		return nil, err
+	}
+	text, err := toUTF8(data)
+	if err != nil {
+		return nil, err
+	}
+	values := p.values
+	var jsonErr error
+	if start := strings.TrimLeft(text, " \t\r\n"); start != "" && strings.IndexByte("{[/", start[0]) >= 0 {
+		s := jsonScanner{Parser: p, text: text, line: 1}
+		docs, err := s.documents()
+		if err == nil || !s.maybeYAML {
+			return docs, err
+		}
+		jsonErr, p.values, p.pending = err, values, nil
+	}
+	docs, err := p.parseYAML(text)
+	if err != nil && jsonErr != nil {
+		return nil, jsonErr
+	}
+	return docs, err
+}
+
+func (p *Parser) newNode(kind Kind, line int, text string) (*Node, error) {
+	if p.values++; p.values > MaxValues {
+		return nil, Problem{Line: line, Message: errTooMany.Error()}
+	}
+	if len(p.free) == 0 {
+		p.free = make([]Node, min(16+p.values, 1024))
+	}
+	n := &p.free[0]
+	p.free = p.free[1:]
+	n.Kind, n.Line, n.Text = kind, int32(line), text
+	return n, nil
+}
+
+// adopt gives n the values that have been pending since mark.
+func (p *Parser) adopt(n *Node, mark int) {
+	n.Kids = append([]*Node(nil), p.pending[mark:]...)
+	p.pending = p.pending[:mark]
+	for i, kid := range n.Kids {
+		kid.parent, kid.index = n, int32(i)
+	}
+}
+
+// toUTF8 undoes the encodings that editors and shells save text in.
+func toUTF8(data string) (string, error) {
+	var err error
+	switch {
+	case strings.HasPrefix(data, "\xff\xfe\x00\x00"), strings.HasPrefix(data, "\x00\x00\xfe\xff"):
+		data, err = utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewDecoder().String(data)
+	case strings.HasPrefix(data, "\xff\xfe"), len(data) > 1 && data[0] != 0 && data[1] == 0:
+		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().String(data)
+	case strings.HasPrefix(data, "\xfe\xff"), len(data) > 1 && data[0] == 0 && data[1] != 0:
+		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().String(data)
+	case strings.HasPrefix(data, "\x1f\x8b"):
+		err = errors.New("the file is compressed with gzip; unpack it first")
+	}
+	if err != nil {
+		return "", err
+	}
+	data = strings.TrimLeft(data, "\ufeff")
+	bad := strings.IndexByte(data, 0)
+	if bad < 0 && !utf8.ValidString(data) {
+		for bad = 0; ; {
+			r, size := utf8.DecodeRuneInString(data[bad:])
+			if r == utf8.RuneError && size == 1 {
+				break
+			}
+			bad += size
+		}
+	}
+	if bad >= 0 {
+		return "", Problem{Line: 1 + strings.Count(data[:bad], "\n"), Message: "the text is not valid UTF-8; save the file as UTF-8"}
+	}
+	return data, nil
+}
+
+// plainKind returns the type of a scalar that was written without quotes.
+func plainKind(text string) Kind {
+	switch text {
+	case "", "~", "null", "Null", "NULL":
+		return Null
+	case "true", "True", "TRUE", "false", "False", "FALSE":
+		return Bool
+	}
+	if c := text[0]; len(text) < 32 && (c == '-' || c == '+' || '0' <= c && c <= '9') {
+		if _, ok := (&Node{Text: text}).Int(); ok || isJSONNumber(text) {
+			return Number
+		}
+	}
+	return String
+}
+
+func (p *Parser) newPlain(line int, text string) (*Node, error) {
+	kind := plainKind(text)
+	if kind == Null {
+		text = ""
+	}
+	return p.newNode(kind, line, text)
+}

@@ -1,0 +1,225 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/store"
+)
+
+// lockPatience covers another process's short visit, not its whole update.
+const lockPatience = 20 * time.Second
+
+// Settle drives an open update that no newer target can take over, as far as it
+// goes. Its error wraps ErrUnfinished if that update is still in the way.
+func (e *Engine) Settle(ctx context.Context, opts Options) error {
+	s, err := e.store.Load()
+	if err != nil || s.Open == nil || yields(s.Open) {
+		return err
+	}
+	_, err = e.session(ctx, opts, func(r *runner) (Outcome, error) { return Outcome{}, r.settle() })
+	return err
+}
+
+func (r *runner) settle() error {
+	if r.txn == nil || yields(r.txn) {
+		return nil
+	}
+	// The consent of this call is for the next update.
+	reboot := r.opts.Reboot
+	r.opts.Reboot = false
+	out, err := r.resume()
+	r.opts.Reboot = reboot
+	switch {
+	case out.Result == "":
+		return err
+	case out.Result == Rebooting || r.txn != nil && !yields(r.txn):
+		return errors.Join(unfinished(r.txn), err)
+	case err != nil:
+		r.say(Warning, err.Error())
+	}
+	return nil
+}
+
+// Apply runs a proposal. It fails with ErrStale rather than do anything else than its Plan.
+func (e *Engine) Apply(ctx context.Context, p *Proposal, opts Options) (Outcome, error) {
+	if err := p.admissible(p.state); err != nil {
+		return Outcome{Result: Refused, Generation: p.Generation}, err
+	}
+	if p.idle() {
+		return Outcome{Result: Done, Generation: p.Generation}, nil
+	}
+	return e.session(ctx, opts, func(r *runner) (Outcome, error) {
+		if digestOf(r.state) != digestOf(p.state) {
+			again, err := e.propose(ctx, r.state, p.target)
+			if err == nil && again.fingerprint() != p.fingerprint() {
+				err = ErrStale
+			}
+			if err != nil {
+				return Outcome{Result: Refused, Generation: p.Generation}, err
+			}
+			p = again
+		}
+		return r.apply(p)
+	})
+}
+
+// Run brings the host to a target, from wherever it is.
+func (e *Engine) Run(ctx context.Context, t Target, opts Options) (Outcome, error) {
+	return e.session(ctx, opts, func(r *runner) (Outcome, error) {
+		if r.state.Held && !isLocal(t.source(r.state)) {
+			return Outcome{Result: Refused}, ErrHeld
+		}
+		if open := r.txn; open != nil && !yields(open) {
+			// The caller's own target must not be tried again before it has heard of a failure.
+			own := open.Target.Source == t.source(r.state) && open.Target.Digest == t.Config.Digest()
+			if out, err := r.resume(); own || out.Result == "" || out.Result == Rebooting || r.txn != nil && !yields(r.txn) {
+				return out, err
+			}
+		}
+		if err := r.awaitBoot(); err != nil {
+			return Outcome{}, err
+		}
+		for try := 0; ; try++ {
+			p, err := e.propose(ctx, r.state, t)
+			if err != nil {
+				return r.refuse(t.describe(r.state), err)
+			}
+			if out, err := r.apply(p); !errors.Is(err, ErrStale) {
+				return out, err
+			} else if try == 2 {
+				return r.refuse(t.describe(r.state), err)
+			}
+		}
+	})
+}
+
+// Fail records why Plan refused a target that was meant to be applied, for the status to show.
+func (e *Engine) Fail(ctx context.Context, t Target, cause error) {
+	s, err := e.store.Load()
+	if err != nil || s.Current() == nil || t.source(s) == SourceLocal && s.Following != "" {
+		return
+	}
+	_, _ = e.session(ctx, Options{}, func(r *runner) (Outcome, error) {
+		return r.refuse(t.describe(r.state), cause)
+	})
+}
+
+// Resume goes on with the open update, also one that had halted, and pays what
+// earlier ones left owing.
+func (e *Engine) Resume(ctx context.Context, opts Options) (Outcome, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return Outcome{}, err
+	}
+	if s.Open == nil && !owing(s) && !e.armed() {
+		return outcomeAt(s), nil
+	}
+	return e.session(ctx, opts, (*runner).resume)
+}
+
+// Confirm keeps the update that is on trial.
+func (e *Engine) Confirm(ctx context.Context) (Outcome, error) {
+	return e.session(ctx, Options{}, func(r *runner) (Outcome, error) {
+		if r.txn == nil || r.txn.Trial == 0 || r.txn.Reverting {
+			return Outcome{Result: Refused}, errors.New("cannot confirm: no update is on trial")
+		}
+		if !r.overdue() {
+			r.txn.Trial, r.txn.Deadline = 0, nil
+			if err := r.save(); err != nil {
+				return Outcome{}, err
+			}
+		}
+		return r.resume()
+	})
+}
+
+// errAborted is the cause of a rollback that an operator asked for.
+var errAborted = errors.New("it was rolled back on request")
+
+// Abort takes the open update back to the committed generation. That is no
+// failure, so RolledBack comes without an error. With hold it pauses the daemon.
+func (e *Engine) Abort(ctx context.Context, hold bool, opts Options) (Outcome, error) {
+	return e.session(ctx, opts, func(r *runner) (Outcome, error) {
+		switch following := r.state.Following != ""; {
+		case r.txn == nil:
+			return Outcome{Result: Refused}, errors.New("cannot roll back: no update is open")
+		case following && !hold && !r.state.Held:
+			return Outcome{Result: Refused}, ErrFollowing
+		case following:
+			r.state.Held = true
+		}
+		if !r.txn.Written {
+			return r.drop(RolledBack)
+		}
+		if !r.txn.Reverting {
+			if err := r.revert(errAborted); err != nil {
+				return Outcome{}, err
+			}
+		}
+		out, err := r.resume()
+		if out.Result == RolledBack {
+			err = nil
+		}
+		return out, err
+	})
+}
+
+// admissible refuses a target that the host's present owner does not allow.
+func (p *Proposal) admissible(s *store.State) error {
+	switch {
+	case p.source == SourceLocal && s.Following != "":
+		return fmt.Errorf("cannot apply: %w", ErrFollowing)
+	case !isLocal(p.source) && s.Held:
+		return ErrHeld
+	case s.Open != nil && !yields(s.Open) && !p.Resumes:
+		return unfinished(s.Open)
+	}
+	return nil
+}
+
+// idle reports whether applying the proposal would not even change the state.
+func (p *Proposal) idle() bool {
+	s := p.state
+	return p.unchanged() && (s.Failure == nil || p.target.repair) && !owing(s) && (p.source != SourceHold || s.Held)
+}
+
+// unchanged reports whether the host has this very generation, and all of it.
+func (p *Proposal) unchanged() bool {
+	g := p.state.Current()
+	return p.state.Open == nil && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
+		(!g.OwnersOwed || p.Input.Facts.IgnoreOwners) &&
+		g.Policy == digestOf(p.target.Policy) && g.Config == digestOf(p.target.Config)
+}
+
+func outcomeAt(s *store.State) Outcome {
+	out := Outcome{Result: Done}
+	if g := s.Current(); g != nil {
+		out.Generation = g.Number
+	}
+	return out
+}
+
+// session runs do with the lock held and the state loaded.
+func (e *Engine) session(ctx context.Context, opts Options, do func(*runner) (Outcome, error)) (Outcome, error) {
+	switch {
+	case e.live() && !e.System.Booted():
+		return Outcome{Result: Refused}, errors.New("cannot change this host: systemd is not running on it; for an offline tree, use --root")
+	case !e.live() && e.host.Booted():
+		return Outcome{Result: Refused}, fmt.Errorf("cannot use %s as an offline tree: systemd is running on it; drop --root, or use --root-mount", e.host.Dir())
+	}
+	patience, cancel := context.WithTimeout(ctx, lockPatience)
+	unlock, err := e.store.Lock(patience)
+	cancel()
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer unlock()
+	r, err := e.newRunner(ctx, opts)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return do(r)
+}

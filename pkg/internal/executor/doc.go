@@ -1,0 +1,10 @@
+// Package executor runs plans as transactions. It is the only writer of a host.
+//
+// A command calls Settle, Plan and Apply in that order. A daemon calls Run,
+// which does all three, and Resume when it has no target. Each works until the
+// update has ended or must wait, and returns with the lock released. Calling it
+// again goes on from the journal, in this process or any other.
+//
+// The journal names the phase before the phase begins, and each phase can be
+// repeated. Going back is the same phases over the reverse work.
+package executor

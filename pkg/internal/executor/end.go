@@ -1,0 +1,189 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// keptGenerations bounds the history.
+const keptGenerations = 20
+
+// end closes a transaction that has come through its last phase, in either direction.
+func (r *runner) end() (Outcome, error) {
+	t := r.txn
+	r.say(Began, "")
+	out, verdict := r.outcome(Done, ""), error(nil)
+	if t.Reverting {
+		out.Result, out.Reverting = RolledBack, false
+		verdict = fmt.Errorf("generation %d was rolled back: %s", t.Target.Number, t.Cause)
+		if !t.Aborted {
+			r.recordFailure(t.Target, t.Cause).RolledBack = true
+		}
+	} else {
+		r.commit()
+	}
+	if err := r.close(); err != nil {
+		return Outcome{}, err
+	}
+	return r.conclude(out, verdict)
+}
+
+func (r *runner) commit() {
+	s, t := r.state, r.txn
+	g := t.Target
+	if last := s.Current(); last != nil && last.Source == g.Source && last.Mark == g.Mark {
+		// A repair is no new generation.
+		g.Time, g.Note, g.Disruption, g.Changes = last.Time, last.Note, last.Disruption, last.Changes
+		s.History = s.History[:len(s.History)-1]
+	}
+	s.History = append(s.History[max(0, len(s.History)+1-keptGenerations):], g)
+	if s.Sources == nil {
+		s.Sources = map[string]store.Mark{}
+	}
+	s.Sources[g.Source] = g.Mark
+	if !r.prog.Repair {
+		s.Failure = nil
+	}
+	for _, a := range inPhase(r.prog.Actions, plan.PhaseFinish) {
+		switch {
+		case !r.live():
+			r.skip([]plan.Action{a})
+		case a.Type == policy.Uncordon || t.Booted || a.IfActive && !slices.Contains(t.WasActive, a.Unit):
+		case !slices.Contains(s.OwedRestarts, a.Unit):
+			s.OwedRestarts = append(s.OwedRestarts, a.Unit)
+		}
+	}
+}
+
+// close takes the transaction out of the journal.
+func (r *runner) close() error {
+	r.state.Open, r.txn, r.prog = nil, nil, nil
+	return r.save()
+}
+
+// conclude tidies up when no transaction is open, and passes the verdict on.
+func (r *runner) conclude(out Outcome, verdict error) (Outcome, error) {
+	if err := r.disarm(); err != nil {
+		r.say(Warning, err.Error())
+	}
+	if r.changed && r.state.Serial > 1 {
+		if err := r.store.Collect(r.state); err != nil {
+			r.say(Warning, "cannot free the contents that are no longer needed: "+err.Error())
+		}
+	}
+	err := r.payDebts()
+	if err == nil {
+		err = r.restartAgent()
+	}
+	switch {
+	case err == nil:
+	case verdict != nil:
+		verdict = fmt.Errorf("%w; also, %w", verdict, err)
+	case errors.As(err, &interruption{}):
+		return Outcome{}, err
+	default:
+		out.Result, out.Reason = Waiting, "another try: "+err.Error()
+	}
+	return out, verdict
+}
+
+// restartAgent does not wait for the jobs, since they may end this process.
+func (r *runner) restartAgent() error {
+	if !r.live() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
+	defer cancel()
+	for _, unit := range r.state.OwedRestarts {
+		r.announce(plan.Action{Phase: plan.PhaseFinish, Type: policy.Restart, Unit: unit})
+		if err := r.System.QueueJob(ctx, host.Restart, unit); err != nil {
+			r.say(Warning, fmt.Sprintf("cannot restart %s: %v", unit, err))
+		}
+	}
+	r.state.OwedRestarts = nil
+	return r.save()
+}
+
+// recordFailure keeps the rollout's slot once the host has been changed under it.
+func (r *runner) recordFailure(g store.Generation, cause string) *store.Failure {
+	f := &store.Failure{Mark: g.Mark, Source: g.Source, Name: g.Name, Time: r.clock().wall, Error: cause}
+	f.KeepsLock = r.state.Failure != nil && r.state.Failure.KeepsLock
+	if t := r.txn; t != nil && t.Written && t.Target.Serial == g.Serial {
+		f.Disrupted, f.KeepsLock = t.Disrupted, r.state.Locked
+	}
+	r.state.Failure = f
+	return f
+}
+
+// refuse records a target that failed before its first write.
+func (r *runner) refuse(g store.Generation, cause error) (Outcome, error) {
+	out := Outcome{Result: Refused, Generation: g.Number}
+	if errors.Is(cause, ErrGeneration) || r.ctx.Err() != nil {
+		return out, cause
+	}
+	var unreconcilable *plan.UnreconcilableError
+	r.recordFailure(g, cause.Error()).Unreconcilable = errors.As(cause, &unreconcilable)
+	if r.txn != nil && r.txn.Written {
+		return out, errors.Join(cause, r.save())
+	}
+	if err := r.close(); err != nil {
+		return out, fmt.Errorf("%w; also, %w", cause, err)
+	}
+	return r.conclude(out, cause)
+}
+
+// drop closes a transaction that has written nothing.
+func (r *runner) drop(result Result) (Outcome, error) {
+	out := r.outcome(result, "")
+	if err := r.close(); err != nil {
+		return Outcome{}, err
+	}
+	return r.conclude(out, nil)
+}
+
+// dropStale leaves the cordon and the lock to the plan that is made next.
+func (r *runner) dropStale(cause error) (Outcome, error) {
+	out := r.outcome(Refused, "")
+	r.txn.Fingerprint, r.txn.Phase, r.txn.Waiting = "", plan.PhaseWait, "a new plan: "+cause.Error()
+	return out, errors.Join(cause, r.save())
+}
+
+// revert turns the transaction back.
+func (r *runner) revert(cause error) error {
+	t := r.txn
+	if t.Fallback {
+		cause = fmt.Errorf("%s; and with a reboot in its place: %w", t.Cause, cause)
+	}
+	t.Cause, t.Reverting, t.Aborted = cause.Error(), true, errors.Is(cause, errAborted)
+	t.Phase, t.Done, t.Boots, t.Waiting, t.Deadline = plan.PhaseDrain, 0, 0, "", nil
+	t.Halted, t.Fallback, t.Ready, t.Booted, t.RebootOwed, t.Verified, t.OnTrial = false, false, false, false, false, false, false
+	if err := r.save(); err != nil {
+		return err
+	}
+	if !t.Aborted {
+		r.say(Warning, t.Cause+"; rolling back")
+	}
+	return nil
+}
+
+// halt leaves the transaction open, and the node as drained as it is.
+func (r *runner) halt(cause error) (Outcome, error) {
+	t := r.txn
+	t.Halted, t.Deadline = true, nil
+	if t.Reverting {
+		cause = fmt.Errorf("%s; the rollback failed too: %w", t.Cause, cause)
+		t.Waiting = "an operator to mend the cause and run `mcagent resume`"
+	} else {
+		t.Cause = cause.Error()
+		t.Waiting = "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a mended config"
+	}
+	r.recordFailure(t.Target, cause.Error())
+	return r.outcome(Halted, t.Waiting), errors.Join(fmt.Errorf("generation %d has halted: %w", t.Target.Number, cause), r.save())
+}

@@ -1,0 +1,179 @@
+package executor
+
+import (
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// program is the part of the journal that never changes: what a transaction
+// does, and how it is undone.
+type program struct {
+	steps
+	// Inherited is what an update that it took over had written, and still owed.
+	Inherited steps `json:"inherited,omitzero"`
+	// Validators are those that could not run before the writes.
+	Validators []plan.Validator `json:"validators,omitempty"`
+	// HaltOnFailure is the policy's answer to a health check that fails.
+	HaltOnFailure bool `json:"haltOnFailure,omitempty"`
+	Repair        bool `json:"repair,omitempty"`
+}
+
+type steps struct {
+	Work    plan.Work      `json:"work,omitzero"`
+	Actions []plan.Action  `json:"actions,omitempty"`
+	Undo    []plan.Action  `json:"undo,omitempty"`
+	Checks  []policy.Check `json:"checks,omitempty"`
+}
+
+// written is all that may differ from the committed generation by now.
+func (p *program) written(t *store.Transaction) plan.Work {
+	switch {
+	case !t.Wrote:
+		return p.Inherited.Work
+	case p.Inherited.Work.Empty():
+		return p.Work
+	}
+	return p.Inherited.Work.Then(p.Work)
+}
+
+// side is the work whose After side the journal names.
+func (p *program) side(t *store.Transaction) plan.Work {
+	if t.Reverting {
+		return p.written(t).Reverse()
+	}
+	return p.written(t)
+}
+
+// actions are those of the direction that the transaction is going in.
+func (p *program) actions(t *store.Transaction) []plan.Action {
+	if !t.Reverting {
+		return p.Actions
+	}
+	done, undo := p.Actions, p.Undo
+	if !t.Wrote {
+		done, undo = p.Inherited.Actions, p.Inherited.Undo
+	}
+	if t.Activated {
+		return slices.DeleteFunc(slices.Clone(undo), func(a plan.Action) bool { return a.Phase == plan.PhaseFinish })
+	}
+	// Nothing has run on the new files, so only what was stopped or made to last is undone.
+	back := slices.DeleteFunc(slices.Clone(undo), func(a plan.Action) bool { return !a.Lasting })
+	stops := inPhase(done, plan.PhaseWrite)
+	if len(stops) > 0 || has(undo, policy.DaemonReload) {
+		back = slices.Insert(back, 0, plan.Action{Phase: plan.PhaseActivate, Type: policy.DaemonReload})
+	}
+	for _, stop := range slices.Backward(stops) {
+		if slices.Contains(t.WasActive, stop.Unit) {
+			back = append(back, plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: stop.Unit, Reasons: stop.Reasons})
+		}
+	}
+	return back
+}
+
+// checks are the health checks of the direction that the transaction is going in.
+func (p *program) checks(t *store.Transaction) []policy.Check {
+	actions := p.actions(t)
+	if !t.Reverting {
+		return slices.DeleteFunc(slices.Clone(p.Checks), func(c policy.Check) bool { return leftAlone(actions, t, c.Unit) })
+	}
+	// What ran before must run again. The other checks were written for the new config.
+	var checks []policy.Check
+	for _, c := range p.Checks {
+		if t.Activated && slices.Contains(t.WasActive, c.Unit) {
+			checks = append(checks, c)
+		}
+	}
+	return checks
+}
+
+// leftAlone reports whether each action on a unit was only for if it ran, and it did not.
+func leftAlone(actions []plan.Action, t *store.Transaction, unit string) bool {
+	if unit == "" || slices.Contains(t.WasActive, unit) {
+		return false
+	}
+	return slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Unit == unit }) &&
+		!slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Unit == unit && !a.IfActive })
+}
+
+// units lists each unit that either direction acts on or checks.
+func (p *program) units() []string {
+	var units []string
+	for _, a := range slices.Concat(p.Actions, p.Undo) {
+		units = append(units, a.Unit)
+	}
+	for _, c := range p.Checks {
+		units = append(units, c.Unit)
+	}
+	return slices.DeleteFunc(units, func(unit string) bool { return unit == "" })
+}
+
+// legacy is what a newer target inherits from a transaction that it can take over.
+func (p *program) legacy(t *store.Transaction) steps {
+	if !t.Wrote && !t.Reverting {
+		return p.Inherited
+	}
+	var owed []plan.Action
+	all := p.actions(t)
+	if t.Phase == plan.PhaseActivate {
+		owed = inPhase(all, plan.PhaseActivate)[t.Done:]
+		if t.Fallback {
+			owed = append(owed, plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot, Reasons: []string{t.Cause}})
+		}
+		if len(owed) > 0 {
+			owed = slices.Concat(inPhase(all, plan.PhaseDrain), owed)
+		}
+	}
+	if t.Reverting {
+		// The files are the old ones again, so these are owed either way.
+		return steps{Actions: owed, Undo: owed}
+	}
+	for _, a := range all {
+		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || has(owed, policy.Drain)) {
+			owed = append(owed, a)
+		}
+	}
+	// A newer config may drop what the other checks look at, and brings its own.
+	checks := slices.DeleteFunc(p.checks(t), func(c policy.Check) bool { return c.Unit == "" })
+	return steps{Work: p.written(t), Actions: owed, Undo: p.Undo, Checks: checks}
+}
+
+func inPhase(actions []plan.Action, phase plan.Phase) []plan.Action {
+	var some []plan.Action
+	for _, a := range actions {
+		if a.Phase == phase {
+			some = append(some, a)
+		}
+	}
+	return some
+}
+
+func has(actions []plan.Action, kind policy.ActionType) bool {
+	return slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Type == kind })
+}
+
+// early reports whether a transaction has not begun its own writes.
+func early(t *store.Transaction) bool { return !t.Wrote && !t.Reverting }
+
+// yields reports whether a newer target can take a transaction over: the tree
+// is wholly one config's, and no trial runs.
+func yields(t *store.Transaction) bool {
+	if early(t) {
+		return true
+	}
+	return (t.Phase == plan.PhaseActivate || t.Phase == plan.PhaseVerify) && (t.Trial == 0 || t.Reverting)
+}
+
+// onDisk is the generation whose files the tree has, or is getting.
+func onDisk(s *store.State) *store.Generation {
+	switch t := s.Open; {
+	case t == nil || t.Reverting:
+	case t.Wrote:
+		return &t.Target
+	case t.Base != nil:
+		return t.Base
+	}
+	return s.Current()
+}

@@ -1,0 +1,102 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+)
+
+// savedPlan is the last blob of a pack that also holds the target's contents.
+// Opening it plans again, and insists on the same plan.
+type savedPlan struct {
+	Format      int    `json:"format"`
+	Target      Target `json:"target"`
+	Parent      uint64 `json:"parent"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Save writes the proposal for OpenPlan. It holds the config's secrets, so the
+// caller keeps it private.
+func (p *Proposal) Save(w io.Writer) error {
+	if err := complete(p.target.Config); err != nil {
+		return err
+	}
+	pack := store.NewPackWriter(w)
+	digests := contentsOf(p.target.Config)
+	slices.Sort(digests)
+	for _, digest := range slices.Compact(digests) {
+		if err := addBlob(pack, config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs), digest); err != nil {
+			return err
+		}
+	}
+	head, err := json.Marshal(savedPlan{store.Format, p.target, p.Parent, p.fingerprint()})
+	if err != nil {
+		return err
+	}
+	if _, err := pack.Add(bytes.NewReader(head)); err != nil {
+		return err
+	}
+	return pack.Finish()
+}
+
+func addBlob(pack *store.PackWriter, blobs config.Blobs, digest string) error {
+	r, err := blobs.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = r.Close() }()
+	_, err = pack.Add(r)
+	return err
+}
+
+// OpenPlan reads a saved plan, and fails with ErrStale unless the host still
+// calls for that very plan. hold is as in Target. Close the file after Apply.
+func (e *Engine) OpenPlan(ctx context.Context, path string, hold bool) (*Proposal, io.Closer, error) {
+	pack, err := store.OpenPack(path)
+	if errors.Is(err, store.ErrDamaged) {
+		return nil, nil, fmt.Errorf("cannot read %s: it is damaged, or not from `mcagent plan --out`", path)
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("cannot read the plan: %w", err)
+	}
+	p, err := e.replan(ctx, pack, hold)
+	if err != nil {
+		_ = pack.Close()
+		return nil, nil, fmt.Errorf("cannot use %s: %w", path, err)
+	}
+	return p, pack, nil
+}
+
+func (e *Engine) replan(ctx context.Context, pack *store.Pack, hold bool) (*Proposal, error) {
+	var saved savedPlan
+	if err := store.ReadJSON(pack, pack.Last(), &saved); err != nil {
+		return nil, err
+	}
+	t := saved.Target
+	switch {
+	case saved.Format > store.Format:
+		return nil, errors.New("a newer mcagent made it")
+	case t.Config == nil || t.Policy == nil:
+		return nil, store.ErrDamaged
+	}
+	t.Config.Blobs = pack
+	p, err := e.Plan(ctx, t)
+	switch {
+	case err != nil:
+		return nil, err
+	case p.Parent != saved.Parent:
+		return nil, fmt.Errorf("%w: it had generation %d, and has %d", ErrStale, saved.Parent, p.Parent)
+	case p.fingerprint() != saved.Fingerprint:
+		return nil, ErrStale
+	case hold && !t.Hold:
+		t.Hold = true
+		return e.Plan(ctx, t)
+	}
+	return p, nil
+}

@@ -1,0 +1,226 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// State sums a host up.
+type State string
+
+// The states.
+const (
+	StateDone           State = "Done"
+	StateWorking        State = "Working"
+	StateDegraded       State = "Degraded"
+	StateUnreconcilable State = "Unreconcilable"
+)
+
+// Status is what a host has, and what it is doing.
+type Status struct {
+	State State `json:"state"`
+	// Record is the committed generation. It is zero if there is none.
+	Record
+	Update  *Progress `json:"update,omitempty"`
+	Failure *Failure  `json:"failure,omitempty"`
+	// Owed lists, for people, what is left to an agent or to the first live run.
+	Owed []string `json:"owed,omitempty"`
+	// Drained and Locked say that the node is, or may be, out of service and in its slot.
+	Drained bool `json:"drained,omitempty"`
+	Locked  bool `json:"locked,omitempty"`
+	// Following is the source that a daemon follows, and Held pauses it.
+	Following string `json:"following,omitempty"`
+	Held      bool   `json:"held,omitempty"`
+	Backend   string `json:"backend,omitempty"`
+	// Sources holds the last generation committed from each source.
+	Sources map[string]uint64 `json:"sources,omitempty"`
+}
+
+// Record describes a generation.
+type Record struct {
+	Generation uint64            `json:"generation"`
+	Source     string            `json:"source,omitempty"`
+	Name       string            `json:"name,omitempty"`
+	Digest     string            `json:"digest,omitempty"`
+	Note       string            `json:"note,omitempty"`
+	Time       time.Time         `json:"time,omitzero"`
+	Disruption policy.Disruption `json:"disruption"`
+	Changes    int               `json:"changes"`
+}
+
+// Progress describes the open update.
+type Progress struct {
+	Record
+	Phase   plan.Phase `json:"phase"`
+	Waiting string     `json:"waiting,omitempty"`
+	// Cause is the error that made it revert, halt or fall back to a reboot.
+	Cause     string `json:"cause,omitempty"`
+	Reverting bool   `json:"reverting,omitempty"`
+	Halted    bool   `json:"halted,omitempty"`
+	// Written says that the host's files are no longer all the committed ones.
+	Written       bool `json:"written,omitempty"`
+	RebootPending bool `json:"rebootPending,omitempty"`
+	Trial         bool `json:"trial,omitempty"`
+	// RevertsAt is when it is rolled back, unless it has ended.
+	RevertsAt time.Time `json:"revertsAt,omitzero"`
+}
+
+// Failure is the last target that did not succeed.
+type Failure struct {
+	Generation uint64    `json:"generation,omitempty"`
+	Source     string    `json:"source"`
+	Name       string    `json:"name,omitempty"`
+	Digest     string    `json:"digest,omitempty"`
+	Time       time.Time `json:"time"`
+	Error      string    `json:"error"`
+	// RolledBack says that the host had been changed, and Disrupted that it had
+	// been drained or rebooted as well.
+	RolledBack bool `json:"rolledBack,omitempty"`
+	Disrupted  bool `json:"disrupted,omitempty"`
+}
+
+// Status reads the host's state. It takes no lock.
+func (e *Engine) Status() (*Status, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return nil, err
+	}
+	st := &Status{State: stateOf(s), Drained: s.Drained, Locked: s.Locked, Following: s.Following, Held: s.Held, Owed: owed(s)}
+	if e.Boot != nil {
+		st.Backend = e.Boot.Name()
+	}
+	if g := s.Current(); g != nil {
+		st.Record, st.Sources = recordOf(g), map[string]uint64{}
+		for source, mark := range s.Sources {
+			st.Sources[source] = mark.Number
+		}
+	}
+	if f := s.Failure; f != nil {
+		st.Failure = &Failure{f.Number, f.Source, f.Name, f.Digest, f.Time, f.Error, f.RolledBack, f.Disrupted}
+	}
+	if t := s.Open; t != nil {
+		now, err := e.moment()
+		if err != nil {
+			return nil, err
+		}
+		st.Update = &Progress{
+			Record: recordOf(&t.Target), Phase: t.Phase, Waiting: t.Waiting, Cause: t.Cause,
+			Reverting: t.Reverting, Halted: t.Halted, Written: t.Written, Trial: t.Trial > 0 && !t.Reverting,
+			RebootPending: t.RebootOwed && t.BootID == now.bootID,
+		}
+		if t.Deadline != nil {
+			st.Update.RevertsAt = now.wall.Add(now.until(t.Deadline)).Truncate(time.Second)
+		}
+	}
+	return st, nil
+}
+
+func stateOf(s *store.State) State {
+	switch {
+	case s.Open != nil && s.Open.Halted:
+		return StateDegraded
+	case s.Open != nil:
+		return StateWorking
+	case s.Failure != nil && s.Failure.Unreconcilable:
+		return StateUnreconcilable
+	case s.Failure != nil:
+		return StateDegraded
+	case s.Drained:
+		return StateWorking
+	}
+	return StateDone
+}
+
+func owed(s *store.State) (list []string) {
+	if g := s.Current(); g != nil && g.ActualOS != nil {
+		list = append(list, "the kernel or OS change, to the first live run")
+	}
+	if g := s.Current(); g != nil && g.OwnersOwed {
+		list = append(list, "the owners of files, to the first run as root")
+	}
+	if s.Open != nil {
+		return list
+	}
+	if s.Drained {
+		list = append(list, "the uncordon, to the agent")
+	}
+	if owesUnlock(s) {
+		list = append(list, "the unlock, to the agent")
+	}
+	for _, unit := range s.OwedRestarts {
+		list = append(list, "the restart of "+unit)
+	}
+	return list
+}
+
+func recordOf(g *store.Generation) Record {
+	return Record{g.Number, g.Source, g.Name, g.Digest, g.Note, g.Time, g.Disruption, g.Changes}
+}
+
+// History lists the generations that are kept, oldest first.
+func (e *Engine) History() ([]Record, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return nil, err
+	}
+	records := make([]Record, len(s.History))
+	for i := range s.History {
+		records[i] = recordOf(&s.History[i])
+	}
+	return records, nil
+}
+
+// Drift is how a host has strayed from the generation that was written to it.
+type Drift struct {
+	Generation uint64
+	Changes    []policy.Change
+	// Policy is that generation's.
+	Policy *policy.Policy
+	// Paths are the real paths in which drift can show, sorted.
+	Paths []string
+}
+
+// Drift compares the host with its own generation. It takes no lock. It fails
+// with ErrUnmanaged, or with ErrUnfinished while files are being written.
+func (e *Engine) Drift(ctx context.Context) (*Drift, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return nil, err
+	}
+	g := onDisk(s)
+	switch {
+	case s.Open != nil && midWrite(s.Open):
+		return nil, unfinished(s.Open)
+	case g == nil:
+		return nil, ErrUnmanaged
+	}
+	in, err := e.ownInput(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	delta, err := plan.Diff(in)
+	if err != nil {
+		return nil, fmt.Errorf("cannot compare the host with generation %d: %w", g.Number, err)
+	}
+	changes := slices.DeleteFunc(delta.Changes, policy.Change.Inert)
+	return &Drift{Generation: g.Number, Changes: changes, Policy: in.Policy, Paths: watched(in.Facts.Ledger)}, nil
+}
+
+func watched(l plan.Ledger) []string {
+	paths := slices.Collect(maps.Keys(l.Paths))
+	for file := range l.Accounts {
+		paths = append(paths, "/etc/"+file)
+	}
+	for _, files := range l.Keys {
+		paths = slices.AppendSeq(paths, maps.Keys(files))
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}

@@ -1,0 +1,181 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// The sources of the targets that an operator gives on the host.
+const (
+	SourceLocal = "local"
+	SourceHold  = "hold"
+)
+
+// Target is a config that a host should have.
+type Target struct {
+	Config *config.Resolved `json:"config"`
+	Policy *policy.Policy   `json:"policy"`
+	// Source is who counts its generations. Empty means SourceLocal.
+	Source string `json:"source,omitempty"`
+	// Generation is zero for the next, or for the present one if nothing differs.
+	Generation uint64 `json:"generation,omitempty"`
+	// Note is shown in the history.
+	Note string `json:"note,omitempty"`
+	// Hold lets a local target pause the daemon, if there is one.
+	Hold bool `json:"hold,omitempty"`
+	// Force rewrites everything, and reboots.
+	Force bool `json:"force,omitempty"`
+	// LeaveDrift picks the drift to leave alone. Where it is nil all is repaired,
+	// unless Generation names the one that the host has: then none is.
+	LeaveDrift func(policy.Change) bool `json:"-"`
+
+	// repair marks the host's own generation again. Its success ends no failure.
+	repair bool
+}
+
+func (t Target) source(s *store.State) string {
+	switch {
+	case t.Source != "" && t.Source != SourceLocal:
+		return t.Source
+	case t.Hold && s.Following != "":
+		return SourceHold
+	}
+	return SourceLocal
+}
+
+func isLocal(source string) bool { return source == SourceLocal || source == SourceHold }
+
+// number gives a target its generation.
+func number(s *store.State, source string, asked uint64, digest string) (uint64, error) {
+	last, known := s.Sources[source]
+	newest := s.Current()
+	// A target that has written nothing gives its number up to the next without one.
+	if t := s.Open; t != nil && !t.Reverting && (t.Written || asked != 0) {
+		newest = &t.Target
+		if newest.Source == source {
+			last, known = newest.Mark, true
+		}
+	}
+	switch {
+	case asked == 0:
+	case asked < last.Number:
+		return 0, fmt.Errorf("cannot apply generation %d: the host has %d from %s, and %w", asked, last.Number, source, ErrGeneration)
+	case asked == last.Number && digest != last.Digest:
+		return 0, fmt.Errorf("cannot apply generation %d: the host has it with other contents, and %w", asked, ErrGeneration)
+	default:
+		return asked, nil
+	}
+	// A daemon returns to its own generation after a hold.
+	if known && digest == last.Digest && (newest.Source == source || !isLocal(source)) {
+		return last.Number, nil
+	}
+	// Where we choose the numbers, they keep rising down the history.
+	if newest != nil && (!known || isLocal(source)) {
+		last.Number = max(last.Number, newest.Number)
+	}
+	if last.Number == math.MaxUint64 {
+		return 0, fmt.Errorf("cannot apply: no generation follows %d, and %w", last.Number, ErrGeneration)
+	}
+	return last.Number + 1, nil
+}
+
+// RollbackTarget gives the config of an earlier generation as a new local one.
+// Zero means the last whose contents differ from today's.
+func (e *Engine) RollbackTarget(generation uint64) (Target, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return Target{}, err
+	}
+	for _, g := range slices.Backward(s.History) {
+		if g.Number != generation && (generation != 0 || g.Digest == s.Current().Digest) {
+			continue
+		}
+		t, err := e.targetOf(&g)
+		if err != nil {
+			return t, err
+		}
+		now, err := e.readPolicy(s.Current())
+		if err != nil {
+			return t, err
+		}
+		if s.Current().Policy != g.Policy {
+			t.Policy.Rules = append(t.Policy.Rules, withoutChecks(now).Rules...)
+		}
+		t.Note = fmt.Sprintf("rollback to %d", g.Number)
+		return t, nil
+	}
+	if generation == 0 {
+		return Target{}, errors.New("cannot roll back: the history has no earlier generation")
+	}
+	return Target{}, fmt.Errorf("cannot roll back: the history has no generation %d", generation)
+}
+
+// withoutChecks keeps the rules that know how to take a config's files away,
+// but not the checks that only that config can pass.
+func withoutChecks(p *policy.Policy) *policy.Policy {
+	p.Checks = nil
+	for i := range p.Rules {
+		p.Rules[i].Checks = nil
+	}
+	return p
+}
+
+// EmptyTarget gives a local target that declares nothing, and so restores the originals.
+func (e *Engine) EmptyTarget() (Target, error) {
+	t, _, err := e.currentTarget()
+	if err != nil {
+		return t, err
+	}
+	return Target{
+		Config: &config.Resolved{Frozen: t.Config.Frozen, OS: config.OS{FIPS: t.Config.OS.FIPS}, Blobs: e.store},
+		Policy: withoutChecks(t.Policy), Note: "release", Hold: true,
+	}, nil
+}
+
+// RepairTarget gives the host's own generation, to undo the drift that pick chooses.
+func (e *Engine) RepairTarget(pick func(policy.Change) bool) (Target, error) {
+	t, g, err := e.currentTarget()
+	if err != nil {
+		return t, err
+	}
+	t.Source, t.Generation, t.Note, t.repair = g.Source, g.Number, g.Note, true
+	t.LeaveDrift = func(c policy.Change) bool { return !pick(c) }
+	return t, nil
+}
+
+// ErrUnmanaged comes where no config was ever applied.
+var ErrUnmanaged = errors.New("no config has been applied to this host")
+
+func (e *Engine) currentTarget() (Target, *store.Generation, error) {
+	s, err := e.store.Load()
+	if err != nil {
+		return Target{}, nil, err
+	}
+	if s.Current() == nil {
+		return Target{}, nil, ErrUnmanaged
+	}
+	t, err := e.targetOf(s.Current())
+	return t, s.Current(), err
+}
+
+func (e *Engine) targetOf(g *store.Generation) (t Target, err error) {
+	if t.Config, err = e.readConfig(g); err == nil {
+		t.Policy, err = e.readPolicy(g)
+	}
+	return t, err
+}
+
+// describe names a target that could not be planned.
+func (t Target) describe(s *store.State) store.Generation {
+	g := store.Generation{Mark: store.Mark{Number: t.Generation, Digest: t.Config.Digest()}, Source: t.source(s), Name: t.Config.Name}
+	if n, err := number(s, g.Source, t.Generation, g.Digest); err == nil {
+		g.Number = n
+	}
+	return g
+}

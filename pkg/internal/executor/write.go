@@ -1,0 +1,131 @@
+package executor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+func (r *runner) write() error {
+	t := r.txn
+	if early(t) {
+		if err := r.lastLook(); err != nil {
+			return err
+		}
+		t.Written, t.Wrote = true, true
+	}
+	if err := r.begin(); err != nil {
+		return err
+	}
+	for _, stop := range inPhase(r.actions(), plan.PhaseWrite) {
+		err := r.act(stop)
+		if err != nil && (!t.Reverting || r.ctx.Err() != nil) {
+			return err
+		} else if err != nil {
+			r.say(Warning, err.Error())
+		}
+	}
+	if err := r.host.Write(r.prog.side(t), r.store); err != nil {
+		return err
+	}
+	if t.Reverting || !r.live() {
+		return nil
+	}
+	return r.withOutput(r.runValidators(r.prog.Validators))
+}
+
+// lastLook is at the host as it is before the first write.
+func (r *runner) lastLook() error {
+	if !r.fresh {
+		if err := r.checkFresh(r.prog.Work); err != nil {
+			return err
+		}
+	}
+	units := r.prog.units()
+	if !r.live() || len(units) == 0 {
+		return nil
+	}
+	active, err := r.activeUnits()
+	// For a unit that an inherited update has touched, what counts is the time before that.
+	touched := (&program{steps: r.prog.Inherited}).units()
+	for _, unit := range active {
+		if slices.Contains(units, unit) && !slices.Contains(touched, unit) && !slices.Contains(r.txn.WasActive, unit) {
+			r.txn.WasActive = append(slices.Clip(r.txn.WasActive), unit)
+		}
+	}
+	return err
+}
+
+// mendAfterBoot writes again what a boot does not keep: each OSTree deployment
+// has an /etc of its own, and some directories are emptied.
+func (r *runner) mendAfterBoot() error {
+	lost := []string{"/run/", "/tmp/", "/dev/"}
+	if r.host.Exists("/run/ostree-booted") {
+		lost = append(lost, "/etc/")
+	}
+	work := host.Only(r.prog.side(r.txn), func(p string) bool {
+		return slices.ContainsFunc(lost, func(dir string) bool { return strings.HasPrefix(p, dir) })
+	})
+	if work.Empty() {
+		return nil
+	}
+	return r.host.Write(work, r.store)
+}
+
+var errNoBackend = errors.New("the boot backend that began this update is gone")
+
+func (r *runner) changeOS() error {
+	t := r.txn
+	if !t.Reverting && t.Prepared != nil {
+		// The record stays in Prepared too, until its Apply is known to have ended.
+		if len(t.OS) == 0 || !bytes.Equal(t.OS[len(t.OS)-1], t.Prepared) {
+			t.OS = append(slices.Clip(t.OS), t.Prepared)
+		}
+		t.Booted = false
+	} else if !t.Reverting || len(t.OS) == 0 {
+		return nil
+	}
+	if err := r.begin(); err != nil {
+		return err
+	}
+	if r.Boot == nil {
+		return errNoBackend
+	}
+	if !t.Reverting {
+		if err := r.Boot.Apply(r.ctx, t.Prepared); err != nil {
+			return fmt.Errorf("cannot change the next boot: %w", err)
+		}
+		t.Prepared = nil
+		return nil
+	}
+	for _, record := range slices.Backward(t.OS) {
+		if err := r.Boot.Revert(r.ctx, record); err != nil {
+			return fmt.Errorf("cannot restore the next boot: %w", err)
+		}
+	}
+	return nil
+}
+
+// commitOS is tried until it works, since the update itself has passed its checks.
+func (r *runner) commitOS() error {
+	t := r.txn
+	if t.Reverting || len(t.OS) == 0 {
+		return nil
+	}
+	if err := r.save(); err != nil {
+		return err
+	}
+	err := errNoBackend
+	if r.Boot != nil {
+		err = r.Boot.Commit(r.ctx, t.OS[len(t.OS)-1])
+	}
+	if err != nil {
+		return r.waitFor(fmt.Errorf("another try to make the new boot permanent: %w", err))
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/pack"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+)
+
+// Cache is what a host keeps of its server's resources. [pack.Pack] describes
+// the methods for blobs.
+type Cache interface {
+	wire.Store
+	Put(digest string, data []byte) error
+	Sync() error
+	Prune(keep func(digest string) bool) error
+
+	// Manifest returns the last one that was set, or the zero value.
+	Manifest() (wire.Manifest, error)
+	// SetManifest returns once m is durable.
+	SetManifest(m wire.Manifest) error
+}
+
+// DiskCache is a [Cache] in a directory.
+type DiskCache struct {
+	*pack.Pack
+	manifestPath string
+}
+
+// OpenCache opens or makes the cache in dir.
+func OpenCache(dir string) (*DiskCache, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the cache of the server's resources: %w", err)
+	}
+	blobs, err := pack.Open(filepath.Join(dir, "blobs.pack"))
+	if err != nil {
+		return nil, err
+	}
+	return &DiskCache{blobs, filepath.Join(dir, "manifest.json")}, nil
+}
+
+// Manifest implements [Cache].
+func (c *DiskCache) Manifest() (wire.Manifest, error) {
+	data, err := os.ReadFile(c.manifestPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return wire.Manifest{}, nil
+	} else if err != nil {
+		return wire.Manifest{}, err
+	}
+	return wire.ParseManifest(data)
+}
+
+// SetManifest implements [Cache].
+func (c *DiskCache) SetManifest(m wire.Manifest) error {
+	return atomicfile.Write(c.manifestPath, m.Marshal(), 0o600)
+}

@@ -1,0 +1,196 @@
+// Package agent is a host's side of the config server: it keeps the host's
+// manifest and blobs current, and hands whole configs to the daemon's loop.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
+)
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = time.Minute
+)
+
+// Options says which server a host follows.
+type Options struct {
+	Server certs.Endpoint
+	// Name is the host's name in plain text. With TLS, its certificate has it.
+	Name  string
+	Cache Cache
+}
+
+// Client follows one server. Only a manifest that is newer than the last moves
+// it on: neither a removal nor a lost connection takes away what it has.
+type Client struct {
+	opts              Options
+	reported, damaged notify.Signal
+	// changed is Run's argument.
+	changed func()
+
+	// held is the last manifest accepted, and tree the walk below it. The last two
+	// trees that were whole stay in the cache, since an update may be reading the
+	// older one. All belong to Run.
+	held  wire.Manifest
+	tree  *wire.Walk
+	whole [2]wholeTree
+
+	mu     sync.Mutex
+	view   View
+	report wire.Report
+}
+
+type wholeTree struct {
+	root string
+	walk *wire.Walk
+}
+
+// View is what a client has.
+type View struct {
+	// Manifest is the zero value until the server has given one.
+	Manifest wire.Manifest
+	// Whole is set when each blob that the manifest leads to is stored.
+	Whole bool
+	// Unreadable says why the manifest's tree cannot be read, if it cannot.
+	Unreadable string
+	// Problem says what is wrong between the host and its server, if anything.
+	Problem string
+}
+
+// New returns a client that has what its cache has, so that a host can finish an
+// update with no server in reach.
+func New(opts Options) *Client {
+	c := &Client{opts: opts, changed: func() {}, reported: notify.New(), damaged: notify.New()}
+	var err error
+	if c.held, err = opts.Cache.Manifest(); err != nil {
+		// The server sends it again, and the executor has its own record of generations.
+		klog.ErrorS(err, "Cannot use the cached manifest")
+	}
+	c.survey()
+	return c
+}
+
+// View returns what the client has now.
+func (c *Client) View() View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.view
+}
+
+func (c *Client) editView(edit func(*View)) {
+	c.mu.Lock()
+	before := c.view
+	edit(&c.view)
+	differs := c.view != before
+	c.mu.Unlock()
+	if differs {
+		c.changed()
+	}
+}
+
+func (c *Client) setProblem(problem string) {
+	c.editView(func(v *View) {
+		if problem != "" && problem != v.Problem {
+			klog.InfoS("Cannot follow the server", "server", c.opts.Server.Address, "reason", problem)
+		}
+		v.Problem = problem
+	})
+}
+
+// Bundle returns the config that a whole manifest leads to.
+func (c *Client) Bundle(m wire.Manifest) (wire.Bundle, error) {
+	return wire.Assemble(mendingStore{c.opts.Cache, c.damaged}, m.Root)
+}
+
+// mendingStore has a blob fetched again that turns out to be damaged.
+type mendingStore struct {
+	wire.Store
+	damaged notify.Signal
+}
+
+func (s mendingStore) Get(digest string) ([]byte, error) {
+	data, err := s.Store.Get(digest)
+	if errors.Is(err, fs.ErrNotExist) {
+		s.damaged.Notify()
+	}
+	return data, err
+}
+
+// SetReport has r sent as soon as possible, and again on each new connection,
+// until another takes its place.
+func (c *Client) SetReport(r wire.Report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r != c.report {
+		c.report = r
+		c.reported.Notify()
+	}
+}
+
+// Run follows the server until ctx ends, and calls changed when the view has.
+func (c *Client) Run(ctx context.Context, changed func()) {
+	c.changed = changed
+	for ceiling := firstBackoff; ; ceiling = min(2*ceiling, maxBackoff) {
+		start := time.Now()
+		s := &session{Client: c, asked: map[string]bool{}}
+		err := s.run(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		c.setProblem(fmt.Sprintf("no connection to %s: %v", c.opts.Server.Address, wire.Plain(err)))
+		// A connection that fails as soon as it is made has mended nothing.
+		if s.answered && time.Since(start) > ceiling {
+			ceiling = firstBackoff
+		}
+		// The jitter spreads a fleet that lost its server at one moment.
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(ceiling/4 + rand.N(ceiling*3/4)):
+		}
+	}
+}
+
+// survey finds what the held manifest lacks.
+func (c *Client) survey() {
+	if c.held.Generation == 0 {
+		return
+	}
+	tree, err := wire.NewWalk(c.opts.Cache, c.held.Root)
+	if c.tree = tree; err != nil {
+		// The index is the one that the server meant, so only a new manifest helps.
+		c.tree = nil
+		c.editView(func(v *View) { v.Manifest, v.Whole, v.Unreadable = c.held, false, err.Error() })
+	}
+	c.publish()
+}
+
+// publish shows the held manifest in the view. Its blobs must be durable.
+func (c *Client) publish() {
+	if c.tree == nil {
+		return
+	}
+	whole := c.tree.Missing() == 0
+	if whole && c.whole[0].root != c.held.Root {
+		c.whole = [2]wholeTree{{c.held.Root, c.tree}, c.whole[0]}
+		// Before there are two, the older one may be from before a restart.
+		if c.whole[1].walk != nil {
+			keep := func(digest string) bool { return c.whole[0].walk.Reaches(digest) || c.whole[1].walk.Reaches(digest) }
+			if err := c.opts.Cache.Prune(keep); err != nil {
+				klog.ErrorS(err, "The cache keeps blobs that it no longer needs")
+			}
+		}
+	}
+	c.editView(func(v *View) { v.Manifest, v.Whole, v.Unreadable = c.held, whole, "" })
+}

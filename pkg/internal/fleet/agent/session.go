@@ -1,0 +1,300 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/version"
+)
+
+const (
+	// window is how many blobs are asked for at a time.
+	window = 256
+	// farewell is how long a last NACK may take to get out.
+	farewell = 5 * time.Second
+)
+
+// session is one connection to the server.
+type session struct {
+	*Client
+	name   string
+	stream discovery.AggregatedDiscoveryService_DeltaAggregatedResourcesClient
+	// asked holds the blobs that are subscribed to.
+	asked map[string]bool
+	// answered is set once the server has sent anything.
+	answered bool
+	// starved is set while the problem is a blob that the server lacks.
+	starved bool
+}
+
+// run returns why the connection ended.
+func (s *session) run(ctx context.Context) error {
+	conn, identity, err := s.opts.Server.Dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if s.name = identity.Name; s.name == "" {
+		s.name = s.opts.Name
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	if s.stream, err = discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx); err != nil {
+		return err
+	}
+	responses := make(chan *discovery.DeltaDiscoveryResponse)
+	go func() { end(s.receive(ctx, responses)) }()
+
+	s.greet()
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-s.damaged:
+			s.resume()
+		case r := <-responses:
+			if !s.answered {
+				s.answered = true
+				klog.InfoS("Connected to the server", "server", s.opts.Server.Address, "host", s.name)
+				go func() { end(s.sendReports(ctx, conn)) }()
+			}
+			err = s.handle(r)
+		}
+	}
+	_ = s.stream.CloseSend() // it never fails
+	for timeout := time.After(farewell); ; {
+		select {
+		case <-responses:
+		case <-ctx.Done():
+			return err
+		case <-timeout:
+			return err
+		}
+	}
+}
+
+func (s *session) receive(ctx context.Context, responses chan<- *discovery.DeltaDiscoveryResponse) error {
+	for {
+		r, err := s.stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return errors.New("the server ended the stream")
+		} else if err != nil {
+			return err
+		}
+		select {
+		case responses <- r:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// send leaves errors to receive, which is told their cause.
+func (s *session) send(r *discovery.DeltaDiscoveryRequest) { _ = s.stream.Send(r) }
+
+// greet subscribes to the manifest, and names the one that the host holds.
+func (s *session) greet() {
+	r := &discovery.DeltaDiscoveryRequest{
+		Node: &core.Node{
+			Id:                   s.name,
+			UserAgentName:        "mcagent",
+			UserAgentVersionType: &core.Node_UserAgentVersion{UserAgentVersion: version.String()},
+		},
+		TypeUrl:                wire.ManifestType,
+		ResourceNamesSubscribe: []string{s.name},
+	}
+	if s.held.Generation > 0 {
+		r.InitialResourceVersions = map[string]string{s.name: s.held.Version()}
+	}
+	s.send(r)
+}
+
+// handle answers a response. An error ends the connection, so that what failed
+// is tried again after the back-off.
+func (s *session) handle(r *discovery.DeltaDiscoveryResponse) error {
+	answer := &discovery.DeltaDiscoveryRequest{TypeUrl: r.GetTypeUrl(), ResponseNonce: r.GetNonce()}
+	switch r.GetTypeUrl() {
+	case wire.ManifestType:
+		return s.handleManifest(r, answer)
+	case wire.BlobType:
+		return s.handleBlobs(r, answer)
+	}
+	s.refuse(answer, errors.New("it did not ask for this type"))
+	return nil
+}
+
+func (s *session) refuse(answer *discovery.DeltaDiscoveryRequest, reason error) {
+	answer.ErrorDetail = status.New(codes.InvalidArgument, reason.Error()).Proto()
+	s.send(answer)
+}
+
+func (s *session) handleManifest(r *discovery.DeltaDiscoveryResponse, answer *discovery.DeltaDiscoveryRequest) error {
+	s.starved = false
+	m, err := s.checkManifest(r)
+	if err != nil {
+		// Another connection would bring the same manifest, so this one stays.
+		s.setProblem(fmt.Sprintf("refused the server's manifest: %v", err))
+		s.refuse(answer, err)
+		return nil
+	}
+	if m != s.held {
+		if err := s.opts.Cache.SetManifest(m); err != nil {
+			err = fmt.Errorf("cannot store the manifest: %w", err)
+			s.refuse(answer, err)
+			return err
+		}
+		s.held = m
+		klog.InfoS("Received a manifest", "generation", m.Generation)
+	}
+	s.send(answer)
+	if slices.Contains(r.GetRemovedResources(), s.name) {
+		s.setProblem("the server has no config for " + s.name)
+	} else {
+		s.setProblem("")
+	}
+	s.resume()
+	return nil
+}
+
+// checkManifest returns the manifest to hold after a response.
+func (s *session) checkManifest(r *discovery.DeltaDiscoveryResponse) (wire.Manifest, error) {
+	m := s.held
+	for _, resource := range r.GetResources() {
+		// A server may send what was not asked for, and the client must pass over it.
+		if resource.GetName() != s.name {
+			continue
+		}
+		data, err := wire.Unwrap(wire.ManifestType, resource.GetResource())
+		if err != nil {
+			return m, err
+		}
+		next, err := wire.ParseManifest(data)
+		if err != nil {
+			return m, err
+		}
+		if next.Host != s.name {
+			return m, fmt.Errorf("the manifest is for %s, not for %s", next.Host, s.name)
+		}
+		if err := next.Follows(m); err != nil {
+			return m, err
+		}
+		m = next
+	}
+	return m, nil
+}
+
+// resume looks afresh at what the held manifest lacks, and asks for that.
+func (s *session) resume() {
+	r := &discovery.DeltaDiscoveryRequest{TypeUrl: wire.BlobType}
+	s.survey()
+	if s.resubscribe(r); len(r.ResourceNamesSubscribe)+len(r.ResourceNamesUnsubscribe) > 0 {
+		s.send(r)
+	}
+}
+
+// resubscribe makes r drop the blobs that are stored or no longer needed, and
+// fill the window with missing ones.
+func (s *session) resubscribe(r *discovery.DeltaDiscoveryRequest) {
+	for digest := range s.asked {
+		if s.tree == nil || !s.tree.Lacks(digest) {
+			delete(s.asked, digest)
+			r.ResourceNamesUnsubscribe = append(r.ResourceNamesUnsubscribe, digest)
+		}
+	}
+	if s.tree == nil {
+		return
+	}
+	for len(s.asked) < window {
+		digest, ok := s.tree.Next()
+		if !ok {
+			break
+		}
+		if !s.asked[digest] {
+			s.asked[digest] = true
+			r.ResourceNamesSubscribe = append(r.ResourceNamesSubscribe, digest)
+		}
+	}
+}
+
+func (s *session) handleBlobs(r *discovery.DeltaDiscoveryResponse, answer *discovery.DeltaDiscoveryRequest) error {
+	if err := s.store(r.GetResources()); err != nil {
+		s.refuse(answer, err)
+		return err
+	}
+	s.resubscribe(answer)
+	s.send(answer)
+	// The subscription stays, so the blob comes if the server gets it back.
+	if i := slices.IndexFunc(r.GetRemovedResources(), func(digest string) bool { return s.asked[digest] }); i >= 0 {
+		s.setProblem(fmt.Sprintf("the server lacks blob %.12s of generation %d", r.GetRemovedResources()[i], s.held.Generation))
+		s.starved = true
+	} else if s.starved && len(s.asked) == 0 {
+		s.setProblem("")
+		s.starved = false
+	}
+	s.publish()
+	return nil
+}
+
+// store checks blobs and makes them durable, with one fsync for them all.
+func (s *session) store(resources []*discovery.Resource) error {
+	var stored []string
+	for _, resource := range resources {
+		digest := resource.GetName()
+		// It may have been on its way when a new manifest came.
+		if !s.asked[digest] {
+			continue
+		}
+		data, err := wire.Unwrap(wire.BlobType, resource.GetResource())
+		if err != nil {
+			return err
+		}
+		if config.ContentOf(data).Digest != digest {
+			return fmt.Errorf("blob %.12s does not match its digest", digest)
+		}
+		if err := s.opts.Cache.Put(digest, data); err != nil {
+			return err
+		}
+		stored = append(stored, digest)
+	}
+	if err := s.opts.Cache.Sync(); err != nil {
+		return err
+	}
+	for _, digest := range stored {
+		if err := s.tree.Stored(digest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendReports sends the latest report, and then each new one.
+func (s *session) sendReports(ctx context.Context, conn grpc.ClientConnInterface) error {
+	for {
+		s.mu.Lock()
+		r := s.report
+		s.mu.Unlock()
+		if r.Host = s.name; r.State != "" {
+			if err := wire.SendReport(ctx, conn, r); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.reported:
+		}
+	}
+}

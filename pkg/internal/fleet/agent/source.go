@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+)
+
+// Mode has the daemon follow the client's server.
+func (c *Client) Mode() daemon.Mode {
+	return daemon.Mode{
+		Source: source{c},
+		Report: func(_ context.Context, r daemon.Report) error {
+			if r.Target.Generation > 0 {
+				c.SetReport(reportOf(r))
+			}
+			return nil
+		},
+	}
+}
+
+type source struct{ client *Client }
+
+// Name leaves the address out: a server that moves keeps counting where it was.
+func (source) Name() string { return "server" }
+
+func (s source) Run(ctx context.Context, changed func()) error {
+	s.client.Run(ctx, changed)
+	return nil
+}
+
+func (s source) Desired(context.Context) (daemon.Desired, error) {
+	v := s.client.View()
+	m := v.Manifest
+	switch {
+	case m.Generation == 0:
+		return daemon.Desired{Waiting: cmp.Or(v.Problem, "a config from "+s.client.opts.Server.Address)}, nil
+	case !v.Whole && v.Unreadable == "":
+		return daemon.Desired{Waiting: fmt.Sprintf("the blobs of generation %d", m.Generation), Notice: v.Problem}, nil
+	}
+	d := daemon.Desired{Version: m.Root, Generation: uint64(m.Generation), Notice: v.Problem}
+	if m.Retry > 0 {
+		d.Retry = strconv.FormatInt(m.Retry, 10)
+	}
+	d.Load = func(context.Context) (daemon.Content, error) {
+		if v.Unreadable != "" {
+			return daemon.Content{}, errors.New(v.Unreadable)
+		}
+		bundle, err := s.client.Bundle(m)
+		content := daemon.Content{Resolved: bundle.Config}
+		if len(bundle.Policies) > 0 {
+			content.Policies = []config.Document{{File: "the server's policies", Data: bundle.Policies}}
+		}
+		return content, err
+	}
+	return d, nil
+}
+
+// reportOf puts the daemon's report in the server's terms.
+func reportOf(r daemon.Report) wire.Report {
+	out := wire.Report{
+		Generation: int64(r.Target.Generation), Applied: int64(r.Current.Generation),
+		Phase: r.Phase, Message: r.Waiting, Error: r.Error,
+	}
+	out.Retry, _ = strconv.ParseInt(r.Retry, 10, 64) // empty for zero
+	switch {
+	case r.State == executor.StateDegraded || r.State == executor.StateUnreconcilable:
+		out.State = wire.Failed
+	case r.State == executor.StateDone && r.Current.Generation == r.Target.Generation:
+		out.State = wire.Applied
+	case r.Waiting != "" && !r.Rebooting || r.Held || r.ObserveOnly:
+		out.State = wire.Waiting
+	default:
+		out.State = wire.Working
+	}
+	if out.Message == "" && r.Drifted > 0 {
+		out.Message = fmt.Sprintf("changes made by hand: %d", r.Drifted)
+	}
+	return out
+}

@@ -1,0 +1,93 @@
+package server
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+)
+
+// client is the other end of a call.
+type client struct {
+	certs.Identity
+	// address tells one connection from another.
+	address string
+	// expires is when the certificate does. It is zero in plain text.
+	expires time.Time
+}
+
+// authenticate reads the caller's certificate. Only in plain text is a caller
+// who it claims to be.
+func (s *Server) authenticate(ctx context.Context, claimed certs.Identity) (client, error) {
+	p, ok := peer.FromContext(ctx)
+	if !ok {
+		return client{}, status.Error(codes.Unauthenticated, "the caller is unknown")
+	}
+	if s.opts.Plaintext {
+		return client{Identity: claimed, address: p.Addr.String()}, nil
+	}
+	info, ok := p.AuthInfo.(credentials.TLSInfo)
+	if !ok || len(info.State.VerifiedChains) == 0 {
+		return client{}, status.Error(codes.Unauthenticated, "a client certificate is needed")
+	}
+	leaf := info.State.VerifiedChains[0][0]
+	if time.Now().After(leaf.NotAfter) {
+		return client{}, status.Error(codes.Unauthenticated, "the client's certificate has expired")
+	}
+	return client{Identity: certs.IdentityOf(leaf), address: p.Addr.String(), expires: leaf.NotAfter}, nil
+}
+
+func (s *Server) authenticateHost(ctx context.Context, claimedName string) (client, error) {
+	c, err := s.authenticate(ctx, certs.Identity{Name: claimedName})
+	if err != nil {
+		return c, err
+	}
+	if c.Operator {
+		return c, status.Errorf(codes.PermissionDenied, "the certificate of %s is an operator's, and this needs a host's", c.Name)
+	}
+	if err := wire.CheckHostName(c.Name); err != nil {
+		return c, status.Errorf(codes.InvalidArgument, "cannot tell which host is calling: %v", err)
+	}
+	return c, nil
+}
+
+func (s *Server) authenticateOperator(ctx context.Context) (client, error) {
+	c, err := s.authenticate(ctx, certs.Identity{Name: "anonymous", Operator: true})
+	if err != nil {
+		return c, err
+	}
+	if !c.Operator {
+		return c, status.Errorf(codes.PermissionDenied, "the certificate of %s is a host's, and this needs an operator's", c.Name)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state.Inventory.denies(c.Name) {
+		return c, errDenied(c.Name)
+	}
+	return c, nil
+}
+
+func errDenied(name string) error {
+	return status.Errorf(codes.PermissionDenied, "the server's directory denies %s", name)
+}
+
+// loggedHandshakes logs why a client was turned away, which gRPC keeps to itself.
+type loggedHandshakes struct {
+	credentials.TransportCredentials
+}
+
+func (l loggedHandshakes) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := l.TransportCredentials.ServerHandshake(raw)
+	if ignoreEOF(err) != nil { // a port check just hangs up
+		klog.InfoS("Refused a connection", "address", raw.RemoteAddr(), "reason", err)
+	}
+	return conn, info, err
+}

@@ -1,0 +1,166 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/server"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+// fleet is a server on loopback, with its authority.
+type fleet struct {
+	t                   testing.TB
+	dir, state, address string
+	filesDir            string
+	authority           *certs.Authority
+	tls                 string
+	stop                func()
+	// socket outlasts each server, so that nothing else takes the port during a restart.
+	socket *os.File
+	// traffic counts the bytes on all connections, both ways and with TLS.
+	traffic atomic.Int64
+}
+
+func newFleet(t testing.TB, files rig.Files) *fleet {
+	t.Helper()
+	f := &fleet{t: t, dir: t.TempDir(), state: t.TempDir()}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	rig.Must(t, err)
+	defer listener.Close()
+	f.address = listener.Addr().String()
+	f.socket, err = listener.File()
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = f.socket.Close() })
+	f.authority, err = certs.NewAuthority(t.TempDir())
+	rig.Must(t, err)
+	f.tls, err = f.authority.Server([]string{"127.0.0.1"}, time.Hour)
+	rig.Must(t, err)
+	for name, text := range files {
+		f.write(name, text)
+	}
+	return f
+}
+
+func (f *fleet) write(name, text string) {
+	f.t.Helper()
+	rig.Must(f.t, atomicfile.Write(filepath.Join(f.dir, name), []byte(text), 0o600))
+}
+
+func (f *fleet) remove(name string) { rig.Must(f.t, os.Remove(filepath.Join(f.dir, name))) }
+
+// start serves, on the address that it had before.
+func (f *fleet) start() *fleet {
+	f.t.Helper()
+	tls, err := certs.Load(f.tls)
+	rig.Must(f.t, err)
+	s, err := server.New(server.Options{
+		Dir: f.dir, Load: config.LoadOptions{FilesDir: f.filesDir}, StateDir: f.state, TLS: tls, Settle: 10 * time.Millisecond,
+	})
+	rig.Must(f.t, err)
+	listener, err := net.FileListener(f.socket)
+	rig.Must(f.t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	served := make(chan error)
+	go func() { served <- s.Serve(ctx, metered{listener, &f.traffic}) }()
+	f.stop = sync.OnceFunc(func() {
+		cancel()
+		rig.Must(f.t, <-served)
+		rig.Must(f.t, s.Close())
+	})
+	f.t.Cleanup(f.stop)
+	return f
+}
+
+type metered struct {
+	net.Listener
+	bytes *atomic.Int64
+}
+
+func (m metered) Accept() (net.Conn, error) {
+	conn, err := m.Listener.Accept()
+	return meteredConn{conn, m.bytes}, err
+}
+
+type meteredConn struct {
+	net.Conn
+	bytes *atomic.Int64
+}
+
+func (c meteredConn) Read(p []byte) (n int, err error) {
+	n, err = c.Conn.Read(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+func (c meteredConn) Write(p []byte) (int, error) {
+	c.bytes.Add(int64(len(p)))
+	return c.Conn.Write(p)
+}
+
+func (f *fleet) endpoint(id certs.Identity) certs.Endpoint {
+	f.t.Helper()
+	dir, err := f.authority.Client(id, time.Hour)
+	rig.Must(f.t, err)
+	tls, err := certs.Load(dir)
+	rig.Must(f.t, err)
+	return certs.Endpoint{Address: f.address, TLS: tls}
+}
+
+func (f *fleet) dial(id certs.Identity) *grpc.ClientConn {
+	f.t.Helper()
+	conn, _, err := f.endpoint(id).Dial()
+	rig.Must(f.t, err)
+	f.t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+var operator = certs.Identity{Name: "admin", Operator: true}
+
+func (f *fleet) until(what string, holds func(wire.Status) bool) (s wire.Status) {
+	f.t.Helper()
+	conn := f.dial(operator)
+	rig.Eventually(f.t, what, func() (err error) {
+		if s, err = wire.GetStatus(f.t.Context(), conn); err == nil && !holds(s) {
+			err = fmt.Errorf("%+v", s)
+		}
+		return err
+	})
+	return s
+}
+
+// shows waits until the status has a host in a state.
+func (f *fleet) shows(name string, state wire.State) (host wire.HostStatus) {
+	f.t.Helper()
+	f.until(name+" to be "+string(state), func(s wire.Status) bool {
+		for _, host = range s.Hosts {
+			if host.Name == name && host.State == state {
+				return true
+			}
+		}
+		return false
+	})
+	return host
+}
+
+func motd(text string) string { return rig.Files{"/etc/motd": text}.Butane() }
+
+// pool gives a pool of the hosts with a label, or of all.
+func pool(name, label, maxUnavailable string) string {
+	return fmt.Sprintf(`{kind: MachineConfigPool, metadata: {name: %s}, spec: {maxUnavailable: %s,
+		machineConfigSelector: {matchExpressions: [{key: only, operator: NotIn, values: [not-%[1]s]}]},
+		nodeSelector: {matchExpressions: [{key: %[3]s, operator: Exists}]}}}`, name, maxUnavailable, label)
+}

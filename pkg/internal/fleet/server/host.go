@@ -1,0 +1,220 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// render names one config that hosts can be given.
+type render struct {
+	// Name follows from the config's meaning, and Root from its exact bytes.
+	Name string `json:"name"`
+	Root string `json:"root"`
+}
+
+// host is all that we know of one host. Its exported fields are durable. Its
+// methods are pure, and the caller holds Server.mu.
+type host struct {
+	FirstSeen time.Time `json:"firstSeen"`
+	LastSeen  time.Time `json:"lastSeen,omitzero"`
+	Pool      string    `json:"pool,omitempty"`
+
+	// Generation, Desired and Retry make the host's manifest.
+	Generation int64  `json:"generation,omitempty"`
+	Desired    render `json:"desired,omitzero"`
+	Retry      int64  `json:"retry,omitempty"`
+	// Claimed is set while Desired leads to no blobs. After a resync its root is only
+	// the host's word, and may be that of another pool.
+	Claimed bool `json:"claimed,omitempty"`
+
+	// Current names the config that the host has applied, if we know it.
+	Current string      `json:"current,omitempty"`
+	DoneAt  time.Time   `json:"doneAt,omitzero"`
+	Report  wire.Report `json:"report,omitzero"`
+	// Failed lasts from a failure or a refusal until a generation is applied.
+	Failed bool `json:"failed,omitempty"`
+	// Refusal is the reason in the host's NACK of its manifest.
+	Refusal string `json:"refusal,omitempty"`
+	// Ahead is the manifest that the host holds, if ours cannot follow it.
+	Ahead *wire.Manifest `json:"ahead,omitempty"`
+
+	Paused      bool      `json:"paused,omitempty"`
+	Skipped     bool      `json:"skipped,omitempty"`
+	RetryWanted bool      `json:"retryWanted,omitempty"`
+	RetriedAt   time.Time `json:"retriedAt,omitzero"`
+	// Forgotten hides the host. The record stays, so that its generations keep rising.
+	Forgotten bool `json:"forgotten,omitempty"`
+
+	name  string
+	place place
+	// offer is what the host may fetch. It follows the fields above once they are durable.
+	offer  offer
+	stream *stream
+	// greeted is set once the stream has said which manifest the host holds.
+	greeted bool
+	// acked is the version of the manifest that the host has stored.
+	acked string
+	// blobRefusal is the reason in the host's last NACK of blobs.
+	blobRefusal string
+}
+
+// offer is a manifest and the blobs that it leads to. The zero value is nothing.
+type offer struct {
+	manifest wire.Manifest
+	tree     *wire.Walk
+}
+
+func (h *host) manifest() wire.Manifest {
+	return wire.Manifest{FormatVersion: wire.FormatVersion, Host: h.name, Generation: h.Generation, Root: h.Desired.Root, Retry: h.Retry}
+}
+
+func (h *host) assign(r render) {
+	h.Generation++
+	h.Desired, h.Refusal, h.RetryWanted, h.Claimed = r, "", false, false
+}
+
+func (h *host) grantRetry(now time.Time) {
+	h.Retry++
+	h.Refusal, h.RetryWanted, h.RetriedAt = "", false, now
+}
+
+// holds takes in the version of the manifest that a connecting host says it has.
+func (h *host) holds(version string) {
+	h.greeted, h.Forgotten, h.acked, h.Ahead = true, false, version, nil
+	if held, ok := wire.ParseVersion(h.name, version); ok && h.manifest().Follows(held) != nil {
+		h.Ahead = &held
+	} else if version == h.manifest().Version() {
+		h.Refusal = ""
+	}
+}
+
+// answered takes in an ACK, or with a reason a NACK, of a manifest.
+func (h *host) answered(version, reason string) {
+	if version != h.manifest().Version() {
+		return
+	}
+	if h.Refusal = reason; reason == "" {
+		h.acked = version
+	} else {
+		h.Failed = true
+	}
+}
+
+// reported takes in a report.
+func (h *host) reported(r wire.Report, now time.Time) {
+	if r.Applied != h.Report.Applied {
+		h.Current = ""
+	}
+	h.Report = r
+	if h.Ahead != nil || r.Generation != h.Generation || h.Generation == 0 {
+		return
+	}
+	if r.Applied == h.Generation && h.Current != h.Desired.Name {
+		h.Current, h.DoneAt = h.Desired.Name, now
+	}
+	switch {
+	case r.State == wire.Failed:
+		h.Failed = true
+	case r.State == wire.Applied && h.Refusal == "":
+		h.Failed, h.RetryWanted = false, false
+	}
+}
+
+// wantRetry asks for a retry in the host's turn, and reports whether it had failed.
+func (h *host) wantRetry() bool {
+	if !h.Failed || h.Ahead != nil {
+		return false
+	}
+	h.RetryWanted, h.Skipped = true, false
+	return true
+}
+
+// resync takes what the host holds as if we had assigned it, and reports whether
+// the host was ahead. p is its pool, or nil.
+func (h *host) resync(p *pool, now time.Time) bool {
+	held := h.Ahead
+	if held == nil {
+		return false
+	}
+	h.Desired, h.Claimed = render{"unknown-" + held.Root[:12], held.Root}, true
+	if p != nil && p.Target.Root == held.Root {
+		h.Desired, h.Claimed = p.Target, false
+	}
+	h.Generation, h.Retry = held.Generation, held.Retry
+	h.Ahead, h.Refusal, h.Failed, h.Current = nil, "", false, ""
+	h.reported(h.Report, now)
+	return true
+}
+
+// forget hides the host. If it does come back, it is assigned afresh.
+func (h *host) forget() bool {
+	h.Forgotten, h.Paused, h.Skipped, h.RetryWanted = true, false, false, false
+	if h.Generation > 0 {
+		h.Desired.Name, h.Claimed = "unknown-"+h.Desired.Root[:12], true
+	}
+	return true
+}
+
+// hasReported reports whether the last report is about the present manifest.
+func (h *host) hasReported() bool {
+	return h.Report.Generation == h.Generation && h.Report.Retry == h.Retry
+}
+
+func (h *host) failed() bool { return h.Failed || h.Ahead != nil }
+
+// node is the host as a rollout sees it.
+func (h *host) node() rollout.Node {
+	ended := h.Refusal != "" || h.hasReported() && (h.Report.State == wire.Applied || h.Report.State == wire.Failed)
+	return rollout.Node{
+		Name:         h.name,
+		Zone:         h.place.zone,
+		ControlPlane: h.place.controlPlane,
+		Current:      h.Current,
+		Desired:      h.Desired.Name,
+		Working:      h.Generation > 0 && h.Ahead == nil && !ended,
+		Failed:       h.failed(),
+		DoneAt:       h.DoneAt,
+		Down:         !h.greeted,
+		Joining:      h.place.joinAtOnce && h.DoneAt.IsZero(),
+		// A host that is ahead gets no new number, which might happen to be high enough.
+		Paused:      h.Paused || h.Ahead != nil,
+		Skipped:     h.Skipped,
+		RetryWanted: h.RetryWanted,
+		RetriedAt:   h.RetriedAt,
+	}
+}
+
+func (h *host) status() wire.HostStatus {
+	s := wire.HostStatus{
+		Name: h.name, Pool: h.Pool, Generation: h.Generation, Config: h.Desired.Name, Applied: h.Report.Applied,
+		Connected: h.greeted, Paused: h.Paused, Skipped: h.Skipped, Error: h.Report.Error,
+	}
+	if !h.greeted {
+		s.LastSeen = h.LastSeen
+	}
+	switch {
+	case h.place.denied:
+		s.State = wire.Denied
+	case h.Pool == "":
+		s.State, s.Error = wire.Unmanaged, h.place.problem
+	case h.Ahead != nil:
+		s.State = wire.Ahead
+		s.Error = fmt.Sprintf("the host holds a generation %d that this server has no record of, as after a restore from a backup", h.Ahead.Generation)
+	case h.Generation == 0:
+		s.State = wire.Queued
+	case h.Refusal != "":
+		s.State, s.Error = wire.Refused, "cannot deliver the manifest: "+h.Refusal
+	case h.hasReported():
+		s.State, s.Phase, s.Message = h.Report.State, h.Report.Phase, h.Report.Message
+	case h.acked != h.manifest().Version():
+		s.State = wire.Assigned
+	case h.blobRefusal != "":
+		s.State, s.Error = wire.Fetching, "cannot deliver a blob: "+h.blobRefusal
+	default:
+		s.State = wire.Fetching
+	}
+	return s
+}

@@ -1,0 +1,137 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// A render can fail for a reason that passes, such as a download or a full disk.
+const (
+	firstRenderRetry = 5 * time.Second
+	maxRenderRetry   = 10 * time.Minute
+)
+
+// rendered is a pool's config, with each of its blobs durable.
+type rendered struct {
+	render
+	tree     *wire.Walk
+	pins     config.Pins
+	warnings []string
+}
+
+// renderAll returns once each pool of d has its target, or ctx has ended.
+func (s *Server) renderAll(ctx context.Context, d *directory) {
+	pending := slices.Clone(d.pools)
+	for pause := firstRenderRetry; ; pause = min(2*pause, maxRenderRetry) {
+		pending = slices.DeleteFunc(pending, func(spec *rollout.Pool) bool { return s.retarget(ctx, d, spec) })
+		if s.prune(); len(pending) == 0 {
+			s.opts.Resolve.Refresh = false // it is for the first render alone
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// retarget renders one pool, and reports whether it could.
+func (s *Server) retarget(ctx context.Context, d *directory, spec *rollout.Pool) bool {
+	r, err := s.render(ctx, d, spec)
+	if ctx.Err() != nil {
+		return false
+	}
+	_ = s.step(func() error { // a failure to save is logged, shown and tried again
+		p := s.state.Pools[spec.Name]
+		if err != nil {
+			klog.ErrorS(err, "Cannot render a pool", "pool", spec.Name)
+			p.problem = err.Error()
+			return nil
+		}
+		if r.Name != p.Target.Name {
+			klog.InfoS("Rendered a pool", "pool", spec.Name, "config", r.Name)
+		}
+		s.trees[r.Root] = r.tree
+		p.Target, p.Pins, p.current, p.problem = r.render, r.pins, true, ""
+		if p.Stable.Name == r.Name {
+			p.Stable = r.render
+		}
+		s.warnLocked(r.warnings)
+		return nil
+	})
+	return err == nil
+}
+
+func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (r rendered, err error) {
+	merged, err := config.Merge(slices.DeleteFunc(slices.Clone(d.input.Fragments), func(f *config.Fragment) bool { return !spec.Selects(f.Labels) }))
+	if err != nil {
+		return r, fmt.Errorf("cannot render pool %s: %w", spec.Name, err)
+	}
+	var docs []rollout.PolicyDocument
+	for _, doc := range d.input.Policies {
+		docs = append(docs, rollout.PolicyDocument{Source: doc.File, Data: doc.Data})
+	}
+	policies, err := rollout.PackPolicies(docs, spec.Selects)
+	if err != nil {
+		return r, err
+	}
+	options := s.opts.Resolve
+	options.Previous, options.SpoolDir = s.previous(spec.Name), s.opts.StateDir
+	resolved, err := merged.Resolve(ctx, options)
+	if err != nil {
+		return r, err
+	}
+	for _, w := range resolved.Warnings {
+		r.warnings = append(r.warnings, w.String())
+	}
+	r.pins = resolved.Pins
+	r.Name = rollout.RenderName(spec.Name, []byte(resolved.Digest()), policies)
+	resolved.Name = r.Name
+	if r.Root, err = wire.Build(wire.Bundle{Config: resolved, Policies: policies}, s.blobs.Put); err != nil {
+		return r, err
+	}
+	if err := s.blobs.Sync(); err != nil {
+		return r, err
+	}
+	r.tree, err = wire.NewWalk(s.blobs, r.Root)
+	return r, err
+}
+
+// previous returns a pool's last render, whose downloads and look-ups still hold.
+func (s *Server) previous(name string) *config.Resolved {
+	s.mu.Lock()
+	p := *s.state.Pools[name]
+	s.mu.Unlock()
+	last := &config.Resolved{Blobs: config.MemBlobs{}}
+	// With blobs missing the pins alone hold: files are fetched again, and must match.
+	if tree, err := wire.NewWalk(s.blobs, p.Target.Root); err == nil && tree.Missing() == 0 {
+		if bundle, err := wire.Assemble(s.blobs, p.Target.Root); err == nil {
+			last = bundle.Config
+		}
+	}
+	last.Pins = p.Pins
+	return last
+}
+
+// prune drops the blobs that nothing leads to. It must not run beside a render.
+func (s *Server) prune() {
+	s.mu.Lock()
+	trees := slices.Collect(maps.Values(s.trees))
+	s.mu.Unlock()
+	err := s.blobs.Prune(func(digest string) bool {
+		return slices.ContainsFunc(trees, func(tree *wire.Walk) bool { return tree.Reaches(digest) })
+	})
+	if err != nil {
+		klog.ErrorS(err, "The server keeps blobs that it no longer needs")
+	}
+}

@@ -1,0 +1,201 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+const (
+	// saveDelay is how long what hosts have said may stay unsaved.
+	saveDelay = 30 * time.Second
+	saveRetry = 5 * time.Second
+	minRest   = 10 * time.Millisecond
+)
+
+// pool is one pool's rollout. Its exported fields are durable.
+type pool struct {
+	Target render `json:"target,omitzero"`
+	// Stable is the last target that the whole pool reached.
+	Stable render `json:"stable,omitzero"`
+	// Pins is what Target's remote files and image stood for when first looked up.
+	Pins config.Pins `json:"pins,omitzero"`
+	// Paused is an operator's pause. The pool's file has its own.
+	Paused bool `json:"paused,omitempty"`
+
+	// spec is nil until the directory has been read.
+	spec *rollout.Pool
+	// current is set while Target is the render of what the directory holds.
+	// Otherwise the rollout stands still, and problem may say why.
+	current bool
+	problem string
+}
+
+// decideLoop moves the rollouts on whenever something has changed.
+func (s *Server) decideLoop(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+		case <-timer.C:
+		}
+		start := time.Now()
+		_ = s.step(nil) // logged, shown in the status, and tried again at nextStep
+		s.mu.Lock()
+		next := s.nextStep
+		s.mu.Unlock()
+		if timer.Stop(); !next.IsZero() {
+			timer.Reset(time.Until(next))
+		}
+		// A step costs time in proportion to the fleet. Resting as long again
+		// gathers many reports into the next, so that a rollout stays linear.
+		select {
+		case <-ctx.Done():
+		case <-time.After(max(time.Since(start), minRest)):
+		}
+	}
+}
+
+// step makes a change under the lock, decides who goes next, and saves the
+// result. Only then may hosts see it: a generation that a crash could make us
+// forget would be used twice.
+func (s *Server) step(change func() error) error {
+	s.stepping.Lock()
+	defer s.stepping.Unlock()
+	data, err := s.decide(change)
+	if data == nil {
+		return err
+	}
+	err = s.store.save(data)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.saveErr = err; err != nil {
+		klog.ErrorS(err, "No host is given anything new until the state can be saved")
+		s.mustSave, s.nextStep = true, time.Now().Add(saveRetry)
+		return err
+	}
+	s.publishLocked()
+	return nil
+}
+
+// decide returns the state to save, or nil if that can wait.
+func (s *Server) decide(change func() error) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if change != nil {
+		if err := change(); err != nil {
+			return nil, err
+		}
+		s.mustSave = true
+		s.wake.Notify() // for the loop to see nextStep
+	}
+	now := time.Now()
+	s.nextStep = time.Time{}
+	s.eachDecisionLocked(now, func(name string, p *pool, d rollout.Decision) {
+		s.carryOutLocked(name, p, d, now)
+	})
+	if due := s.savedAt.Add(saveDelay); !s.mustSave && (!s.unsaved || now.Before(due)) {
+		if s.unsaved {
+			s.stepAtLocked(due)
+		}
+		return nil, nil
+	}
+	s.mustSave, s.unsaved, s.savedAt = false, false, now
+	return json.Marshal(s.state)
+}
+
+// eachDecisionLocked asks what each pool should do, in the order of their names.
+func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, d rollout.Decision)) {
+	members := map[string][]rollout.Node{}
+	var controlPlane []*host
+	for _, h := range s.state.Hosts {
+		if h.Forgotten || h.Pool == "" {
+			continue
+		}
+		members[h.Pool] = append(members[h.Pool], h.node())
+		if h.place.controlPlane {
+			controlPlane = append(controlPlane, h)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.state.Pools)) {
+		p := s.state.Pools[name]
+		spec := p.rules(name)
+		spec.Paused = spec.Paused || p.Paused || !p.current
+		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).HoldsControlPlane() })
+		f(name, p, rollout.Next(rollout.Input{
+			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
+		}))
+	}
+}
+
+// rules returns a copy of the pool's settings.
+func (p *pool) rules(name string) rollout.Pool {
+	if p.spec == nil {
+		return *rollout.Everything(name)
+	}
+	return *p.spec
+}
+
+func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now time.Time) {
+	for _, a := range d.Assign {
+		r := p.Target
+		if a.Config != r.Name {
+			r = p.Stable
+		}
+		h := s.state.Hosts[a.Node]
+		h.assign(r)
+		klog.InfoS("Assigned a config", "host", h.name, "generation", h.Generation, "config", r.Name)
+	}
+	for _, node := range d.Retry {
+		s.state.Hosts[node].grantRetry(now)
+		klog.InfoS("Asked a host to retry", "host", node)
+	}
+	if len(d.Assign)+len(d.Retry) > 0 {
+		s.mustSave = true
+	}
+	if d.Complete && d.Counts.Updated > 0 && p.Stable != p.Target {
+		p.Stable, s.mustSave = p.Target, true
+		klog.InfoS("Pool is up to date", "pool", name, "config", p.Target.Name)
+	}
+	if !d.Wake.IsZero() {
+		s.stepAtLocked(d.Wake)
+	}
+}
+
+func (s *Server) stepAtLocked(t time.Time) {
+	if s.nextStep.IsZero() || t.Before(s.nextStep) {
+		s.nextStep = t
+	}
+}
+
+// publishLocked offers each host what the saved state gives it, and lets go of
+// the trees that it no longer names.
+func (s *Server) publishLocked() {
+	for _, h := range s.state.Hosts {
+		var o offer
+		if h.Generation > 0 && h.Pool != "" {
+			o.manifest = h.manifest()
+			if !h.Claimed {
+				o.tree = s.trees[h.Desired.Root]
+			}
+		}
+		if o != h.offer && h.stream != nil {
+			h.stream.wake.Notify()
+		}
+		h.offer = o
+	}
+	roots := s.state.roots()
+	maps.DeleteFunc(s.trees, func(root string, _ *wire.Walk) bool { return !roots[root] })
+}

@@ -1,0 +1,197 @@
+// Package server gives bare hosts their configs over incremental xDS, and rolls
+// changes out to them pool by pool.
+//
+// Three kinds of goroutine share a Server. Streams (delta.go) send each host what
+// it is offered, and note what it says (presence.go). The reader (directory.go)
+// renders the directory whenever it changes. Steps (rollout.go), one at a time,
+// decide who goes next, save that, and only then change what is offered.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/pack"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// DefaultSettle lets a burst of edits become one change.
+const DefaultSettle = 500 * time.Millisecond
+
+// Options configures a server.
+type Options struct {
+	// Dir holds the configs, pools, policies and inventory.
+	Dir string
+	// Load says how to read it.
+	Load config.LoadOptions
+	// Resolve says how to fetch what it names. Refresh holds for the first render.
+	Resolve config.ResolveOptions
+	// StateDir is where generations, assignments and blobs are kept.
+	StateDir string
+	// TLS may be nil only with Plaintext, which believes each caller.
+	TLS       *certs.Dir
+	Plaintext bool
+	// Settle is how long Dir must be quiet after an edit. Zero means DefaultSettle.
+	Settle time.Duration
+}
+
+// Server is a config server.
+type Server struct {
+	opts    Options
+	store   *stateDir
+	blobs   *pack.Pack
+	watcher *watch.Watcher
+	// wake asks for a step, and reread for the directory to be rendered again.
+	wake, reread notify.Signal
+	// fetching counts the streams that subscribe to blobs.
+	fetching atomic.Int64
+	sent     traffic
+
+	// stepping admits one step at a time. A stream's lock or this comes before mu.
+	stepping sync.Mutex
+
+	mu    sync.Mutex
+	state *state
+	// trees holds the walk of each root in the state. None changes once it is here.
+	trees map[string]*wire.Walk
+	// specs is the pools of the last good directory; nil until there has been one.
+	specs []*rollout.Pool
+	// unsaved is set if the state has changed, and mustSave if saving cannot wait.
+	unsaved, mustSave bool
+	savedAt, nextStep time.Time
+	dirErr, saveErr   error
+	warnings          []string
+}
+
+// New loads a server's state. The caller must call Close.
+func New(opts Options) (_ *Server, err error) {
+	if opts.Plaintext == (opts.TLS != nil) {
+		return nil, errors.New("cannot serve: choose either certificates or plain text")
+	}
+	if opts.Dir, err = filepath.Abs(opts.Dir); err != nil {
+		return nil, err
+	}
+	s := &Server{opts: opts, wake: notify.New(), reread: notify.New(), trees: map[string]*wire.Walk{}}
+	if err := s.open(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	for root := range s.state.roots() {
+		// Rendering again restores a pool's target. Without an older tree, hosts
+		// still have their manifests, and are told that its blobs are gone.
+		tree, err := wire.NewWalk(s.blobs, root)
+		if err != nil || tree.Missing() > 0 {
+			klog.ErrorS(err, "Some blobs of an assigned config are missing", "root", root)
+		}
+		s.trees[root] = tree
+	}
+	for _, h := range s.state.Hosts {
+		s.placeLocked(h)
+	}
+	s.publishLocked()
+	return s, nil
+}
+
+func (s *Server) open() (err error) {
+	if s.store, err = openStateDir(s.opts.StateDir); err != nil {
+		return err
+	}
+	if s.state, err = s.store.load(); err != nil {
+		return err
+	}
+	if s.blobs, err = pack.Open(filepath.Join(s.opts.StateDir, blobsFile)); err != nil {
+		return err
+	}
+	settle := cmp.Or(s.opts.Settle, DefaultSettle)
+	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {
+		return err
+	}
+	paths := watch.Paths{Inputs: []string{s.opts.Dir}}
+	if s.opts.Load.FilesDir != "" {
+		files, err := filepath.Abs(s.opts.Load.FilesDir)
+		if err != nil {
+			return err
+		}
+		// Each reading of the directory saves the state, which must not ask for another.
+		state, err := filepath.Abs(s.opts.StateDir)
+		if err != nil {
+			return err
+		}
+		paths.Trees, paths.Except = []string{files}, state
+	}
+	return s.watcher.Set(paths)
+}
+
+// Close releases the state directory. Serve must have returned.
+func (s *Server) Close() error {
+	var errs []error
+	if s.watcher != nil {
+		errs = append(errs, s.watcher.Close())
+	}
+	if s.blobs != nil {
+		errs = append(errs, s.blobs.Close())
+	}
+	if s.store != nil {
+		errs = append(errs, s.store.close())
+	}
+	return errors.Join(errs...)
+}
+
+// Reload has the directory read again, for a change that inotify cannot see.
+func (s *Server) Reload() { s.reread.Notify() }
+
+// Serve answers hosts and operators on listener until ctx ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	g := grpc.NewServer(s.grpcOptions()...)
+	discovery.RegisterAggregatedDiscoveryServiceServer(g, ads{server: s})
+	wire.Register(g, s)
+
+	// A host that was denied while we were down must not get in first.
+	first := s.read(ctx)
+	ctx, stop := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { s.followLoop(ctx, first) })
+	loops.Go(func() { s.decideLoop(ctx) })
+	loops.Go(func() {
+		<-ctx.Done()
+		g.Stop()
+	})
+	err := g.Serve(listener)
+	stop()
+	loops.Wait()
+	if err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		return fmt.Errorf("cannot serve on %s: %w", listener.Addr(), err)
+	}
+	return s.step(func() error { return nil })
+}
+
+func (s *Server) grpcOptions() []grpc.ServerOption {
+	options := append(wire.ServerKeepalive(),
+		grpc.ConnectionTimeout(time.Minute),
+		grpc.MaxConcurrentStreams(16),
+		grpc.MaxRecvMsgSize(1<<20),
+		// TLS has a buffer already, and a second one for each idle host adds up.
+		grpc.ReadBufferSize(0),
+		grpc.WaitForHandlers(true),
+	)
+	if s.opts.TLS != nil {
+		options = append(options, grpc.Creds(loggedHandshakes{credentials.NewTLS(s.opts.TLS.Server())}))
+	}
+	return options
+}

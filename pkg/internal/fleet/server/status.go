@@ -1,0 +1,49 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// Status implements [wire.Service].
+func (s *Server) Status(ctx context.Context, _ struct{}) (wire.Status, error) {
+	if _, err := s.authenticateOperator(ctx); err != nil {
+		return wire.Status{}, err
+	}
+	return s.snapshot(), nil
+}
+
+func (s *Server) snapshot() wire.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	out := wire.Status{FormatVersion: wire.FormatVersion, Warnings: s.warnings, Pools: []wire.PoolStatus{}, Hosts: []wire.HostStatus{}}
+	if err := cmp.Or(s.saveErr, s.dirErr); err != nil {
+		out.Error = err.Error()
+	}
+	s.eachDecisionLocked(time.Now(), func(name string, p *pool, d rollout.Decision) {
+		rules := p.rules(name)
+		status := wire.PoolStatus{
+			Name: name, Config: p.Target.Name, Paused: p.Paused || rules.Paused, Error: p.problem,
+			MaxUnavailable: rules.MaxUnavailable(d.Counts.Machines),
+			Hosts:          d.Counts.Machines, Updated: d.Counts.Updated, Unavailable: d.Counts.Unavailable, Failed: d.Counts.Degraded,
+			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node,
+		}
+		// A pool whose render is not current stands still as if it were paused.
+		if !p.current && (d.Wait.Cause == "" || d.Wait.Cause == rollout.PoolPaused && !status.Paused) {
+			status.WaitsFor = string(rollout.NoTarget)
+		}
+		out.Pools = append(out.Pools, status)
+	})
+	for _, h := range s.state.Hosts {
+		if !h.Forgotten {
+			out.Hosts = append(out.Hosts, h.status())
+		}
+	}
+	slices.SortFunc(out.Hosts, func(a, b wire.HostStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return out
+}
