@@ -16,7 +16,7 @@ import (
 // layers names each package below pkg/, without its "internal" elements. A
 // package may import only those of earlier lines.
 var layers = []string{
-	"version gctune notify wait backoff atomicfile filelock",
+	"version gctune notify wait backoff atomicfile filelock symlink",
 	"dataurl document unit source/registry",
 
 	"config/schema",
@@ -57,7 +57,7 @@ var layers = []string{
 }
 
 // pure packages decide, and do no I/O. Neither do the packages inside them.
-var pure = []string{"plan", "policy", "kargs", "unit", "rollout", "backoff"}
+var pure = []string{"plan", "policy", "kargs", "unit", "rollout", "backoff", "symlink"}
 
 var (
 	impureImports = []string{"os", "os/exec", "syscall", "net/http", "log", "log/slog", "math/rand", "math/rand/v2", "crypto/rand", "golang.org/x/sys/unix", "k8s.io/klog/v2"}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/symlink"
 )
 
 // layEntries lays the config's files, directories and links over the view.
@@ -228,7 +229,7 @@ func (d *differ) redeclared(it *item, base Node, then *ids) bool {
 func (d *differ) layHardlink(it *item) error {
 	e, target := it.entry, it.path
 	for n, at := 0, it; at != nil && at.entry != nil && at.entry.Type == config.Hardlink; n, at = n+1, d.items[target] {
-		if n == maxLinks {
+		if n == symlink.MaxLinks {
 			return &UnreconcilableError{Field: e.Path, Reason: "it is a hard link to itself"}
 		}
 		name := path.Clean("/" + at.entry.Target)

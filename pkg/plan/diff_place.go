@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/symlink"
 )
 
 // stateDir holds the journal and the originals, so no config may write there.
@@ -17,7 +18,7 @@ const stateDir = "/var/lib/mcagent"
 // it goes on until nothing moves.
 func (d *differ) place() ([]string, error) {
 	places := make([]string, len(d.To.Entries))
-	for range maxLinks {
+	for range symlink.MaxLinks {
 		var failure error
 		links, dirs := map[string]Node{}, map[string]string{}
 		for i := range d.To.Entries {
@@ -114,7 +115,7 @@ func realParent(v *view, file string) string { return child(v.Real(parent(file))
 // rootOfLinks gives the path that a hard link shares, past other declared hard links.
 func rootOfLinks(c *config.Resolved, e *config.Entry) string {
 	target := e.Path
-	for n := 0; e != nil && e.Type == config.Hardlink && n < maxLinks; n++ {
+	for n := 0; e != nil && e.Type == config.Hardlink && n < symlink.MaxLinks; n++ {
 		target = path.Clean("/" + e.Target)
 		e = findEntry(c, target)
 	}

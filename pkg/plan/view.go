@@ -10,16 +10,11 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/symlink"
 )
 
-const (
-	// maxLinks is how many links the kernel follows in one path.
-	maxLinks = 40
-	// maxRead bounds a file that is parsed, and so held in memory.
-	maxRead = 64 << 20
-)
-
-var errLinkLoop = errors.New("too many levels of symbolic links")
+// maxRead bounds a file that is parsed, and so held in memory.
+const maxRead = 64 << 20
 
 // snapshot reads a Tree. It keeps the first failure in err, and answers as if
 // nothing were there, so that its users check once, at their end.
@@ -109,36 +104,16 @@ func within(file, dir string) bool {
 // resolve follows every link in a path as a chroot would. It goes on past what is
 // missing. If allow is set, it may refuse to follow a link.
 func resolve(file string, lstat func(string) Node, allow func(link string, node Node) error) (string, error) {
-	at, links := "/", 0
-	for rest := file; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		switch name {
-		case "", ".":
-			continue
-		case "..":
-			at = parent(at)
-			continue
-		}
-		next := child(at, name)
+	return symlink.Resolve(file, func(next string) (string, error) {
 		node := lstat(next)
 		if node.Type != Symlink {
-			at = next
-			continue
-		}
-		if links++; links > maxLinks {
-			return "", errLinkLoop
+			return "", nil
 		}
 		if allow != nil {
-			if err := allow(next, node); err != nil {
-				return "", err
-			}
+			return node.Target, allow(next, node)
 		}
-		if rest = node.Target + "/" + rest; path.IsAbs(node.Target) {
-			at = "/"
-		}
-	}
-	return at, nil
+		return node.Target, nil
+	})
 }
 
 // view is a host's files with some replaced: none for the host as it is, those of
