@@ -15,13 +15,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/mcagent/mcagent/pkg/internal/bell"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/cluster/agent"
 	"github.com/mcagent/mcagent/pkg/internal/cluster/controller"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 	"github.com/mcagent/mcagent/test/rig"
 	clusterrig "github.com/mcagent/mcagent/test/rig/cluster"
@@ -110,8 +110,8 @@ func label(key, value string) func(*corev1.Node) {
 // join adds a node with an agent that pretends.
 func (p *pool) join(name string, edits ...func(*corev1.Node)) {
 	ctx := p.t.Context()
-	a, news := agent.New(ctx, p.register(name, edits...), p.engine, agent.Options{NodeName: name}), bell.New()
-	go func() { _ = a.Run(ctx, news.Ring) }()
+	a, news := agent.New(ctx, p.register(name, edits...), p.engine, agent.Options{NodeName: name}), notify.New()
+	go func() { _ = a.Run(ctx, news.Notify) }()
 	go func() {
 		for r := (daemon.Report{}); ctx.Err() == nil; {
 			select {
