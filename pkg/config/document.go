@@ -81,7 +81,7 @@ func whyNoConfig(doc *document.Node) string {
 func (l *loader) addObject(doc *document.Node, kind string) {
 	group, _, _ := strings.Cut(strings.ToLower(doc.Find("apiVersion").Str()), "/")
 	is := func(want string) bool { return strings.EqualFold(kind, want) }
-	ours := group == "" || schema.Resembles(group, policyGroup)
+	ours := group == "" || document.Resembles(group, policyGroup)
 	switch itemKind, isList := strings.CutSuffix(strings.ToLower(kind), "list"); {
 	case is(kindMachineConfig):
 		l.addMachineConfig(doc)
@@ -106,13 +106,13 @@ func (l *loader) addObject(doc *document.Node, kind string) {
 // document would remove what it declares.
 func misspeltKind(kind, group string) string {
 	if group == policyGroup {
-		if schema.Resembles(kind, kindInventory) {
+		if document.Resembles(kind, kindInventory) {
 			return kindInventory
 		}
 		return kindPolicy
 	}
 	for _, known := range []string{kindMachineConfig, kindPool, kindConfiguration} {
-		if schema.Resembles(kind, known) && kind != "MachineOSConfig" {
+		if document.Resembles(kind, known) && kind != "MachineOSConfig" {
 			return known
 		}
 	}

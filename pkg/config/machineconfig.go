@@ -92,7 +92,7 @@ func (l *loader) newFragment(doc, metadata *document.Node, machineConfig bool) *
 		if strings.EqualFold(label.Key, roleLabel) {
 			f.Role = strings.TrimSpace(label.Text)
 			f.Labels[roleLabel] = f.Role
-		} else if schema.Resembles(label.Key, roleLabel) && !strings.HasSuffix(label.Key, "/pool") && labels.Find(roleLabel) == nil {
+		} else if document.Resembles(label.Key, roleLabel) && !strings.HasSuffix(label.Key, "/pool") && labels.Find(roleLabel) == nil {
 			l.report.Errorf(label, "unknown label; did you mean %q?", roleLabel)
 		}
 	}

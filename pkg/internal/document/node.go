@@ -200,6 +200,15 @@ func (n *Node) Empty() bool {
 	return n == nil || n.Text == "" && !slices.ContainsFunc(n.Kids, func(kid *Node) bool { return !kid.Empty() })
 }
 
+// countScalars counts the scalars in n that are not empty.
+func (n *Node) countScalars() int {
+	count := min(len(n.Text), 1)
+	for _, kid := range n.Kids {
+		count += kid.countScalars()
+	}
+	return count
+}
+
 // SetSource says that n and all below it come from s.
 func (n *Node) SetSource(s *Source) { n.source = s }
 
@@ -233,6 +242,16 @@ func (n *Node) Path() string {
 	}
 	slices.Reverse(parts)
 	return strings.TrimPrefix(strings.Join(parts, ""), ".")
+}
+
+// pathWithoutIndexes is Path in a form such as "storage.files[].mode".
+func (n *Node) pathWithoutIndexes() string {
+	return strings.Map(func(r rune) rune {
+		if '0' <= r && r <= '9' {
+			return -1
+		}
+		return r
+	}, n.Path())
 }
 
 func isName(key string) bool {

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
 // The limits on all the input of one run together.
@@ -77,6 +77,11 @@ func (p *Parser) ReadAll(r io.Reader, size int64) (string, error) {
 	}
 }
 
+// Parse is [Parser.Parse] for a file that has the limits to itself.
+func Parse(file string, data []byte) ([]*Node, error) {
+	return new(Parser).Parse(file, string(data))
+}
+
 // Parse returns the documents in a file of JSON or YAML, less the empty ones.
 func (p *Parser) Parse(file, data string) ([]*Node, error) {
 	docs, err := p.parse(data)
@@ -101,7 +106,7 @@ func (p *Parser) parse(data string) ([]*Node, error) {
 	if err := p.Spend(len(data)); err != nil {
 		return nil, err
 	}
-	text, err := toUTF8(data)
+	text, err := ToText(data)
 	if err != nil {
 		return nil, err
 	}
@@ -144,38 +149,22 @@ func (p *Parser) adopt(n *Node, mark int) {
 	}
 }
 
-// toUTF8 undoes the encodings that editors and shells save text in.
-func toUTF8(data string) (string, error) {
-	var err error
-	switch {
-	case strings.HasPrefix(data, "\xff\xfe\x00\x00"), strings.HasPrefix(data, "\x00\x00\xfe\xff"):
-		data, err = utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewDecoder().String(data)
-	case strings.HasPrefix(data, "\xff\xfe"), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().String(data)
-	case strings.HasPrefix(data, "\xfe\xff"), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().String(data)
-	case strings.HasPrefix(data, "\x1f\x8b"):
-		err = errors.New("the file is compressed with gzip; unpack it first")
+// ToText decodes UTF-8, or the UTF-16 that a byte-order mark announces.
+func ToText(data string) (string, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || isText(text) {
+		return text, err
 	}
-	if err != nil {
-		return "", err
-	}
-	data = strings.TrimLeft(data, "\ufeff")
-	bad := strings.IndexByte(data, 0)
-	if bad < 0 && !utf8.ValidString(data) {
-		for bad = 0; ; {
-			r, size := utf8.DecodeRuneInString(data[bad:])
-			if r == utf8.RuneError && size == 1 {
-				break
-			}
-			bad += size
+	problem := Problem{Message: "the file is not text in UTF-8; save it as UTF-8, or unpack it if it is compressed"}
+	for line := range strings.Lines(text) {
+		if problem.Line++; !isText(line) {
+			break
 		}
 	}
-	if bad >= 0 {
-		return "", Problem{Line: 1 + strings.Count(data[:bad], "\n"), Message: "the text is not valid UTF-8; save the file as UTF-8"}
-	}
-	return data, nil
+	return "", problem
 }
+
+func isText(s string) bool { return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0 }
 
 // plainKind returns the type of a scalar that was written without quotes.
 func plainKind(text string) Kind {

@@ -55,6 +55,17 @@ type Report struct {
 	failures int
 	warnings []Problem
 	alike    map[warningSort]*warningCount
+	ignored  []Ignored
+}
+
+// Ignored is input that could have declared something, and was not read.
+type Ignored struct {
+	Problem
+	// ID says what it is without saying where, so that it stays the same while
+	// the text around it is edited. It holds no value from the input.
+	ID string
+	// Values counts the values in it.
+	Values int
 }
 
 type warningSort struct{ file, format string }
@@ -90,6 +101,18 @@ func (r *Report) Warnf(n *Node, format string, args ...any) {
 		r.warnings = append(r.warnings, n.problem(fmt.Sprintf(format, args...)))
 	}
 }
+
+// Ignoref records a warning that n is not read, and adds n to [Report.Ignored].
+func (r *Report) Ignoref(n *Node, format string, args ...any) {
+	r.Warnf(n, format, args...)
+	if values := n.countScalars(); values > 0 {
+		problem := n.problem(fmt.Sprintf(format, args...))
+		r.ignored = append(r.ignored, Ignored{Problem: problem, ID: "key " + n.pathWithoutIndexes(), Values: values})
+	}
+}
+
+// Ignored returns what Ignoref has recorded, in order.
+func (r *Report) Ignored() []Ignored { return r.ignored }
 
 // Failures returns the number of errors so far.
 func (r *Report) Failures() int { return r.failures }

@@ -12,6 +12,9 @@ import (
 )
 
 func (p *Parser) parseYAML(text string) ([]*Node, error) {
+	if line := lineOverValueLimit(text, MaxValues-p.values); line > 0 {
+		return nil, Problem{Line: line, Message: errTooMany.Error()}
+	}
 	var docs []*Node
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	for {
