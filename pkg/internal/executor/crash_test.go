@@ -72,14 +72,19 @@ func (m *machine) interrupt(n int, fault func() error, do func()) (at string) {
 		at = what
 		return fault()
 	}
+	survive(do)
+	m.step = nil
+	return at
+}
+
+// survive runs do until it ends or is killed.
+func survive(do func()) {
 	defer func() {
-		m.step = nil
 		if p := recover(); p != nil && p != (crash{}) {
 			panic(p)
 		}
 	}()
 	do()
-	return at
 }
 
 func kill() error { panic(crash{}) }
@@ -162,6 +167,7 @@ func (s story) recover(m *machine) {
 			return
 		}
 	}
+	m.t.Fatalf("the guard still has work after 10 turns: %+v", m.status().Update)
 }
 
 func (m *machine) wantRunningOnItsFiles() {
