@@ -1,0 +1,200 @@
+package plan_test
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// memoryHost is a scenario's host. It is in memory so that it can have any
+// owners, and its own /proc, whoever runs the test.
+type memoryHost struct {
+	nodes map[string]plan.Node
+	// blobs keeps the contents of every file that the host has ever had.
+	blobs     config.MemBlobs
+	lastInode uint64
+	// state holds all of the facts but Tree and First.
+	state plan.Facts
+}
+
+// activeUnits stands for a running systemd.
+type activeUnits []string
+
+func (u activeUnits) Active() ([]string, error) { return slices.Sorted(slices.Values(u)), nil }
+
+func newMemoryHost() *memoryHost {
+	return &memoryHost{nodes: map[string]plan.Node{"/": {Type: plan.Directory, Mode: 0o755}}, blobs: config.MemBlobs{}}
+}
+
+func (h *memoryHost) facts(first bool) plan.Facts {
+	facts := h.state
+	facts.Tree, facts.First = h, first
+	return facts
+}
+
+func (h *memoryHost) Inspect(file string) (plan.Node, error) { return h.nodes[file], nil }
+
+// Stat leaves out what the Tree interface lets it, so that the planner cannot rely on that.
+func (h *memoryHost) Stat(file string) (plan.Node, error) {
+	node := h.nodes[file]
+	node.Content.Digest, node.Xattrs = "", nil
+	return node, nil
+}
+
+func (h *memoryHost) List(dir string) ([]string, error) {
+	var names []string
+	for file := range h.nodes {
+		if file != "/" && path.Dir(file) == dir {
+			names = append(names, path.Base(file))
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+func (h *memoryHost) Open(file string) (io.ReadCloser, error) {
+	if h.nodes[file].Type != plan.File {
+		return nil, &fs.PathError{Op: "open", Path: file, Err: fs.ErrNotExist}
+	}
+	return h.blobs.Open(h.nodes[file].Content.Digest)
+}
+
+// put sets a path, and makes the parents that it lacks.
+func (h *memoryHost) put(file string, node plan.Node) {
+	if dir := path.Dir(file); h.nodes[dir].Type == plan.Absent {
+		h.put(dir, plan.Node{Type: plan.Directory, Mode: 0o755})
+	}
+	h.lastInode++
+	node.Inode = h.lastInode
+	h.nodes[file] = node
+}
+
+// writeFile keeps the mode and owner of a file that is there.
+func (h *memoryHost) writeFile(file string, data []byte) {
+	node := h.nodes[file]
+	if node.Type != plan.File {
+		node = plan.Node{Type: plan.File, Mode: 0o644}
+	}
+	node.Content = h.blobs.Add(data)
+	h.put(file, node)
+}
+
+// describe reads the lines of a "host" section.
+func (h *memoryHost) describe(text string) error {
+	for line := range strings.Lines(text) {
+		if words := strings.Fields(line); len(words) > 0 {
+			if err := h.describeLine(words[0], words[1:]); err != nil {
+				return fmt.Errorf("%s: %w", strings.TrimSpace(line), err)
+			}
+		}
+	}
+	return nil
+}
+
+func (h *memoryHost) describeLine(verb string, args []string) error {
+	switch verb {
+	case "running":
+		h.state.Units = activeUnits(args)
+	case "programs":
+		for _, name := range args {
+			if !path.IsAbs(name) {
+				name = "/usr/bin/" + name
+			}
+			h.put(name, plan.Node{Type: plan.File, Mode: 0o755, Content: h.blobs.Add(nil)})
+		}
+	case "services":
+		for _, name := range args {
+			h.writeFile("/usr/lib/systemd/system/"+name, []byte("[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"))
+		}
+	case "file":
+		h.writeFile(args[0], []byte(strings.Join(args[1:], " ")+"\n"))
+	case "directory":
+		h.put(args[0], plan.Node{Type: plan.Directory, Mode: 0o755})
+	case "link":
+		h.put(args[0], plan.Node{Type: plan.Symlink, Target: args[1]})
+	case "socket":
+		h.put(args[0], plan.Node{Type: plan.Special})
+	case "remove":
+		delete(h.nodes, args[0])
+	case "access":
+		node := h.nodes[args[0]]
+		_, err := fmt.Sscanf(strings.Join(args[1:], " "), "%o %d:%d", &node.Mode, &node.UID, &node.GID)
+		h.nodes[args[0]] = node
+		return err
+	case "backend":
+		h.state.Boot.Backend = args[0]
+	case "cmdline":
+		h.state.Boot.Cmdline = args
+	case "image":
+		h.state.Boot.Images = args
+	case "updaters":
+		h.state.Boot.Updaters = args
+	case "audit-locked":
+		h.state.AuditLocked = func() bool { return true }
+	case "ignore-owners":
+		h.state.IgnoreOwners = true
+	case "unfinished":
+		a := plan.Action{Type: policy.ActionType(args[0]), Unit: strings.Join(args[1:], "")}
+		h.state.Owed, h.state.OwedUndo = append(h.state.Owed, a), append(h.state.OwedUndo, a)
+	default:
+		return fmt.Errorf("unknown word %q", verb)
+	}
+	return nil
+}
+
+// apply writes a plan's work and keeps its ledger. It runs no actions.
+func (h *memoryHost) apply(p *plan.Plan) error {
+	// The plan's blobs may read the host, so fetch all before any path changes.
+	for _, op := range p.Work.Paths {
+		if op.After.Type == plan.File {
+			data, err := readAll(p.Blobs.Open(op.After.Content.Digest))
+			if err != nil {
+				return err
+			}
+			h.blobs.Add(data)
+		}
+	}
+	for _, op := range p.Work.Paths {
+		if op.After.Type != plan.Absent {
+			h.put(op.Path, op.After)
+		}
+	}
+	for _, op := range p.Work.Records {
+		current := h.blobs[h.nodes[op.Path].Content.Digest]
+		if h.nodes[op.Path].Type == plan.Absent {
+			h.put(op.Path, op.After)
+		}
+		data := op.Apply(current)
+		if h.writeFile(op.Path, data); len(data) == 0 && op.After.Type == plan.Absent {
+			delete(h.nodes, op.Path)
+		}
+	}
+	for _, op := range slices.Backward(p.Work.Paths) {
+		if names, _ := h.List(op.Path); op.After.Type == plan.Absent && len(names) == 0 {
+			delete(h.nodes, op.Path)
+		}
+	}
+	for file, node := range maps.Clone(h.nodes) {
+		if node.Type == plan.Hardlink {
+			h.nodes[file] = h.nodes[node.Target]
+		}
+	}
+	h.state.Ledger, h.state.Owed, h.state.OwedUndo = p.Ledger, nil, nil
+	return nil
+}
+
+func readAll(r io.ReadCloser, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}
