@@ -15,9 +15,9 @@ import (
 
 // inputFlags say how to read configs.
 type inputFlags struct {
-	roles    []string
-	strict   bool
-	filesDir string
+	roles             []string
+	strict, recursive bool
+	filesDir          string
 	source.Options
 }
 
@@ -28,10 +28,13 @@ func (in *inputFlags) add(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions([]string{"default", "strict", "openshift"}, cobra.ShellCompDirectiveDefault))
 }
 
+const recursiveUsage = "read subdirectories too"
+
 func (in *inputFlags) addReading(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringSliceVar(&in.roles, "role", nil, "use the fragments of this `role`, and those with none (repeatable)")
 	f.BoolVar(&in.strict, "strict", false, "make each warning an error")
+	f.BoolVar(&in.recursive, "recursive", false, recursiveUsage)
 	f.StringVar(&in.filesDir, "files-dir", "", "find Butane's local files and trees in `dir`")
 	_ = cmd.MarkFlagDirname("files-dir")
 }
@@ -41,7 +44,7 @@ func (a *app) load(cmd *cobra.Command, in *inputFlags, paths []string) (*config.
 	if len(paths) == 0 {
 		return nil, usageError(cmd, errors.New("name a config: files, directories, or - for standard input"))
 	}
-	return config.Load(paths, config.LoadOptions{Stdin: a.stdin, FilesDir: in.filesDir, Strict: in.strict})
+	return config.Load(paths, config.LoadOptions{Stdin: a.stdin, FilesDir: in.filesDir, Strict: in.strict, Recursive: in.recursive})
 }
 
 // merged is the config for one host, and the policies that came with it.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
@@ -19,12 +21,13 @@ import (
 // planFlags are the flags of plan. Its forms for a cluster and a server share them.
 type planFlags struct {
 	inputFlags
-	from       []string
-	out        string
-	generation generationFlag
-	limit      limitFlag
-	diff       diffFlag
-	detailed   bool
+	from         []string
+	fromFilesDir string
+	out          string
+	generation   generationFlag
+	limit        limitFlag
+	diff         diffFlag
+	detailed     bool
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -50,6 +53,9 @@ Contents are shown only for files that any user may read, and never in JSON.`,
 			if len(f.from) > 0 {
 				return a.planImagined(cmd, f, args)
 			}
+			if f.fromFilesDir != "" {
+				return usageError(cmd, errors.New("cannot use --from-files-dir without --from"))
+			}
 			return a.planHost(cmd, f, args)
 		},
 	}
@@ -60,6 +66,8 @@ Contents are shown only for files that any user may read, and never in JSON.`,
 	a.addFileSizeFlag(cmd, &f.MaxFileSize)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.from, "from", nil, "plan for a host that has the config at `path`, not for this one (repeatable)")
+	flags.StringVar(&f.fromFilesDir, "from-files-dir", "", "find the local files of the --from config in `dir` (default: --files-dir)")
+	_ = cmd.MarkFlagDirname("from-files-dir")
 	flags.StringVar(&f.out, "out", "", "save the plan to `file`, for apply --plan; it holds the config's secrets")
 	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there is anything to do")
 	flags.BoolVar(&f.Offline, "offline", false, "fetch nothing, and say what is then unknown")
@@ -137,7 +145,7 @@ func (a *app) planImagined(cmd *cobra.Command, f *planFlags, paths []string) (er
 	}
 	// The old config's faults are what the new one may be mending.
 	lenient := f.inputFlags
-	lenient.strict = false
+	lenient.strict, lenient.filesDir = false, cmp.Or(f.fromFilesDir, f.filesDir)
 	from, err := a.merge(cmd, &lenient, f.from)
 	if err != nil {
 		return fmt.Errorf("--from: %w", err)
@@ -162,7 +170,11 @@ func (a *app) planImagined(cmd *cobra.Command, f *planFlags, paths []string) (er
 	if err != nil {
 		return err
 	}
-	if err := a.showPlan(viewOf(p, in, f.diff), warningsOf(in.To)); err != nil {
+	warnings := warningsOf(in.To)
+	if f.fromFilesDir == "" && slices.ContainsFunc(from.Fragments, func(f *config.Fragment) bool { return len(f.LocalFiles) > 0 }) {
+		warnings = append(warnings, "both configs read their local files from "+f.filesDir+", so a change to one does not show; give the old ones with --from-files-dir")
+	}
+	if err := a.showPlan(viewOf(p, in, f.diff), warnings); err != nil {
 		return err
 	}
 	if err := f.accept(p); err != nil {

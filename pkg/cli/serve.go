@@ -59,6 +59,7 @@ read DIR again, for an edit that inotify cannot see.`,
 	flags.StringVar(&f.metrics, "metrics", "127.0.0.1:8798", `serve metrics and health on `+"`address`"+`, or "off"`)
 	flags.StringVar(&f.StateDir, "state-dir", "", "keep generations, assignments and blobs in `dir` (default "+serverStateDir+")")
 	flags.StringVar(&f.Load.FilesDir, "files-dir", "", "find Butane's local files in `dir`")
+	flags.BoolVar(&f.Load.Recursive, "recursive", false, recursiveUsage)
 	flags.BoolVar(&f.Load.Strict, "strict", false, "make each warning an error")
 	flags.BoolVar(&f.resolve.Refresh, "refresh", false, "look remote files and image tags up again, once, at the start")
 	f.tls.add(cmd, serverTLSDir)

@@ -68,7 +68,12 @@ systemd: {units: [{name: a.service, contents_local: key}]}
 passwd: {users: [{name: core, ssh_authorized_keys_local: [key]}]}`))(t)
 	equal(t, text(t, r, "/a")+text(t, r, "/etc/systemd/system/a.service")+r.Users[0].SSHKeys[0], strings.Repeat("files/key", 3))
 	equal(t, text(t, r, "/opt/plain"), "files/tree/plain")
-	equal(t, *entry(t, r, "/opt/bin/tool").Mode, 0o755)
+
+	// A tree opens no file to those who cannot read the local one.
+	for local, want := range map[os.FileMode]uint32{0o664: 0o644, 0o444: 0o644, 0o775: 0o755, 0o640: 0o640, 0o750: 0o750, 0o400: 0o600, 0o700: 0o700} {
+		rig.Must(t, os.Chmod(dir+"/files/tree/plain", local))
+		equal(t, *entry(t, get(load("storage: {trees: [{local: tree, path: /opt}]}"))(t), "/opt/plain").Mode, want)
+	}
 
 	for body, want := range map[string]string{
 		"storage: {files: [{path: /a, contents: {local: ../secret}}]}":      "local",

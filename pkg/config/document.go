@@ -2,6 +2,7 @@ package config
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/butane"
@@ -98,7 +99,17 @@ func (l *loader) addObject(doc *document.Node, kind string) {
 	case misspeltKind(kind, group) != "":
 		l.report.Errorf(doc.Find("kind"), "unknown kind; did you mean %q?", misspeltKind(kind, group))
 	default:
-		l.report.Warnf(doc, "skipped: the kind %s is not for mcagent", ignition.QuoteWord(kind))
+		l.skipObject(doc, kind, group)
+	}
+}
+
+// skipObject warns of a Kubernetes object of another kind. One that configures
+// machines counts as ignored, since it may stand where a MachineConfig stood.
+func (l *loader) skipObject(doc *document.Node, kind, group string) {
+	why := "skipped: the kind " + ignition.QuoteWord(kind) + " is not for mcagent"
+	l.report.Warnf(doc, "%s", why)
+	if group == machineConfigGroup || doc.Find("spec").Find("config").Find("ignition") != nil {
+		l.input.ignored = append(l.input.ignored, ignoredAt(doc, "kind "+ignition.QuoteWord(kind), why))
 	}
 }
 
@@ -158,6 +169,7 @@ func (l *loader) addButane(doc *document.Node) {
 	if f.os = t.Translate(doc); f.os != nil {
 		(&schema.Checker{Report: &l.report}).Check(osSchema(), f.os)
 	}
+	f.LocalFiles = t.LocalFiles
 	l.addFragment(f, doc)
 }
 
@@ -165,6 +177,9 @@ func (l *loader) addButane(doc *document.Node) {
 func (l *loader) addFragment(f *Fragment, config *document.Node) {
 	if l.report.Failures() == 0 {
 		f.layers = l.unfold(config, 0, nil)
+		// All that was ignored since the last fragment ended is in this one.
+		ignored := l.report.Ignored()
+		f.ignored, l.ignoredSoFar = slices.Clip(ignored[l.ignoredSoFar:]), len(ignored)
 		l.input.Fragments = append(l.input.Fragments, f)
 	}
 }

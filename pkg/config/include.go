@@ -34,7 +34,7 @@ func (r *reader) unfold(config *document.Node, depth int, layers []layer) []laye
 		// The settings stay, since they say how to fetch the replacement.
 		settings := config.Take("ignition")
 		if len(config.Kids) > 0 || len(refs) > 0 {
-			r.report.Warnf(replace, "the rest of this config is ignored, since it is replaced")
+			r.report.Ignoref(replace, "the rest of this config is ignored, since it is replaced")
 		}
 		config.Kids, refs = []*document.Node{settings}, []*document.Node{replace}
 	}

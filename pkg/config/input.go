@@ -17,6 +17,11 @@ type LoadOptions struct {
 	FilesDir string
 	// Strict makes each warning an error, in the later steps too.
 	Strict bool
+	// Recursive reads a directory's subdirectories too, but for FilesDir and hidden ones.
+	Recursive bool
+	// Locate, if set, returns where this process finds a path that Load is to read,
+	// as for a host whose root is mounted elsewhere. Messages name the path itself.
+	Locate func(path string) (string, error)
 }
 
 // InputFile is a file in memory. Its name appears in messages, and orders a
@@ -35,6 +40,9 @@ type Input struct {
 	// Inventories label the hosts of a config server.
 	Inventories []Document
 	Warnings    []Warning
+
+	// ignored has the files and documents that were passed over.
+	ignored []document.Ignored
 }
 
 // Fragment is one checked config. Nothing changes it, so it may be merged many
@@ -43,10 +51,11 @@ type Fragment struct {
 	// Name is metadata.name, or else the last element of File.
 	Name string
 	// Role is the value of the role label, if there is one.
-	Role        string
-	File        string
-	Labels      map[string]string
-	Annotations map[string]string
+	Role   string
+	File   string
+	Labels map[string]string
+	// LocalFiles names the files that it read from LoadOptions.FilesDir.
+	LocalFiles []string
 
 	// os has the fields of a MachineConfig's spec other than config.
 	os     *document.Node
@@ -54,6 +63,8 @@ type Fragment struct {
 	// doc is where the fragment begins.
 	doc    *document.Node
 	strict bool
+	// ignored has its keys that were passed over.
+	ignored []document.Ignored
 }
 
 // Document is a Kubernetes object that another package reads.

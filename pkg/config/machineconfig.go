@@ -87,7 +87,7 @@ func (l *loader) newFragment(doc, metadata *document.Node, machineConfig bool) *
 		return f
 	}
 	labels := metadata.Find("labels")
-	f.Labels, f.Annotations = l.stringMap(labels), l.stringMap(metadata.Find("annotations"))
+	f.Labels = l.stringMap(labels)
 	for _, label := range labels.Items() {
 		if strings.EqualFold(label.Key, roleLabel) {
 			f.Role = strings.TrimSpace(label.Text)

@@ -28,6 +28,8 @@ type Config struct {
 	// merged is the merge of layers, less what they have yet to fetch.
 	merged *document.Node
 	strict bool
+	// ignored has what was passed over in and beside Fragments.
+	ignored []document.Ignored
 }
 
 // Roles returns the roles of the fragments, sorted.
@@ -74,7 +76,22 @@ func (in *Input) Select(roles ...string) (*Config, error) {
 			report.Warnf(f.doc, "skipped: %s is a cluster's merge of other configs", f.Name)
 		}
 	}
-	return merge(chosen, &report, in.Warnings)
+	c, err := merge(chosen, &report, in.Warnings)
+	if err == nil {
+		in.addIgnored(c, roles)
+	}
+	return c, err
+}
+
+// Merge merges those of the input's fragments that a pool has chosen, by a selector
+// that names roles. Unlike the function [Merge], it keeps track of what else in
+// the input was passed over: see [Ignored].
+func (in *Input) Merge(chosen []*Fragment, roles ...string) (*Config, error) {
+	c, err := Merge(chosen)
+	if err == nil {
+		in.addIgnored(c, roles)
+	}
+	return c, err
 }
 
 // isRendered reports whether f is named as a cluster names the merge for a
@@ -118,6 +135,7 @@ func merge(fragments []*Fragment, report *document.Report, warnings []Warning) (
 			report.Warnf(f.doc, "has the same name as the config at %s; both are merged, and this one wins", c.Fragments[i-1].doc.Place())
 		}
 		specs, c.layers, c.strict = append(specs, f.os), append(c.layers, f.layers...), c.strict || f.strict
+		c.ignored = append(c.ignored, f.ignored...)
 	}
 	c.os, c.merged = schema.Merge(osSchema(), specs...), mergeLayers(c.layers)
 	if n := countEntries(c.merged); n > maxEntries {

@@ -90,6 +90,14 @@ func (r *resolver) resolve() (*Resolved, error) {
 	if out.Warnings, err = conclude(&r.report, r.config.strict, r.config.Warnings); err != nil {
 		return nil, err
 	}
+	ignored := slices.Concat(r.config.ignored, r.report.Ignored())
+	out.Ignored = countIgnored(ignored)
+	// A refresh empties r.previous, and must not lift this check.
+	if previous := r.options.Previous; previous != nil {
+		if err := checkIgnored(previous, out, ignored); err != nil {
+			return nil, err
+		}
+	}
 	out.Origins, out.Unknown, out.Blobs = Origins(r.origins.buf), sortedSet(out.Unknown), r.blobs
 	if len(out.Pins.Files) > 0 && r.previous.Blobs != nil {
 		out.Blobs = ChainBlobs(r.blobs, r.previous.Blobs)

@@ -26,6 +26,8 @@ type Resolved struct {
 	// Pins and Origins serve the next Resolve and Explain. They mean nothing to a host.
 	Pins    Pins    `json:"pins,omitzero"`
 	Origins Origins `json:"origins,omitempty"`
+	// Ignored serves the next Resolve too.
+	Ignored Ignored `json:"ignored,omitempty"`
 
 	Warnings []Warning `json:"-"`
 	Blobs    Blobs     `json:"-"`

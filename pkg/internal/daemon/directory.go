@@ -107,6 +107,10 @@ func (d *directory) scan() (files []string, version string, err error) {
 	sum := sha256.New()
 	for _, entry := range entries {
 		if !config.IsInputName(entry.Name()) || entry.IsDir() {
+			// It is not read, but a warning names it.
+			if !strings.HasPrefix(entry.Name(), ".") {
+				fmt.Fprintln(sum, entry.Name())
+			}
 			continue
 		}
 		p := path.Join(ConfigDir, entry.Name())
@@ -133,19 +137,11 @@ func (d *directory) load(names []string) (Content, error) {
 		return Content{}, fmt.Errorf("there is no config in %s; to remove all, put one there that declares nothing", ConfigDir)
 	}
 	h := d.engine.Host()
-	files := make([]config.InputFile, len(names))
-	for i, name := range names {
-		data, err := h.ReadFile(name)
-		if err != nil {
-			return Content{}, fmt.Errorf("cannot read %s: %w", name, err)
-		}
-		files[i] = config.InputFile{Name: name, Data: data}
-	}
 	local, err := h.Path(filesDir)
 	if err != nil {
 		return Content{}, err
 	}
-	in, err := config.Parse(files, config.LoadOptions{FilesDir: local})
+	in, err := config.Load([]string{ConfigDir}, config.LoadOptions{FilesDir: local, Locate: h.Path})
 	if err != nil {
 		return Content{}, err
 	}

@@ -18,6 +18,8 @@ type Translator struct {
 	Parser *document.Parser
 	// FilesDir is the directory that local paths stay inside.
 	FilesDir string
+	// LocalFiles collects the files that were read, by their paths in FilesDir.
+	LocalFiles []string
 
 	files *os.Root
 }

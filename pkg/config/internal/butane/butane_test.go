@@ -16,6 +16,7 @@ func translate(t *testing.T, storage string) (*document.Node, error) {
 	dir := t.TempDir()
 	rig.Must(t, os.Mkdir(dir+"/t", 0o700))
 	rig.Must(t, os.WriteFile(dir+"/t/file", []byte("a"), 0o600))
+	rig.Must(t, os.Chmod(dir+"/t/file", 0o644))
 	rig.Must(t, os.Symlink("file", dir+"/t/link"))
 	translator := butane.Translator{Report: new(document.Report), Parser: new(document.Parser), FilesDir: dir}
 	docs, err := translator.Parser.Parse("a.bu", "{variant: fcos, version: 1.7.0, storage: {"+storage+"}}")
@@ -38,6 +39,8 @@ func TestEntriesGiveATreeItsAttributes(t *testing.T) {
 		{"trees: [{local: t, path: /t, dir_mode: 0750}]", "directories", "mode", "0750"},
 		{"trees: [{local: t, path: /t, user: {name: a}}]", "directories", "mode", "0755"},
 		{"trees: [{local: t, path: /t, user: {name: a}}]", "links", "user.name", "a"},
+		{"trees: [{local: t, path: /t, user: {name: a}}], files: [{path: /t/file, mode: 0600}]", "files", "user.name", ""},
+		{"trees: [{local: t, path: /t, group: {id: 5}}], links: [{path: /t/link}]", "links", "group.id", ""},
 	} {
 		doc, err := translate(t, c.storage)
 		entries := doc.Get("storage", c.list).Items()

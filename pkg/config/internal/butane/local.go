@@ -85,6 +85,7 @@ func (t *Translator) readLocal(at *document.Node, name string) string {
 	if !ok {
 		return ""
 	}
+	t.LocalFiles = append(t.LocalFiles, name)
 	text, err := t.read(name)
 	if err != nil {
 		t.localError(at, name, err)

@@ -182,13 +182,13 @@ func (c *Checker) repeatedKey(first, second *document.Node) {
 	case first.Kind >= document.List && !first.Empty() && !same(first, second):
 		c.Errorf(second, "the key is also on line %d; join the two", first.Line)
 	default:
-		c.Warnf(second, "the key is also on line %d; the last one counts", first.Line)
+		c.Ignoref(second, "the key is also on line %d; the last one counts", first.Line)
 	}
 }
 
 func (c *Checker) supported(f *Field, n *document.Node) bool {
 	if f.Since > c.Minor && !n.Empty() {
-		c.Warnf(n, "ignored: it needs Ignition spec 3.%d or later", f.Since)
+		c.Ignoref(n, "ignored: it needs Ignition spec 3.%d or later", f.Since)
 	}
 	return f.Since <= c.Minor
 }

@@ -22,9 +22,9 @@ func (c *Checker) unknownKey(t *Type, parent, n *document.Node) {
 			inner = inner.Elem
 		}
 		if c.fieldIndex(inner, n.Key) >= 0 && n.Kind >= document.List && !n.Empty() {
-			c.Warnf(n, "unknown key, ignored; does it belong under %q?", c.spell(f.Name))
+			c.Ignoref(n, "unknown key, ignored; does it belong under %q?", c.spell(f.Name))
 			return
 		}
 	}
-	c.Warnf(n, "unknown key, ignored")
+	c.Ignoref(n, "unknown key, ignored")
 }

@@ -122,18 +122,21 @@ func (s *Server) open() (err error) {
 	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {
 		return err
 	}
-	paths := watch.Paths{Inputs: []string{s.opts.Dir}}
+	// Each reading of the directory saves the state, which must not ask for another.
+	state, err := filepath.Abs(s.opts.StateDir)
+	if err != nil {
+		return err
+	}
+	paths := watch.Paths{Inputs: []string{s.opts.Dir}, Except: state}
+	if s.opts.Load.Recursive {
+		paths.Trees = []string{s.opts.Dir}
+	}
 	if s.opts.Load.FilesDir != "" {
 		files, err := filepath.Abs(s.opts.Load.FilesDir)
 		if err != nil {
 			return err
 		}
-		// Each reading of the directory saves the state, which must not ask for another.
-		state, err := filepath.Abs(s.opts.StateDir)
-		if err != nil {
-			return err
-		}
-		paths.Trees, paths.Except = []string{files}, state
+		paths.Trees = append(paths.Trees, files)
 	}
 	return s.watcher.Set(paths)
 }

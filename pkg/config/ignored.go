@@ -1,0 +1,167 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/document"
+)
+
+// Ignored counts the input that could have declared something and was passed
+// over: unknown keys, unread files, and fragments whose role is one letter off.
+// Its keys are of no use to a caller, and it holds no value from the input.
+//
+// One wrong indent can hide a whole section, which then reads as its removal. So
+// [Config.Resolve] and [Config.Pin] refuse a config that ignores more than
+// ResolveOptions.Previous did, if it also drops something that Previous declares.
+type Ignored map[string]int
+
+// ignoredAt records a whole document as ignored.
+func ignoredAt(doc *document.Node, id, why string) document.Ignored {
+	return document.Ignored{Problem: document.Problem{File: doc.Source().File, Line: int(doc.Line), Message: why}, ID: id, Values: 1}
+}
+
+// addIgnored adds to c what the choice of its fragments passed over, and warns of
+// roles that look like a typo of one of roles. Strict mode lets those warnings
+// pass, since web-a and web-b may both be meant.
+func (in *Input) addIgnored(c *Config, roles []string) {
+	c.ignored = append(c.ignored, in.ignored...)
+	chosen := map[*Fragment]bool{}
+	for _, f := range c.Fragments {
+		chosen[f] = true
+	}
+	for _, f := range in.Fragments {
+		meant := slices.IndexFunc(roles, func(role string) bool { return document.Resembles(f.Role, role) || document.OneEditApart(f.Role, role) })
+		switch {
+		case chosen[f] || slices.Contains(roles, f.Role):
+		case f.Role == "":
+			// Its role may be among the keys that were not understood.
+			c.ignored = append(c.ignored, f.ignored...)
+		case meant >= 0:
+			item := ignoredAt(f.doc, "role "+f.Role, fmt.Sprintf("skipped: its role is %s; did you mean %s?", f.Role, roles[meant]))
+			c.ignored, c.Warnings = append(c.ignored, item), append(c.Warnings, Warning(item.Problem))
+		}
+	}
+}
+
+func countIgnored(list []document.Ignored) Ignored {
+	if len(list) == 0 {
+		return nil
+	}
+	counts := Ignored{}
+	for _, item := range list {
+		counts[item.ID] += item.Values
+	}
+	return counts
+}
+
+// checkIgnored is the check that [Ignored] describes. list is what next ignores.
+func checkIgnored(previous, next *Resolved, list []document.Ignored) error {
+	var fresh []string
+	for _, item := range list {
+		if next.Ignored[item.ID] > previous.Ignored[item.ID] {
+			fresh = append(fresh, item.Error())
+		}
+	}
+	if len(fresh) == 0 {
+		return nil
+	}
+	dropped := droppedBy(previous, next)
+	if len(dropped) == 0 {
+		return nil
+	}
+	return fmt.Errorf("cannot remove %s, since input that may declare it is newly ignored:\n  %s\n"+
+		"Mend or delete that input. To keep it as it is, add it in one update and remove things in another",
+		firstFew(dropped, ", "), firstFew(fresh, "\n  "))
+}
+
+// firstFew joins the first of items, and counts the rest.
+func firstFew(items []string, separator string) string {
+	const limit = 10
+	if len(items) <= limit {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:limit], separator), separator, len(items)-limit)
+}
+
+// droppedBy names what previous declares and next does not.
+func droppedBy(previous, next *Resolved) []string {
+	kept := map[declaration]bool{}
+	for _, d := range declarations(next) {
+		kept[d] = true
+	}
+	var names []string
+	for _, d := range declarations(previous) {
+		switch {
+		case kept[d]:
+		case d.part != "" && kept[declaration{subject: d.subject}]:
+			names = append(names, d.part+" of "+d.subject)
+		default:
+			names = append(names, d.subject)
+		}
+	}
+	return slices.Compact(names)
+}
+
+// A declaration is one thing that a config says of a path, a unit, an account or
+// the OS. With no part, it is the subject's being declared at all.
+type declaration struct {
+	subject, part string
+	// item tells apart the elements of a list. It is never shown.
+	item string
+}
+
+type declarationList []declaration
+
+// add records a subject, and those of its parts that are set.
+func (l *declarationList) add(subject string, parts map[string]bool) {
+	*l = append(*l, declaration{subject: subject})
+	for _, part := range slices.Sorted(maps.Keys(parts)) {
+		if parts[part] {
+			*l = append(*l, declaration{subject: subject, part: part})
+		}
+	}
+}
+
+func (l *declarationList) addItems(subject, part string, items []string) {
+	for _, item := range items {
+		*l = append(*l, declaration{subject, part, item})
+	}
+}
+
+// declarations lists all that the host would lose if c stopped declaring it.
+func declarations(c *Resolved) (l declarationList) {
+	for _, e := range c.Entries {
+		// A file that loses its mode is given the default one.
+		hasMode := e.Mode != nil && *e.Mode != 0o644
+		l.add(e.Path, map[string]bool{
+			"the contents": e.Content != nil, "the mode": hasMode, "the owner": e.User != Owner{}, "the group": e.Group != Owner{},
+		})
+		for i := range e.Append {
+			l.addItems(e.Path, "appended text", []string{strconv.Itoa(i)})
+		}
+	}
+	for _, u := range c.Units {
+		l.add("unit "+u.Name, map[string]bool{"the enablement": u.Enabled != nil, "the unmasking": u.Unmask})
+	}
+	for _, u := range c.Users {
+		l.add("user "+u.Name, map[string]bool{
+			"the password": u.PasswordHash != nil, "the shell": u.Shell != "", "the home": u.Home != "",
+			"the primary group": u.PrimaryGroup != "", "the UID": u.UID != nil, "the GECOS field": u.Gecos != nil,
+		})
+		l.addItems("user "+u.Name, "SSH keys", u.SSHKeys)
+		l.addItems("user "+u.Name, "groups", u.Groups)
+	}
+	for _, g := range c.Groups {
+		l.add("group "+g.Name, map[string]bool{"the password": g.PasswordHash != nil, "the GID": g.GID != nil})
+	}
+	const system = "the OS"
+	l.add(system, map[string]bool{"the image": c.OS.Image != "", "the kernel type": c.OS.KernelType != "", "FIPS mode": c.OS.FIPS})
+	l.addItems(system, "kernel arguments", c.OS.KernelArguments)
+	l.addItems(system, "forbidden kernel arguments", c.OS.AbsentKernelArguments)
+	l.addItems(system, "extensions", c.OS.Extensions)
+	return l
+}
