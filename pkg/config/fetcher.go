@@ -18,6 +18,8 @@ type Fetcher interface {
 type Request struct {
 	URL     string
 	Headers map[string]string
+	// Compressed says that the config unpacks the body itself.
+	Compressed bool
 	// CertificateAuthorities has PEM bundles to trust beside the system's.
 	CertificateAuthorities [][]byte
 	// HTTPProxy, HTTPSProxy and NoProxy replace the environment's if either proxy is set.

@@ -99,6 +99,7 @@ func (r *resolver) fetchWhole(resource, settings *document.Node) (text string, o
 func (r *resolver) fetch(resource, settings *document.Node, read func(io.Reader) error) bool {
 	req := Request{
 		URL:           sourceOf(resource),
+		Compressed:    !resource.Get("compression").Empty(),
 		HTTPProxy:     settings.Get("proxy", "httpProxy").Str(),
 		HTTPSProxy:    settings.Get("proxy", "httpsProxy").Str(),
 		NoProxy:       settings.Get("proxy", "noProxy").Strings(),

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"context"
 	"crypto/sha512"
 	"encoding/pem"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 )
 
 func online(previous *config.Resolved) config.ResolveOptions {
-	return config.ResolveOptions{Previous: previous, Fetcher: fetch.HTTP{Backoff: time.Millisecond}}
+	return config.ResolveOptions{Previous: previous, Fetcher: fetch.HTTP{Sleep: func(context.Context, time.Duration) error { return nil }}}
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) string {

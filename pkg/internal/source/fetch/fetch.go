@@ -3,78 +3,87 @@ package fetch
 
 import (
 	"cmp"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
+	"path"
+	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
-
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 const (
-	defaultAttempts      = 5
-	defaultBackoff       = 250 * time.Millisecond
-	defaultStall         = time.Minute
-	defaultHeaderTimeout = 10 * time.Second
-	connectTimeout       = 10 * time.Second
-	maxRedirects         = 10
+	// These bound the retries for a config that sets no httpTotal.
+	maxTries      = 5
+	maxRetryAfter = time.Minute
+
+	// stallLimit is how long a body may send nothing.
+	stallLimit = time.Minute
 )
+
+var retries = backoff.Exponential{Initial: 250 * time.Millisecond, Max: 5 * time.Second}
 
 // HTTP is a [config.Fetcher]. Its zero value is ready for use.
 type HTTP struct {
-	// Attempts bounds the tries for one source.
-	Attempts int
-	// Backoff is the wait before the second try. It doubles for each later one.
-	Backoff time.Duration
-	// Stall is how long a body may send nothing.
-	Stall time.Duration
+	// Sleep, if set, does the waiting between tries, so that a test need not.
+	Sleep func(context.Context, time.Duration) error
 }
 
 // transient marks a failure that another try may not meet.
-type transient struct{ error }
+type transient struct {
+	error
+	// retryAfter is how long the server asked us to wait.
+	retryAfter time.Duration
+}
 
-// Fetch implements [config.Fetcher].
+// Fetch implements [config.Fetcher]. It keeps trying until the request's total
+// timeout, or a few times if it has none.
 func (h HTTP) Fetch(ctx context.Context, req config.Request, read func(io.Reader) error) error {
 	client, err := newClient(req)
 	if err != nil {
 		return err
 	}
 	defer client.CloseIdleConnections()
-	if total := req.TotalTimeout; total != nil && *total > 0 {
+	if h.Sleep == nil {
+		h.Sleep = wait.Sleep
+	}
+	hasDeadline := req.TotalTimeout != nil && *req.TotalTimeout > 0
+	if hasDeadline {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, *total, fmt.Errorf("it took longer than ignition.timeouts.httpTotal, %s", *total))
+		ctx, cancel = context.WithTimeoutCause(ctx, *req.TotalTimeout, fmt.Errorf("it took longer than ignition.timeouts.httpTotal, %s", *req.TotalTimeout))
 		defer cancel()
 	}
-	backoff := cmp.Or(h.Backoff, defaultBackoff)
-	for attempt := 1; ; attempt++ {
-		err := h.try(ctx, client, req, read)
-		if err != nil && ctx.Err() != nil {
+	for tries := 1; ; tries++ {
+		err := try(ctx, client, req, read)
+		failure, again := errors.AsType[transient](err)
+		switch {
+		case err != nil && ctx.Err() != nil:
 			return context.Cause(ctx)
-		}
-		if _, again := errors.AsType[transient](err); !again {
+		case !again:
 			return err
+		case !hasDeadline && tries >= maxTries:
+			return fmt.Errorf("%w (tried %d times; ignition.timeouts.httpTotal allows more)", err, tries)
+		case !hasDeadline && failure.retryAfter > maxRetryAfter:
+			return fmt.Errorf("%w, and asks to wait %s; ignition.timeouts.httpTotal can allow that", err, failure.retryAfter.Round(time.Second))
 		}
-		if attempt >= cmp.Or(h.Attempts, defaultAttempts) {
-			return fmt.Errorf("%w (tried %d times)", err, attempt)
-		}
-		if stopped := wait.Sleep(ctx, backoff); stopped != nil {
+		if stopped := h.Sleep(ctx, max(retries.Delay(tries, rand.Float64()), failure.retryAfter)); stopped != nil {
 			return fmt.Errorf("%w; the last try: %w", stopped, err)
 		}
-		backoff *= 2
 	}
 }
 
-func (h HTTP) try(ctx context.Context, client *http.Client, req config.Request, read func(io.Reader) error) error {
+func try(ctx context.Context, client *http.Client, req config.Request, read func(io.Reader) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	get, err := http.NewRequestWithContext(ctx, http.MethodGet, req.URL, nil)
@@ -97,20 +106,51 @@ func (h HTTP) try(ctx context.Context, client *http.Client, req config.Request, 
 	if code := resp.StatusCode; code != http.StatusOK && code != http.StatusNoContent {
 		err := fmt.Errorf("the server answered %d %s", code, http.StatusText(code))
 		if code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
-			return transient{err}
+			return transient{err, retryAfter(resp.Header.Get("Retry-After"), time.Now())}
 		}
 		return err
 	}
-	b := &body{r: resp.Body, stall: cmp.Or(h.Stall, defaultStall), cancel: cancel}
-	if err = read(b); err != nil && b.err != nil {
-		return transient{b.err}
+	b := &body{r: resp.Body, cancel: cancel}
+	decoded, err := decodeTransfer(b, resp.Header.Get("Content-Encoding"), req.Compressed || isGzipName(get.URL.Path))
+	if err == nil {
+		err = read(decoded)
+	}
+	if err != nil && b.err != nil {
+		return transient{error: b.err}
 	}
 	return err
 }
 
+// retryAfter reads a Retry-After header, which holds seconds or a date.
+func retryAfter(header string, now time.Time) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return date.Sub(now)
+	}
+	seconds, _ := strconv.ParseUint(header, 10, 32)
+	return time.Duration(seconds) * time.Second
+}
+
+// decodeTransfer undoes a Content-Encoding, which object stores send whatever
+// they are asked. Servers also label a stored .gz file with it, so the gzip stays
+// if that is what the config wants.
+func decodeTransfer(body io.Reader, encoding string, wantsGzip bool) (io.Reader, error) {
+	switch strings.ToLower(encoding) {
+	case "gzip", "x-gzip":
+		if !wantsGzip {
+			return gzip.NewReader(body)
+		}
+	case "br", "compress", "deflate", "zstd":
+		return nil, fmt.Errorf("the server compressed the transfer with %s, which is not supported", encoding)
+	}
+	return body, nil
+}
+
+func isGzipName(name string) bool { return path.Ext(name) == ".gz" || path.Ext(name) == ".tgz" }
+
 func defaultHeaders() http.Header {
 	return http.Header{
-		"User-Agent": {"mcagent"},
+		"User-Agent":      {"mcagent"},
+		"Accept-Encoding": {"identity"},
 		// A machine config server picks the spec version by this.
 		"Accept": {"application/vnd.coreos.ignition+json;version=3.5.0, */*;q=0.1"},
 	}
@@ -131,73 +171,25 @@ func classify(err error) error {
 		cause, _, _ := strings.Cut(err.Error(), ` "`)
 		err = errors.New(cause)
 	}
-	return transient{err}
+	return transient{error: err}
 }
 
 // body remembers whether the transfer broke, and gives up on one that stalls.
 type body struct {
 	r      io.Reader
-	stall  time.Duration
 	cancel context.CancelFunc
 	err    error
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	timer := time.AfterFunc(b.stall, b.cancel)
+	timer := time.AfterFunc(stallLimit, b.cancel)
 	n, err := b.r.Read(p)
 	switch inTime := timer.Stop(); {
 	case err == nil || errors.Is(err, io.EOF):
 	case inTime:
 		b.err = fmt.Errorf("the transfer broke off: %w", err)
 	default:
-		b.err = fmt.Errorf("the server sent nothing for %s", b.stall)
+		b.err = fmt.Errorf("the server sent nothing for %s", stallLimit)
 	}
 	return n, err
-}
-
-func newClient(req config.Request) (*http.Client, error) {
-	proxy := httpproxy.FromEnvironment()
-	if req.HTTPProxy != "" || req.HTTPSProxy != "" {
-		// As in Ignition, the proxy for http serves https too unless that has its own.
-		proxy = &httpproxy.Config{HTTPProxy: req.HTTPProxy, HTTPSProxy: cmp.Or(req.HTTPSProxy, req.HTTPProxy)}
-	}
-	proxy.NoProxy = strings.Join(append([]string{proxy.NoProxy}, req.NoProxy...), ",")
-	proxyFor := proxy.ProxyFunc()
-	transport := &http.Transport{
-		Proxy:                 func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) },
-		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSHandshakeTimeout:   connectTimeout,
-		ResponseHeaderTimeout: *cmp.Or(req.HeaderTimeout, new(defaultHeaderTimeout)),
-		// The bytes must arrive as they are stored, or a .gz file would be unpacked.
-		DisableCompression: true,
-	}
-	if len(req.CertificateAuthorities) > 0 {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
-		}
-		for i, bundle := range req.CertificateAuthorities {
-			if !roots.AppendCertsFromPEM(bundle) {
-				return nil, fmt.Errorf("CA bundle %d holds no valid certificate", i+1)
-			}
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
-	}
-	return &http.Client{Transport: transport, CheckRedirect: checkRedirect}, nil
-}
-
-type redirectError string
-
-func (e redirectError) Error() string { return string(e) }
-
-func checkRedirect(next *http.Request, via []*http.Request) error {
-	switch {
-	case len(via) > maxRedirects:
-		return redirectError("there are too many redirects")
-	case next.URL.Scheme != "https" && (next.URL.Scheme != "http" || via[len(via)-1].URL.Scheme == "https"):
-		return redirectError("a redirect leads to a scheme that is less safe or not supported")
-	}
-	// The config's headers are for the URL that it names, and may be credentials.
-	next.Header, next.Host = defaultHeaders(), ""
-	return nil
 }
