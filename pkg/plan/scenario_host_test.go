@@ -31,7 +31,8 @@ type activeUnits []string
 func (u activeUnits) Active() ([]string, error) { return slices.Sorted(slices.Values(u)), nil }
 
 func newMemoryHost() *memoryHost {
-	return &memoryHost{nodes: map[string]plan.Node{"/": {Type: plan.Directory, Mode: 0o755}}, blobs: config.MemBlobs{}}
+	dir := plan.Node{Type: plan.Directory, Mode: 0o755}
+	return &memoryHost{nodes: map[string]plan.Node{"/": dir, "/etc": dir}, blobs: config.MemBlobs{}}
 }
 
 func (h *memoryHost) facts(first bool) plan.Facts {
