@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +20,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/executor/executortest"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -33,6 +35,9 @@ type bench struct {
 	// text is the source's config, and loads counts the attempts.
 	text  string
 	loads int
+	// want holds the rest of the source's answer, and sourceErr takes its place.
+	want      Desired
+	sourceErr error
 }
 
 // newBench begins on a Monday at noon.
@@ -64,19 +69,61 @@ func (*bench) Name() string                      { return "test" }
 func (*bench) Run(context.Context, func()) error { return nil }
 
 func (b *bench) Desired(context.Context) (Desired, error) {
-	return Desired{Version: b.text, Load: func(context.Context) (c Content, err error) {
+	want := b.want
+	if b.text == "" || b.sourceErr != nil {
+		return want, b.sourceErr
+	}
+	want.Version = b.text
+	want.Load = func(context.Context) (c Content, err error) {
 		b.loads++
 		in, err := config.Parse([]config.InputFile{{Name: "a.bu", Data: []byte(b.text)}}, config.LoadOptions{})
 		if err == nil {
 			c.Config, err = in.Select()
 		}
 		return c, err
-	}}, nil
+	}
+	return want, nil
 }
 
-func (b *bench) declare(path, text string) {
-	b.text = fmt.Sprintf("{variant: fcos, version: 1.5.0, storage: {files: [{path: %s, user: {id: %d}, group: {id: %d}, contents: {inline: %s}}]}}",
-		path, os.Getuid(), os.Getgid(), text)
+// declare gives the source a config of files, each as a path and then its text.
+func (b *bench) declare(pairs ...string) {
+	var files []string
+	for pair := range slices.Chunk(pairs, 2) {
+		files = append(files, fmt.Sprintf("{path: %s, user: {id: %d}, group: {id: %d}, contents: {inline: %s}}", pair[0], os.Getuid(), os.Getgid(), pair[1]))
+	}
+	b.text = "{variant: fcos, version: 1.5.0, storage: {files: [" + strings.Join(files, ", ") + "]}}"
+}
+
+// setPolicy gives the host a policy with these rules.
+func (b *bench) setPolicy(rules ...string) {
+	rig.Must(b.t, os.MkdirAll(b.root+source.PolicyDir, 0o755))
+	text := "{apiVersion: mcagent.io/v1, kind: Policy, spec: {rules: [" + strings.Join(rules, ", ") + "]}}"
+	rig.Must(b.t, os.WriteFile(b.root+source.PolicyDir+"/test.yaml", []byte(text), 0o644))
+}
+
+// editByHand changes a file, and tells the loop as inotify would.
+func (b *bench) editByHand(path, text string) {
+	rig.Must(b.t, os.WriteFile(b.root+path, []byte(text), 0o644))
+	b.drift.stale()
+}
+
+// failOn makes the system fail each request that ends in this text.
+func (b *bench) failOn(suffix string) {
+	b.system.Hook = func(request string) error {
+		if strings.HasSuffix(request, suffix) {
+			return errors.New("it broke")
+		}
+		return nil
+	}
+}
+
+// requests lists what the system was asked since the last call.
+func (b *bench) requests() string { return strings.Join(b.system.Requests(), ", ") }
+
+// reboot starts a new boot, and a new daemon in it.
+func (b *bench) reboot() {
+	b.system.Boot()
+	b.restart()
 }
 
 // nap does a pass, and then sleeps for as long as it asks.
@@ -244,6 +291,211 @@ func TestNothingIsAppliedWhileAReloadWaits(t *testing.T) {
 	b.declare("/etc/motd", "ours")
 	rig.Equal(t, "it goes on at once", b.pass(t.Context()).After(b.clock), false)
 	rig.Equal(t, "loads", b.loads, 0)
+}
+
+func TestAWaitingUpdateOutlastsASilentSourceButNotAWithdrawnTarget(t *testing.T) {
+	b := newBench(t, nightly)
+	b.declare("/etc/unknown", "a")
+	b.pass(t.Context())
+
+	b.sourceErr = errors.New("no route")
+	b.restart()
+	rig.Equal(t, "the pause", b.nap(), 30*time.Second)
+	rig.Equal(t, "the reason", b.Waiting, "cannot ask the source: no route")
+	rig.Equal(t, "the update is open", b.status.Update != nil, true)
+
+	b.sourceErr, b.text, b.want = nil, "", Desired{Version: "none", Waiting: "not your turn"}
+	b.pass(t.Context())
+	rig.Equal(t, "the reason", b.Waiting, "not your turn")
+	rig.Equal(t, "the update is open", b.status.Update != nil, false)
+}
+
+func TestAnUpdateEndsAfterItsRebootEvenIfTheSourceIsSilent(t *testing.T) {
+	b := newBench(t, "")
+	b.declare("/etc/unknown", "a")
+	b.pass(t.Context())
+	rig.Equal(t, "the requests", b.requests(), "reboot")
+
+	b.sourceErr = errors.New("no route")
+	b.reboot()
+	b.pass(t.Context())
+	rig.Equal(t, "the host", fmt.Sprint(b.status.State, " at ", b.status.Generation), "Done at 1")
+}
+
+const drainHooks = "drift: {interval: 1000h}\nhooks: {drain: {command: [leave]}, undrain: {command: [join]}}\n"
+
+func TestATargetThatFailsAfterADrainIsGivenUpUntilARetry(t *testing.T) {
+	b := newBench(t, drainHooks)
+	b.setPolicy("{paths: [/etc/a], actions: [drain, run: [activate]]}")
+	b.system.Hook = func(request string) error {
+		if request == "run activate" && b.file("/etc/a") == "bad" {
+			return errors.New("it broke")
+		}
+		return nil
+	}
+	b.declare("/etc/a", "bad")
+	b.naps(2)
+	rig.Equal(t, "attempts, and it gave up", fmt.Sprint(b.Attempts, b.GaveUp), "2 true")
+
+	// An edit that leaves the config's meaning as it was earns no more tries.
+	b.requests()
+	b.text += " # a comment"
+	b.nap()
+	rig.Equal(t, "the requests, and it gave up", fmt.Sprint(b.requests(), b.GaveUp), "true")
+
+	b.want.Retry = "1"
+	b.nap()
+	rig.Contains(t, b.requests(), "run leave")
+	rig.Equal(t, "the answer to the source, and it gave up", fmt.Sprint(b.report().Retry, b.GaveUp), "1false")
+}
+
+func TestAHaltedUpdateIsResumedAfterEachBackOffEvenIfTheSourceIsBroken(t *testing.T) {
+	b := newBench(t, drainHooks)
+	b.setPolicy("{paths: [/etc/a], actions: [run: [activate]], onFailure: halt}")
+	b.failOn("activate")
+	b.declare("/etc/a", "a")
+	b.pass(t.Context())
+	rig.Equal(t, "it halted", b.status.Update.Halted, true)
+
+	b.requests()
+	b.pass(t.Context())
+	rig.Equal(t, "the requests during the back-off", b.requests(), "")
+
+	b.system.Hook, b.text = nil, "broken"
+	b.pass(t.Context())
+	rig.Equal(t, "the requests", b.requests(), "run activate")
+	rig.Equal(t, "the generation", b.status.Generation, 1)
+}
+
+// hold applies an empty config, as `mcagent apply --hold` would.
+func (b *bench) hold() {
+	target, err := b.engine.EmptyTarget()
+	rig.Must(b.t, err)
+	target.Source, target.Hold = "", true
+	_, err = b.engine.Run(b.t.Context(), target, executor.Options{})
+	rig.Must(b.t, err)
+}
+
+func TestAHoldPausesTheDaemonUntilTheSourceAsksForARetry(t *testing.T) {
+	b := newBench(t, "")
+	b.declare("/etc/motd", "ours")
+	b.pass(t.Context())
+	b.hold()
+	b.pass(t.Context())
+	rig.Equal(t, "the file and the reason", b.file("/etc/motd")+b.Waiting, executor.ErrHeld.Error())
+
+	b.want.Retry = "1"
+	b.pass(t.Context())
+	rig.Equal(t, "the file and the reason", b.file("/etc/motd")+b.Waiting, "ours")
+}
+
+func TestEachRequestToForceRebootsOnce(t *testing.T) {
+	b := newBench(t, "")
+	b.declare("/etc/motd", "ours")
+	b.pass(t.Context())
+	b.want.Force = "1"
+	b.pass(t.Context())
+	rig.Contains(t, b.requests(), "reboot")
+
+	b.reboot()
+	b.naps(2)
+	r := b.report()
+	rig.Equal(t, "requests, state and answer", fmt.Sprint(b.requests(), r.State, r.Force), "Done1")
+}
+
+func TestAReleaseKeepsOrRestoresTheFiles(t *testing.T) {
+	for how, want := range map[Release]string{ReleaseKeep: "ours", ReleaseRestore: ""} {
+		t.Run(string(how), func(t *testing.T) {
+			b := newBench(t, "")
+			b.declare("/etc/motd", "ours")
+			b.pass(t.Context())
+			b.text, b.want.Release = "", how
+			b.naps(2)
+			rig.Equal(t, "the file", b.file("/etc/motd"), want)
+			rig.Equal(t, "released, and the generation", fmt.Sprint(b.report().Released, b.status.Generation), "true 0")
+			_, err := os.Stat(b.engine.Store().Path())
+			rig.Equal(t, "the state directory is gone", errors.Is(err, os.ErrNotExist), true)
+		})
+	}
+}
+
+func TestObservingPlansEachTargetOnceAndWritesNothing(t *testing.T) {
+	b := newBench(t, "observeOnly: true")
+	b.declare("/etc/unknown", "a")
+	b.pass(t.Context())
+	b.pass(t.Context())
+	rig.Contains(t, b.Waiting, "1 change(s), with disruption reboot")
+	rig.Equal(t, "loads, pending and the file", fmt.Sprint(b.loads, b.Pending, b.file("/etc/unknown")), "1 true")
+}
+
+func TestDriftBlocksAnUpdateUntilTheConfigDeclaresIt(t *testing.T) {
+	b := newBench(t, "drift: {default: block}")
+	b.declare("/etc/motd", "ours")
+	b.pass(t.Context())
+	b.editByHand("/etc/motd", "theirs")
+	b.declare("/etc/motd", "newer")
+	b.pass(t.Context())
+	rig.Contains(t, b.Blocked, "/etc/motd was changed by hand")
+	rig.Equal(t, "the file and the state", b.file("/etc/motd")+" "+string(b.report().State), "theirs Degraded")
+
+	b.declare("/etc/motd", "theirs")
+	b.pass(t.Context())
+	rig.Equal(t, "the block and the generation", fmt.Sprint(b.Blocked, b.status.Generation), "2")
+}
+
+func TestOnlyARepairThatNeedsNoDrainGoesBeforeAWaitingUpdate(t *testing.T) {
+	b := newBench(t, nightly)
+	b.setPolicy("{paths: [/etc/light], actions: [none], drift: repair}", "{paths: [/etc/heavy], actions: [drain], drift: repair}")
+	b.declare("/etc/light", "ours", "/etc/heavy", "ours")
+	b.nap()
+	b.pass(t.Context())
+	b.clock = b.clock.Add(12 * time.Hour)
+	b.declare("/etc/light", "ours", "/etc/heavy", "ours", "/etc/unknown", "a")
+	b.pass(t.Context())
+
+	b.editByHand("/etc/light", "theirs")
+	b.editByHand("/etc/heavy", "theirs")
+	b.pass(t.Context())
+	b.pass(t.Context())
+	rig.Equal(t, "the files", b.file("/etc/light")+" "+b.file("/etc/heavy"), "ours theirs")
+	rig.Equal(t, "why the other repair waits", b.Drift[0].Waiting, "the update goes first")
+	rig.Contains(t, b.Waiting, "window opens")
+}
+
+func TestRepairsThatDrainStopAtTheLimit(t *testing.T) {
+	b := newBench(t, drainHooks)
+	b.setPolicy("{paths: [/etc/a], actions: [drain], drift: repair}")
+	b.declare("/etc/a", "ours")
+	b.pass(t.Context())
+	for _, want := range []string{"ours", "ours", "theirs"} {
+		b.clock = b.clock.Add(time.Hour)
+		b.editByHand("/etc/a", "theirs")
+		b.pass(t.Context())
+		rig.Equal(t, "the file", b.file("/etc/a"), want)
+	}
+	rig.Contains(t, b.Drift[0].Waiting, "2 repairs have drained")
+}
+
+func TestAFailedUndrainIsTriedAgain(t *testing.T) {
+	b := newBench(t, drainHooks)
+	b.setPolicy("{paths: [/etc/a], actions: [drain]}")
+	b.failOn("join")
+	b.declare("/etc/a", "a")
+	rig.Equal(t, "the pauses", b.naps(2), "30s 30s")
+	b.system.Hook = nil
+	b.nap()
+	rig.Equal(t, "drained, and the generation", fmt.Sprint(b.status.Drained, b.status.Generation), "false 1")
+}
+
+func TestAnExternalRebootIsAskedForUntilItIsNotNeeded(t *testing.T) {
+	b := newBench(t, "reboot: external")
+	rig.Must(t, os.MkdirAll(b.root+"/var/run", 0o755))
+	b.declare("/etc/unknown", "a")
+	b.pass(t.Context())
+	rig.Equal(t, "the marker and the requests", b.file(rebootMarker)+b.requests(), markerText)
+	b.reboot()
+	b.pass(t.Context())
+	rig.Equal(t, "the marker", b.file(rebootMarker), "")
 }
 
 // poseidon/fleetlock derives this very ID from this machine ID.
