@@ -18,104 +18,92 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// attempt tries the target once. It reports whether the open update, if there
-// is one, has been seen to.
-func (l *loop) attempt(ctx context.Context) bool {
-	l.heavy = true
+// applyTarget tries the target once. It returns false if the target did not get
+// as far as the executor, so that an open update is still to be seen to.
+func (l *loop) applyTarget(ctx context.Context) bool {
+	l.usedMemory = true
 	l.publish()
-	if l.want.Release != "" {
-		return l.release(ctx)
-	}
 	if err := l.engine.Follow(ctx, l.Source); err != nil {
-		l.ended(ctx, executor.Outcome{}, err)
+		l.recordOutcome(ctx, executor.Outcome{}, err)
 		return true
 	}
-	t, err := l.target(ctx)
+	t, err := l.loadTarget(ctx)
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:
 		l.changed.Notify()
 		return true
 	case err != nil:
-		l.failed(err.Error())
+		l.failAttempt(err.Error())
 		return false
 	}
 	digest := t.Config.Digest()
-	if l.spent(t.Generation, digest, l.settings.Load().Retry) && digest != l.status.Digest {
+	if l.outOfTries(t.Generation, digest, l.settings.Retry) && digest != l.status.Digest {
 		l.giveUp()
 		return false
 	}
-	if l.blocked(ctx, t) {
+	if l.blockedByDrift(ctx, t) {
 		return false
 	}
 	if l.repairing() && !l.status.Update.Written {
-		l.cancel(ctx)
+		l.cancelUpdate(ctx)
 	}
 	l.runTarget(ctx, t)
 	return true
 }
 
 func (l *loop) runTarget(ctx context.Context, t executor.Target) {
-	l.Opened = opened{l.want.wish(), t.Config.Digest()}
+	l.Submitted = submission{l.want.targetID(), t.Config.Digest()}
 	// Without this on disk, a target that reboots could be tried without end.
 	if err := l.save(); err != nil {
-		l.failed(err.Error())
+		l.failAttempt(err.Error())
 		return
 	}
-	l.forced = t.Force
+	l.forcing = t.Force
 	out, err := l.engine.Run(ctx, t, l.runOptions())
-	if l.forced = false; t.Force && out.Result == executor.Done {
+	if l.forcing = false; t.Force && out.Result == executor.Done {
 		l.Forced = l.want.Force
 	}
-	l.ended(ctx, out, err)
-}
-
-// resume goes on with an update that has written.
-func (l *loop) resume(ctx context.Context) {
-	l.heavy = true
-	out, err := l.engine.Resume(ctx, l.runOptions())
-	l.ended(ctx, out, err)
+	l.recordOutcome(ctx, out, err)
 }
 
 func (l *loop) runOptions() executor.Options {
-	l.node.opens = time.Time{}
+	l.node.windowOpens = time.Time{}
 	want := l.want
 	return executor.Options{
-		Reboot: l.settings.Load().Reboot == settings.RebootAuto,
+		Reboot: l.settings.Reboot == settings.RebootAuto,
 		StillWanted: func(ctx context.Context) bool {
-			limited, cancel := context.WithTimeout(ctx, sourcePatience)
-			defer cancel()
-			now, err := l.mode.Source.Desired(limited)
+			now, err := l.askSource(ctx)
 			if err != nil {
-				l.Waiting = "cannot ask the source: " + err.Error()
+				l.wait.reason = now.Waiting
 				return false
 			}
 			l.want.IgnoreWindow = now.IgnoreWindow
-			if !now.agrees(want) {
+			if !now.sameWork(want) {
 				l.changed.Notify()
 			}
-			return now.agrees(want)
+			return now.sameWork(want)
 		},
 	}
 }
 
-// ended takes in how a call of the executor ended.
-func (l *loop) ended(ctx context.Context, out executor.Outcome, err error) {
-	s, before := l.settings.Load(), l.status
-	repair := l.repairing()
+// recordOutcome updates the back-off and the wait after a call of the executor.
+func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err error) {
+	before := l.status
+	wasRepair := l.repairing()
 	l.readStatus()
 	st := l.status
 	switch {
 	case l.countFailure():
 	case stopped(ctx, out):
 	case errors.Is(err, executor.ErrLocked), errors.Is(err, executor.ErrHeld), errors.Is(err, executor.ErrUnfinished):
-		l.Waiting, l.rest = err.Error(), l.now().Add(s.Recheck)
+		l.recheckLater(err.Error())
 	case err != nil:
-		l.failed(err.Error())
+		l.failAttempt(err.Error())
 		if u := st.Update; u != nil && u.Halted && st.Drained {
-			l.spend(u.Generation, u.Digest, s.Retry)
+			l.countDisruption(u.Generation, u.Digest, l.settings.Retry)
 		}
 	case out.Result == executor.Done:
-		if !repair && st.Digest == l.Opened.Digest && l.Opened.Wish == l.want.wish() {
+		if !wasRepair && st.Digest == l.Submitted.Digest && l.Submitted.TargetID == l.want.targetID() {
 			l.succeed(st.Digest)
 			l.verified = true
 		}
@@ -124,19 +112,32 @@ func (l *loop) ended(ctx context.Context, out executor.Outcome, err error) {
 			klog.InfoS("The host has its target", "generation", st.Generation, "changes", st.Changes, "disruption", st.Disruption)
 		}
 		if !l.reached() && l.want.active() && before.Update != nil {
-			l.changed.Notify() // what ended was an earlier update
+			l.changed.Notify() // What ended was an earlier update, so the target is still to do.
 		}
 	default:
-		l.Waiting = cmp.Or(out.Reason, l.Waiting, string(out.Result))
-		l.rest = l.now().Add(s.Recheck)
-		if out.Result == executor.Waiting && l.node.opens.After(l.now()) && !st.Drained {
-			l.rest = l.node.opens
+		l.recheckLater(cmp.Or(out.Reason, l.waitingFor(), string(out.Result)))
+		if out.Result == executor.Waiting {
+			l.extendToWindow(&l.wait)
 		}
 		return
 	}
-	if st.Update == nil && (st.Drained || st.Locked && st.Failure == nil) {
-		l.rest = l.now().Add(s.Recheck)
+	if leftOutOfService(st) {
+		l.recheckLater("")
 	}
+}
+
+// extendToWindow makes a wait last until the window opens, if a closed window is its
+// cause. A host that is still drained is looked at sooner, to put it back in service.
+func (l *loop) extendToWindow(w *wait) {
+	if l.node.windowOpens.After(l.clock()) && !l.status.Drained {
+		w.until = l.node.windowOpens
+	}
+}
+
+func (l *loop) failAttempt(cause string) {
+	l.fail(cause, l.clock(), l.settings.Retry, l.jitter())
+	l.metrics.attempts.WithLabelValues("failed").Inc()
+	klog.ErrorS(nil, "The attempt failed", "err", cause, "attempts", l.Attempts)
 }
 
 // stopped reports whether the daemon's own end cut a call short, which is no failure.
@@ -144,13 +145,13 @@ func stopped(ctx context.Context, out executor.Outcome) bool {
 	return ctx.Err() != nil && (out.Result == "" || out.Result == executor.Refused)
 }
 
-// target loads what the source wants.
-func (l *loop) target(ctx context.Context) (t executor.Target, err error) {
+// loadTarget loads and resolves what the source wants.
+func (l *loop) loadTarget(ctx context.Context) (t executor.Target, err error) {
 	content, err := l.want.Load(ctx)
 	if err != nil {
 		return t, err
 	}
-	o := source.Options{HostPolicy: l.settings.Load().Policy, MaxFileSize: l.options.MaxFileSize}
+	o := source.Options{HostPolicy: l.settings.Policy, MaxFileSize: l.options.MaxFileSize}
 	if t.Policy, err = source.Policy(l.engine.Host(), content.Policies, o); err != nil {
 		return t, err
 	}
@@ -161,12 +162,12 @@ func (l *loop) target(ctx context.Context) (t executor.Target, err error) {
 	}
 	resolved := *content.Resolved
 	resolved.Name = cmp.Or(l.want.Name, resolved.Name)
-	if l.Opened.Wish != l.want.wish() {
+	if l.Submitted.TargetID != l.want.targetID() {
 		for _, w := range resolved.Warnings {
 			klog.InfoS("The config has a warning", "warning", w.String())
 		}
 	}
-	t.Config, t.Source, t.Generation, t.Force = &resolved, l.Source, l.want.Generation, l.forcing()
+	t.Config, t.Source, t.Generation, t.Force = &resolved, l.Source, l.want.Generation, l.mustForce()
 	if !t.Force {
 		// Drift is dealt with on its own, so that it cannot make a light update wait or reboot.
 		t.LeaveDrift = func(policy.Change) bool { return true }
@@ -206,12 +207,14 @@ func checkSettings(blobs config.Blobs, parts []config.Content) error {
 	return err
 }
 
-// release gives the host up, as the source asks.
-func (l *loop) release(ctx context.Context) bool {
+// releaseHost stops managing the host. Its result means what that of applyTarget does.
+func (l *loop) releaseHost(ctx context.Context) bool {
+	l.usedMemory = true
+	l.publish()
 	if l.want.Release == ReleaseRestore && l.status.Generation != 0 {
 		t, err := l.engine.EmptyTarget()
 		if err != nil {
-			l.failed(err.Error())
+			l.failAttempt(err.Error())
 			return false
 		}
 		if l.runTarget(ctx, t); l.status.Update != nil || l.status.Digest != t.Config.Digest() || l.status.Failure != nil {
@@ -224,48 +227,13 @@ func (l *loop) release(ctx context.Context) bool {
 		if errors.Is(err, executor.ErrUnfinished) {
 			return false
 		} else if err != nil {
-			l.ended(ctx, executor.Outcome{}, err)
+			l.recordOutcome(ctx, executor.Outcome{}, err)
 			return true
 		}
 		klog.InfoS("Released the host", "state", retired)
 	}
-	l.forgive()
+	l.resetBackoff()
 	l.released, l.verified = true, true
 	l.readStatus()
 	return true
-}
-
-// observe plans the target, and says what applying it would do.
-func (l *loop) observe(ctx context.Context) {
-	if l.status.Following != "" {
-		l.warn("follow", l.engine.Follow(ctx, "")) // a local apply then needs no hold
-		l.readStatus()
-	}
-	if l.want.Load == nil {
-		l.Waiting, l.Pending, l.verified = l.want.Waiting, false, false
-		return
-	}
-	if l.verified && l.Opened.Wish == l.Key || !l.due(l.now(), l.settings.Load().Retry) {
-		return
-	}
-	l.heavy = true
-	t, err := l.target(ctx)
-	var p *executor.Proposal
-	if err == nil {
-		p, err = l.engine.Plan(ctx, t)
-	}
-	switch {
-	case errors.Is(err, errEdited) || ctx.Err() != nil:
-		l.changed.Notify()
-		return
-	case err != nil:
-		l.Waiting, l.Pending, l.verified = "", true, false
-		l.failed(err.Error())
-		return
-	}
-	l.forgive()
-	l.Opened, l.verified, l.Waiting = opened{Wish: l.Key}, true, ""
-	if l.Pending = len(p.Plan.Changes) > 0; l.Pending {
-		l.Waiting = fmt.Sprintf("observing only; the target would make %d change(s), with disruption %s", len(p.Plan.Changes), p.Plan.Disruption)
-	}
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -35,59 +36,55 @@ type Options struct {
 
 // loop is a running daemon. Its plain fields belong to the goroutine that calls pass.
 type loop struct {
-	engine   *executor.Engine
-	mode     Mode
-	options  Options
-	settings *atomic.Pointer[settings.Settings]
-	node     *node
-	now      func() time.Time
-	chance   func() float64
+	observed
+	engine  *executor.Engine
+	mode    Mode
+	options Options
+	// shared publishes the settings to the directory source, which other goroutines call.
+	shared *atomic.Pointer[settings.Settings]
+	node   *node
+	clock  func() time.Time
+	jitter func() float64
 
-	memory
-	// status is the executor's, as last read.
-	status *executor.Status
-	// want is the source's answer that the present pass works on.
-	want Desired
-	// verified says that this process has seen the executor accept the target.
-	verified bool
-	released bool
-	// forced is set while the executor has a target that forces.
-	forced bool
-	// rest is when an update that waits is taken up again, unless something happens first.
-	rest time.Time
+	// forcing is set while the executor runs a target with Force.
+	forcing bool
+	// usedMemory says that this pass has used memory that is worth giving back.
+	usedMemory bool
 	// warnings holds what is wrong with the daemon itself, by topic.
 	warnings map[string]string
-	drift    driftState
-	// heavy says that this pass has used memory worth giving back.
-	heavy bool
 
-	// changed has an element when the source has news.
-	changed notify.Signal
-	// drainNews is told of the source's news during a drain.
-	drainNews notify.Signal
-	reporter  *reporter
-	metrics   *metrics
-	pulse     pulse
+	// stateWatcher follows the state, requests to retry and the host's policies, and
+	// driftWatcher follows driftPaths. Both are nil unless run has been called.
+	stateWatcher, driftWatcher *watch.Watcher
+	driftPaths                 watch.Paths
+	// The source notifies both of these: changed wakes the loop, and changedInDrain a drain.
+	changed, changedInDrain notify.Signal
+
+	reporter *reporter
+	metrics  *metrics
+	liveness liveness
 }
 
 func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[settings.Settings]) *loop {
 	l := &loop{
-		engine: e, mode: mode, options: o, settings: s, now: time.Now, chance: rand.Float64,
-		warnings: map[string]string{}, changed: notify.New(), drainNews: notify.New(),
-		reporter: newReporter(mode.Report), metrics: newMetrics(),
+		engine: e, mode: mode, options: o, shared: s, clock: time.Now, jitter: rand.Float64,
+		warnings: map[string]string{}, changed: notify.New(), changedInDrain: notify.New(),
+		reporter: &reporter{send: mode.Report, pending: notify.New()}, metrics: newMetrics(),
 	}
+	// The host counts as degraded until its status has been read.
+	l.settings, l.live, l.status = s.Load(), e.System != nil, &executor.Status{State: executor.StateDegraded}
 	l.node = &node{
-		engine: e, inner: mode.Node, draining: l.draining,
-		now:    func() time.Time { return l.now() },
-		lifted: func() bool { return l.WindowLifted || l.want.IgnoreWindow },
+		engine: e, inner: mode.Node, drainContext: l.drainContext,
+		now:          func() time.Time { return l.clock() },
+		ignoreWindow: func() bool { return l.WindowLifted || l.want.IgnoreWindow },
 	}
-	e.Health, e.Events = mode.Health, l.event
-	if err := e.Store().ReadNote(notesFile, &l.memory); err != nil {
-		klog.ErrorS(err, "Starting with no memory of earlier attempts")
-		l.memory = memory{}
+	e.Health, e.Events = mode.Health, l.onEvent
+	if err := e.Store().ReadNote(stateFile, &l.storedState); err != nil {
+		klog.ErrorS(err, "Starting with no record of earlier attempts")
+		l.storedState = storedState{}
 	}
 	if l.Source != mode.Source.Name() {
-		l.memory = memory{Notes: Notes{Source: mode.Source.Name()}, Request: l.Request}
+		l.storedState = storedState{Summary: Summary{Source: mode.Source.Name()}, Request: l.Request}
 	}
 	l.Running = true
 	return l
@@ -102,11 +99,11 @@ func Run(ctx context.Context, e *executor.Engine, mode Mode, o Options) error {
 		return err
 	}
 	s.Store(first)
-	release, err := claim(e.Host())
+	unlock, err := lockInstance(e.Host())
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	if mode.Source == nil {
 		dir, err := newDirectory(e, s)
 		if err != nil {
@@ -118,17 +115,16 @@ func Run(ctx context.Context, e *executor.Engine, mode Mode, o Options) error {
 	return newLoop(e, mode, o, s).run(ctx)
 }
 
-func (l *loop) run(outer context.Context) error {
+func (l *loop) run(outer context.Context) (err error) {
 	root := l.engine.Host().Dir()
-	own, err := watch.New(root, driftSettle, driftLimit)
-	if err != nil {
+	if l.stateWatcher, err = watch.New(root, driftDebounce, driftLimit); err != nil {
 		return err
 	}
-	defer func() { _ = own.Close() }()
-	if l.drift.watcher, err = watch.New(root, driftSettle, driftLimit); err != nil {
+	defer func() { _ = l.stateWatcher.Close() }()
+	if l.driftWatcher, err = watch.New(root, driftDebounce, driftLimit); err != nil {
 		return err
 	}
-	defer func() { _ = l.drift.watcher.Close() }()
+	defer func() { _ = l.driftWatcher.Close() }()
 
 	// The source and the reporter outlast the loop, which needs them to reach a safe point.
 	ctx, fail := context.WithCancelCause(outer)
@@ -138,29 +134,30 @@ func (l *loop) run(outer context.Context) error {
 	defer helpers.Wait()
 	defer stop()
 	helpers.Go(func() {
-		if err := l.mode.Source.Run(background, l.sourceChanged); err != nil {
+		changed := func() { l.changed.Notify(); l.changedInDrain.Notify() }
+		if err := l.mode.Source.Run(background, changed); err != nil {
 			fail(err)
 		}
 	})
 	helpers.Go(func() { l.reporter.run(background) })
-	helpers.Go(func() { l.pulse.feedWatchdog(background) })
+	helpers.Go(func() { l.liveness.feedWatchdog(background) })
 	defer l.metrics.close()
-	l.configure(own)
+	l.configure()
 
 	klog.InfoS("Started", "source", l.Source, "root", root)
 	// This comes first, since an update that has rebooted waits for the boot to finish.
 	notifySystemd("READY=1")
 	for ctx.Err() == nil {
-		l.pulse.beat()
+		l.liveness.resetWatchdog()
 		select {
 		case <-l.options.Reload:
-			l.reload(own)
+			l.reload()
 		default:
 		}
 		wake := l.pass(ctx)
-		l.tidy()
-		l.pulse.excuse()
-		l.sleep(ctx, wake, own)
+		l.freeMemory()
+		l.liveness.suspendWatchdog()
+		l.sleep(ctx, wake)
 	}
 	notifySystemd("STOPPING=1")
 	l.reporter.flush()
@@ -172,18 +169,13 @@ func (l *loop) run(outer context.Context) error {
 }
 
 // configure acts on the settings that are not read anew in each pass.
-func (l *loop) configure(own *watch.Watcher) {
-	s := l.settings.Load()
-	listen := s.Metrics.Listen
-	if l.options.Listen != "" {
-		listen = l.options.Listen
-	}
-	l.warn("metrics", l.metrics.serve(listen, l.pulse.alive))
+func (l *loop) configure() {
+	l.warn("metrics", l.metrics.serve(cmp.Or(l.options.Listen, l.settings.Metrics.Listen), l.liveness.alive))
 	paths := watch.Paths{
 		Nodes:  []string{path.Join(store.Dir, store.StateFile), path.Join(store.Dir, requestFile)},
-		Inputs: policyPaths(s),
+		Inputs: policyPaths(l.settings),
 	}
-	l.warn("state", own.Set(paths))
+	l.warn("state", l.stateWatcher.Set(paths))
 }
 
 func policyPaths(s *settings.Settings) []string {
@@ -193,50 +185,46 @@ func policyPaths(s *settings.Settings) []string {
 	return []string{source.PolicyDir}
 }
 
-// wallStep bounds a sleep, since timers do not follow a clock that is set or a host that is suspended.
-const wallStep = time.Minute
+// maxTimer bounds each timer of a sleep, since timers do not follow a clock that is set or a host that is suspended.
+const maxTimer = time.Minute
 
 // sleep returns at wake, or when there is something new to look at.
-func (l *loop) sleep(ctx context.Context, wake time.Time, own *watch.Watcher) {
-	start := l.now().Round(0)
-	for now := start; now.Before(wake) && !now.Before(start); now = l.now().Round(0) {
+func (l *loop) sleep(ctx context.Context, wake time.Time) {
+	start := l.clock().Round(0)
+	for now := start; now.Before(wake) && !now.Before(start); now = l.clock().Round(0) {
 		select {
-		case <-time.After(min(wake.Sub(now), wallStep)):
+		case <-time.After(min(wake.Sub(now), maxTimer)):
 			continue
 		case <-ctx.Done():
-		case <-own.Changed():
+		case <-l.stateWatcher.Changed():
 		case <-l.changed:
-			l.rest = time.Time{}
-		case <-l.drift.watcher.Changed():
-			l.drift.stale()
+			l.wait = wait{}
+		case <-l.driftWatcher.Changed():
+			l.drift.invalidate()
 		case <-l.options.Reload:
-			l.reload(own)
+			l.reload()
 		}
 		return
 	}
 }
 
-func (l *loop) reload(own *watch.Watcher) {
-	defer l.configure(own)
+func (l *loop) reload() {
+	defer l.configure()
 	s, err := settings.Load(l.engine.Host())
 	if l.warn("settings", err); err != nil {
 		return
 	}
 	klog.InfoS("Read the settings again")
-	l.settings.Store(s)
-	l.rest = time.Time{}
-	l.drift.stale()
+	l.shared.Store(s)
+	l.settings, l.wait = s, wait{}
+	l.drift.invalidate()
 }
 
-func (l *loop) sourceChanged() {
-	l.changed.Notify()
-	l.drainNews.Notify()
-}
-
-// draining gives a context that ends when the source wants something else.
-func (l *loop) draining(ctx context.Context) (context.Context, func()) {
+// drainContext gives a context that ends when the source wants something else,
+// and a function to call after the drain.
+func (l *loop) drainContext(ctx context.Context) (context.Context, func()) {
 	l.reporter.flush()
-	l.pulse.excuse() // a drain has a timeout of its own
+	l.liveness.suspendWatchdog() // A drain has a timeout of its own.
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	// A rollback is drained whatever the source says.
@@ -247,8 +235,8 @@ func (l *loop) draining(ctx context.Context) (context.Context, func()) {
 				select {
 				case <-ctx.Done():
 					return
-				case <-l.drainNews:
-					if now, err := l.mode.Source.Desired(ctx); err == nil && !now.agrees(want) {
+				case <-l.changedInDrain:
+					if now, err := l.mode.Source.Desired(ctx); err == nil && !now.sameWork(want) {
 						cancel(executor.ErrSuperseded)
 					}
 				}
@@ -258,7 +246,7 @@ func (l *loop) draining(ctx context.Context) (context.Context, func()) {
 	return ctx, func() {
 		cancel(nil)
 		watcher.Wait()
-		l.pulse.beat()
+		l.liveness.resetWatchdog()
 	}
 }
 
@@ -273,10 +261,10 @@ func (l *loop) warn(topic string, err error) {
 	}
 }
 
-// tidy gives back what a plan or a check has used, as the daemon may now idle for weeks.
-func (l *loop) tidy() {
-	if l.heavy {
-		l.heavy = false
+// freeMemory gives back what a plan or a check has used, as the daemon may now idle for weeks.
+func (l *loop) freeMemory() {
+	if l.usedMemory {
+		l.usedMemory = false
 		l.engine.Close()
 		// The first collection only moves pooled buffers aside.
 		runtime.GC()

@@ -31,9 +31,9 @@ const (
 	// filesDir holds what Butane configs name as local.
 	filesDir = "/etc/mcagent/files"
 
-	// A burst of edits is over after a quiet editSettle, or when it has lasted editLimit.
-	editSettle = 500 * time.Millisecond
-	editLimit  = 30 * time.Second
+	// A burst of edits is over once nothing has changed for editDebounce, or else after editLimit.
+	editDebounce = 500 * time.Millisecond
+	editLimit    = 30 * time.Second
 )
 
 // errEdited comes from a Load whose files are no longer those of its Version.
@@ -47,7 +47,7 @@ type directory struct {
 }
 
 func newDirectory(e *executor.Engine, s *atomic.Pointer[settings.Settings]) (*directory, error) {
-	w, err := watch.New(e.Host().Dir(), editSettle, editLimit)
+	w, err := watch.New(e.Host().Dir(), editDebounce, editLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (d *directory) Run(ctx context.Context, changed func()) error {
 }
 
 func (d *directory) Desired(ctx context.Context) (Desired, error) {
-	d.watcher.Settle(ctx)
+	d.watcher.Debounce(ctx)
 	files, version, err := d.scan()
 	if err != nil {
 		return Desired{Version: err.Error(), Load: func(context.Context) (Content, error) { return Content{}, err }}, nil
@@ -85,7 +85,7 @@ func (d *directory) Desired(ctx context.Context) (Desired, error) {
 	return Desired{Version: version, Load: func(ctx context.Context) (Content, error) {
 		content, err := d.load(files)
 		// What was read during an edit may be half a config, which must not read as a deletion.
-		burst := d.watcher.Settle(ctx)
+		burst := d.watcher.Debounce(ctx)
 		if _, now, _ := d.scan(); burst || now != version {
 			return Content{}, errEdited
 		}

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// A check follows a quiet driftSettle, or driftLimit of changes without a pause.
-	driftSettle = 50 * time.Millisecond
-	driftLimit  = 500 * time.Millisecond
+	// Drift is checked once nothing has changed for driftDebounce, or else after driftLimit.
+	driftDebounce = 50 * time.Millisecond
+	driftLimit    = 500 * time.Millisecond
 	// maxListed bounds the drift that the status names.
 	maxListed = 20
 	unitDir   = "/etc/systemd/system"
@@ -29,48 +29,44 @@ const (
 
 // driftState is the result of the last check.
 type driftState struct {
-	// watcher is nil where nothing is watched.
-	watcher *watch.Watcher
-	watched watch.Paths
-	// next is when the next check is due, and repairAt the next repair that was put off.
-	next, repairAt time.Time
-	changes        []policy.Change
-	policy         *policy.Policy
-	// disruptive remembers, by driftKey, whether a repair would drain or reboot.
+	nextCheck time.Time
+	changes   []policy.Change
+	policy    *policy.Policy
+	// disruptive says, by driftKey, whether a repair would drain or reboot. It
+	// lacks the repairs that have not been planned.
 	disruptive map[string]bool
-	// excused lists the drift that blocks nothing, as the target declares it.
-	excused []string
-	// waiting is what the open repair waits for, and rest when it is next taken up.
-	waiting string
-	rest    time.Time
+	// declared lists the drift that blocks nothing, because the target declares it.
+	declared   []string
+	repairWait wait
 }
 
-func (d *driftState) stale() { d.next, d.rest = time.Time{}, time.Time{} }
+// invalidate makes a check due at once, and with it a repair that waits.
+func (d *driftState) invalidate() { d.nextCheck, d.repairWait.until = time.Time{}, time.Time{} }
 
 func driftKey(c policy.Change) string { return string(c.Kind) + " " + c.Name }
 
-// checkDrift compares the host with its own generation, if that is due. It never
+// refreshDrift compares the host with its own generation, if that is due. It never
 // runs during one of the daemon's updates, whose writes are therefore no drift.
-func (l *loop) checkDrift(ctx context.Context) {
-	d, s, now := &l.drift, l.settings.Load(), l.now()
-	if now.Before(d.next) && !d.next.After(now.Add(s.Drift.Interval)) {
+func (l *loop) refreshDrift(ctx context.Context) {
+	d, s, now := &l.drift, l.settings, l.clock()
+	if now.Before(d.nextCheck) && !d.nextCheck.After(now.Add(s.Drift.Interval)) {
 		return
 	}
-	l.heavy = true
+	l.usedMemory = true
 	if l.ObserveOnly {
 		l.verified = false
 	}
 	before := l.status
 	found, err := l.findDrift(ctx)
-	d.next = now.Add(s.Drift.Interval)
-	if l.readStatus(); written(before) != written(l.status) {
-		return // a command wrote meanwhile, so the result means nothing
+	d.nextCheck = now.Add(s.Drift.Interval)
+	if l.readStatus(); filesVersion(before) != filesVersion(l.status) {
+		return // A command wrote meanwhile, so the result means nothing.
 	}
 	switch {
 	case errors.Is(err, executor.ErrUnmanaged), errors.Is(err, executor.ErrUnfinished):
 		found, err = &executor.Drift{}, nil
 	case err != nil:
-		found, d.next = &executor.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
+		found, d.nextCheck = &executor.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
 	}
 	l.warn("drift", err)
 	for _, c := range found.Changes {
@@ -84,27 +80,27 @@ func (l *loop) checkDrift(ctx context.Context) {
 	if len(found.Changes) == 0 || found.Generation != before.Generation {
 		d.disruptive = nil
 	}
-	d.changes, d.policy, d.excused = found.Changes, found.Policy, nil
+	d.changes, d.policy, d.declared = found.Changes, found.Policy, nil
 }
 
-// findDrift looks again after it has begun to watch new paths, so that no change falls between.
+// findDrift checks for drift, and watches the paths where it can appear. If those
+// are new it checks again, so that no change is missed between check and watch.
 func (l *loop) findDrift(ctx context.Context) (*executor.Drift, error) {
-	d := &l.drift
 	found, err := l.engine.Drift(ctx)
 	var paths watch.Paths
 	switch {
-	case d.watcher == nil:
+	case l.driftWatcher == nil:
 		return found, err
 	case err == nil:
 		paths = watch.Paths{Nodes: found.Paths, Inputs: l.unitDirs()}
 	case !errors.Is(err, executor.ErrUnmanaged):
 		return found, err
 	}
-	if slices.Equal(paths.Nodes, d.watched.Nodes) && slices.Equal(paths.Inputs, d.watched.Inputs) {
+	if slices.Equal(paths.Nodes, l.driftPaths.Nodes) && slices.Equal(paths.Inputs, l.driftPaths.Inputs) {
 		return found, err
 	}
-	d.watched = paths
-	l.warn("watch", d.watcher.Set(paths))
+	l.driftPaths = paths
+	l.warn("watch", l.driftWatcher.Set(paths))
 	return l.engine.Drift(ctx)
 }
 
@@ -119,14 +115,14 @@ func (l *loop) unitDirs() []string {
 	return dirs
 }
 
-func (l *loop) driftMode(p *policy.Policy, c policy.Change) policy.DriftMode {
-	return cmp.Or(p.Drift(c), l.settings.Load().Drift.Default)
+func (o *observed) driftMode(p *policy.Policy, c policy.Change) policy.DriftMode {
+	return cmp.Or(p.Drift(c), o.settings.Drift.Default)
 }
 
-// blocked reports whether drift keeps a target from being applied. The target's
+// blockedByDrift reports whether drift keeps a target from being applied. The target's
 // policy decides, and drift that the target declares as it is blocks nothing:
 // otherwise no edit could end a block.
-func (l *loop) blocked(ctx context.Context, t executor.Target) bool {
+func (l *loop) blockedByDrift(ctx context.Context, t executor.Target) bool {
 	d := &l.drift
 	if u := l.status.Update; t.Force || u != nil && u.Written || t.Config.Digest() == l.status.Digest {
 		return false
@@ -138,15 +134,15 @@ func (l *loop) blocked(ctx context.Context, t executor.Target) bool {
 	t.LeaveDrift = func(policy.Change) bool { return false }
 	p, err := l.engine.Plan(ctx, t)
 	if err != nil {
-		return false // the executor refuses it for the same reason, and records that
+		return false // The executor refuses it for the same reason, and records that.
 	}
-	differs := changing(p.Plan.Changes)
-	d.excused = nil
+	differs := writingKeys(p.Plan.Changes)
+	d.declared = nil
 	for _, c := range d.changes {
 		if !differs[driftKey(c)] {
-			d.excused = append(d.excused, driftKey(c))
+			d.declared = append(d.declared, driftKey(c))
 		} else if blocks(c) {
-			l.Waiting = blockedBy(c)
+			l.wait.reason = blockedBy(c)
 			return true
 		}
 	}
@@ -157,8 +153,8 @@ func blockedBy(c policy.Change) string {
 	return fmt.Sprintf("%s %s was changed by hand, which blocks updates: undo that, or declare it in the config", c.Kind, c.Name)
 }
 
-// changing gives the keys of the changes that write something.
-func changing(changes []policy.Change) map[string]bool {
+// writingKeys gives the keys of the changes that write something.
+func writingKeys(changes []policy.Change) map[string]bool {
 	keys := map[string]bool{}
 	for _, c := range changes {
 		keys[driftKey(c)] = !c.Inert()
@@ -166,20 +162,20 @@ func changing(changes []policy.Change) map[string]bool {
 	return keys
 }
 
-// noteDrift puts the last check into the notes.
-func (l *loop) noteDrift() {
+// summarizeDrift puts the last check into the Summary.
+func (l *loop) summarizeDrift() {
 	d := &l.drift
 	l.Drifted, l.Drift, l.Blocked = len(d.changes), nil, ""
 	for _, c := range d.changes {
 		row := Drifted{Kind: c.Kind, Name: c.Name, Details: c.Details, Mode: l.driftMode(d.policy, c)}
-		if row.Mode == policy.DriftBlock && l.Blocked == "" && !slices.Contains(d.excused, driftKey(c)) {
+		if row.Mode == policy.DriftBlock && l.Blocked == "" && !slices.Contains(d.declared, driftKey(c)) {
 			l.Blocked = blockedBy(c)
 		}
 		if len(l.Drift) == maxListed {
 			continue
 		}
 		if row.Mode == policy.DriftRepair {
-			row.Waiting = l.repairWaitsFor(c)
+			row.Waiting = l.repairWaitsFor(c, l.clock())
 		}
 		l.Drift = append(l.Drift, row)
 	}

@@ -62,7 +62,7 @@ func (b *bench) restart() {
 	s := new(atomic.Pointer[settings.Settings])
 	s.Store(parsed)
 	b.loop = newLoop(e, Mode{Source: b}, Options{}, s)
-	b.now, b.chance = func() time.Time { return b.clock }, func() float64 { return 0 }
+	b.loop.clock, b.jitter = func() time.Time { return b.clock }, func() float64 { return 0 }
 }
 
 func (*bench) Name() string                      { return "test" }
@@ -104,7 +104,7 @@ func (b *bench) setPolicy(rules ...string) {
 // editByHand changes a file, and tells the loop as inotify would.
 func (b *bench) editByHand(path, text string) {
 	rig.Must(b.t, os.WriteFile(b.root+path, []byte(text), 0o644))
-	b.drift.stale()
+	b.drift.invalidate()
 }
 
 // failOn makes the system fail each request that ends in this text.
@@ -126,17 +126,17 @@ func (b *bench) reboot() {
 	b.restart()
 }
 
-// nap does a pass, and then sleeps for as long as it asks.
-func (b *bench) nap() time.Duration {
+// passAndSleep does a pass, and then sleeps for as long as it asks.
+func (b *bench) passAndSleep() time.Duration {
 	d := b.pass(b.t.Context()).Sub(b.clock)
 	b.clock = b.clock.Add(d)
 	return d
 }
 
-func (b *bench) naps(n int) string {
+func (b *bench) sleeps(n int) string {
 	var all []string
 	for range n {
-		all = append(all, b.nap().String())
+		all = append(all, b.passAndSleep().String())
 	}
 	return strings.Join(all, " ")
 }
@@ -149,30 +149,25 @@ func (b *bench) file(path string) string {
 func TestTheBackOffDoublesToItsCapAndOutlivesTheDaemon(t *testing.T) {
 	b := newBench(t, "drift: {interval: 1000h}")
 	b.text = "broken"
-	rig.Equal(t, "the pauses", b.naps(8), "10s 20s 40s 1m20s 2m40s 5m20s 10m0s 10m0s")
+	rig.Equal(t, "the pauses", b.sleeps(8), "10s 20s 40s 1m20s 2m40s 5m20s 10m0s 10m0s")
 
 	b.clock = b.clock.Add(-time.Minute)
 	b.restart()
-	rig.Equal(t, "pause, attempts and loads after a restart", fmt.Sprint(b.nap(), b.Attempts, b.loads), "1m0s 8 8")
-	b.nap()
+	rig.Equal(t, "pause, attempts and loads after a restart", fmt.Sprint(b.passAndSleep(), b.Attempts, b.loads), "1m0s 8 8")
+	b.passAndSleep()
 	b.clock = b.clock.AddDate(-1, 0, 0)
-	rig.Equal(t, "the pause when the clock is set back", b.nap(), 10*time.Minute)
+	rig.Equal(t, "the pause when the clock is set back", b.passAndSleep(), 10*time.Minute)
 
 	b.clock = b.clock.Add(-time.Minute)
 	_, err := Retry(t.Context(), b.engine, false)
 	rig.Must(t, err)
-	rig.Equal(t, "pause, attempts and loads after a retry", fmt.Sprint(b.nap(), b.Attempts, b.loads), "10s 1 10")
+	rig.Equal(t, "pause, attempts and loads after a retry", fmt.Sprint(b.passAndSleep(), b.Attempts, b.loads), "10s 1 10")
 	rig.Contains(t, b.LastError, "a.bu")
 
 	b.clock = b.clock.Add(-time.Second)
 	b.declare("/etc/motd", "mended")
-	b.nap()
+	b.passAndSleep()
 	rig.Equal(t, "the file and the error after an edit", b.file("/etc/motd")+b.LastError, "mended")
-}
-
-func TestJitterTakesOffUpToAQuarter(t *testing.T) {
-	r := settings.Default().Retry
-	rig.Equal(t, "the shortest pauses", fmt.Sprint(delay(r, 1, 1), delay(r, 1000, 1)), "7.5s 7m30s")
 }
 
 const nightly = `drift: {interval: 1000h}
@@ -194,35 +189,31 @@ func TestAWindowIsSleptForAndCheckedAgainAfterTheDrain(t *testing.T) {
 		return nil
 	}
 	b.declare("/etc/unknown", "a")
-	rig.Equal(t, "the pauses", b.naps(3), "11h0m0s 30s 30s")
+	rig.Equal(t, "the pauses", b.sleeps(3), "11h0m0s 30s 30s")
 	rig.Contains(t, b.Waiting, "blocker 1")
 
 	blocked = false
 	b.system.Requests()
-	b.nap()
+	b.passAndSleep()
 	rig.Contains(t, strings.Join(b.system.Requests(), ", "), "leave, run join")
-	rig.Equal(t, "the file, and the next look", b.file("/etc/unknown")+stamp(b.clock), "2030-01-14 23:00:00 UTC")
+	rig.Equal(t, "the file, and the next look", b.file("/etc/unknown")+formatTime(b.clock), "2030-01-14 23:00:00 UTC")
 
 	slow = false
-	b.nap()
+	b.passAndSleep()
 	rig.Equal(t, "the file", b.file("/etc/unknown"), "a")
 	rig.Equal(t, "it reboots", b.system.Stopping(), true)
 }
 
-func TestARepairBacksOffWhileSomethingFightsIt(t *testing.T) {
+func TestARepairBacksOffWhileTheFileKeepsChanging(t *testing.T) {
 	b := newBench(t, "drift: {default: repair}")
 	b.declare("/etc/motd", "ours")
 	b.pass(t.Context())
-	fight := func() {
-		rig.Must(t, os.WriteFile(b.root+"/etc/motd", []byte("theirs"), 0o644))
-		b.drift.stale()
-	}
-	fight()
+	b.editByHand("/etc/motd", "theirs")
 	b.pass(t.Context())
 	for _, pause := range []time.Duration{10 * time.Second, 20 * time.Second, 40 * time.Second} {
 		rig.Equal(t, "the file", b.file("/etc/motd"), "ours")
-		fight()
-		rig.Equal(t, "the pause", b.nap(), pause)
+		b.editByHand("/etc/motd", "theirs")
+		rig.Equal(t, "the pause", b.passAndSleep(), pause)
 		rig.Equal(t, "the file meanwhile", b.file("/etc/motd"), "theirs")
 		b.pass(t.Context())
 	}
@@ -231,9 +222,9 @@ func TestARepairBacksOffWhileSomethingFightsIt(t *testing.T) {
 func TestTheFullCheckFindsWhatNoEventShowed(t *testing.T) {
 	b := newBench(t, "")
 	b.declare("/etc/motd", "ours")
-	rig.Equal(t, "the pause", b.nap(), time.Hour)
+	rig.Equal(t, "the pause", b.passAndSleep(), time.Hour)
 	rig.Must(t, os.Chmod(b.root+"/etc/motd", 0o600))
-	b.nap()
+	b.passAndSleep()
 	rig.Equal(t, "the drift", fmt.Sprint(b.Drifted, b.Drift[0].Name), "1/etc/motd")
 }
 
@@ -270,13 +261,12 @@ func TestBeingStoppedWhilePlanningIsNoFailedAttempt(t *testing.T) {
 	rig.Equal(t, "the file, with no pause", b.file(journald), "ours")
 }
 
-func TestBeingStoppedBeforeARepairIsNoFight(t *testing.T) {
+func TestBeingStoppedBeforeARepairIsNotCounted(t *testing.T) {
 	b := newBench(t, "drift: {default: repair}")
 	b.declare(journald, "ours")
 	b.pass(t.Context())
-	rig.Must(t, os.WriteFile(b.root+journald, []byte("theirs"), 0o644))
-	b.drift.stale()
-	b.checkDrift(t.Context())
+	b.editByHand(journald, "theirs")
+	b.refreshDrift(t.Context())
 	b.passAndStop()
 	rig.Equal(t, "the file", b.file(journald), "theirs")
 	b.pass(t.Context())
@@ -300,7 +290,7 @@ func TestAWaitingUpdateOutlastsASilentSourceButNotAWithdrawnTarget(t *testing.T)
 
 	b.sourceErr = errors.New("no route")
 	b.restart()
-	rig.Equal(t, "the pause", b.nap(), 30*time.Second)
+	rig.Equal(t, "the pause", b.passAndSleep(), 30*time.Second)
 	rig.Equal(t, "the reason", b.Waiting, "cannot ask the source: no route")
 	rig.Equal(t, "the update is open", b.status.Update != nil, true)
 
@@ -334,17 +324,17 @@ func TestATargetThatFailsAfterADrainIsGivenUpUntilARetry(t *testing.T) {
 		return nil
 	}
 	b.declare("/etc/a", "bad")
-	b.naps(2)
+	b.sleeps(2)
 	rig.Equal(t, "attempts, and it gave up", fmt.Sprint(b.Attempts, b.GaveUp), "2 true")
 
 	// An edit that leaves the config's meaning as it was earns no more tries.
 	b.requests()
 	b.text += " # a comment"
-	b.nap()
+	b.passAndSleep()
 	rig.Equal(t, "the requests, and it gave up", fmt.Sprint(b.requests(), b.GaveUp), "true")
 
 	b.want.Retry = "1"
-	b.nap()
+	b.passAndSleep()
 	rig.Contains(t, b.requests(), "run leave")
 	rig.Equal(t, "the answer to the source, and it gave up", fmt.Sprint(b.report().Retry, b.GaveUp), "1false")
 }
@@ -398,7 +388,7 @@ func TestEachRequestToForceRebootsOnce(t *testing.T) {
 	rig.Contains(t, b.requests(), "reboot")
 
 	b.reboot()
-	b.naps(2)
+	b.sleeps(2)
 	r := b.report()
 	rig.Equal(t, "requests, state and answer", fmt.Sprint(b.requests(), r.State, r.Force), "Done1")
 }
@@ -410,7 +400,7 @@ func TestAReleaseKeepsOrRestoresTheFiles(t *testing.T) {
 			b.declare("/etc/motd", "ours")
 			b.pass(t.Context())
 			b.text, b.want.Release = "", how
-			b.naps(2)
+			b.sleeps(2)
 			rig.Equal(t, "the file", b.file("/etc/motd"), want)
 			rig.Equal(t, "released, and the generation", fmt.Sprint(b.report().Released, b.status.Generation), "true 0")
 			_, err := os.Stat(b.engine.Store().Path())
@@ -447,7 +437,7 @@ func TestOnlyARepairThatNeedsNoDrainGoesBeforeAWaitingUpdate(t *testing.T) {
 	b := newBench(t, nightly)
 	b.setPolicy("{paths: [/etc/light], actions: [none], drift: repair}", "{paths: [/etc/heavy], actions: [drain], drift: repair}")
 	b.declare("/etc/light", "ours", "/etc/heavy", "ours")
-	b.nap()
+	b.passAndSleep()
 	b.pass(t.Context())
 	b.clock = b.clock.Add(12 * time.Hour)
 	b.declare("/etc/light", "ours", "/etc/heavy", "ours", "/etc/unknown", "a")
@@ -481,9 +471,9 @@ func TestAFailedUndrainIsTriedAgain(t *testing.T) {
 	b.setPolicy("{paths: [/etc/a], actions: [drain]}")
 	b.failOn("join")
 	b.declare("/etc/a", "a")
-	rig.Equal(t, "the pauses", b.naps(2), "30s 30s")
+	rig.Equal(t, "the pauses", b.sleeps(2), "30s 30s")
 	b.system.Hook = nil
-	b.nap()
+	b.passAndSleep()
 	rig.Equal(t, "drained, and the generation", fmt.Sprint(b.status.Drained, b.status.Generation), "false 1")
 }
 
@@ -507,7 +497,7 @@ func TestTheLockServerCanBeGivenZincatisID(t *testing.T) {
 	}))
 	defer server.Close()
 	b := newBench(t, "lock: {id: zincati, url: '"+server.URL+"'}")
-	n := HostNode(b.engine, b.loop.settings.Load(), false)
+	n := HostNode(b.engine, b.loop.settings, false)
 	rig.Must(t, os.Mkdir(b.root+"/etc", 0o755))
 	rig.Must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("uninitialized\n"), 0o644))
 	rig.Contains(t, fmt.Sprint(n.Lock(t.Context())), "set lock.id")
@@ -521,7 +511,7 @@ func TestTheLockServerCanBeGivenZincatisID(t *testing.T) {
 
 func TestTheStatusForSystemdIsOneShortLineOfText(t *testing.T) {
 	r := Report{State: executor.StateDegraded, Error: "a\nREADY=1\x00\x1b\xff"}
-	rig.Equal(t, "the line", r.summary(2), `Degraded at generation 2; a READY=1\x00\x1b\xff`)
+	rig.Equal(t, "the line", r.statusLine(2), `Degraded at generation 2; a READY=1\x00\x1b\xff`)
 	r.Error = "x" + strings.Repeat("é", 5000)
-	rig.Equal(t, "a long one, cut between two letters", len(r.summary(2)), maxSummary-1)
+	rig.Equal(t, "a long one, cut between two letters", len(r.statusLine(2)), maxStatusLine-1)
 }

@@ -78,7 +78,7 @@ func newMetrics() *metrics {
 
 func seconds(t time.Time) float64 { return float64(max(0, t.Unix())) }
 
-// set gives the report before r.
+// set records a report, and returns the one before it.
 func (m *metrics) set(r Report, st *executor.Status) Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -129,8 +129,8 @@ func (m *metrics) serve(address string, alive func() bool) error {
 	if err != nil {
 		return fmt.Errorf("cannot serve metrics: %w", err)
 	}
-	const patience = 30 * time.Second
-	server := &http.Server{Handler: m.handler(alive), ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: 4 * patience}
+	const timeout = 30 * time.Second
+	server := &http.Server{Handler: m.handler(alive), ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: 4 * timeout}
 	m.address, m.server = address, server
 	klog.InfoS("Serving metrics and health", "address", listener.Addr().String())
 	go func() { _ = server.Serve(listener) }()

@@ -1,12 +1,17 @@
 // Package daemon keeps a host on the targets of a source. It decides when to
 // call the executor: it backs off, keeps windows and blockers, and deals with drift.
 //
+// The loop runs in passes. A pass observes the host and the source (observe.go), asks
+// the pure function decide for a step (decide.go), and performs it (step.go), until
+// the step is to sleep.
+//
 // A way of running the daemon is a [Mode]. The directory of a bare host, a
 // cluster and a config server differ in nothing else.
 package daemon
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -20,7 +25,7 @@ type Mode struct {
 	// Node is asked in addition to the host's own windows, blockers, lock and hooks.
 	// The context of its Drain ends when a newer target comes.
 	Node executor.Node
-	// Health is the engine's check of that name.
+	// Health becomes the engine's Health.
 	Health func(ctx context.Context, since time.Time) error
 	// Report is called on a goroutine of its own, at the start and whenever the
 	// report has changed. Only the newest is delivered, and an error is retried.
@@ -34,7 +39,7 @@ type Mode struct {
 
 // Source says what the host should have.
 type Source interface {
-	// Name is who counts the generations. It is stored, and shown in the status.
+	// Name identifies the source, which has its own count of generations. It is stored.
 	Name() string
 	// Run follows the source until ctx ends, and calls changed whenever Desired
 	// may have a new answer, or the Node may no longer make an update wait. The
@@ -46,18 +51,18 @@ type Source interface {
 	Desired(ctx context.Context) (Desired, error)
 }
 
-// Desired is a source's wish at one moment.
+// Desired is what a source wants at one moment.
 type Desired struct {
 	// Version differs whenever what Load gives does. A new Version or Generation
 	// supersedes the open update, and is tried at once.
 	Version string
-	// Name is the config's, for people. Empty keeps the one that Load gives.
+	// Name is the config's name in the status. Empty keeps the one that Load gives.
 	Name string
 	// Generation is zero to let the host count.
 	Generation uint64
 	// Load is called for each attempt, and its error is backed off from. With no
-	// Load there is no target: the host stays as it is, less an update that has
-	// written nothing yet, which is dropped.
+	// Load there is no target: the host stays as it is, and an open update is
+	// dropped if it has written nothing yet.
 	Load func(ctx context.Context) (Content, error)
 	// Waiting says why there is no Load. With a Load it pauses the target.
 	Waiting string
@@ -71,6 +76,22 @@ type Desired struct {
 	IgnoreWindow bool
 	// Release gives up the host, in place of following Load.
 	Release Release
+}
+
+// targetID identifies the target. It is stored, so its form must not change.
+func (d Desired) targetID() string {
+	return fmt.Sprintf("%q %d %s", d.Version, d.Generation, d.Release)
+}
+
+// empty reports whether the source says nothing, not even that there is no target.
+func (d Desired) empty() bool { return d.Load == nil && d.Version == "" && d.Release == "" }
+
+// active reports whether there is something to be done now.
+func (d Desired) active() bool { return d.Release != "" || d.Load != nil && d.Waiting == "" }
+
+// sameWork reports whether work that was begun for other may go on.
+func (d Desired) sameWork(other Desired) bool {
+	return d.targetID() == other.targetID() && d.active() == other.active()
 }
 
 // Content is a config, merged or already resolved, and the policies that came with it.

@@ -25,13 +25,13 @@ type node struct {
 	settings *settings.Settings
 	inner    executor.Node
 	now      func() time.Time
-	// lifted reports whether the windows are overridden.
-	lifted func() bool
-	// draining gives the context of a drain, and what to call after it.
-	draining func(context.Context) (context.Context, func())
+	// ignoreWindow reports whether the windows are overridden.
+	ignoreWindow func() bool
+	// drainContext gives the context of a drain, and what to call after it.
+	drainContext func(context.Context) (context.Context, func())
 
-	// opens is when the window that Permit last found closed opens.
-	opens time.Time
+	// windowOpens is when the window that Permit last found closed opens.
+	windowOpens time.Time
 }
 
 // HostNode gives the windows, blockers, lock and hooks in a host's settings, for
@@ -39,8 +39,8 @@ type node struct {
 func HostNode(e *executor.Engine, s *settings.Settings, ignoreWindow bool) executor.Node {
 	n := &node{
 		engine: e, settings: s, now: time.Now,
-		lifted:   func() bool { return ignoreWindow },
-		draining: func(ctx context.Context) (context.Context, func()) { return ctx, func() {} },
+		ignoreWindow: func() bool { return ignoreWindow },
+		drainContext: func(ctx context.Context) (context.Context, func()) { return ctx, func() {} },
 	}
 	return n.orNil()
 }
@@ -61,7 +61,7 @@ func (n *node) orNil() executor.Node {
 }
 
 func (n *node) Permit(ctx context.Context) error {
-	if err := n.window(); err != nil {
+	if err := n.checkWindow(); err != nil {
 		return err
 	}
 	for i := range n.settings.Blockers {
@@ -74,20 +74,20 @@ func (n *node) Permit(ctx context.Context) error {
 			return err
 		}
 	}
-	if n.lifted() && !n.settings.Windows.Open(n.now()) {
+	if n.ignoreWindow() && !n.settings.Windows.Open(n.now()) {
 		klog.InfoS("Ignoring the maintenance window, as an operator asked")
 	}
 	// The blockers may have outlasted the window.
-	return n.window()
+	return n.checkWindow()
 }
 
-func (n *node) window() error {
+func (n *node) checkWindow() error {
 	now := n.now()
-	if n.opens = (time.Time{}); n.lifted() || n.settings.Windows.Open(now) {
+	if n.windowOpens = (time.Time{}); n.ignoreWindow() || n.settings.Windows.Open(now) {
 		return nil
 	}
-	n.opens = n.settings.Windows.Next(now)
-	return fmt.Errorf("the maintenance window opens at %s", stamp(n.opens))
+	n.windowOpens = n.settings.Windows.Next(now)
+	return fmt.Errorf("the maintenance window opens at %s", formatTime(n.windowOpens))
 }
 
 func (n *node) Lock(ctx context.Context) error {
@@ -104,11 +104,11 @@ func (n *node) Lock(ctx context.Context) error {
 		return err
 	}
 	if !n.configured(slot) {
-		if err := n.free(ctx); err != nil {
+		if err := n.freeSlot(ctx); err != nil {
 			return err
 		}
 		slot = *n.settings.Lock
-		if slot.ID, err = n.id(); err != nil {
+		if slot.ID, err = n.lockID(); err != nil {
 			return fmt.Errorf("cannot name this host to the lock server; set lock.id: %w", err)
 		}
 		if err := n.engine.Store().WriteNote(slotFile, slot); err != nil {
@@ -119,13 +119,13 @@ func (n *node) Lock(ctx context.Context) error {
 }
 
 func (n *node) Unlock(ctx context.Context) error {
-	if err := n.free(ctx); err != nil || n.inner == nil {
+	if err := n.freeSlot(ctx); err != nil || n.inner == nil {
 		return err
 	}
 	return n.inner.Unlock(ctx)
 }
 
-func (n *node) free(ctx context.Context) error {
+func (n *node) freeSlot(ctx context.Context) error {
 	slot, err := n.slot()
 	if err != nil || slot == (fleetlock.Client{}) {
 		return err
@@ -151,13 +151,13 @@ func (n *node) configured(slot fleetlock.Client) bool {
 	if l == nil || l.URL != slot.URL || l.Group != slot.Group {
 		return false
 	}
-	id, err := n.id()
+	id, err := n.lockID()
 	return l.ID == "" || err != nil || id == slot.ID
 }
 
-// id names the host to the lock server. The default has its name for people, and a
-// hash of its machine ID in case two hosts share that. The ID itself is not for the network.
-func (n *node) id() (string, error) {
+// lockID names the host to the lock server. The default is the host name, and a hash of
+// the machine ID in case two hosts share a name. The machine ID itself must stay private.
+func (n *node) lockID() (string, error) {
 	given := n.settings.Lock.ID
 	if given != "" && given != fleetlock.Zincati {
 		return given, nil
@@ -175,7 +175,7 @@ func (n *node) id() (string, error) {
 }
 
 func (n *node) Drain(ctx context.Context) (err error) {
-	ctx, done := n.draining(ctx)
+	ctx, done := n.drainContext(ctx)
 	defer done()
 	if n.inner != nil {
 		err = n.inner.Drain(ctx)

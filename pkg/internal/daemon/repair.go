@@ -6,27 +6,27 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 const (
-	// repairWish is Opened.Wish while the daemon repairs.
-	repairWish = "repair"
-	// truce is how long a repair that drained or rebooted is remembered.
-	truce = 24 * time.Hour
+	// repairID is Submitted.TargetID while the daemon repairs.
+	repairID = "repair"
+	// quietPeriod is how long a repair that drained or rebooted is remembered.
+	quietPeriod = 24 * time.Hour
 	// maxPlanned bounds the repairs that are planned one by one.
 	maxPlanned = 32
 )
 
-// fight counts the recent repairs of one thing.
-type fight struct {
+// repairBackoff spaces out the repairs of one thing that keeps being changed.
+type repairBackoff struct {
 	Count      int       `json:"count"`
 	Next       time.Time `json:"next"`
 	Disruptive bool      `json:"disruptive,omitempty"`
@@ -34,186 +34,160 @@ type fight struct {
 	Error string `json:"error,omitempty"`
 }
 
-// over reports whether the thing has been left alone long enough to start afresh.
-func (f fight) over(now time.Time, r settings.Retry) bool {
+// expired reports whether the last repair is long past, or the clock was set back.
+func (b repairBackoff) expired(now time.Time, r settings.Retry) bool {
 	quiet := r.Max
-	if f.Disruptive {
-		quiet = max(quiet, truce)
+	if b.Disruptive {
+		quiet = max(quiet, quietPeriod)
 	}
-	return now.After(f.Next.Add(quiet)) || f.Next.After(now.Add(r.Max))
+	return now.After(b.Next.Add(quiet)) || b.Next.After(now.Add(r.Max))
 }
 
-// lost reports whether repairs have drained or rebooted the host often enough.
-func (f fight) lost(r settings.Retry) bool { return f.Disruptive && f.Count >= r.DisruptiveTries }
+// outOfTries reports whether repairs have drained or rebooted the host too often.
+func (b repairBackoff) outOfTries(r settings.Retry) bool {
+	return b.Disruptive && b.Count >= r.DisruptiveTries
+}
 
 // repairing reports whether the open update is a repair.
-func (l *loop) repairing() bool {
-	u := l.status.Update
-	return u != nil && l.Opened == opened{repairWish, u.Digest} && u.Generation == l.status.Generation
+func (o *observed) repairing() bool {
+	u := o.status.Update
+	return u != nil && o.Submitted == submission{repairID, u.Digest} && u.Generation == o.status.Generation
 }
 
-// repair undoes the drift that the policy says to. What needs no drain goes
-// first and at once; the rest waits until the host has its target.
-func (l *loop) repair(ctx context.Context) {
-	d, now := &l.drift, l.now()
-	due := l.dueRepairs()
-	u := l.status.Update
-	if l.status.Held || l.want.Release != "" || u != nil && (!l.ours() || u.Written || l.status.Drained && !l.repairing()) {
-		return
+// repairable reports whether a change is to be repaired, now or after its back-off.
+func (o *observed) repairable(c policy.Change) bool {
+	return o.driftMode(o.drift.policy, c) == policy.DriftRepair && !o.Repairs[driftKey(c)].outOfTries(o.settings.Retry)
+}
+
+// repairStep decides which drift to undo. A repair that needs no drain goes first
+// and at once; the others wait until the host has its target.
+func (o *observed) repairStep() step {
+	st, u := o.status, o.status.Update
+	busy := u != nil && (!o.ownsUpdate() || u.Written || st.Drained && !o.repairing())
+	if busy || st.Held || o.want.Release != "" || o.now.Before(o.drift.repairWait.until) {
+		return step{}
 	}
-	if now.Before(d.rest) {
-		d.repairAt = d.rest
-		return
+	var unplanned, light, heavy []policy.Change
+	for _, c := range o.drift.changes {
+		switch disruptive, planned := o.drift.disruptive[driftKey(c)]; {
+		case !o.repairable(c) || o.now.Before(o.Repairs[driftKey(c)].Next):
+		case !planned:
+			unplanned = append(unplanned, c)
+		case disruptive:
+			heavy = append(heavy, c)
+		default:
+			light = append(light, c)
+		}
 	}
-	// A plan for the host's own generation cannot be made while a newer one is open.
-	unknown := slices.ContainsFunc(due, func(c policy.Change) bool { _, ok := d.disruptive[driftKey(c)]; return !ok })
-	if unknown && !l.makeWay(ctx) {
-		return
-	}
-	l.weigh(ctx, due)
-	light := slices.DeleteFunc(slices.Clone(due), func(c policy.Change) bool { return d.disruptive[driftKey(c)] })
 	switch {
+	// The host's own generation can be neither planned nor written while an update is open.
+	case u != nil && len(unplanned)+len(light) > 0:
+		return step{action: cancelForRepair}
+	case len(unplanned) > 0:
+		return step{action: planRepairs, changes: unplanned}
 	case len(light) > 0:
-		if l.makeWay(ctx) {
-			l.runRepair(ctx, light, false)
-			l.changed.Notify() // for the rest
-		}
-	case len(due) > 0 && (!l.want.active() || l.reached()) && (l.status.Update == nil || l.repairing()):
-		l.runRepair(ctx, due, true)
-	case l.repairing():
-		l.cancel(ctx)
+		return step{action: repair, changes: light}
+	case len(heavy) > 0 && (!o.want.active() || o.reached()) && (u == nil || o.repairing()):
+		return step{action: repair, changes: heavy, disruptive: true}
 	}
+	return onlyIf(o.repairing(), cancelForRepair)
 }
 
-func (l *loop) dueRepairs() (due []policy.Change) {
-	d, r, now := &l.drift, l.settings.Load().Retry, l.now()
-	d.repairAt = time.Time{}
-	maps.DeleteFunc(l.Fights, func(_ string, f fight) bool { return f.over(now, r) })
-	for _, c := range d.changes {
-		switch f := l.Fights[driftKey(c)]; {
-		case l.driftMode(d.policy, c) != policy.DriftRepair || f.lost(r):
-		case !now.Before(f.Next):
-			due = append(due, c)
-		case d.repairAt.IsZero() || f.Next.Before(d.repairAt):
-			d.repairAt = f.Next
-		}
+// repairWaitsFor says why a change is not repaired yet.
+func (o *observed) repairWaitsFor(c policy.Change, now time.Time) string {
+	switch b := o.Repairs[driftKey(c)]; {
+	case o.ObserveOnly || o.status.Held:
+		return "the daemon is not acting"
+	case b.outOfTries(o.settings.Retry):
+		return fmt.Sprintf("%d repairs have drained or rebooted the host; `mcagent retry` allows more", b.Count)
+	case b.Error != "":
+		return fmt.Sprintf("the next try is at %s, after: %s", formatTime(b.Next), b.Error)
+	case now.Before(b.Next):
+		return fmt.Sprintf("changed again after %d repair(s); the next is at %s", b.Count, formatTime(b.Next))
+	case o.repairing():
+		return o.drift.repairWait.reason
+	case o.Pending:
+		return "the update goes first"
 	}
-	return due
+	return ""
 }
 
-// makeWay drops an update that is only waiting. The next attempt opens it again.
-func (l *loop) makeWay(ctx context.Context) bool {
-	if l.status.Update == nil {
-		return true
-	}
-	l.rest = time.Time{}
-	return l.cancel(ctx)
-}
-
-// weigh finds out which repairs would drain or reboot.
-func (l *loop) weigh(ctx context.Context, changes []policy.Change) {
-	d := &l.drift
-	changes = slices.DeleteFunc(slices.Clone(changes), func(c policy.Change) bool { _, ok := d.disruptive[driftKey(c)]; return ok })
-	if len(changes) == 0 {
-		return
-	}
+// planRepairs plans the changes together, and one by one only if that disrupts.
+func (l *loop) planRepairs(ctx context.Context, changes []policy.Change) {
 	disruptive := func(some []policy.Change) bool {
 		t, err := l.repairTarget(some)
 		if err != nil {
-			return false // the repair itself reports it
+			return false // The repair itself reports the error.
 		}
 		p, err := l.engine.Plan(ctx, t)
 		return err == nil && p.Plan.Disruption >= policy.DisruptionDrain
 	}
-	if d.disruptive == nil {
-		d.disruptive = map[string]bool{}
+	if l.drift.disruptive == nil {
+		l.drift.disruptive = map[string]bool{}
 	}
-	some := disruptive(changes)
+	together := disruptive(changes)
 	for i, c := range changes {
-		d.disruptive[driftKey(c)] = some && (len(changes) == 1 || len(changes) > maxPlanned || disruptive(changes[i:i+1]))
+		l.drift.disruptive[driftKey(c)] = together && (len(changes) == 1 || len(changes) > maxPlanned || disruptive(changes[i:i+1]))
 	}
 }
 
 func (l *loop) repairTarget(changes []policy.Change) (executor.Target, error) {
-	picked := changing(changes)
+	picked := writingKeys(changes)
 	return l.engine.RepairTarget(func(c policy.Change) bool { return picked[driftKey(c)] })
 }
 
-func (l *loop) runRepair(ctx context.Context, changes []policy.Change, disruptive bool) {
-	d, s := &l.drift, l.settings.Load()
-	l.heavy, d.waiting = true, ""
-	// The fight is on disk before the repair, which may reboot.
-	fights := l.Fights
-	if l.Fights = maps.Clone(fights); fights == nil {
-		l.Fights = map[string]fight{}
+func (l *loop) repair(ctx context.Context, changes []policy.Change, disruptive bool) {
+	l.usedMemory, l.drift.repairWait = true, wait{}
+	if !disruptive {
+		defer l.changed.Notify() // Another pass looks at the disruptive repairs.
 	}
+	// The repair is counted on disk before it runs, since it may reboot. If it does
+	// not begin, the counts go back to what they were.
+	before, delays := l.Repairs, backoff.Exponential{Initial: l.settings.Retry.Initial, Max: l.settings.Retry.Max}
+	l.Repairs = map[string]repairBackoff{}
+	maps.Copy(l.Repairs, before)
 	for _, c := range changes {
-		n := l.Fights[driftKey(c)].Count + 1
-		l.Fights[driftKey(c)] = fight{Count: n, Next: l.now().Add(delay(s.Retry, n, l.chance())), Disruptive: disruptive}
+		n := before[driftKey(c)].Count + 1
+		l.Repairs[driftKey(c)] = repairBackoff{Count: n, Next: l.clock().Add(delays.Delay(n, l.jitter())), Disruptive: disruptive}
 	}
 	var out executor.Outcome
 	t, err := l.repairTarget(changes)
 	if err == nil {
-		l.Opened = opened{repairWish, t.Config.Digest()}
+		l.Submitted = submission{repairID, t.Config.Digest()}
 		err = l.save()
 	}
 	if err == nil {
 		out, err = l.engine.Run(ctx, t, l.runOptions())
 	}
 	l.readStatus()
-	d.stale()
-	u := l.status.Update
-	switch {
+	l.drift.invalidate()
+	switch u := l.status.Update; {
 	case stopped(ctx, out):
 		if u == nil || !u.Written {
-			l.Fights = fights
+			l.Repairs = before
 		}
 		return
 	case errors.Is(err, executor.ErrLocked) || err == nil && u != nil && !u.Written:
-		l.Fights, d.waiting, d.rest = fights, cmp.Or(out.Reason, executor.ErrLocked.Error()), l.now().Add(s.Recheck)
-		if l.node.opens.After(l.now()) && !l.status.Drained {
-			d.rest = l.node.opens
-		}
-		d.repairAt = d.rest
+		l.Repairs = before
+		l.drift.repairWait = wait{l.clock().Add(l.settings.Recheck), cmp.Or(out.Reason, executor.ErrLocked.Error())}
+		l.extendToWindow(&l.drift.repairWait)
 		return
 	case err != nil:
 		klog.ErrorS(err, "The repair failed")
 		for _, c := range changes {
-			f := l.Fights[driftKey(c)]
-			f.Error = err.Error()
-			l.Fights[driftKey(c)] = f
+			b := l.Repairs[driftKey(c)]
+			b.Error = err.Error()
+			l.Repairs[driftKey(c)] = b
 		}
 		l.countFailure()
-	case u != nil:
-		l.Waiting, l.rest = cmp.Or(out.Reason, string(out.Result)), l.now().Add(s.Recheck)
-		fallthrough
 	default:
+		if u != nil {
+			l.recheckLater(cmp.Or(out.Reason, string(out.Result)))
+		}
 		l.metrics.repairs.Add(float64(len(changes)))
 		klog.InfoS("Repaired drift", "changes", len(changes), "first", changes[0].Name)
 	}
 	if disruptive {
 		l.WindowLifted = false
 	}
-	l.checkDrift(ctx)
-	l.dueRepairs()
-}
-
-// repairWaitsFor says why a change is not repaired yet.
-func (l *loop) repairWaitsFor(c policy.Change) string {
-	f, fought := l.Fights[driftKey(c)]
-	switch {
-	case l.ObserveOnly || l.status.Held:
-		return "the daemon is not acting"
-	case f.lost(l.settings.Load().Retry):
-		return fmt.Sprintf("%d repairs have drained or rebooted the host; `mcagent retry` allows more", f.Count)
-	case f.Error != "":
-		return fmt.Sprintf("the next try is at %s, after: %s", stamp(f.Next), f.Error)
-	case fought && l.now().Before(f.Next):
-		return fmt.Sprintf("changed again after %d repair(s); the next is at %s", f.Count, stamp(f.Next))
-	case l.repairing():
-		return l.drift.waiting
-	case l.Pending:
-		return "the update goes first"
-	}
-	return ""
 }

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
@@ -22,18 +22,22 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// publish tells everyone how things stand: the status, the source, systemd and the metrics.
+// publish brings daemon.json, the source, systemd and the metrics up to date.
 func (l *loop) publish() {
-	if !l.ObserveOnly && (l.want.Load != nil || l.want.Version != "" || l.want.Release != "") {
-		l.Pending = (l.want.Load != nil || l.want.Release != "") && !l.reached()
+	// With ObserveOnly, the dry run sets Waiting and Pending.
+	if !l.ObserveOnly {
+		l.Waiting = l.waitingFor()
+		if !l.want.empty() {
+			l.Pending = (l.want.Load != nil || l.want.Release != "") && !l.reached()
+		}
 	}
-	l.noteDrift()
+	l.summarizeDrift()
 	l.Warnings = slices.Sorted(maps.Values(l.warnings))
-	l.warn("notes", l.save())
+	l.warn("save", l.save())
 
 	r := l.report()
 	if old := l.metrics.set(r, l.status); r != old {
-		notifySystemd("STATUS=" + r.summary(l.status.Generation))
+		notifySystemd("STATUS=" + r.statusLine(l.status.Generation))
 		if r.Waiting != old.Waiting && r.Waiting != "" {
 			klog.InfoS("Waiting", "reason", r.Waiting)
 		}
@@ -51,7 +55,7 @@ func (l *loop) save() error {
 			return nil // With no state there is nothing to remember.
 		}
 	}
-	if err := s.WriteNote(notesFile, &l.memory); err != nil {
+	if err := s.WriteNote(stateFile, &l.storedState); err != nil {
 		return fmt.Errorf("cannot save the daemon's state: %w", err)
 	}
 	return nil
@@ -60,7 +64,7 @@ func (l *loop) save() error {
 func (l *loop) report() Report {
 	st := l.status
 	r := Report{
-		State: l.state(st), Current: Ref{Name: st.Name}, Target: l.Target,
+		State: l.hostState(st), Current: Ref{Name: st.Name}, Target: l.Target,
 		Waiting: l.Waiting, Error: cmp.Or(l.warnings["status"], l.Blocked, l.LastError),
 		Attempts: l.Attempts, NextAttempt: l.NextAttempt.Round(0), GaveUp: l.GaveUp,
 		Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
@@ -85,8 +89,8 @@ func (l *loop) report() Report {
 	return r
 }
 
-// summary is one line for `systemctl status`.
-func (r Report) summary(generation uint64) string {
+// statusLine is one line for `systemctl status`.
+func (r Report) statusLine(generation uint64) string {
 	parts := []string{fmt.Sprintf("%s at generation %d", r.State, generation)}
 	add := func(on bool, text string) {
 		if on {
@@ -98,18 +102,18 @@ func (r Report) summary(generation uint64) string {
 	add(r.Waiting != "", r.Waiting)
 	add(r.Drifted > 0, fmt.Sprintf("%d drifted", r.Drifted))
 	add(r.GaveUp, "gave up")
-	add(!r.NextAttempt.IsZero(), "next attempt at "+stamp(r.NextAttempt))
+	add(!r.NextAttempt.IsZero(), "next attempt at "+formatTime(r.NextAttempt))
 	add(r.Error != "", r.Error)
 	// systemd takes a new line for another assignment, and drops a message that has a NUL.
 	line := display.Escape(strings.Join(strings.Fields(strings.Join(parts, "; ")), " "))
-	return strings.ToValidUTF8(line[:min(len(line), maxSummary)], "")
+	return strings.ToValidUTF8(line[:min(len(line), maxStatusLine)], "")
 }
 
-const maxSummary = 400
+const maxStatusLine = 400
 
-// event follows an update step by step.
-func (l *loop) event(e executor.Event) {
-	l.pulse.beat()
+// onEvent logs each step of an update, and publishes the status at each phase.
+func (l *loop) onEvent(e executor.Event) {
+	l.liveness.resetWatchdog()
 	log := klog.LoggerWithValues(klog.Background(), "generation", e.Generation, "phase", e.Phase)
 	if e.Reverting {
 		log = log.WithValues("reverting", true)
@@ -122,7 +126,7 @@ func (l *loop) event(e executor.Event) {
 	if e.Kind != executor.Began && !reboot {
 		return
 	}
-	if e.Phase == plan.PhaseWrite && l.forced {
+	if e.Phase == plan.PhaseWrite && l.forcing {
 		l.Forced = l.want.Force
 	}
 	l.readStatus()
@@ -132,23 +136,19 @@ func (l *loop) event(e executor.Event) {
 }
 
 const (
-	flushPatience = 5 * time.Second
+	flushTimeout  = 5 * time.Second
 	reportTimeout = time.Minute
 )
 
 // reporter delivers the newest report, without holding up the loop.
 type reporter struct {
-	send func(context.Context, Report) error
-	news notify.Signal
+	send    func(context.Context, Report) error
+	pending notify.Signal
 
 	mu     sync.Mutex
 	newest Report
 	// sent is closed when the newest has been delivered. It is nil from then on.
 	sent chan struct{}
-}
-
-func newReporter(send func(context.Context, Report) error) *reporter {
-	return &reporter{send: send, news: notify.New()}
 }
 
 func (r *reporter) offer(report Report) {
@@ -160,7 +160,7 @@ func (r *reporter) offer(report Report) {
 	if r.newest = report; r.sent == nil {
 		r.sent = make(chan struct{})
 	}
-	r.news.Notify()
+	r.pending.Notify()
 }
 
 func (r *reporter) flush() {
@@ -170,7 +170,7 @@ func (r *reporter) flush() {
 	if sent != nil {
 		select {
 		case <-sent:
-		case <-time.After(flushPatience):
+		case <-time.After(flushTimeout):
 		}
 	}
 }
@@ -181,23 +181,23 @@ func (r *reporter) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.news:
+		case <-r.pending:
 		case <-again:
 		}
 		if err := r.deliver(ctx); err == nil {
 			failures, again = 0, nil
 		} else if failures++; ctx.Err() == nil {
 			klog.ErrorS(err, "Cannot report the status", "failures", failures)
-			again = time.After(delay(settings.Retry{Initial: time.Second / 2, Max: 30 * time.Second}, failures, rand.Float64()))
+			again = time.After(backoff.Exponential{Initial: time.Second / 2, Max: 30 * time.Second}.Delay(failures, rand.Float64()))
 		}
 	}
 }
 
 func (r *reporter) deliver(ctx context.Context) error {
 	r.mu.Lock()
-	report, owed := r.newest, r.sent != nil
+	report, unsent := r.newest, r.sent != nil
 	r.mu.Unlock()
-	if !owed {
+	if !unsent {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)

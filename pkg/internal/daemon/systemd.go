@@ -20,21 +20,21 @@ func notifySystemd(state string) {
 // as stuck. It leaves room for the download of an image.
 const stallLimit = 2 * time.Hour
 
-// pulse tells a daemon that works or waits from one that is stuck.
-type pulse struct{ last atomic.Pointer[time.Time] }
+// liveness tells a daemon that works or waits from one that is stuck.
+type liveness struct{ last atomic.Pointer[time.Time] }
 
-// beat marks progress, after which more is expected.
-func (p *pulse) beat() { p.last.Store(new(time.Now())) }
+// resetWatchdog marks progress, after which more is expected.
+func (l *liveness) resetWatchdog() { l.last.Store(new(time.Now())) }
 
-// excuse expects no progress until the next beat.
-func (p *pulse) excuse() { p.last.Store(nil) }
+// suspendWatchdog expects no progress until the next resetWatchdog.
+func (l *liveness) suspendWatchdog() { l.last.Store(nil) }
 
-func (p *pulse) alive() bool {
-	last := p.last.Load()
+func (l *liveness) alive() bool {
+	last := l.last.Load()
 	return last == nil || time.Since(*last) < stallLimit
 }
 
-func (p *pulse) feedWatchdog(ctx context.Context) {
+func (l *liveness) feedWatchdog(ctx context.Context) {
 	interval, err := sd.SdWatchdogEnabled(false)
 	if err != nil || interval == 0 {
 		return
@@ -44,7 +44,7 @@ func (p *pulse) feedWatchdog(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick:
-			if p.alive() {
+			if l.alive() {
 				notifySystemd(sd.SdNotifyWatchdog)
 			}
 		}

@@ -43,11 +43,11 @@ type Paths struct {
 // Watcher signals once for each burst of changes.
 type Watcher struct {
 	root      string
-	settle    time.Duration
+	debounce  time.Duration
 	limit     time.Duration
 	fsWatcher *fsnotify.Watcher
 	changed   notify.Signal
-	// lost is rung when events may have been dropped, so that anything may have changed.
+	// lost is notified when events may have been dropped, so that anything may have changed.
 	lost notify.Signal
 
 	mu    sync.Mutex
@@ -76,8 +76,8 @@ type interest struct {
 }
 
 // New starts a watcher whose paths resolve as in a chroot to root. A burst is
-// over when nothing has happened for settle, or when it has lasted for limit.
-func New(root string, settle, limit time.Duration) (*Watcher, error) {
+// over when nothing has happened for debounce, or when it has lasted for limit.
+func New(root string, debounce, limit time.Duration) (*Watcher, error) {
 	root, err := filepath.Abs(root)
 	if err == nil {
 		root, err = filepath.EvalSymlinks(root)
@@ -90,7 +90,7 @@ func New(root string, settle, limit time.Duration) (*Watcher, error) {
 		return nil, fmt.Errorf("cannot watch files: %w", err)
 	}
 	w := &Watcher{
-		root: root, settle: settle, limit: limit, fsWatcher: fsWatcher, changed: notify.New(), lost: notify.New(),
+		root: root, debounce: debounce, limit: limit, fsWatcher: fsWatcher, changed: notify.New(), lost: notify.New(),
 		inodes: map[string]inode{}, watched: map[inode]string{},
 	}
 	go w.run()
@@ -107,9 +107,9 @@ func New(root string, settle, limit time.Duration) (*Watcher, error) {
 // Changed receives after a burst. Bursts that nobody has received count as one.
 func (w *Watcher) Changed() <-chan struct{} { return w.changed }
 
-// Settle waits for the end of a burst that is under way, and reports whether
+// Debounce waits for the end of a burst that is under way, and reports whether
 // there was one.
-func (w *Watcher) Settle(ctx context.Context) bool {
+func (w *Watcher) Debounce(ctx context.Context) bool {
 	w.mu.Lock()
 	burst := w.burst
 	w.mu.Unlock()
@@ -132,7 +132,7 @@ func (w *Watcher) Set(paths Paths) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.paths = paths
-	return w.armLocked()
+	return w.rescanLocked()
 }
 
 func (w *Watcher) run() {
@@ -161,13 +161,13 @@ func (w *Watcher) run() {
 			w.burst = make(chan struct{})
 			w.mu.Unlock()
 		}
-		timer.Reset(min(w.settle, time.Until(latest)))
+		timer.Reset(min(w.debounce, time.Until(latest)))
 	}
 }
 
 func (w *Watcher) signal() {
 	w.mu.Lock()
-	err := w.armLocked()
+	err := w.rescanLocked()
 	close(w.burst)
 	w.burst = nil
 	w.mu.Unlock()
@@ -189,9 +189,9 @@ func (w *Watcher) matters(name string) bool {
 	return named || in.hidden && base != gitDir || in.all && !strings.HasPrefix(base, ".")
 }
 
-// armLocked watches what the paths lead through today.
-func (w *Watcher) armLocked() error {
-	a := arming{w: w, dirs: map[string]*interest{}, inodes: map[inode]*interest{}, links: map[string]string{}}
+// rescanLocked watches what the paths lead through today.
+func (w *Watcher) rescanLocked() error {
+	a := scan{w: w, dirs: map[string]*interest{}, inodes: map[inode]*interest{}, links: map[string]string{}}
 	if w.paths.Except != "" {
 		a.except, _ = a.follow(w.paths.Except)
 	}
@@ -234,9 +234,9 @@ func (w *Watcher) unwatchLocked(dir string) {
 
 func (w *Watcher) outside(p string) string { return filepath.Join(w.root, p) }
 
-// arming is one pass over the paths. Each directory is watched before it is
+// scan is one pass over the paths. Each directory is watched before it is
 // looked into.
-type arming struct {
+type scan struct {
 	w      *Watcher
 	dirs   map[string]*interest
 	inodes map[inode]*interest
@@ -245,7 +245,7 @@ type arming struct {
 	err    error
 }
 
-func (a *arming) input(p string, deep bool) {
+func (a *scan) input(p string, deep bool) {
 	dir, ok := a.follow(p)
 	if !ok || deep && dir == a.except {
 		return
@@ -266,7 +266,7 @@ func (a *arming) input(p string, deep bool) {
 }
 
 // follow watches the way to p, and returns its real path if it exists.
-func (a *arming) follow(p string) (string, bool) {
+func (a *scan) follow(p string) (string, bool) {
 	at, rest, hops := "/", strings.Split(p, "/"), 0
 	for len(rest) > 0 {
 		name := rest[0]
@@ -293,7 +293,7 @@ func (a *arming) follow(p string) (string, bool) {
 	return at, true
 }
 
-func (a *arming) readlink(p string) (target string, exists bool) {
+func (a *scan) readlink(p string) (target string, exists bool) {
 	if target, ok := a.links[p]; ok {
 		return target, true
 	}
@@ -305,7 +305,7 @@ func (a *arming) readlink(p string) (target string, exists bool) {
 	return target, true
 }
 
-func (a *arming) watch(dir string) *interest {
+func (a *scan) watch(dir string) *interest {
 	if in := a.dirs[dir]; in != nil {
 		return in
 	}

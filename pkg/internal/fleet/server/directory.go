@@ -103,7 +103,7 @@ func (s *Server) followLoop(ctx context.Context, d *directory) {
 func (s *Server) read(ctx context.Context) *directory {
 	d, err := loadDirectory(s.opts.Dir, s.opts.Load)
 	// What was read in the midst of edits may be half of a change.
-	for ctx.Err() == nil && s.watcher.Settle(ctx) {
+	for ctx.Err() == nil && s.watcher.Debounce(ctx) {
 		d, err = loadDirectory(s.opts.Dir, s.opts.Load)
 	}
 	if ctx.Err() != nil {

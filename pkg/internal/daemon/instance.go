@@ -12,9 +12,9 @@ import (
 // ErrRunning is why a second daemon does not start.
 var ErrRunning = errors.New("cannot run the daemon: another is running on this host; if it is the packaged one, `systemctl disable --now mcagent` stops it")
 
-// openClaim opens what a daemon keeps locked while it runs. An offline tree gets
-// no file for this, so there it is the root itself.
-func openClaim(h *host.Host, flags int) (*os.File, error) {
+// openInstanceLock opens the file that a daemon keeps locked while it runs. An offline
+// tree must gain no file for this, so there it is the root directory.
+func openInstanceLock(h *host.Host, flags int) (*os.File, error) {
 	if !h.Live() {
 		return os.Open(h.Dir())
 	}
@@ -25,9 +25,9 @@ func openClaim(h *host.Host, flags int) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|flags, 0o600)
 }
 
-// claim admits one daemon to a host.
-func claim(h *host.Host) (release func(), err error) {
-	f, err := openClaim(h, os.O_CREATE)
+// lockInstance fails with ErrRunning unless this is the only daemon on the host.
+func lockInstance(h *host.Host) (unlock func(), err error) {
+	f, err := openInstanceLock(h, os.O_CREATE)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run the daemon: %w", err)
 	}
@@ -35,18 +35,18 @@ func claim(h *host.Host) (release func(), err error) {
 		_ = f.Close()
 		return nil, fmt.Errorf("cannot run the daemon: %w", err)
 	}
-	release = func() { _ = filelock.Release(f) }
+	unlock = func() { _ = filelock.Release(f) }
 	if filelock.OthersHold(f) {
-		release()
+		unlock()
 		return nil, ErrRunning
 	}
-	return release, nil
+	return unlock, nil
 }
 
-// Running reports whether a daemon runs on the host. It takes no lock, so a look
+// Running reports whether a daemon runs on the host. It takes no lock, so that it
 // cannot keep a daemon from starting.
 func Running(h *host.Host) bool {
-	f, err := openClaim(h, 0)
+	f, err := openInstanceLock(h, 0)
 	if err != nil {
 		return false
 	}

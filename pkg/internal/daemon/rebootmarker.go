@@ -16,14 +16,14 @@ const (
 	markerText   = "*** System restart required by mcagent ***\n"
 )
 
-// markReboot asks for the reboot that is left to someone else, and withdraws
-// that when a newer target no longer needs one. Another's marker is left alone.
-func (l *loop) markReboot() error {
-	if l.engine.System == nil {
+// syncRebootMarker asks for the reboot that is left to someone else, and withdraws
+// that when a newer target no longer needs one. A marker that we did not write stays.
+func (l *loop) syncRebootMarker() error {
+	if !l.live {
 		return nil
 	}
 	u := l.status.Update
-	wanted := l.ours() && u.RebootPending && l.settings.Load().Reboot == settings.RebootExternal
+	wanted := l.ownsUpdate() && u.RebootPending && l.settings.Reboot == settings.RebootExternal
 	path, err := l.engine.Host().Path(rebootMarker)
 	var have []byte
 	if err == nil {
