@@ -183,7 +183,7 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 			return fmt.Errorf("cannot apply %s: a config may not write to the directory that it is read from", e.Path)
 		case e.Path == settings.Path && e.Content != nil:
 			if err := checkSettings(c.Blobs, append([]config.Content{*e.Content}, e.Append...)); err != nil {
-				return fmt.Errorf("cannot apply %s: %w", e.Path, err)
+				return fmt.Errorf("cannot apply %w", err)
 			}
 		}
 	}
@@ -195,11 +195,11 @@ func checkSettings(blobs config.Blobs, parts []config.Content) error {
 	for _, part := range parts {
 		r, err := blobs.Open(part.Digest)
 		if err != nil {
-			return err
+			return fmt.Errorf("%s: %w", settings.Path, err)
 		}
 		data, err := io.ReadAll(r)
 		if err := errors.Join(err, r.Close()); err != nil {
-			return err
+			return fmt.Errorf("%s: %w", settings.Path, err)
 		}
 		text = append(text, data...)
 	}

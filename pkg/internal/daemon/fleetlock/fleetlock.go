@@ -47,11 +47,11 @@ func ZincatiID(machineID []byte) (string, error) {
 // Client takes and frees one host's slot.
 type Client struct {
 	// URL is the server's base, without /v1.
-	URL string `yaml:"url" json:"url"`
+	URL string `json:"url"`
 	// Group names the set of slots. Empty means "default".
-	Group string `yaml:"group" json:"group,omitempty"`
+	Group string `json:"group,omitempty"`
 	// ID tells this host from the others.
-	ID string `yaml:"id" json:"id"`
+	ID string `json:"id"`
 }
 
 // Validate checks the URL and the group.

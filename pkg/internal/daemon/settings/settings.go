@@ -2,25 +2,21 @@
 package settings
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -42,59 +38,59 @@ const Off = "off"
 // Settings is how one host's agent behaves.
 type Settings struct {
 	// Roles pick the fragments of config.d.
-	Roles []string `yaml:"roles"`
+	Roles []string `json:"roles"`
 	// Policy is the name of a built-in policy, or a file.
-	Policy      string            `yaml:"policy"`
-	ObserveOnly bool              `yaml:"observeOnly"`
-	Reboot      string            `yaml:"reboot"`
-	Retry       Retry             `yaml:"retry"`
-	WindowSpecs []window.Spec     `yaml:"windows"`
-	Blockers    []Command         `yaml:"blockers"`
-	Lock        *fleetlock.Client `yaml:"lock"`
-	Hooks       Hooks             `yaml:"hooks"`
+	Policy      string            `json:"policy"`
+	ObserveOnly bool              `json:"observeOnly"`
+	Reboot      string            `json:"reboot"`
+	Retry       Retry             `json:"retry"`
+	WindowSpecs []window.Spec     `json:"windows"`
+	Blockers    []Command         `json:"blockers"`
+	Lock        *fleetlock.Client `json:"lock"`
+	Hooks       Hooks             `json:"hooks"`
 	// Recheck is how often a blocker or a refused lock is asked again.
-	Recheck time.Duration `yaml:"recheck"`
-	Drift   Drift         `yaml:"drift"`
-	Metrics Metrics       `yaml:"metrics"`
+	Recheck time.Duration `json:"recheck"`
+	Drift   Drift         `json:"drift"`
+	Metrics Metrics       `json:"metrics"`
 	// BootBackend is empty to have it detected.
-	BootBackend string `yaml:"bootBackend"`
+	BootBackend string `json:"bootBackend"`
 
 	// Windows is WindowSpecs, parsed.
-	Windows window.Set `yaml:"-"`
+	Windows window.Set `json:"-"`
 }
 
 // Retry shapes the back-off after a failure.
 type Retry struct {
-	Initial time.Duration `yaml:"initial"`
-	Max     time.Duration `yaml:"max"`
+	Initial time.Duration `json:"initial"`
+	Max     time.Duration `json:"max"`
 	// DisruptiveTries is how often one target may be rolled back after a drain
 	// or a reboot before the daemon stops trying it.
-	DisruptiveTries int `yaml:"disruptiveTries"`
+	DisruptiveTries int `json:"disruptiveTries"`
 }
 
 // Command is an argument list that runs on the host, with no shell.
 type Command struct {
-	Command []string      `yaml:"command"`
-	Timeout time.Duration `yaml:"timeout"`
+	Command []string      `json:"command"`
+	Timeout time.Duration `json:"timeout"`
 }
 
 // Hooks take a host out of service and put it back.
 type Hooks struct {
-	Drain   *Command `yaml:"drain"`
-	Undrain *Command `yaml:"undrain"`
+	Drain   *Command `json:"drain"`
+	Undrain *Command `json:"undrain"`
 }
 
 // Drift says what is done about changes made by hand.
 type Drift struct {
 	// Default is for what no rule of the policy decides.
-	Default policy.DriftMode `yaml:"default"`
+	Default policy.DriftMode `json:"default"`
 	// Interval is how often all is checked, whatever inotify says.
-	Interval time.Duration `yaml:"interval"`
+	Interval time.Duration `json:"interval"`
 }
 
 // Metrics says where metrics and health are served.
 type Metrics struct {
-	Listen string `yaml:"listen"`
+	Listen string `json:"listen"`
 }
 
 // Default is the settings of a host that has no file.
@@ -114,12 +110,12 @@ func Load(h *host.Host) (*Settings, error) {
 	if errors.Is(err, fs.ErrNotExist) && !isLink(h) {
 		return Default(), nil
 	}
-	var s *Settings
-	if err == nil {
-		s, err = Parse(data)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", Path, err)
+	}
+	s, err := Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %w", err)
 	}
 	return s, nil
 }
@@ -134,41 +130,34 @@ func isLink(h *host.Host) bool {
 }
 
 // Parse reads settings. An unknown key is an error: a misspelt window would
-// otherwise allow a reboot at any time.
+// otherwise allow a reboot at any time. Each error begins with Path.
 func Parse(data []byte) (*Settings, error) {
-	s := Default()
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(s); err != nil && !errors.Is(err, io.EOF) {
-		return nil, plain(err)
+	docs, err := document.Parse(Path, data)
+	if err != nil {
+		return nil, err
 	}
-	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
-		return nil, errors.New("there is more than one YAML document")
+	s := Default()
+	for i, doc := range docs {
+		if i > 0 {
+			return nil, fmt.Errorf("%s:%d: there is more than one YAML document", Path, doc.Line)
+		}
+		dropNulls(doc)
+		if err := document.Decode(doc, s); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.check(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", Path, err)
 	}
 	return s, nil
 }
 
-// plain rewords the decoder's first complaint without Go's type names, and
-// without the value, which may be a secret.
-func plain(err error) error {
-	typeErr, ok := errors.AsType[*yaml.TypeError](err)
-	if !ok {
-		return err
-	}
-	text := typeErr.Errors[0]
-	for _, r := range [][2]string{
-		{`field (.*) not found in type .*`, `unknown key "$1"`},
-		{`(?s)cannot unmarshal .* into time\.Duration`, `expected a duration such as 30s or 10m`},
-		{`(?s)cannot unmarshal .* into \[\].*`, `expected a list, such as [a, b]`},
-		{`(?s)cannot unmarshal .* into \w+\.\w+$`, `expected keys with values`},
-		{`(?s)cannot unmarshal .* into (\w+)$`, `expected a value of type $1`},
-	} {
-		text = regexp.MustCompile(r[0]).ReplaceAllString(text, r[1])
-	}
-	return errors.New(text)
+// dropNulls removes the empty items of lists, such as a dash whose entry is commented out.
+func dropNulls(n *document.Node) {
+	n.Kids = slices.DeleteFunc(n.Kids, func(kid *document.Node) bool {
+		dropNulls(kid)
+		return n.Kind == document.List && kid.Kind == document.Null
+	})
 }
 
 func (s *Settings) check() error {

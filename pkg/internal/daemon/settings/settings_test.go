@@ -26,21 +26,38 @@ func TestUnsetFieldsKeepTheirDefaults(t *testing.T) {
 	}
 }
 
+func TestEachSpellingOfYAMLGivesTheSameSettings(t *testing.T) {
+	for text, plain := range map[string]string{
+		"observeOnly: yes":                                                  "observeOnly: true",
+		`{"reboot": "external"}`:                                            "reboot: external",
+		"retry:\nlock:\nrecheck:":                                           "",
+		"blockers:\n- # none\n- command: [a, ~]":                            "blockers: [{command: [a]}]",
+		"blockers: [{command: [true, 010, 1.50]}]":                          "blockers: [{command: ['true', '010', '1.50']}]",
+		"hooks: {drain: &d {command: [a]}, undrain: {<<: *d, timeout: 2s}}": "hooks: {drain: {command: [a]}, undrain: {command: [a], timeout: 2s}}",
+	} {
+		got, err := Parse([]byte(text))
+		want, _ := Parse([]byte(plain))
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("Parse(%q) = %+v, %v; want %+v", text, got, err, want)
+		}
+	}
+}
+
 func TestBadSettingsNameThePlaceAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"reboot: auto\nwindow: []":                       `line 2: unknown key "window"`,
-		"retry: {max: 600}":                              "line 1: expected a duration",
+		"reboot: auto\nwindow: []":                       `settings.yaml:2: window: unknown key; did you mean "windows"?`,
+		"retry: {max: 600}":                              "settings.yaml:1: retry.max: expected a duration",
 		"retry: {max: 0s}":                               "retry:",
 		"reboot: never":                                  "reboot:",
-		"observeOnly: maybe":                             "expected a value of type bool",
+		"observeOnly: maybe":                             "observeOnly: expected true or false",
 		"blockers: [{command: 'secret -x'}]":             "expected a list",
 		"blockers: [{timeout: 1s}]":                      "blockers[0].command",
-		"hooks: {drain: [a]}":                            "expected keys",
+		"hooks: {drain: [a]}":                            "hooks.drain: expected a mapping",
 		"windows: [{start: '1', end: '02:00'}]":          "windows[0]: start",
 		"lock: {url: 'secret.example'}":                  "lock.url",
 		"lock: {url: 'http://a.example', group: 'a b'}":  "lock.group",
 		"metrics: {listen: 8797}":                        "metrics.listen",
-		"reboot: auto\n---\nwindows: [{start: '01:00'}]": "more than one",
+		"reboot: auto\n---\nwindows: [{start: '01:00'}]": "settings.yaml:3: there is more than one",
 	} {
 		_, err := Parse([]byte(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

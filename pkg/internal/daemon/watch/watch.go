@@ -21,12 +21,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/notify"
+	"github.com/mcagent/mcagent/pkg/internal/symlink"
 )
 
-const (
-	maxLinks = 40
-	gitDir   = ".git"
-)
+const gitDir = ".git"
 
 // Paths is what to watch. Each is absolute, inside the watcher's root.
 type Paths struct {
@@ -52,15 +50,15 @@ type Watcher struct {
 
 	mu    sync.Mutex
 	paths Paths
-	dirs  map[string]*interest // by path in the root
-	burst chan struct{}        // closed when the open burst ends; nil if there is none
-	// inodes and watched say which directory each watch is on, both ways round.
+	dirs  map[string]*dirFilter // by path in the root
+	burst chan struct{}         // closed when the open burst ends; nil if there is none
+	// inodes gives the inode that each path is watched on, and watched the reverse.
 	inodes  map[string]inode
 	watched map[inode]string
 }
 
-// inode is what inotify watches. fsnotify goes by path, and so loses track of a
-// directory that comes to have another.
+// inode identifies a directory as inotify does. fsnotify goes by path, and so
+// loses track of a directory that is renamed.
 type inode struct{ device, number uint64 }
 
 func inodeOf(info fs.FileInfo) inode {
@@ -68,9 +66,9 @@ func inodeOf(info fs.FileInfo) inode {
 	return inode{st.Dev, st.Ino}
 }
 
-// interest says which entries of one directory matter.
-type interest struct {
-	// all is each entry that is not hidden.
+// dirFilter says which entries of one directory matter.
+type dirFilter struct {
+	// all matches each entry that is not hidden, and hidden matches the others too.
 	all, hidden bool
 	names       map[string]struct{}
 }
@@ -189,30 +187,30 @@ func (w *Watcher) matters(name string) bool {
 	return named || in.hidden && base != gitDir || in.all && !strings.HasPrefix(base, ".")
 }
 
-// rescanLocked watches what the paths lead through today.
+// rescanLocked watches the directories that the paths now lead through, and no others.
 func (w *Watcher) rescanLocked() error {
-	a := scan{w: w, dirs: map[string]*interest{}, inodes: map[inode]*interest{}, links: map[string]string{}}
+	s := scan{w: w, dirs: map[string]*dirFilter{}, inodes: map[inode]*dirFilter{}, links: map[string]string{}}
 	if w.paths.Except != "" {
-		a.except, _ = a.follow(w.paths.Except)
+		s.except, _ = s.follow(w.paths.Except)
 	}
 	for _, p := range w.paths.Nodes {
-		if dir, ok := a.follow(path.Dir(p)); ok {
-			a.watch(dir).names[path.Base(p)] = struct{}{}
+		if dir, ok := s.follow(path.Dir(p)); ok {
+			s.watch(dir).names[path.Base(p)] = struct{}{}
 		}
 	}
 	for _, p := range w.paths.Inputs {
-		a.input(p, false)
+		s.input(p, false)
 	}
 	for _, p := range w.paths.Trees {
-		a.input(p, true)
+		s.input(p, true)
 	}
 	for dir := range w.inodes {
-		if a.dirs[dir] == nil {
+		if s.dirs[dir] == nil {
 			w.unwatchLocked(dir)
 		}
 	}
-	w.dirs = a.dirs
-	return a.err
+	w.dirs = s.dirs
+	return s.err
 }
 
 func (w *Watcher) watchLocked(dir string, id inode) error {
@@ -221,106 +219,84 @@ func (w *Watcher) watchLocked(dir string, id inode) error {
 		w.unwatchLocked(w.watched[id])
 	}
 	w.inodes[dir], w.watched[id] = id, dir
-	return w.fsWatcher.Add(w.outside(dir))
+	return w.fsWatcher.Add(w.fullPath(dir))
 }
 
 func (w *Watcher) unwatchLocked(dir string) {
 	if id, ok := w.inodes[dir]; ok {
-		_ = w.fsWatcher.Remove(w.outside(dir)) // it fails if the directory took its watch along
+		_ = w.fsWatcher.Remove(w.fullPath(dir)) // This fails if the directory is gone, and its watch with it.
 		delete(w.inodes, dir)
 		delete(w.watched, id)
 	}
 }
 
-func (w *Watcher) outside(p string) string { return filepath.Join(w.root, p) }
+// fullPath gives the name by which this process knows a path in the root.
+func (w *Watcher) fullPath(p string) string { return filepath.Join(w.root, p) }
 
 // scan is one pass over the paths. Each directory is watched before it is
 // looked into.
 type scan struct {
 	w      *Watcher
-	dirs   map[string]*interest
-	inodes map[inode]*interest
+	dirs   map[string]*dirFilter
+	inodes map[inode]*dirFilter
 	except string
 	links  map[string]string // the text of each link seen; empty for what is no link
 	err    error
 }
 
-func (a *scan) input(p string, deep bool) {
-	dir, ok := a.follow(p)
-	if !ok || deep && dir == a.except {
+func (s *scan) input(p string, deep bool) {
+	dir, ok := s.follow(p)
+	if !ok || deep && dir == s.except {
 		return
 	}
-	if info, err := os.Stat(a.w.outside(dir)); err != nil || !info.IsDir() {
+	if info, err := os.Stat(s.w.fullPath(dir)); err != nil || !info.IsDir() {
 		return
 	}
-	in := a.watch(dir)
+	in := s.watch(dir)
 	in.all, in.hidden = true, in.hidden || deep
-	entries, _ := os.ReadDir(a.w.outside(dir)) // the reader of the input reports this error
+	entries, _ := os.ReadDir(s.w.fullPath(dir)) // Whoever reads the input reports this error.
 	for _, e := range entries {
 		if e.Type()&fs.ModeSymlink != 0 {
-			a.follow(path.Join(dir, e.Name()))
+			s.follow(path.Join(dir, e.Name()))
 		} else if deep && e.IsDir() && e.Name() != gitDir {
-			a.input(path.Join(dir, e.Name()), true)
+			s.input(path.Join(dir, e.Name()), true)
 		}
 	}
 }
 
 // follow watches the way to p, and returns its real path if it exists.
-func (a *scan) follow(p string) (string, bool) {
-	at, rest, hops := "/", strings.Split(p, "/"), 0
-	for len(rest) > 0 {
-		name := rest[0]
-		rest = rest[1:]
-		next := path.Join(at, name)
-		if name == "" || name == "." || name == ".." {
-			at = next
-			continue
+func (s *scan) follow(p string) (string, bool) {
+	resolved, err := symlink.Resolve(p, func(element string) (string, error) {
+		s.watch(path.Dir(element)).names[path.Base(element)] = struct{}{}
+		if target, ok := s.links[element]; ok {
+			return target, nil
 		}
-		a.watch(at).names[name] = struct{}{}
-		target, ok := a.readlink(next)
-		switch {
-		case !ok || hops > maxLinks:
-			return "", false
-		case target == "":
-			at = next
-		default:
-			if hops++; path.IsAbs(target) {
-				at = "/"
-			}
-			rest = append(strings.Split(target, "/"), rest...)
+		target, err := os.Readlink(s.w.fullPath(element))
+		if err != nil && !errors.Is(err, syscall.EINVAL) {
+			return "", err
 		}
-	}
-	return at, true
+		s.links[element] = target
+		return target, nil
+	})
+	return resolved, err == nil
 }
 
-func (a *scan) readlink(p string) (target string, exists bool) {
-	if target, ok := a.links[p]; ok {
-		return target, true
-	}
-	target, err := os.Readlink(a.w.outside(p))
-	if err != nil && !errors.Is(err, syscall.EINVAL) {
-		return "", false
-	}
-	a.links[p] = target
-	return target, true
-}
-
-func (a *scan) watch(dir string) *interest {
-	if in := a.dirs[dir]; in != nil {
+func (s *scan) watch(dir string) *dirFilter {
+	if in := s.dirs[dir]; in != nil {
 		return in
 	}
-	in := &interest{names: map[string]struct{}{}}
-	info, err := os.Stat(a.w.outside(dir))
+	in := &dirFilter{names: map[string]struct{}{}}
+	info, err := os.Stat(s.w.fullPath(dir))
 	if err == nil {
 		// The events of a directory that is mounted in two places come under the first name.
-		if id := inodeOf(info); a.inodes[id] != nil {
-			in = a.inodes[id]
+		if id := inodeOf(info); s.inodes[id] != nil {
+			in = s.inodes[id]
 		} else {
-			a.inodes[id], err = in, a.w.watchLocked(dir, id)
+			s.inodes[id], err = in, s.w.watchLocked(dir, id)
 		}
 	}
-	if a.dirs[dir] = in; err != nil && a.err == nil && !errors.Is(err, fs.ErrNotExist) {
-		a.err = fmt.Errorf("cannot watch %s: %w", dir, err)
+	if s.dirs[dir] = in; err != nil && s.err == nil && !errors.Is(err, fs.ErrNotExist) {
+		s.err = fmt.Errorf("cannot watch %s: %w", dir, err)
 	}
 	return in
 }

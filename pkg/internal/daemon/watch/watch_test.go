@@ -17,9 +17,9 @@ func shell(t *testing.T, dir, script string) {
 	}
 }
 
-func start(t *testing.T, root string, settle time.Duration, paths Paths) *Watcher {
+func start(t *testing.T, root string, debounce time.Duration, paths Paths) *Watcher {
 	t.Helper()
-	w, err := New(root, settle, time.Hour)
+	w, err := New(root, debounce, time.Hour)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +85,7 @@ func TestOtherPathsDoNotMatter(t *testing.T) {
 		"/etc/d/.a.yaml.swp": false, "/etc/other": false, "/etc/target": false, "/var": false,
 		"/t/a/.f": true, "/t/state/f": false, "/t/.git/index": false,
 	} {
-		if got := w.matters(w.outside(name)); got != want {
+		if got := w.matters(w.fullPath(name)); got != want {
 			t.Errorf("matters(%s) = %v", name, got)
 		}
 	}
@@ -102,7 +102,7 @@ func TestEndlessEditsAreSignalledAtTheLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	shell(t, root, ": >f")
-	expectSignal(t, w, "an edit that never settles")
+	expectSignal(t, w, "an edit that never pauses")
 }
 
 func TestWatchesOnDirectoriesThatChangedPlacesCanBeDropped(t *testing.T) {

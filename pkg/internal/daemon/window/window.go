@@ -19,12 +19,12 @@ const minutesPerDay = 24 * 60
 type Spec struct {
 	// Days are the days on which the window opens, such as "Sat" or "Mon-Fri".
 	// None means every day.
-	Days []string `yaml:"days"`
+	Days []string `json:"days"`
 	// Start and End are HH:MM. An End before Start is on the next day.
-	Start string `yaml:"start"`
-	End   string `yaml:"end"`
+	Start string `json:"start"`
+	End   string `json:"end"`
 	// Zone is an IANA name or "Local". Empty means UTC.
-	Zone string `yaml:"zone"`
+	Zone string `json:"zone"`
 }
 
 // Window is a span of wall-clock time that recurs each week.
