@@ -53,7 +53,7 @@ goes in a directory of its own, which is printed: DIR/server, DIR/hosts/NAME or
 DIR/operators/NAME. Copy that directory to where it is needed. To renew a
 certificate, issue it again.
 
-Whoever has DIR/ca.key can join and steer the fleet. The server does not need it.`,
+Whoever has DIR/ca.key can join and control the fleet. The server does not need it.`,
 		Example: `  mcagent certs pki --server config.example.com --host web1,web2 --operator admin
   mcagent certs pki --host web3`,
 		Args: cobra.ExactArgs(1),

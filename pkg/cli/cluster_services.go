@@ -16,8 +16,8 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
-// addClusterDaemon adds 'daemon --node-name'.
-func (a *app) addClusterDaemon(cmd *cobra.Command) {
+// addDaemonForms adds 'daemon --node-name' and 'daemon --server'.
+func (a *app) addDaemonForms(cmd *cobra.Command) {
 	var o agent.Options
 	f := cmd.Flags()
 	f.StringVar(&o.NodeName, "node-name", "", "follow the cluster's Node of this `name`")
@@ -25,8 +25,8 @@ func (a *app) addClusterDaemon(cmd *cobra.Command) {
 	f.BoolVar(&o.Draining.Force, "drain-force", false, "evict pods that no controller would replace")
 	f.BoolVar(&o.Draining.DeleteEmptyDirData, "drain-delete-emptydir-data", true, "evict pods that have an emptyDir volume")
 	health := f.Duration("health-timeout", 10*time.Minute, "roll back if the Node is not ready this `time` after a change")
-	only := []string{"drain-timeout", "drain-force", "drain-delete-emptydir-data", "health-timeout"}
-	addClusterForm(cmd, "node-name", only, func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
+	f.String("name", "", "with --plaintext, the `name` to give the server (default: the host name)")
+	run := func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
 		if o.NodeName == "" {
 			return errors.New("cannot use --node-name with an empty name")
 		}
@@ -40,14 +40,19 @@ func (a *app) addClusterDaemon(cmd *cobra.Command) {
 			e.HealthTimeout = *health
 			return agent.New(ctx, client, e, o).Mode(), nil
 		})
-	})
+	}
+	forms{
+		cluster: run, clusterSwitches: []string{"node-name"},
+		clusterOnly: []string{"drain-timeout", "drain-force", "drain-delete-emptydir-data", "health-timeout"},
+		fleet:       a.runFleetDaemon, serverUsage: "follow", defaultTLS: hostTLSDir,
+	}.addTo(cmd)
 }
 
 func (a *app) controllerCommand() *cobra.Command {
 	var (
 		kubeFlags clusterFlags
 		o         controller.Options
-		lookUp    source.Options
+		resolve   source.Options
 		listen    string
 	)
 	cmd := &cobra.Command{
@@ -68,7 +73,7 @@ the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
 				}
 				defer web.Close()
 			}
-			o.LookUp = source.PoolOptions(lookUp)
+			o.Resolve = source.PoolOptions(resolve)
 			return controller.Run(cmd.Context(), client, o)
 		},
 	}
@@ -78,6 +83,6 @@ the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
 	f.DurationVar(&o.Lease, "lease", 15*time.Second, "take over from a leader that is silent for this `time`")
 	f.DurationVar(&o.Settle, "settle", 2*time.Second, "render a pool once its fragments were left alone for this `time`")
 	f.StringVar(&listen, "listen", settings.Off, "serve metrics and health on `address`")
-	a.addFileSizeFlag(cmd, &lookUp.MaxFileSize)
+	a.addFileSizeFlag(cmd, &resolve.MaxFileSize)
 	return cmd
 }

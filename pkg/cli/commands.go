@@ -1,33 +1,26 @@
 package cli
 
-import (
-	"github.com/spf13/cobra"
-
-	"github.com/mcagent/mcagent/pkg/internal/cluster/admin"
-)
+import "github.com/spf13/cobra"
 
 // addCommands is the one list of commands. A command with a form for a whole
 // cluster or fleet gets it here.
 func (a *app) addCommands(root *cobra.Command) {
 	plan, status, release, daemon := a.planCommand(), a.statusCommand(), a.releaseCommand(), a.daemonCommand()
-	steering := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand()}
+	controls := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand()}
 
 	a.addClusterPlan(plan)
-	a.addClusterStatus(status)
 	a.addClusterRelease(release)
-	a.addClusterDaemon(daemon)
-	a.addServerStatus(status)
-	a.addServerDaemon(daemon)
-	for _, cmd := range steering {
-		a.addClusterOrder(cmd, admin.Verb(cmd.Name()))
-		a.addServerOrder(cmd)
+	a.addStatusForms(status)
+	a.addDaemonForms(daemon)
+	for _, cmd := range controls {
+		a.addControlForms(cmd, false)
 	}
 
 	addGroup(root, "Check a config:", a.validateCommand(), a.renderCommand(), plan)
 	addGroup(root, "Change this host:", a.applyCommand(), a.confirmCommand(), a.rollbackCommand(), a.resumeCommand(), release)
 	addGroup(root, "Look at this host:", status, a.historyCommand(), a.verifyCommand(), a.explainCommand())
 	addGroup(root, "Run a service:", daemon, a.controllerCommand(), a.serveCommand(), a.certsCommand())
-	addGroup(root, "Steer a daemon or a rollout:", append(steering, a.resyncCommand(), a.forgetCommand())...)
+	addGroup(root, "Control a daemon or a rollout:", append(controls, a.resyncCommand(), a.forgetCommand())...)
 	root.AddCommand(a.versionCommand())
 }
 

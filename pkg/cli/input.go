@@ -51,6 +51,8 @@ func (a *app) load(cmd *cobra.Command, in *inputFlags, paths []string) (*config.
 type merged struct {
 	*config.Config
 	policies []config.Document
+	// input is all that was read, of any role.
+	input *config.Input
 }
 
 // merge loads paths, and merges the fragments of the chosen roles.
@@ -64,7 +66,7 @@ func (a *app) merge(cmd *cobra.Command, in *inputFlags, paths []string) (merged,
 		// They say which documents were skipped, and so why none is left.
 		a.warnAll(input.Warnings)
 	}
-	return merged{c, input.Policies}, err
+	return merged{c, input.Policies, input}, err
 }
 
 // useSettings takes from the host's settings what the flags leave open.

@@ -77,7 +77,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) (err error) {
 		return err
 	}
 	if f.Plaintext = f.tls.plaintext; f.Plaintext {
-		a.warn("serving in plain text: whoever can connect may read each config and steer each rollout")
+		a.warn("serving in plain text: whoever can connect may read each config and control each rollout")
 	}
 	if f.StateDir == "" {
 		f.StateDir = filepath.Join(a.rootDir(), serverStateDir)

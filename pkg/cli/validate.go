@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/server"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
@@ -54,6 +55,9 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 	var m merged
 	if len(paths) > 0 || in.Policy == "" {
 		if m, err = a.merge(cmd, in, paths); err != nil {
+			return err
+		}
+		if err := server.Validate(cmd.Context(), m.input, source.ResolveOptions(in.Options)); err != nil {
 			return err
 		}
 		resolved, err := m.Resolve(cmd.Context(), source.ResolveOptions(in.Options))

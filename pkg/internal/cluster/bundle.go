@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"encoding/json"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,21 +18,23 @@ type Bundle struct {
 	Policies string          `json:"policies,omitempty"`
 }
 
-// NewBundle packs a MachineConfig. A render carries its policies. For any other
-// config, those of its role are picked from what list gives.
-func NewBundle(c *unstructured.Unstructured, list func() ([]*unstructured.Unstructured, error)) (b Bundle, err error) {
-	b = Bundle{Name: c.GetName(), Policies: statusOf(c).Policies}
-	if b.Config, err = json.Marshal(document(c)); err != nil || c.GetLabels()[PoolLabel] != "" {
-		return b, err
+// NewBundle packs a MachineConfig, with the policies that it carries if it is a render.
+func NewBundle(c *unstructured.Unstructured) Bundle {
+	return Bundle{Name: c.GetName(), Config: essentialJSON(c), Policies: statusOf(c).Policies}
+}
+
+// Bundle packs a MachineConfig for a node. One that is no render gets the cluster's policies of its role.
+func (c *Client) Bundle(ctx context.Context, object *unstructured.Unstructured) (Bundle, error) {
+	b, own := NewBundle(object), object.GetLabels()
+	if own[PoolLabel] != "" {
+		return b, nil
 	}
-	all, err := list()
+	all, err := c.listPolicies(ctx)
 	if err != nil {
 		return b, err
 	}
-	sameRole := func(labels map[string]string) bool {
-		return labels[rollout.RoleLabel] == c.GetLabels()[rollout.RoleLabel]
-	}
-	b.Policies, err = packPolicies(all, sameRole)
+	list, err := rollout.PackPolicies(documents(all), func(labels map[string]string) bool { return labels[rollout.RoleLabel] == own[rollout.RoleLabel] })
+	b.Policies = string(list)
 	return b, err
 }
 

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
 // Change is one atomic write to a Node. A change with a condition goes to the
@@ -57,6 +59,12 @@ func (c *Change) Set(annotation, value string) *Change {
 		c.patch.Metadata.Annotations[annotation] = &value
 	}
 	return c
+}
+
+// SetControls writes all of a node's controls. The change must be conditional.
+func (c *Change) SetControls(controls rollout.Controls) *Change {
+	value := map[bool]string{true: "true"}
+	return c.Set(Paused, value[controls.Paused]).Set(Skipped, value[controls.Skipped]).Set(RetryWanted, value[controls.RetryWanted])
 }
 
 // Cordon cordons the node, and marks the cordon as ours.

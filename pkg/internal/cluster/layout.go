@@ -29,16 +29,16 @@ type Group struct {
 
 // Unmanaged is a node that the controller leaves alone.
 type Unmanaged struct {
+	rollout.Unmanaged
 	Node *corev1.Node
-	Why  string
-	// Fault is set if the operator is unlikely to want this.
-	Fault bool
-	// Heir is the pool that would take over the node, whose own pool is gone.
-	Heir string
+	// Unexpected is set if the operator is unlikely to want this.
+	Unexpected bool
+	// SuccessorPool is the pool that would take over the node, whose own pool is gone.
+	SuccessorPool string
 }
 
-// Arrange sorts nodes into pools.
-func Arrange(pools []*unstructured.Unstructured, nodes []*corev1.Node) *Layout {
+// NewLayout sorts nodes into pools.
+func NewLayout(pools []*unstructured.Unstructured, nodes []*corev1.Node) *Layout {
 	l := &Layout{}
 	var rules []*rollout.Pool
 	for _, o := range pools {
@@ -50,47 +50,48 @@ func Arrange(pools []*unstructured.Unstructured, nodes []*corev1.Node) *Layout {
 	}
 	slices.SortFunc(l.Groups, func(a, b *Group) int { return cmp.Compare(a.Name, b.Name) })
 	for _, n := range slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
-		if g, u := l.place(rules, n); g != nil {
-			g.Nodes = append(g.Nodes, n)
-		} else {
-			u.Node = n
-			l.Unmanaged = append(l.Unmanaged, u)
-		}
+		l.add(rules, n)
 	}
 	return l
 }
 
-func (l *Layout) place(rules []*rollout.Pool, n *corev1.Node) (*Group, Unmanaged) {
-	if OpenShiftManages(n) {
-		return nil, Unmanaged{Why: "OpenShift's machine-config-daemon manages it"}
-	}
-	// OpenShift's pools leave these out unasked. No agent would ever answer on one.
-	if n.Labels[corev1.LabelOSStable] == string(corev1.Windows) {
-		return nil, Unmanaged{Why: "it runs Windows"}
-	}
-	if n.Annotations[Release] != "" {
-		return nil, Unmanaged{Why: "it is being released"}
-	}
-	// A mistake in a pool, or its deletion, must not hand its nodes to another one.
+// add puts a node in its pool, or among the unmanaged.
+func (l *Layout) add(rules []*rollout.Pool, n *corev1.Node) {
+	u := Unmanaged{Node: n}
+	u.Name = n.Name
 	formerName, wasPooled := rollout.PoolOfRender(n.Annotations[DesiredConfig])
 	former := l.Group(formerName)
-	if former != nil && former.Err != nil {
-		return former, Unmanaged{}
-	}
-	p, err := rollout.PoolOf(rules, n.Labels)
-	switch {
+	switch p, err := rollout.PoolOf(rules, n.Labels); {
+	case OpenShiftManages(n):
+		u.Why = "OpenShift's machine-config-daemon manages it"
+	case n.Labels[corev1.LabelOSStable] == string(corev1.Windows):
+		// OpenShift's pools leave these out too. No agent would ever answer on one.
+		u.Why = "it runs Windows"
+	case n.Annotations[Release] != "":
+		u.Why = "it is being released"
+	case former != nil && former.Err != nil:
+		// A mistake in a pool must not hand its nodes to another one.
+		former.Nodes = append(former.Nodes, n)
+		return
 	case err != nil:
-		return nil, Unmanaged{Why: err.Error(), Fault: true}
+		u.Why, u.Unexpected = err.Error(), true
 	case p == nil:
-		return nil, Unmanaged{Why: "no pool selects it"}
+		u.Why = "no pool selects it"
+	case wasPooled && former == nil && l.Group(p.Name).predates(assignedAt(n)):
+		// Nor must a pool's deletion, unless the other pool was made later, to replace it.
+		u.Why = fmt.Sprintf("its pool %s is gone; 'mcagent retry --node %s' hands it to pool %s", formerName, n.Name, p.Name)
+		u.Unexpected, u.SuccessorPool = true, p.Name
+	default:
+		g := l.Group(p.Name)
+		g.Nodes = append(g.Nodes, n)
+		return
 	}
-	g := l.Group(p.Name)
-	// A pool made since the node's last assignment was meant as the successor.
-	if made := g.CreationTimestamp.Time; wasPooled && former == nil && !made.IsZero() && made.Before(assignedAt(n).Truncate(time.Second)) {
-		why := fmt.Sprintf("its pool %s is gone; 'mcagent retry --node %s' hands it to pool %s", formerName, n.Name, p.Name)
-		return nil, Unmanaged{Why: why, Fault: true, Heir: p.Name}
-	}
-	return g, Unmanaged{}
+	l.Unmanaged = append(l.Unmanaged, u)
+}
+
+// predates compares in whole seconds, which is all that a creation time has.
+func (p *Pool) predates(t time.Time) bool {
+	return !p.CreationTimestamp.IsZero() && p.CreationTimestamp.Time.Before(t.Truncate(time.Second))
 }
 
 // Group returns the pool of this name, or nil.
@@ -102,12 +103,12 @@ func (l *Layout) Group(name string) *Group {
 }
 
 // Decide says who goes next in a pool. With hold, it is as if the pool were paused.
-func (l *Layout) Decide(g *Group, target string, hold bool, now time.Time) rollout.Decision {
+func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 	rules := *cmp.Or(g.Rules, rollout.Everything(g.Name))
 	rules.Paused = rules.Paused || hold || g.Err != nil
-	in := rollout.Input{Pool: &rules, Target: target, Stable: g.Status.Configuration.Name, Now: now}
+	in := rollout.Input{Pool: &rules, Target: g.Spec.Configuration.Name, Stable: g.Status.Configuration.Name, Now: now}
 	for _, n := range g.Nodes {
-		in.Nodes = append(in.Nodes, Summarize(n))
+		in.Nodes = append(in.Nodes, RolloutNode(n))
 	}
 	if slices.ContainsFunc(in.Nodes, func(n rollout.Node) bool { return n.ControlPlane }) {
 		in.ControlPlaneBusy = slices.ContainsFunc(l.Groups, func(other *Group) bool {
@@ -117,7 +118,7 @@ func (l *Layout) Decide(g *Group, target string, hold bool, now time.Time) rollo
 	return rollout.Next(in)
 }
 
-func holdsControlPlane(n *corev1.Node) bool { return new(Summarize(n)).HoldsControlPlane() }
+func holdsControlPlane(n *corev1.Node) bool { return new(RolloutNode(n)).HoldsControlPlane() }
 
 // Node returns the pool's node of this name, or nil.
 func (g *Group) Node(name string) *corev1.Node {

@@ -27,9 +27,10 @@ func nodeIn(pool, name string, conditions ...corev1.NodeConditionType) *corev1.N
 }
 
 func decide(pool string, nodes ...*corev1.Node) string {
-	l := Arrange([]*unstructured.Unstructured{poolOf("one"), poolOf("two")}, nodes)
-	d := l.Decide(l.Group(pool), "new", false, time.Time{})
-	return fmt.Sprint(d.Assign, " ", Describe(d.Wait))
+	l := NewLayout([]*unstructured.Unstructured{poolOf("one"), poolOf("two")}, nodes)
+	l.Group(pool).Spec.Configuration.Name = "new"
+	d := l.Decide(l.Group(pool), false, time.Time{})
+	return fmt.Sprint(d.Assign, " ", d.Wait.String())
 }
 
 func TestConditionsThatTakeASlot(t *testing.T) {

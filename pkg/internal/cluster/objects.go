@@ -43,7 +43,7 @@ func (c *Client) Read(ctx context.Context) (o *Objects, err error) {
 	if o.Configs, err = c.List(ctx, MachineConfigs); err != nil {
 		return nil, err
 	}
-	if o.Policies, err = c.ListPolicies(ctx); err != nil {
+	if o.Policies, err = c.listPolicies(ctx); err != nil {
 		return nil, err
 	}
 	o.Nodes, err = c.Nodes(ctx)
@@ -83,42 +83,12 @@ func (c *Client) List(ctx context.Context, kind schema.GroupVersionResource) ([]
 	return objects, nil
 }
 
-// ListPolicies reads the policies of both kinds.
-func (c *Client) ListPolicies(ctx context.Context) ([]*unstructured.Unstructured, error) {
+// listPolicies reads the policies of both kinds.
+func (c *Client) listPolicies(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	ours, err := c.List(ctx, Policies)
 	if err != nil {
 		return nil, err
 	}
 	theirs, err := c.List(ctx, MachineConfigurations)
 	return append(ours, theirs...), err
-}
-
-// Watch follows all objects.
-type Watch struct {
-	nodes                            *Mirror[*corev1.Node]
-	pools, configs, policies, others *Mirror[*unstructured.Unstructured]
-}
-
-// Watch follows all objects until ctx ends, and calls changed after each change.
-func (c *Client) Watch(ctx context.Context, changed func()) *Watch {
-	return &Watch{
-		nodes:    c.WatchNodes(ctx, "", changed),
-		pools:    c.WatchCustom(ctx, Pools, changed),
-		configs:  c.WatchCustom(ctx, MachineConfigs, changed),
-		policies: c.WatchCustom(ctx, Policies, changed),
-		others:   c.WatchCustom(ctx, MachineConfigurations, changed),
-	}
-}
-
-// Wait returns once the first copy is whole, or with an error when ctx ends.
-func (w *Watch) Wait(ctx context.Context) error {
-	return errors.Join(w.nodes.Wait(ctx), w.pools.Wait(ctx), w.configs.Wait(ctx), w.policies.Wait(ctx), w.others.Wait(ctx))
-}
-
-// Objects returns the objects as last seen. They must not be changed.
-func (w *Watch) Objects() *Objects {
-	return &Objects{
-		Nodes: w.nodes.List(), Pools: w.pools.List(), Configs: w.configs.List(),
-		Policies: append(w.policies.List(), w.others.List()...),
-	}
 }

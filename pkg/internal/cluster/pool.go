@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -79,27 +81,13 @@ func readPool(o *unstructured.Unstructured) (*Pool, *rollout.Pool, error) {
 	return p, rules, err
 }
 
-// Describe says what a rollout waits for, as a sentence without its full stop.
-func Describe(w rollout.Wait) string {
-	switch w.Cause {
-	case rollout.NoTarget:
-		return "the pool has no rendered config"
-	case rollout.PoolPaused:
-		return "the pool is paused"
-	case rollout.NodeFailed:
-		return "node " + w.Node + " failed, which halts the rollout"
-	case rollout.NodeUpdating:
-		return "node " + w.Node + " is updating"
-	case rollout.NodeDown:
-		return "node " + w.Node + " is not ready, and takes a slot"
-	case rollout.NodeCordoned:
-		return "node " + w.Node + " is cordoned, and takes a slot"
-	case rollout.NodePaused:
-		return "node " + w.Node + " is paused, or only observes"
-	case rollout.Soaking:
-		return "the canaries are soaking"
-	case rollout.ControlPlane:
-		return "a control-plane node of another pool is unavailable"
+// PatchPool sends a JSON merge patch, and returns the pool as it then is.
+func (c *Client) PatchPool(ctx context.Context, name string, patch []byte) (*unstructured.Unstructured, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	pool, err := c.Custom.Resource(Pools).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot update pool %s: %w", name, err)
 	}
-	return "the rollout is complete"
+	return pool, nil
 }

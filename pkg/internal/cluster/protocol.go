@@ -120,7 +120,7 @@ func Generation(n *corev1.Node) uint64 {
 // NextGeneration is above each generation that the node was given or has seen.
 func NextGeneration(n *corev1.Node) uint64 {
 	generation, _ := assignment(n)
-	return max(generation, number(n.Annotations[ObservedGeneration])) + 1
+	return max(generation, parseGeneration(n.Annotations[ObservedGeneration])) + 1
 }
 
 // FormatAssignment gives a value of the Assignment annotation.
@@ -130,10 +130,10 @@ func FormatAssignment(generation uint64, config string) string {
 
 func assignment(n *corev1.Node) (generation uint64, config string) {
 	digits, config, _ := strings.Cut(n.Annotations[Assignment], "/")
-	return number(digits), config
+	return parseGeneration(digits), config
 }
 
-func number(s string) uint64 {
+func parseGeneration(s string) uint64 {
 	n, err := strconv.ParseUint(s, 10, 63)
 	if err != nil {
 		return 0
@@ -166,9 +166,9 @@ func Condition(n *corev1.Node, kind corev1.NodeConditionType) corev1.NodeConditi
 	return corev1.NodeCondition{}
 }
 
-// Trouble says why the node can run no new pod, or is empty. As in OpenShift, a
+// NotReadyReason says why the node can run no new pod, or is empty. As in OpenShift, a
 // full disk or a missing network counts, though the kubelet is ready.
-func Trouble(n *corev1.Node) string {
+func NotReadyReason(n *corev1.Node) string {
 	if c := Condition(n, corev1.NodeReady); c.Status != corev1.ConditionTrue {
 		return cmp.Or(c.Message, "its kubelet has not reported that it is ready")
 	}
@@ -190,10 +190,16 @@ func assignedAt(n *corev1.Node) time.Time {
 	return t
 }
 
-// Summarize reads a node's part in a rollout.
-func Summarize(n *corev1.Node) rollout.Node {
+// ControlsOf reads the flags that operators have set on a node.
+func ControlsOf(n *corev1.Node) rollout.Controls {
 	a := n.Annotations
-	zone, controlPlane := rollout.Place(n.Labels)
+	return rollout.Controls{Paused: a[Paused] != "", Skipped: a[Skipped] != "", RetryWanted: a[RetryWanted] != ""}
+}
+
+// RolloutNode reads a node's part in a rollout.
+func RolloutNode(n *corev1.Node) rollout.Node {
+	a := n.Annotations
+	zone, controlPlane := rollout.Topology(n.Labels)
 	s := rollout.Node{
 		Name:         n.Name,
 		Zone:         zone,
@@ -201,25 +207,24 @@ func Summarize(n *corev1.Node) rollout.Node {
 		ControlPlane: controlPlane,
 		Current:      a[CurrentConfig],
 		Desired:      a[DesiredConfig],
-		Working:      a[State] == Working || number(a[ObservedGeneration]) < Generation(n),
+		Working:      a[State] == Working || parseGeneration(a[ObservedGeneration]) < Generation(n),
 		// The reason stays through later attempts, until one succeeds.
-		Failed:      a[State] == Degraded || a[State] == Unreconcilable || a[Reason] != "",
-		DoneAt:      Condition(n, NodeCondition).LastTransitionTime.Time,
-		Down:        Trouble(n) != "",
-		Cordoned:    n.Spec.Unschedulable,
-		Joining:     IsJoining(n),
-		Paused:      a[Paused] != "" || a[Observing] != "",
-		Skipped:     a[Skipped] != "",
-		RetryWanted: a[RetryWanted] != "",
+		Failed:   a[State] == Degraded || a[State] == Unreconcilable || a[Reason] != "",
+		DoneAt:   Condition(n, NodeCondition).LastTransitionTime.Time,
+		Down:     NotReadyReason(n) != "",
+		Cordoned: n.Spec.Unschedulable,
+		Joining:  IsJoining(n),
+		Controls: ControlsOf(n),
 	}
-	if a[Retry] != "" && number(a[Retry]) == Generation(n) {
+	s.Paused = s.Paused || a[Observing] != ""
+	if a[Retry] != "" && parseGeneration(a[Retry]) == Generation(n) {
 		s.RetriedAt = assignedAt(n)
 	}
 	return s
 }
 
-// Suppose returns a copy of n that is at work, for a write whose outcome is not known.
-func Suppose(n *corev1.Node) *corev1.Node {
+// AssumeWorking returns a copy of n that is at work, for a write whose outcome is not known.
+func AssumeWorking(n *corev1.Node) *corev1.Node {
 	n = n.DeepCopy()
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, State, Working)
 	return n

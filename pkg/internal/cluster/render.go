@@ -55,9 +55,11 @@ func (o *Objects) InputsOf(g *Group) Inputs {
 // Unselected returns the fragments and the policies with a role that no pool picks.
 func (o *Objects) Unselected(l *Layout) []*unstructured.Unstructured {
 	withRole := slices.DeleteFunc(slices.Clone(o.Policies), func(p *unstructured.Unstructured) bool { return p.GetLabels()[rollout.RoleLabel] == "" })
-	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Concat(o.Configs, withRole), func(c *unstructured.Unstructured) bool {
+	unselected := slices.DeleteFunc(slices.Concat(o.Configs, withRole), func(c *unstructured.Unstructured) bool {
 		return IsRender(c) || slices.ContainsFunc(l.Groups, func(g *Group) bool { return g.Err == nil && g.Rules.Selects(c.GetLabels()) })
-	})), byName)
+	})
+	slices.SortFunc(unselected, byName)
+	return unselected
 }
 
 func byName(a, b *unstructured.Unstructured) int {
@@ -84,7 +86,7 @@ func (in Inputs) Version() string {
 type Render struct {
 	Object *unstructured.Unstructured
 	Configuration
-	Warnings []config.Warning
+	Warnings []string
 }
 
 // renderStatus is the status of a render: what it holds besides the config.
@@ -105,73 +107,80 @@ func statusOf(render *unstructured.Unstructured) (s renderStatus) {
 }
 
 // Render merges the inputs. What previous had looked up is kept; it may be nil.
-func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, lookUp config.ResolveOptions) (*Render, error) {
-	merged, err := in.merge()
-	if err != nil {
-		return nil, err
-	}
-	status := renderStatus{Refresh: in.Refresh}
-	if status.Policies, err = packPolicies(in.Policies, func(map[string]string) bool { return true }); err != nil {
-		return nil, err
-	}
+func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, options config.ResolveOptions) (*Render, error) {
 	if last := statusOf(previous); last.Pins != "" && last.Refresh == in.Refresh {
-		lookUp.Previous = &config.Resolved{}
-		if err := json.Unmarshal([]byte(last.Pins), &lookUp.Previous.Pins); err != nil {
+		options.Previous = &config.Resolved{}
+		if err := json.Unmarshal([]byte(last.Pins), &options.Previous.Pins); err != nil {
 			return nil, fmt.Errorf("cannot read status.pins of %s: %w", previous.GetName(), err)
 		}
 	}
-	pinned, pins, err := merged.Pin(ctx, lookUp)
+	fragments, err := in.parseFragments()
 	if err != nil {
 		return nil, err
 	}
-	// What no node could resolve must reach none.
-	resolved, err := pinned.Resolve(ctx, config.ResolveOptions{MaxFileSize: lookUp.MaxFileSize})
+	// InputsOf has done the selecting, so that a broken fragment fails only the pools that use it.
+	render, err := rollout.NewRender(ctx, rollout.RenderInput{
+		Pool: rollout.Everything(in.Pool), Fragments: fragments, Policies: documents(in.Policies), Options: options, NodesFetch: true,
+	})
 	if err != nil {
 		return nil, err
 	}
-	pinsJSON, err := json.Marshal(pins)
-	if err != nil {
-		return nil, err
-	}
-	status.Pins = string(pinsJSON)
-
-	r := &Render{Warnings: resolved.Warnings}
-	if r.Object, err = renderObject(in.Pool, pinned, status); err != nil {
+	r := &Render{Warnings: render.Warnings}
+	if r.Object, err = in.object(render); err != nil {
 		return nil, err
 	}
 	r.Name = r.Object.GetName()
-	for _, f := range merged.Fragments {
+	for _, f := range render.Config.Fragments {
 		r.Source = append(r.Source, corev1.ObjectReference{APIVersion: r.Object.GetAPIVersion(), Kind: KindConfig, Name: f.Name})
 	}
 	return r, nil
 }
 
-func renderObject(pool string, c *config.Config, status renderStatus) (*unstructured.Unstructured, error) {
+func (in Inputs) parseFragments() (fragments []*config.Fragment, err error) {
+	for _, o := range in.Fragments {
+		if f := in.Parsed[o.GetName()]; f != nil {
+			fragments = append(fragments, f)
+			continue
+		}
+		input, err := config.Parse([]config.InputFile{{Name: KindAndName(o), Data: essentialJSON(o)}}, config.LoadOptions{})
+		if err != nil {
+			return nil, err
+		}
+		fragments = append(fragments, input.Fragments...)
+	}
+	return fragments, nil
+}
+
+// object returns the render as a MachineConfig. Its name is a digest of the JSON
+// of doc, so the fields and their order must stay as they are.
+func (in Inputs) object(render rollout.Render) (*unstructured.Unstructured, error) {
 	var doc struct {
 		APIVersion string          `json:"apiVersion"`
 		Kind       string          `json:"kind"`
 		Spec       json.RawMessage `json:"spec"`
 		Status     renderStatus    `json:"status"`
 	}
-	if err := json.Unmarshal(c.JSON(), &doc); err != nil {
+	if err := json.Unmarshal(render.Config.JSON(), &doc); err != nil {
 		return nil, err
 	}
-	doc.Status = status
-	data, err := json.Marshal(doc)
-	if err != nil {
-		return nil, err
-	}
-	o := &unstructured.Unstructured{}
+	doc.Status = renderStatus{Policies: string(render.Policies), Pins: string(toJSON(render.Pins)), Refresh: in.Refresh}
+	data, o := toJSON(doc), &unstructured.Unstructured{}
 	if err := o.UnmarshalJSON(data); err != nil {
 		return nil, err
 	}
-	o.SetName(rollout.RenderName(pool, data))
-	o.SetLabels(map[string]string{PoolLabel: pool})
+	o.SetName(rollout.RenderName(in.Pool, data))
+	o.SetLabels(map[string]string{PoolLabel: in.Pool})
 	return o, nil
 }
 
-// document leaves out all that the server and kubectl add to an object.
-func document(o *unstructured.Unstructured) *unstructured.Unstructured {
+// toJSON is for plain data and for what was read from JSON, which always marshal.
+func toJSON(v any) []byte {
+	data, _ := json.Marshal(v)
+	return data
+}
+
+// essentialJSON leaves out all that the API server and kubectl add to an object.
+func essentialJSON(o *unstructured.Unstructured) []byte {
 	doc := &unstructured.Unstructured{}
 	doc.SetGroupVersionKind(o.GroupVersionKind())
 	doc.SetName(o.GetName())
@@ -181,44 +190,17 @@ func document(o *unstructured.Unstructured) *unstructured.Unstructured {
 	if spec, ok := o.Object["spec"]; ok {
 		doc.Object["spec"] = spec
 	}
-	return doc
+	return toJSON(doc)
 }
 
-func (in Inputs) merge() (*config.Config, error) {
-	var fragments []*config.Fragment
-	for _, o := range in.Fragments {
-		if f := in.Parsed[o.GetName()]; f != nil {
-			fragments = append(fragments, f)
-			continue
-		}
-		data, err := json.Marshal(document(o))
-		if err != nil {
-			return nil, err
-		}
-		input, err := config.Parse([]config.InputFile{{Name: Title(o), Data: data}}, config.LoadOptions{})
-		if err != nil {
-			return nil, err
-		}
-		fragments = append(fragments, input.Fragments...)
-	}
-	return config.Merge(fragments)
-}
-
-// Title names an object as kubectl does.
-func Title(o *unstructured.Unstructured) string {
+// KindAndName names an object as kubectl does.
+func KindAndName(o *unstructured.Unstructured) string {
 	return strings.ToLower(o.GetKind()) + "/" + o.GetName()
 }
 
-// packPolicies checks the policies that are for a pool or a role, and gives them as one document.
-func packPolicies(policies []*unstructured.Unstructured, selects func(labels map[string]string) bool) (string, error) {
-	docs := make([]rollout.PolicyDocument, len(policies))
-	for i, p := range policies {
-		data, err := json.Marshal(document(p))
-		if err != nil {
-			return "", err
-		}
-		docs[i] = rollout.PolicyDocument{Source: Title(p), Data: data}
+func documents(objects []*unstructured.Unstructured) (docs []config.Document) {
+	for _, o := range objects {
+		docs = append(docs, config.Document{File: KindAndName(o), Data: essentialJSON(o)})
 	}
-	list, err := rollout.PackPolicies(docs, selects)
-	return string(list), err
+	return docs
 }

@@ -9,63 +9,67 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
-// Mirror is a copy of some of the cluster's objects that a watch keeps up to date.
-type Mirror[T runtime.Object] struct {
-	store      cache.Store
-	controller cache.Controller
+// Watch follows all objects until ctx ends, and calls changed after each change.
+// It returns once it has them all, with a function that gives them as last seen.
+// They must not be changed.
+func (c *Client) Watch(ctx context.Context, changed func()) (func() *Objects, error) {
+	custom := func(kind schema.GroupVersionResource) *Informer[*unstructured.Unstructured] {
+		objects := c.Custom.Resource(kind)
+		return newInformer(ctx, &unstructured.Unstructured{}, "", objects.List, objects.Watch, changed)
+	}
+	nodes := c.WatchNodes(ctx, "", changed)
+	pools, configs, ours, theirs := custom(Pools), custom(MachineConfigs), custom(Policies), custom(MachineConfigurations)
+	for _, informer := range []cache.Controller{nodes, pools, configs, ours, theirs} {
+		for !informer.HasSynced() {
+			if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return func() *Objects {
+		return &Objects{Nodes: nodes.List(), Pools: pools.List(), Configs: configs.List(), Policies: append(ours.List(), theirs.List()...)}
+	}, nil
+}
+
+// WatchNodes follows the nodes that a field selector picks until ctx ends, and
+// calls changed after each change. Of each node it keeps what [Trim] does.
+func (c *Client) WatchNodes(ctx context.Context, fieldSelector string, changed func()) *Informer[*corev1.Node] {
+	nodes := c.CoreV1().Nodes()
+	return newInformer(ctx, &corev1.Node{}, fieldSelector, nodes.List, nodes.Watch, changed)
+}
+
+// Informer is a copy of some of the cluster's objects that a watch keeps up to date.
+type Informer[T runtime.Object] struct {
+	cache.Controller
+	store cache.Store
 }
 
 // List returns the objects, in no order. They must not be changed.
-func (m *Mirror[T]) List() []T {
-	items := m.store.List()
-	out := make([]T, len(items))
-	for i, item := range items {
-		out[i] = item.(T)
+func (m *Informer[T]) List() (objects []T) {
+	for _, item := range m.store.List() {
+		objects = append(objects, item.(T))
 	}
-	return out
+	return objects
 }
 
-// Wait returns once the first copy is whole, or with an error when ctx ends.
-func (m *Mirror[T]) Wait(ctx context.Context) error {
-	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
-		return m.controller.HasSynced(), nil
-	})
-}
-
-// WatchNodes mirrors the nodes that a field selector picks until ctx ends, and
-// calls changed after each change. Of each node it keeps what [Trim] does.
-func (c *Client) WatchNodes(ctx context.Context, fieldSelector string, changed func()) *Mirror[*corev1.Node] {
-	nodes := c.CoreV1().Nodes()
-	return mirror(ctx, &corev1.Node{}, fieldSelector, nodes.List, nodes.Watch, Trim, changed)
-}
-
-// WatchCustom mirrors all objects of a custom kind until ctx ends.
-func (c *Client) WatchCustom(ctx context.Context, kind schema.GroupVersionResource, changed func()) *Mirror[*unstructured.Unstructured] {
-	objects := c.Custom.Resource(kind)
-	trim := func(o *unstructured.Unstructured) *unstructured.Unstructured {
-		o.SetManagedFields(nil)
-		return o
-	}
-	return mirror(ctx, &unstructured.Unstructured{}, "", objects.List, objects.Watch, trim, changed)
-}
-
-func mirror[T, List runtime.Object](
+func newInformer[T, List runtime.Object](
 	ctx context.Context, example T, fieldSelector string,
 	list func(context.Context, metav1.ListOptions) (List, error),
 	follow func(context.Context, metav1.ListOptions) (watch.Interface, error),
-	trim func(T) T, changed func(),
-) *Mirror[T] {
-	m := &Mirror[T]{}
-	m.store, m.controller = cache.NewInformerWithOptions(cache.InformerOptions{
+	changed func(),
+) *Informer[T] {
+	m := &Informer[T]{}
+	m.store, m.Controller = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: example,
 		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-				// The default allows a list of any age, which could take us back in time.
+				// The default allows a list of any age, which may be older than what we have seen.
 				o.FieldSelector, o.ResourceVersion = fieldSelector, ""
 				return list(ctx, o)
 			},
@@ -75,8 +79,11 @@ func mirror[T, List runtime.Object](
 			},
 		}},
 		Transform: func(object any) (any, error) {
-			if o, ok := object.(T); ok {
-				return trim(o), nil
+			switch o := object.(type) {
+			case *corev1.Node:
+				Trim(o)
+			case metav1.Object:
+				o.SetManagedFields(nil)
 			}
 			return object, nil
 		},
@@ -86,7 +93,7 @@ func mirror[T, List runtime.Object](
 			DeleteFunc: func(any) { changed() },
 		},
 	})
-	go m.controller.RunWithContext(ctx)
+	go m.RunWithContext(ctx)
 	return m
 }
 

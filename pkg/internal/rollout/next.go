@@ -26,7 +26,7 @@ type Input struct {
 // Decision is what to do now.
 type Decision struct {
 	Assign []Assignment
-	// Retry names the failed nodes whose wish for a retry is granted.
+	// Retry names the failed nodes whose request for a retry is granted.
 	Retry []string
 	// Admit names the joining nodes that are configured, and may take work.
 	Admit []string
@@ -36,8 +36,8 @@ type Decision struct {
 	Complete bool
 	// Wait says what the rollout waits for once the above is done.
 	Wait Wait
-	// Wake, unless zero, is when to ask again even if nothing has changed.
-	Wake time.Time
+	// RecheckAt, unless zero, is when to ask again even if nothing has changed.
+	RecheckAt time.Time
 }
 
 // Assignment gives a node a config.
@@ -45,40 +45,18 @@ type Assignment struct {
 	Node, Config string
 }
 
-// Wait is what holds a rollout up. Node is empty if no one node does.
-type Wait struct {
-	Cause Cause  `json:"cause,omitempty"`
-	Node  string `json:"node,omitempty"`
-}
-
-// Cause is a reason to wait. It is empty for a rollout that is complete.
-type Cause string
-
-// The reasons to wait.
-const (
-	NoTarget     Cause = "NoTarget"
-	PoolPaused   Cause = "PoolPaused"
-	NodeFailed   Cause = "NodeFailed"
-	NodeUpdating Cause = "NodeUpdating"
-	NodeDown     Cause = "NodeDown"
-	NodeCordoned Cause = "NodeCordoned"
-	NodePaused   Cause = "NodePaused"
-	Soaking      Cause = "Soaking"
-	ControlPlane Cause = "ControlPlaneBusy"
-)
-
 // Next decides who goes next. It is a pure function, and the order of in.Nodes
 // makes no difference.
 func Next(in Input) Decision {
 	r := round{Input: in, budget: in.Pool.MaxUnavailable(len(in.Nodes))}
 	r.Nodes = slices.Clone(in.Nodes)
-	slices.SortFunc(r.Nodes, byTurn)
+	slices.SortFunc(r.Nodes, byUpdateOrder)
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
-	r.survey()
+	r.countNodes()
 	r.join()
 	if in.Target != "" && !in.Pool.Paused {
-		r.mend()
+		r.reassignFailed()
 		r.redirect()
 		if !r.halted {
 			r.advance()
@@ -89,24 +67,25 @@ func Next(in Input) Decision {
 	return r.Decision
 }
 
-// round is one decision in the making. Its nodes are a copy, which it keeps up
-// to date with what it decides.
+// round is the working state of one call of Next. Its nodes are a copy, which it
+// updates with each assignment so that later steps count that assignment too.
 type round struct {
 	Input
 	Decision
 	budget int
 	halted bool
-	// unavailable and busy count the nodes in the budget that are so.
+	// unavailable counts the nodes that take a slot, and busy those of them that are at work.
 	unavailable, busy int
 	// controlPlaneOut and controlPlaneBusy are the same counts for the control plane.
 	controlPlaneOut, controlPlaneBusy int
-	// onTrial is set until the canaries have soaked; given counts them.
-	onTrial bool
-	given   int
-	soaking bool
+	// canaryPhase is set until the canaries have soaked; assigned counts the nodes that were given the target.
+	canaryPhase bool
+	assigned    int
+	soaking     bool
 }
 
-func (r *round) survey() {
+// countNodes fills in the counts, and finds out whether the canaries have soaked.
+func (r *round) countNodes() {
 	var doneAt []time.Time
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
@@ -121,20 +100,20 @@ func (r *round) survey() {
 		return
 	}
 	if len(doneAt) < want {
-		r.onTrial = true
+		r.canaryPhase = true
 		return
 	}
 	slices.SortFunc(doneAt, time.Time.Compare)
 	if end := doneAt[want-1].Add(r.Pool.soak); r.Pool.soak > 0 && end.After(r.Now) {
-		r.onTrial, r.soaking = true, true
-		r.wakeAt(end)
+		r.canaryPhase, r.soaking = true, true
+		r.recheckAt(end)
 	}
 }
 
 // tally adds a node to the round's counts, or takes it out with a sign of -1.
 func (r *round) tally(n *Node, sign int) {
 	if n.Desired == r.Target && !n.Skipped {
-		r.given += sign
+		r.assigned += sign
 	}
 	if !n.Unavailable() {
 		return
@@ -166,7 +145,7 @@ func (r *round) assign(n *Node, config string) {
 // join configures new nodes outside the budget, and admits those that are done.
 func (r *round) join() {
 	config := r.Target
-	if stopped := r.Pool.Paused || r.halted || config == ""; stopped || r.onTrial && r.Stable != "" {
+	if stopped := r.Pool.Paused || r.halted || config == ""; stopped || r.canaryPhase && r.Stable != "" {
 		config = r.Stable
 	}
 	for i := range r.Nodes {
@@ -180,9 +159,9 @@ func (r *round) join() {
 	}
 }
 
-// mend gives the target to failed nodes, in the slots that they hold. Going back
-// to the config that a node still has waits for nothing.
-func (r *round) mend() {
+// reassignFailed gives the target to failed nodes, in the slots that they hold. A
+// node that still has the target needs no work to return to it, and so no budget.
+func (r *round) reassignFailed() {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		if n.Failed && !n.held() && n.Desired != r.Target && (n.Current == r.Target || n.Working || r.mayWork(n)) {
@@ -209,7 +188,8 @@ func (r *round) advance() {
 	waiting := func(n *Node) bool {
 		return n.Desired != r.Target && !n.busy() && !n.Joining && !n.Down && !n.held()
 	}
-	// A node that is out of service anyway can go in any zone's turn.
+	// The zone is that of a node under way, or else of the next node. A cordoned node is
+	// out of service anyway, so the second loop starts it whatever its zone.
 	lead := r.first(func(n *Node) bool { return n.busy() && n.Unavailable() })
 	if lead == nil {
 		lead = r.first(func(n *Node) bool { return waiting(n) && !n.Cordoned })
@@ -231,7 +211,7 @@ func (r *round) advance() {
 	}
 }
 
-// retry grants one wish for a retry at a time.
+// retry grants one request for a retry at a time.
 func (r *round) retry() {
 	n := r.first(func(n *Node) bool { return n.RetryWanted && n.Failed && !n.Working && !n.held() && r.mayWork(n) })
 	if n == nil {
@@ -239,7 +219,7 @@ func (r *round) retry() {
 	}
 	last := slices.MaxFunc(r.Nodes, func(a, b Node) int { return a.RetriedAt.Compare(b.RetriedAt) }).RetriedAt
 	if next := last.Add(RetrySpacing); next.After(r.Now) {
-		r.wakeAt(next)
+		r.recheckAt(next)
 		return
 	}
 	r.start(n, n.Desired)
@@ -254,7 +234,7 @@ func (r *round) mayWork(n *Node) bool {
 	return r.busy < r.budget && (!n.ControlPlane || r.controlPlaneBusy == 0 && !r.ControlPlaneBusy)
 }
 
-func (r *round) canaryRoom() bool { return !r.onTrial || r.given < r.Pool.canaries }
+func (r *round) canaryRoom() bool { return !r.canaryPhase || r.assigned < r.Pool.canaries }
 
 func (r *round) wait() Wait {
 	node := func(cause Cause, is func(*Node) bool) Wait {
@@ -296,8 +276,8 @@ func (r *round) first(is func(*Node) bool) *Node {
 	return nil
 }
 
-func (r *round) wakeAt(t time.Time) {
-	if r.Wake.IsZero() || t.Before(r.Wake) {
-		r.Wake = t
+func (r *round) recheckAt(t time.Time) {
+	if r.RecheckAt.IsZero() || t.Before(r.RecheckAt) {
+		r.RecheckAt = t
 	}
 }

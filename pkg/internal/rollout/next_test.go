@@ -16,11 +16,11 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 type fataler interface{ Fatal(args ...any) }
 
 func poolWith(t fataler, spec string) *Pool {
-	p, err := ParsePool([]byte("metadata: {name: p}\nspec: {" + spec + "}"))
+	pools, err := parsePool("metadata: {name: p}\nspec: {" + spec + "}")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return p
+	return pools[0]
 }
 
 // node reads "name current>desired flag...", where a lone config stands for both.
@@ -34,7 +34,7 @@ func node(text string) Node {
 	n := Node{
 		Name: words[0], Current: current, Desired: desired, ControlPlane: has("cp"),
 		Working: has("working"), Failed: has("failed"), Down: has("down"), Cordoned: has("cordoned"),
-		Joining: has("joining"), Paused: has("paused"), Skipped: has("skipped"), RetryWanted: has("retry"),
+		Joining: has("joining"), Controls: Controls{Paused: has("paused"), Skipped: has("skipped"), RetryWanted: has("retry")},
 	}
 	if has("fresh") {
 		n.DoneAt, n.RetriedAt = epoch, epoch
@@ -62,8 +62,8 @@ func describe(d Decision) string {
 		words = append(words, "admit:"+n)
 	}
 	words = append(words, string(d.Wait.Cause), d.Wait.Node)
-	if !d.Wake.IsZero() {
-		words = append(words, "wake:"+d.Wake.Sub(epoch).String())
+	if !d.RecheckAt.IsZero() {
+		words = append(words, "wake:"+d.RecheckAt.Sub(epoch).String())
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
 }

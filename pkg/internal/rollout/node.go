@@ -32,23 +32,20 @@ type Node struct {
 	// Joining is a new node that takes no work until it is configured.
 	Joining bool
 
-	// Paused holds the node where it is. Skipped also leaves it out of the budget,
-	// and lets the rollout go on past its failure.
-	Paused, Skipped bool
-	// RetryWanted asks for a retry in its turn. RetriedAt is when the last was granted.
-	RetryWanted bool
-	RetriedAt   time.Time
+	Controls
+	// RetriedAt is when the last retry was granted.
+	RetriedAt time.Time
 }
 
-// Place reads a node's zone and role from its labels, as Kubernetes names them.
-func Place(labels map[string]string) (zone string, controlPlane bool) {
+// Topology reads a node's zone and role from its labels, as Kubernetes names them.
+func Topology(labels map[string]string) (zone string, controlPlane bool) {
 	_, controlPlane = labels["node-role.kubernetes.io/control-plane"]
 	_, master := labels["node-role.kubernetes.io/master"]
 	return labels["topology.kubernetes.io/zone"], controlPlane || master
 }
 
-// byTurn is OpenShift's order: zone by zone, then the nodes in none, and the oldest first.
-func byTurn(a, b Node) int {
+// byUpdateOrder is OpenShift's order: zone by zone, then the nodes in none, and the oldest first.
+func byUpdateOrder(a, b Node) int {
 	zones := cmp.Compare(a.Zone, b.Zone)
 	if a.Zone == "" || b.Zone == "" {
 		zones = -zones
@@ -61,8 +58,8 @@ func (n *Node) Has(config string) bool {
 	return n.Current == config && n.Desired == config && !n.Working && !n.Failed
 }
 
-// Unavailable reports whether the node takes one of its pool's slots. No time
-// frees a slot: only the node's recovery, its removal or a skip does.
+// Unavailable reports whether the node takes one of its pool's slots. Time alone
+// frees no slot: only the node's recovery, its removal or a skip does.
 func (n *Node) Unavailable() bool {
 	return !n.Skipped && !n.Joining && (n.busy() || n.Failed || n.Down || n.Cordoned)
 }

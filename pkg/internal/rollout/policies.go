@@ -7,22 +7,17 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 // RoleLabel picks the pools of a fragment or a policy.
 const RoleLabel = "machineconfiguration.openshift.io/role"
 
-// PolicyDocument is one policy in JSON. Source names it in errors.
-type PolicyDocument struct {
-	Source string
-	Data   []byte
-}
-
 // PackPolicies checks the policies that have no role and those that selects picks,
 // and gives them as one List, or nil if there are none. They are sorted by kind
-// and name, so ours beat OpenShift's kind, and a later name an earlier one.
-func PackPolicies(docs []PolicyDocument, selects func(labels map[string]string) bool) ([]byte, error) {
+// and name, so that our kind overrides OpenShift's, and a later name an earlier one.
+func PackPolicies(docs []config.Document, selects func(labels map[string]string) bool) ([]byte, error) {
 	type object struct {
 		Kind     string
 		Metadata struct {
@@ -36,12 +31,12 @@ func PackPolicies(docs []PolicyDocument, selects func(labels map[string]string) 
 		var o object
 		var compact bytes.Buffer
 		if err := cmp.Or(json.Unmarshal(doc.Data, &o), json.Compact(&compact, doc.Data)); err != nil {
-			return nil, fmt.Errorf("cannot read policy %s: %w", doc.Source, err)
+			return nil, fmt.Errorf("cannot read policy %s: %w", doc.File, err)
 		}
 		if o.Metadata.Labels[RoleLabel] != "" && !selects(o.Metadata.Labels) {
 			continue
 		}
-		if _, err := policy.Parse(doc.Source, doc.Data); err != nil {
+		if _, err := policy.Parse(doc.File, doc.Data); err != nil {
 			return nil, err
 		}
 		o.data = compact.Bytes()
@@ -58,7 +53,7 @@ func PackPolicies(docs []PolicyDocument, selects func(labels map[string]string) 
 		items = append(items, o.data)
 	}
 	list := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List","items":[%s]}`, bytes.Join(items, []byte(",")))
-	// What each node would refuse must reach none.
+	// Check the combination here, so that a list which each node would refuse reaches none.
 	all, err := policy.Parse("of the pool", list)
 	if err == nil {
 		_, err = policy.Compose("", []*policy.Policy{all}, nil)

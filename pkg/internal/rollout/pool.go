@@ -1,9 +1,10 @@
-// Package rollout decides how a config reaches a pool of nodes. It does no I/O,
-// and serves both the cluster's controller and the server for bare hosts.
+// Package rollout decides how a config reaches a pool of nodes, for both the
+// cluster's controller and the fleet's server. It does no I/O.
 //
-// A caller finds each node's pool with [PoolOf], renders the pool's fragments,
-// and then calls [Next] whenever a node or the pool changes. It must record a
-// decision's assignments, and see them in its own input, before it asks again.
+// A caller finds each node's pool with [PoolOf], makes the pool's config with
+// [NewRender], and calls [Next] whenever a node or the pool changes. It must record
+// a decision's assignments, and see them in its own input, before it asks again.
+// Operators change a rollout with a [Request], and see it in a [Status].
 package rollout
 
 import (
@@ -16,7 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/yaml"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
 // Spec is the part of a MachineConfigPool's spec that we act on.
@@ -48,18 +51,52 @@ type Pool struct {
 	soak           time.Duration
 }
 
-// ParsePool reads one MachineConfigPool document, in YAML or JSON.
-func ParsePool(doc []byte) (*Pool, error) {
-	var object struct {
-		Metadata struct {
-			Name string `json:"name"`
-		} `json:"metadata"`
-		Spec Spec `json:"spec"`
+// poolDocument has each key that a MachineConfigPool may have. The nodes are real
+// fields, of OpenShift's or of a dump, that have no effect when read from a file.
+type poolDocument struct {
+	metav1.TypeMeta
+	Metadata struct {
+		metav1.ObjectMeta
+		ClusterName *document.Node `json:"clusterName"`
+	} `json:"metadata"`
+	Spec struct {
+		Spec
+		Configuration   *document.Node `json:"configuration"`
+		PinnedImageSets *document.Node `json:"pinnedImageSets"`
+		OSImageStream   *document.Node `json:"osImageStream"`
+	} `json:"spec"`
+	Status *document.Node `json:"status"`
+}
+
+// ParsePools reads MachineConfigPool documents. An unknown key is an error, since
+// a misspelt pause or canary would let a config reach nodes that were to wait.
+func ParsePools(docs []config.Document) (pools []*Pool, err error) {
+	files := map[string]string{}
+	for _, doc := range docs {
+		var object poolDocument
+		root, err := Decode(doc, &object)
+		if err != nil {
+			return nil, err
+		}
+		p, err := NewPool(object.Metadata.Name, object.Spec.Spec)
+		if err != nil {
+			return nil, root.Errorf("%w", err)
+		}
+		if other, ok := files[p.Name]; ok {
+			return nil, root.Errorf("cannot use pool %s: it is also declared in %s", p.Name, other)
+		}
+		files[p.Name], pools = doc.File, append(pools, p)
 	}
-	if err := yaml.Unmarshal(doc, &object); err != nil {
-		return nil, fmt.Errorf("cannot read pool: %w", err)
+	return pools, nil
+}
+
+// Decode reads doc strictly into the struct that v points to, and returns its root for later errors.
+func Decode(doc config.Document, v any) (*document.Node, error) {
+	roots, err := document.Parse(doc.File, doc.Data)
+	if err != nil {
+		return nil, err
 	}
-	return NewPool(object.Metadata.Name, object.Spec)
+	return roots[0], document.Decode(roots[0], v)
 }
 
 // NewPool checks spec. A selector that is missing or empty picks nothing.

@@ -3,7 +3,13 @@ package rollout
 import (
 	"strings"
 	"testing"
+
+	"github.com/mcagent/mcagent/pkg/config"
 )
+
+func parsePool(text string) ([]*Pool, error) {
+	return ParsePools([]config.Document{{File: "pool.yaml", Data: []byte(text)}})
+}
 
 func TestPoolOf(t *testing.T) {
 	var pools []*Pool
@@ -44,7 +50,7 @@ func TestBadPoolNamesTheField(t *testing.T) {
 		"canary: {count: -1}":  "spec.canary",
 		"nodeSelector: {matchExpressions: [{key: a, operator: Near}]}": "spec.nodeSelector",
 	} {
-		_, err := ParsePool([]byte("metadata: {name: p}\nspec: {" + spec + "}"))
+		_, err := parsePool("metadata: {name: p}\nspec: {" + spec + "}")
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error that names %s", spec, err, want)
 		}

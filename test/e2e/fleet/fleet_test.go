@@ -89,7 +89,8 @@ func (f *fleet) converges(generation int, text string) {
 		h.Await(text, "grep -x "+text+" /run/serving; systemctl is-active web")
 		h.Until("the commit", func(s rig.Status) bool { return s.State == "Done" && (generation == 0 || s.Generation == generation) })
 	}
-	f.shows("3/3 +0/1 +done")
+	f.shows("All pools are up to date")
+	f.shows("^all +3/3 +3 +0 +0 ")
 }
 
 func TestARebootGoesOneHostAtATimeAndABadChangeStopsAtTheFirst(t *testing.T) {
@@ -111,12 +112,12 @@ func TestARebootGoesOneHostAtATimeAndABadChangeStopsAtTheFirst(t *testing.T) {
 	}
 
 	f.publish(rig.Files{"/etc/web.conf": "broken", "/etc/unknown": ""})
-	f.shows("halted by h1")
+	f.shows("node h1 failed, which halts")
 	f.shows("h1 .*Failed .*web.service")
 	f.hosts[0].Reaches("Degraded", 2)
 	rig.Contains(t, f.server.Sh(f.operator("retry --node h1")), "h1")
 	f.server.Run("systemctl", "restart", "mcagent-server")
-	f.shows("halted by h1")
+	f.shows("node h1 failed, which halts")
 	for _, h := range f.hosts[1:] {
 		h.Sh("test -z \"$(journalctl -q MCAGENT_GENERATION=3)\"")
 	}
@@ -124,7 +125,7 @@ func TestARebootGoesOneHostAtATimeAndABadChangeStopsAtTheFirst(t *testing.T) {
 
 	f.server.Sh(f.operator("pause --pool all"))
 	f.publish(rig.Files{"/etc/web.conf": "mended", "/etc/unknown": ""})
-	f.shows("paused|halted")
+	f.shows("paused|halts")
 	f.server.Sh(f.operator("unpause --pool all"))
 	f.converges(0, "mended")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -22,11 +22,11 @@ import (
 
 // Plan is what some files would do to a cluster.
 type Plan struct {
-	FormatVersion int               `json:"formatVersion"`
-	Disruption    policy.Disruption `json:"disruption"`
-	Pools         []PoolPlan        `json:"pools"`
-	Unmanaged     []Unmanaged       `json:"unmanaged"`
-	Warnings      []string          `json:"warnings,omitempty"`
+	FormatVersion int                 `json:"formatVersion"`
+	Disruption    policy.Disruption   `json:"disruption"`
+	Pools         []PoolPlan          `json:"pools"`
+	Unmanaged     []rollout.Unmanaged `json:"unmanaged"`
+	Warnings      []string            `json:"warnings,omitempty"`
 }
 
 // PoolPlan is what they would do to one pool.
@@ -56,22 +56,25 @@ type Cohort struct {
 // PlanOptions say how the files are laid over the cluster.
 type PlanOptions struct {
 	// Prune takes the files for all the configs and policies, and for all the pools if they hold one.
-	Prune  bool
-	LookUp config.ResolveOptions
+	Prune   bool
+	Resolve config.ResolveOptions
 }
 
 // NewPlan plans as the controller and the agents would, if the files were applied.
 func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, opts PlanOptions) (*Plan, error) {
+	if _, err := rollout.ParsePools(files.Pools); err != nil {
+		return nil, err
+	}
 	o, parsed, err := overlay(live, files, opts.Prune)
 	if err != nil {
 		return nil, err
 	}
-	layout := cluster.Arrange(o.Pools, o.Nodes)
+	layout := cluster.NewLayout(o.Pools, o.Nodes)
 	p := &planner{
-		Plan: Plan{FormatVersion: plan.FormatVersion, Pools: []PoolPlan{}, Unmanaged: []Unmanaged{}},
-		live: live, lookUp: opts.LookUp,
+		Plan: Plan{FormatVersion: plan.FormatVersion, Pools: []PoolPlan{}, Unmanaged: []rollout.Unmanaged{}},
+		live: live, resolve: opts.Resolve,
 	}
-	before := cluster.Arrange(live.Pools, nil)
+	before := cluster.NewLayout(live.Pools, nil)
 	for _, g := range layout.Groups {
 		if g.Err != nil {
 			return nil, g.Err
@@ -89,10 +92,10 @@ func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, op
 		p.Pools = append(p.Pools, pool)
 	}
 	for _, u := range layout.Unmanaged {
-		p.Unmanaged = append(p.Unmanaged, Unmanaged{u.Node.Name, u.Why})
+		p.Unmanaged = append(p.Unmanaged, u.Unmanaged)
 	}
 	for _, c := range o.Unselected(layout) {
-		p.warn("no pool selects " + cluster.Title(c) + ", so it reaches no node")
+		p.warn("no pool selects " + cluster.KindAndName(c) + ", so it reaches no node")
 	}
 	return &p.Plan, nil
 }
@@ -118,9 +121,9 @@ func overlay(live *cluster.Objects, files *config.Input, prune bool) (*cluster.O
 	}
 	return &cluster.Objects{
 		Nodes:    live.Nodes,
-		Configs:  lay(live.Configs, configs, prune),
-		Policies: lay(live.Policies, policies, prune),
-		Pools:    lay(live.Pools, pools, prune && len(pools) > 0),
+		Configs:  overlayObjects(live.Configs, configs, prune),
+		Policies: overlayObjects(live.Policies, policies, prune),
+		Pools:    overlayObjects(live.Pools, pools, prune && len(pools) > 0),
 	}, parsed, nil
 }
 
@@ -135,11 +138,11 @@ func objectsOf(docs []config.Document) ([]*unstructured.Unstructured, error) {
 	return objects, nil
 }
 
-// lay puts objects in the place of those with their names.
-func lay(old, updated []*unstructured.Unstructured, prune bool) []*unstructured.Unstructured {
+// overlayObjects puts objects in the place of those with their names.
+func overlayObjects(old, updated []*unstructured.Unstructured, prune bool) []*unstructured.Unstructured {
 	all := slices.Clone(updated)
 	for _, o := range old {
-		i := slices.IndexFunc(updated, func(u *unstructured.Unstructured) bool { return cluster.Title(u) == cluster.Title(o) })
+		i := slices.IndexFunc(updated, func(u *unstructured.Unstructured) bool { return cluster.KindAndName(u) == cluster.KindAndName(o) })
 		if i >= 0 {
 			updated[i].SetCreationTimestamp(o.GetCreationTimestamp())
 			// kubectl apply leaves an annotation that the file never had.
@@ -156,13 +159,15 @@ func lay(old, updated []*unstructured.Unstructured, prune bool) []*unstructured.
 
 type planner struct {
 	Plan
-	live   *cluster.Objects
-	lookUp config.ResolveOptions
+	live    *cluster.Objects
+	resolve config.ResolveOptions
 }
 
-func (p *planner) warn(text string) {
-	if !slices.Contains(p.Warnings, text) {
-		p.Warnings = append(p.Warnings, text)
+func (p *planner) warn(texts ...string) {
+	for _, text := range texts {
+		if !slices.Contains(p.Warnings, text) {
+			p.Warnings = append(p.Warnings, text)
+		}
 	}
 }
 
@@ -171,21 +176,19 @@ func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs,
 	if len(in.Fragments) == 0 {
 		return out, nil
 	}
-	render, err := in.Render(ctx, previous, p.lookUp)
+	render, err := in.Render(ctx, previous, p.resolve)
 	if err != nil {
 		return out, err
 	}
 	out.Config = render.Name
-	for _, w := range render.Warnings {
-		p.warn(w.String())
-	}
+	p.warn(render.Warnings...)
 	cohorts := map[string][]*corev1.Node{}
 	for _, n := range g.Nodes {
 		cohorts[n.Annotations[cluster.CurrentConfig]] = append(cohorts[n.Annotations[cluster.CurrentConfig]], n)
 	}
 	for _, from := range slices.Sorted(maps.Keys(cohorts)) {
 		c := Cohort{From: from}
-		if c.Plan, err = p.step(ctx, from, render.Object); err != nil {
+		if c.Plan, err = p.planFrom(ctx, from, render.Object); err != nil {
 			return out, err
 		}
 		p.Disruption = max(p.Disruption, c.Plan.Disruption)
@@ -206,17 +209,17 @@ func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs,
 	return out, nil
 }
 
-// step plans for an imagined node that has exactly the config named from.
-func (p *planner) step(ctx context.Context, from string, render *unstructured.Unstructured) (*plan.Plan, error) {
+// planFrom plans for an imagined node that has exactly the config named from.
+func (p *planner) planFrom(ctx context.Context, from string, render *unstructured.Unstructured) (*plan.Plan, error) {
 	in := plan.Input{From: &config.Resolved{}}
 	if old := p.live.Config(from); old != nil || from == render.GetName() {
-		c, _, err := p.open(cmp.Or(old, render))
+		c, _, err := cluster.NewBundle(cmp.Or(old, render)).Open()
 		if err != nil {
 			return nil, err
 		}
 		// The old config's remote files may be gone or changed by now.
-		if in.From, err = c.Resolve(ctx, p.lookUp); err != nil {
-			in.From, err = c.Resolve(ctx, config.ResolveOptions{MaxFileSize: p.lookUp.MaxFileSize})
+		if in.From, err = c.Resolve(ctx, p.resolve); err != nil {
+			in.From, err = c.Resolve(ctx, config.ResolveOptions{MaxFileSize: p.resolve.MaxFileSize})
 		}
 		if err != nil {
 			return nil, err
@@ -224,13 +227,13 @@ func (p *planner) step(ctx context.Context, from string, render *unstructured.Un
 	} else if from != "" {
 		p.warn("the cluster no longer has " + from + ", so its nodes are planned as if they had no config")
 	}
-	c, docs, err := p.open(render)
+	c, docs, err := cluster.NewBundle(render).Open()
 	if err != nil {
 		return nil, err
 	}
-	lookUp := p.lookUp
-	lookUp.Previous = in.From
-	if in.To, err = c.Resolve(ctx, lookUp); err != nil {
+	resolve := p.resolve
+	resolve.Previous = in.From
+	if in.To, err = c.Resolve(ctx, resolve); err != nil {
 		return nil, err
 	}
 	if in.Policy, err = source.Policy(nil, docs, source.Options{}); err != nil {
@@ -241,14 +244,6 @@ func (p *planner) step(ctx context.Context, from string, render *unstructured.Un
 	}
 	in.Facts.First = from == ""
 	return plan.New(in)
-}
-
-func (p *planner) open(c *unstructured.Unstructured) (*config.Config, []config.Document, error) {
-	bundle, err := cluster.NewBundle(c, func() ([]*unstructured.Unstructured, error) { return nil, nil })
-	if err != nil {
-		return nil, nil, err
-	}
-	return bundle.Open()
 }
 
 // Empty reports whether no node would change.
@@ -280,30 +275,6 @@ func (c Cohort) Heading() string {
 		nodes += fmt.Sprintf(" and %d more", more)
 	}
 	return "On " + nodes + ", from " + cmp.Or(c.From, "no config")
-}
-
-// Write writes each pool's heading, and has write add the plan of each cohort that changes.
-func (p *Plan) Write(w io.Writer, write func(*plan.Plan) error) error {
-	var err error
-	say := func(text string) {
-		if err == nil {
-			_, err = fmt.Fprintf(w, "%s\n\n", display.Escape(text))
-		}
-	}
-	for _, pool := range p.Pools {
-		say(pool.Heading())
-		for _, c := range pool.Cohorts {
-			if len(c.Plan.Changes) > 0 {
-				if say(c.Heading() + ":"); err == nil {
-					err = write(c.Plan)
-				}
-			}
-		}
-	}
-	for _, u := range p.Unmanaged {
-		say("Node " + u.Name + " is unmanaged: " + u.Why)
-	}
-	return err
 }
 
 // Summary is the last line of the text plan.

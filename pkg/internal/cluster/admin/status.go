@@ -2,7 +2,8 @@ package admin
 
 import (
 	"cmp"
-	"fmt"
+	"context"
+	"reflect"
 	"slices"
 	"time"
 
@@ -10,109 +11,77 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
-// Status is where a cluster's rollouts stand.
-type Status struct {
-	// State is Done, Working or Degraded.
-	State string `json:"state"`
-	// Blockers has what each unfinished pool waits for, failures first.
-	Blockers  []Blocker    `json:"blockers"`
-	Pools     []PoolStatus `json:"pools"`
-	Nodes     []NodeStatus `json:"nodes"`
-	Unmanaged []Unmanaged  `json:"unmanaged"`
-	// Unselected names the configs and policies that no pool picks.
-	Unselected []string `json:"unselected"`
-}
+// followInterval is the least time between two statuses, so that a burst of changes is shown as one.
+const followInterval = 100 * time.Millisecond
 
-// Blocker is what holds a pool up.
-type Blocker struct {
-	Pool    string `json:"pool,omitempty"`
-	Node    string `json:"node,omitempty"`
-	Failed  bool   `json:"failed"`
-	Summary string `json:"summary"`
-	Phase   string `json:"phase,omitempty"`
-	Cause   string `json:"cause,omitempty"`
-	// Next is the command to run next, if there is one.
-	Next string `json:"next,omitempty"`
-}
-
-// PoolStatus is one pool's progress.
-type PoolStatus struct {
-	Name           string `json:"name"`
-	Config         string `json:"config,omitempty"`
-	Paused         bool   `json:"paused"`
-	rollout.Counts `json:",inline"`
-}
-
-// NodeStatus is one node's progress.
-type NodeStatus struct {
-	Name string `json:"name"`
-	// Pool is empty for a node that was annotated by hand.
-	Pool string `json:"pool,omitempty"`
-	// State is the agent's, or else Pending, Paused or Skipped.
-	State      string `json:"state"`
-	Generation uint64 `json:"generation"`
-	Current    string `json:"currentConfig,omitempty"`
-	Desired    string `json:"desiredConfig,omitempty"`
-	Phase      string `json:"phase,omitempty"`
-	Message    string `json:"message,omitempty"`
-}
-
-// Unmanaged is a node in no pool.
-type Unmanaged struct {
-	Name string `json:"name"`
-	Why  string `json:"why"`
+// Follow calls show with each new status, until the rollouts are done. Read the
+// cluster first, since a watch only logs that it is forbidden or has no server.
+func Follow(ctx context.Context, c *cluster.Client, show func(*rollout.Status) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed := notify.New()
+	objects, err := c.Watch(ctx, changed.Notify)
+	for last := (*rollout.Status)(nil); err == nil; err = wait.Sleep(ctx, followInterval) {
+		if s := StatusOf(objects(), time.Now()); !reflect.DeepEqual(s, last) {
+			if err := show(s); err != nil || len(s.Blockers) == 0 {
+				return err
+			}
+			last = s
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		}
+	}
+	return err
 }
 
 // StatusOf reads the status off a cluster's objects.
-func StatusOf(o *cluster.Objects, now time.Time) *Status {
-	s := &Status{State: cluster.Done, Blockers: []Blocker{}, Pools: []PoolStatus{}, Nodes: []NodeStatus{}, Unmanaged: []Unmanaged{}, Unselected: []string{}}
-	layout := cluster.Arrange(o.Pools, o.Nodes)
+func StatusOf(o *cluster.Objects, now time.Time) *rollout.Status {
+	s, layout := rollout.NewStatus(), cluster.NewLayout(o.Pools, o.Nodes)
 	for _, g := range layout.Groups {
 		target := g.Spec.Configuration.Name
-		d := layout.Decide(g, target, false, now)
-		s.Pools = append(s.Pools, PoolStatus{g.Name, target, g.Spec.Paused, d.Counts})
+		d := layout.Decide(g, false, now)
+		s.Pools = append(s.Pools, rollout.PoolStatus{Name: g.Name, Config: target, Paused: g.Spec.Paused, Counts: d.Counts})
 		for _, n := range g.Nodes {
 			s.Nodes = append(s.Nodes, nodeStatus(n, g.Name, target))
 		}
 		if b := poolBlocker(o, g, d); b.Summary != "" {
 			b.Pool = g.Name
-			s.Blockers = append(s.Blockers, b)
+			s.AddBlocker(b)
 		}
 	}
 	for _, u := range layout.Unmanaged {
-		s.Unmanaged = append(s.Unmanaged, Unmanaged{u.Node.Name, u.Why})
-		n := cluster.Summarize(u.Node)
+		s.Unmanaged = append(s.Unmanaged, u.Unmanaged)
+		n := cluster.RolloutNode(u.Node)
 		if n.Desired == "" || cluster.OpenShiftManages(u.Node) {
 			continue
 		}
 		s.Nodes = append(s.Nodes, nodeStatus(u.Node, "", n.Desired))
-		if wait := (rollout.Wait{Cause: rollout.NodeUpdating, Node: n.Name}); !n.Has(n.Desired) && !n.Skipped {
-			if n.Failed {
-				wait.Cause = rollout.NodeFailed
-			}
-			s.Blockers = append(s.Blockers, nodeBlocker(u.Node, wait))
+		switch {
+		case n.Skipped || n.Has(n.Desired):
+		case n.Failed:
+			s.AddBlocker(nodeBlocker(u.Node, rollout.NodeFailed))
+		default:
+			s.AddBlocker(nodeBlocker(u.Node, rollout.NodeUpdating))
 		}
 	}
 	for _, c := range o.Unselected(layout) {
-		s.Unselected = append(s.Unselected, cluster.Title(c))
-	}
-	rank := map[bool]int{true: 0, false: 1}
-	slices.SortStableFunc(s.Blockers, func(a, b Blocker) int { return rank[a.Failed] - rank[b.Failed] })
-	if len(s.Blockers) > 0 {
-		if s.State = cluster.Working; s.Blockers[0].Failed {
-			s.State = cluster.Degraded
-		}
+		s.Unselected = append(s.Unselected, cluster.KindAndName(c))
 	}
 	return s
 }
 
-func nodeStatus(node *corev1.Node, pool, target string) NodeStatus {
-	n, a := cluster.Summarize(node), node.Annotations
-	s := NodeStatus{
-		Name: n.Name, Pool: pool, State: cmp.Or(a[cluster.State], "Pending"), Generation: cluster.Generation(node),
+func nodeStatus(node *corev1.Node, pool, target string) rollout.NodeStatus {
+	const pending = "Pending"
+	n, a := cluster.RolloutNode(node), node.Annotations
+	s := rollout.NodeStatus{
+		Name: n.Name, Pool: pool, State: cmp.Or(a[cluster.State], pending), Generation: cluster.Generation(node),
 		Current: n.Current, Desired: n.Desired, Phase: a[cluster.Phase], Message: cluster.Condition(node, cluster.NodeCondition).Message,
 	}
 	switch {
@@ -123,92 +92,83 @@ func nodeStatus(node *corev1.Node, pool, target string) NodeStatus {
 	case n.Working:
 		s.State = cluster.Working
 	case !n.Failed && target != "" && !n.Has(target):
-		s.State = "Pending"
+		s.State = pending
 	}
+	s.Idle = s.State == cluster.Done || s.State == pending
 	return s
 }
 
 const controllerPods = "kubectl --namespace mcagent get pods --selector app.kubernetes.io/name=mcagent-controller"
 
 // poolBlocker is zero for a pool that has nothing left to do.
-func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) Blocker {
+func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b rollout.Blocker) {
 	describe := "kubectl describe machineconfigpool " + g.Name
 	if g.Err != nil {
-		return Blocker{Failed: true, Summary: "the pool cannot be used", Cause: g.Err.Error(), Next: "kubectl edit machineconfigpool " + g.Name}
+		return rollout.Blocker{Failed: true, Summary: "the pool cannot be used", Cause: g.Err.Error(), Next: "kubectl edit machineconfigpool " + g.Name}
 	}
 	in := o.InputsOf(g)
 	updated := meta.FindStatusCondition(g.Status.Conditions, cluster.PoolUpdated)
 	seen := updated != nil && g.Status.ObservedInputs == in.Version()
 	switch {
 	case seen && updated.Reason == cluster.ReasonRenderFailed:
-		return Blocker{Failed: true, Summary: "its config cannot be rendered, and reaches no node", Cause: updated.Message, Next: describe}
+		b = rollout.RenderFailure(g.Name, updated.Message)
+		b.Next = describe
 	case d.Wait.Cause == rollout.NodeFailed:
-		return nodeBlocker(g.Node(d.Wait.Node), d.Wait)
+		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
 	case len(in.Fragments) == 0:
 		if i := slices.IndexFunc(g.Nodes, cluster.IsJoining); i >= 0 && g.Status.Configuration.Name == "" {
 			name := g.Nodes[i].Name
-			return Blocker{Node: name, Summary: "node " + name + " keeps its startup taint", Cause: "the pool selects no MachineConfig", Next: describe}
+			b = rollout.Blocker{Node: name, Summary: "node " + name + " keeps its startup taint", Cause: "the pool selects no MachineConfig", Next: describe}
 		}
-		return Blocker{}
 	case !seen:
-		return Blocker{Summary: "the controller has yet to see the latest change", Next: controllerPods}
+		b.Summary, b.Next = "the controller has yet to see the latest change", controllerPods
 	case updated.Reason == cluster.ReasonRendering:
-		return Blocker{Summary: updated.Message}
-	case len(d.Assign)+len(d.Admit) > 0 && (d.Wait.Node == "" || !cluster.Summarize(g.Node(d.Wait.Node)).Working):
-		return Blocker{Summary: "the controller has yet to move the next node", Next: controllerPods}
-	case d.Complete:
-		return Blocker{}
+		b.Summary = updated.Message
+	case len(d.Assign)+len(d.Admit) > 0 && (d.Wait.Node == "" || !cluster.RolloutNode(g.Node(d.Wait.Node)).Working):
+		b.Summary, b.Next = "the controller has yet to move the next node", controllerPods
 	case d.Wait.Node != "":
-		return nodeBlocker(g.Node(d.Wait.Node), d.Wait)
-	}
-	b := Blocker{Summary: cluster.Describe(d.Wait)}
-	switch d.Wait.Cause {
-	case rollout.PoolPaused:
-		b.Next = "mcagent unpause --pool " + g.Name
-	case rollout.Soaking:
-		b.Cause = "the rest follow at " + d.Wake.UTC().Format(time.RFC3339)
+		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
+	case !d.Complete:
+		if b = d.Wait.Blocker(g.Name); d.Wait.Cause == rollout.Soaking {
+			b.Cause = "the rest follow at " + d.RecheckAt.UTC().Format(time.RFC3339)
+		}
 	}
 	return b
 }
 
-func nodeBlocker(n *corev1.Node, w rollout.Wait) Blocker {
-	a := n.Annotations
-	b := Blocker{Node: n.Name, Summary: cluster.Describe(w), Phase: a[cluster.Phase], Cause: cluster.Condition(n, cluster.NodeCondition).Message}
-	switch w.Cause {
-	case rollout.NodeFailed:
-		b.Failed, b.Next = true, "mcagent retry --node "+n.Name
-		if a[cluster.State] == cluster.Working {
+// nodeBlocker adds what the Node object says to the reason for waiting on it.
+func nodeBlocker(n *corev1.Node, cause rollout.Cause) rollout.Blocker {
+	a, condition := n.Annotations, cluster.Condition(n, cluster.NodeCondition)
+	events := "kubectl events --for node/" + n.Name
+	b := rollout.Wait{Cause: cause, Node: n.Name}.Blocker("")
+	b.Phase, b.Cause = a[cluster.Phase], condition.Message
+	switch {
+	case cause == rollout.NodeFailed:
+		// During another attempt the condition tells of progress, and not of the failure.
+		if a[cluster.State] == cluster.Working || b.Cause == "" {
 			b.Cause = a[cluster.Reason]
 		}
-		b.Cause = cmp.Or(b.Cause, a[cluster.Reason])
-	case rollout.NodePaused:
-		if b.Next = ""; a[cluster.Paused] != "" {
-			b.Next = "mcagent unpause --node " + n.Name
+	case cause == rollout.NodePaused:
+		if a[cluster.Paused] == "" {
+			b.Next = "" // Its agent only observes, which unpause does not change.
 		}
-	case rollout.NodeDown:
-		b.Cause, b.Next = cluster.Trouble(n), "mcagent skip --node "+n.Name
-	case rollout.NodeCordoned:
+	case cause == rollout.NodeDown:
+		b.Cause = cluster.NotReadyReason(n)
+	case cause == rollout.NodeCordoned && a[cluster.Cordoned] != "":
+		b.Cause, b.Next = "its agent has yet to lift its own cordon", events
+	case cause == rollout.NodeCordoned:
 		b.Cause, b.Next = "someone else cordoned it", "kubectl uncordon "+n.Name
-		if a[cluster.Cordoned] != "" {
-			b.Cause, b.Next = "its agent has yet to lift its own cordon", "kubectl events --for node/"+n.Name
+	case condition.Reason == cluster.NodeHeld:
+		b.Next = "mcagent retry --node " + n.Name
+	case a[cluster.State] != cluster.Working:
+		if condition.Reason != cluster.NodeRefused {
+			b.Cause = "its agent has not answered yet"
 		}
+		b.Next = "kubectl --namespace mcagent get pods --field-selector spec.nodeName=" + n.Name
 	default:
-		b.Next = "kubectl events --for node/" + n.Name
-		if cluster.Condition(n, cluster.NodeCondition).Reason == cluster.NodeHeld {
-			b.Next = "mcagent retry --node " + n.Name
-		} else if a[cluster.State] != cluster.Working {
-			b.Cause = cmp.Or(refusal(n), "its agent has not answered yet")
-			b.Next = fmt.Sprintf("kubectl --namespace mcagent get pods --field-selector spec.nodeName=%s", n.Name)
-		} else if cluster.Condition(n, corev1.NodeReady).Status != corev1.ConditionTrue {
+		if b.Next = events; cluster.Condition(n, corev1.NodeReady).Status != corev1.ConditionTrue {
 			b.Cause += " (the node is not ready)"
 		}
 	}
 	return b
-}
-
-func refusal(n *corev1.Node) string {
-	if c := cluster.Condition(n, cluster.NodeCondition); c.Reason == cluster.NodeRefused {
-		return c.Message
-	}
-	return ""
 }

@@ -239,7 +239,7 @@ func (a *Agent) fetch(ctx context.Context, name string) (cluster.Bundle, error) 
 	if err != nil {
 		return cluster.Bundle{}, fmt.Errorf("cannot read config %s: %w", name, err)
 	}
-	return cluster.NewBundle(object, func() ([]*unstructured.Unstructured, error) { return a.client.ListPolicies(ctx) })
+	return a.client.Bundle(ctx, object)
 }
 
 // persist repeats a request until it gets an answer or ctx ends, so that a

@@ -19,18 +19,17 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
-const (
-	// pace is the least time between two rounds, so that a burst of changes is one.
-	pace = 50 * time.Millisecond
-	// The bounds of the pause after a round that failed.
-	minBackoff, maxBackoff = 250 * time.Millisecond, 10 * time.Second
-)
+// roundInterval is the least time between two rounds, so that a burst of changes is handled as one.
+const roundInterval = 50 * time.Millisecond
+
+var roundBackoff = backoff.Exponential{Initial: 250 * time.Millisecond, Max: 10 * time.Second}
 
 // controller is one term of leadership. Only its loop touches it.
 type controller struct {
@@ -58,18 +57,19 @@ type write struct {
 func lead(ctx context.Context, client *cluster.Client, opts Options, leads func(context.Context) error) {
 	klog.InfoS("Leading")
 	c := newController(client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, leads)
-	watch := client.Watch(ctx, c.wake.Notify)
-	if watch.Wait(ctx) != nil {
+	objects, err := client.Watch(ctx, c.wake.Notify)
+	if err != nil {
 		return
 	}
-	for backoff := minBackoff; ; {
-		again, err := c.reconcile(ctx, watch.Objects(), time.Now())
-		pause := pace
+	for failures := 0; ; {
+		again, err := c.reconcile(ctx, objects(), time.Now())
+		pause := roundInterval
 		if err == nil {
-			backoff = minBackoff
+			failures = 0
 		} else if ctx.Err() == nil {
-			klog.ErrorS(err, "Cannot finish a round", "retryIn", backoff)
-			pause, backoff = backoff, min(2*backoff, maxBackoff)
+			failures++
+			pause = roundBackoff.Delay(failures, 0)
+			klog.ErrorS(err, "Cannot finish a round", "retryIn", pause)
 			c.wake.Notify()
 		}
 		if !c.sleep(ctx, pause, again) {
@@ -121,7 +121,7 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 	ctx, cancel := context.WithTimeout(term, 2*cluster.RequestTimeout)
 	defer cancel()
 	r := &round{
-		controller: c, Objects: objects, layout: cluster.Arrange(objects.Pools, objects.Nodes), now: now, term: term,
+		controller: c, Objects: objects, layout: cluster.NewLayout(objects.Pools, objects.Nodes), now: now, term: term,
 		mayWrite: sync.OnceValue(func() error { return c.leads(ctx) }),
 	}
 	if behind, err := r.behind(ctx); behind || err != nil {
@@ -166,8 +166,8 @@ func (r *round) pool(ctx context.Context, g *cluster.Group) error {
 	if err != nil {
 		return err
 	}
-	d := r.layout.Decide(g, g.Spec.Configuration.Name, render.reason != "", r.now)
-	r.wakeAt(d.Wake)
+	d := r.layout.Decide(g, render.reason != "", r.now)
+	r.wakeAt(d.RecheckAt)
 	return errors.Join(r.move(ctx, g, d), r.report(ctx, g, render, d))
 }
 
@@ -205,7 +205,7 @@ func (r *round) move(ctx context.Context, g *cluster.Group, d rollout.Decision) 
 		r.writes[s.node.Name] = write{over: s.node.ResourceVersion, unsure: err != nil && !outdated(err)}
 		if err != nil {
 			// The node may be out now, which the other pools of this round must allow for.
-			g.Replace(cluster.Suppose(s.node))
+			g.Replace(cluster.AssumeWorking(s.node))
 			return unlessOutdated(err)
 		}
 		g.Replace(n)

@@ -29,8 +29,8 @@ type Options struct {
 	// Settle is how long a pool's fragments must be left alone before they are
 	// rendered, so that one `kubectl apply` makes one rollout.
 	Settle time.Duration
-	// LookUp fetches remote sources and pins images.
-	LookUp config.ResolveOptions
+	// Resolve fetches remote sources and pins images.
+	Resolve config.ResolveOptions
 }
 
 var errNotLeader = errors.New("another controller leads")

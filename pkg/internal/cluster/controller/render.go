@@ -12,26 +12,27 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 )
 
 const (
 	// keptRenders is how many of a pool's unused renders are kept.
-	keptRenders = 3
-	// A render that failed is tried again, since a source may be back.
-	minRenderBackoff, maxRenderBackoff = 5 * time.Second, 5 * time.Minute
-	renderTimeout                      = 10 * time.Minute
+	keptRenders   = 3
+	renderTimeout = 10 * time.Minute
 )
+
+// A render that failed is tried again, since a remote source may be back.
+var renderBackoff = backoff.Exponential{Initial: 5 * time.Second, Max: 5 * time.Minute}
 
 // poolState is what the leader remembers of a pool.
 type poolState struct {
 	// version is that of the inputs, and due when they are to be rendered.
-	version string
-	due     time.Time
-	backoff time.Duration
+	version  string
+	due      time.Time
+	failures int
 	// running gives the result of the render under way, if there is one.
 	running chan result
 	cancel  context.CancelFunc
@@ -70,7 +71,7 @@ func (r *round) render(ctx context.Context, g *cluster.Group) (obstacle, error) 
 	in := r.InputsOf(g)
 	if version := in.Version(); version != s.version {
 		s.stop()
-		*s = poolState{version: version, due: r.now.Add(r.Settle), backoff: minRenderBackoff}
+		*s = poolState{version: version, due: r.now.Add(r.Settle)}
 	}
 	if len(in.Fragments) == 0 {
 		return obstacle{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
@@ -104,7 +105,7 @@ func (r *round) advance(s *poolState, in cluster.Inputs, previous *unstructured.
 		running := make(chan result, 1)
 		s.running, s.cancel = running, cancel
 		go func() {
-			render, err := in.Render(ctx, previous, r.LookUp)
+			render, err := in.Render(ctx, previous, r.Resolve)
 			running <- result{render, err}
 			r.wake.Notify()
 		}()
@@ -113,7 +114,8 @@ func (r *round) advance(s *poolState, in cluster.Inputs, previous *unstructured.
 
 func (r *round) record(s *poolState, done result) {
 	if s.result = done; done.err != nil {
-		s.due, s.backoff = r.now.Add(s.backoff), min(2*s.backoff, maxRenderBackoff)
+		s.failures++
+		s.due = r.now.Add(renderBackoff.Delay(s.failures, 0))
 		r.wakeAt(s.due)
 	}
 }
@@ -143,15 +145,15 @@ func (r *round) publish(ctx context.Context, g *cluster.Group, s *poolState) (bo
 		return false, err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"configuration":%s}}`, g.ResourceVersion, configuration)
-	pool, err := r.client.Custom.Resource(cluster.Pools).Patch(ctx, g.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	pool, err := r.client.PatchPool(ctx, g.Name, patch)
 	if err != nil {
-		return false, unlessOutdated(fmt.Errorf("cannot update pool %s: %w", g.Name, err))
+		return false, unlessOutdated(err)
 	}
 	g.Spec.Configuration, g.ResourceVersion, g.Generation = render.Configuration, pool.GetResourceVersion(), pool.GetGeneration()
 	klog.InfoS("Rendered", "pool", g.Name, "config", render.Name)
 	r.events.Event(g.Reference(), corev1.EventTypeNormal, "RenderedConfigGenerated", "Rendered "+render.Name)
 	for _, w := range render.Warnings {
-		r.events.Event(g.Reference(), corev1.EventTypeWarning, "ConfigWarning", w.String())
+		r.events.Event(g.Reference(), corev1.EventTypeWarning, "ConfigWarning", w)
 	}
 	return true, nil
 }

@@ -42,7 +42,7 @@ func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Ti
 	}
 
 	fine := obstacle{reason: "AsExpected"}
-	progress, renderFault, nodeFault := obstacle{string(d.Wait.Cause), cluster.Describe(d.Wait)}, fine, fine
+	progress, renderFault, nodeFault := obstacle{string(d.Wait.Cause), d.Wait.String()}, fine, fine
 	if d.Complete {
 		progress.reason = cluster.ReasonComplete
 	}
@@ -52,7 +52,7 @@ func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Ti
 	if render.reason == cluster.ReasonRenderFailed {
 		renderFault = render
 	}
-	if i := slices.IndexFunc(g.Nodes, func(n *corev1.Node) bool { return cluster.Summarize(n).Failed }); i >= 0 {
+	if i := slices.IndexFunc(g.Nodes, func(n *corev1.Node) bool { return cluster.RolloutNode(n).Failed }); i >= 0 {
 		n := g.Nodes[i]
 		nodeFault = obstacle{string(rollout.NodeFailed), fmt.Sprintf("node %s: %s", n.Name, n.Annotations[cluster.Reason])}
 	}
@@ -118,7 +118,7 @@ func (r *round) warn() {
 		warnings = append(warnings, warning{about, "NotSelected", "No pool selects it, so it reaches no node"})
 	}
 	for _, u := range r.layout.Unmanaged {
-		if u.Fault {
+		if u.Unexpected {
 			warnings = append(warnings, warning{*cluster.NodeReference(u.Node), "Unmanaged", "Left alone: " + u.Why})
 		}
 	}

@@ -13,15 +13,14 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
-const (
-	firstBackoff = time.Second
-	maxBackoff   = time.Minute
-)
+var reconnectBackoff = backoff.Exponential{Initial: time.Second, Max: time.Minute}
 
 // Options says which server a host follows.
 type Options struct {
@@ -141,7 +140,7 @@ func (c *Client) SetReport(r wire.Report) {
 // Run follows the server until ctx ends, and calls changed when the view has.
 func (c *Client) Run(ctx context.Context, changed func()) {
 	c.changed = changed
-	for ceiling := firstBackoff; ; ceiling = min(2*ceiling, maxBackoff) {
+	for failures := 1; ; failures++ {
 		start := time.Now()
 		s := &session{Client: c, asked: map[string]bool{}}
 		err := s.run(ctx)
@@ -149,15 +148,13 @@ func (c *Client) Run(ctx context.Context, changed func()) {
 			return
 		}
 		c.setProblem(fmt.Sprintf("no connection to %s: %v", c.opts.Server.Address, wire.Plain(err)))
-		// A connection that fails as soon as it is made has mended nothing.
-		if s.answered && time.Since(start) > ceiling {
-			ceiling = firstBackoff
+		// Only a connection that lasted resets the back-off, or one that fails at once would be retried quickly for ever.
+		if s.answered && time.Since(start) > reconnectBackoff.Delay(failures, 0) {
+			failures = 1
 		}
 		// The jitter spreads a fleet that lost its server at one moment.
-		select {
-		case <-ctx.Done():
+		if wait.Sleep(ctx, reconnectBackoff.Delay(failures, rand.Float64())) != nil {
 			return
-		case <-time.After(ceiling/4 + rand.N(ceiling*3/4)):
 		}
 	}
 }

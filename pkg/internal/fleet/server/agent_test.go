@@ -15,6 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/agent"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -152,7 +153,7 @@ func TestAServerFromABackupIsRefusedUntilItIsResynced(t *testing.T) {
 	rig.Contains(t, f.start().shows("h1", wire.Ahead).Error, "backup")
 	h.until("the refusal", func(v agent.View) bool { return strings.Contains(v.Problem, "already has 2") })
 	h.has(2)
-	_, err := wire.Steer(t.Context(), f.dial(operator), wire.Order{Verb: wire.Resync})
+	_, err := wire.Control(t.Context(), f.dial(operator), rollout.Request{Verb: rollout.Resync})
 	rig.Must(t, err)
 	h.has(3)
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,43 +34,61 @@ func loadDirectory(path string, o config.LoadOptions) (*directory, error) {
 	if len(input.Fragments)+len(input.Pools) == 0 {
 		return nil, fmt.Errorf("there is no config in %s", path)
 	}
-	d := &directory{input: input}
+	return parseDirectory(input)
+}
+
+func parseDirectory(input *config.Input) (d *directory, err error) {
+	d = &directory{input: input}
 	for _, w := range input.Warnings {
 		d.warnings = append(d.warnings, w.String())
 	}
 	for _, doc := range input.Inventories {
-		rules, err := parseInventory(doc.Data)
+		rules, err := parseInventory(doc)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read the inventory in %s: %w", doc.File, err)
+			return nil, err
 		}
 		d.inventory = append(d.inventory, rules...)
 	}
-	return d, d.loadPools()
-}
-
-func (d *directory) loadPools() error {
-	if len(d.input.Pools) == 0 {
+	if d.pools, err = rollout.ParsePools(input.Pools); err != nil {
+		return nil, err
+	}
+	if len(d.pools) == 0 {
 		// A pools file that is lost must not give each host the secrets of all roles.
-		if roles := d.input.Roles(); len(roles) > 1 {
-			return fmt.Errorf("cannot tell which hosts get which of the roles %q: add a MachineConfigPool for each", roles)
+		if roles := input.Roles(); len(roles) > 1 {
+			return nil, fmt.Errorf("cannot tell which hosts get which of the roles %q: add a MachineConfigPool for each", roles)
 		}
 		d.pools = []*rollout.Pool{rollout.Everything(onlyPool)}
-		return nil
 	}
-	files := map[string]string{}
-	for _, doc := range d.input.Pools {
-		p, err := rollout.ParsePool(doc.Data)
-		if err != nil {
-			return fmt.Errorf("%s: %w", doc.File, err)
-		}
-		if other, ok := files[p.Name]; ok {
-			return fmt.Errorf("cannot use pool %s: it is declared in %s and again in %s", p.Name, other, doc.File)
-		}
-		files[p.Name], d.pools = doc.File, append(d.pools, p)
-	}
-	for _, f := range d.input.Fragments {
+	for _, f := range input.Fragments {
 		if !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Selects(f.Labels) }) {
 			d.warnings = append(d.warnings, fmt.Sprintf("%s: no pool selects %s, so no host gets it", f.File, f.Name))
+		}
+	}
+	return d, nil
+}
+
+func (d *directory) render(ctx context.Context, pool *rollout.Pool, o config.ResolveOptions) (rollout.Render, error) {
+	r, err := rollout.NewRender(ctx, rollout.RenderInput{Pool: pool, Fragments: d.input.Fragments, Policies: d.input.Policies, Options: o})
+	if err != nil {
+		err = fmt.Errorf("cannot render pool %s: %w", pool.Name, err)
+	}
+	return r, err
+}
+
+// Validate reads the pools and inventories of input and renders each pool, as a
+// server would. It accepts input that has neither, which may be meant for one host.
+func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions) error {
+	if len(input.Pools)+len(input.Inventories) == 0 {
+		return nil
+	}
+	d, err := parseDirectory(input)
+	if err != nil {
+		return err
+	}
+	for _, pool := range d.pools {
+		// A cluster may have a pool that selects no config. Only an inventory shows that the input is for a server.
+		if _, err := d.render(ctx, pool, o); err != nil && (len(d.input.Inventories) > 0 || !errors.Is(err, config.ErrNoConfig)) {
+			return err
 		}
 	}
 	return nil

@@ -41,10 +41,8 @@ type host struct {
 	// Ahead is the manifest that the host holds, if ours cannot follow it.
 	Ahead *wire.Manifest `json:"ahead,omitempty"`
 
-	Paused      bool      `json:"paused,omitempty"`
-	Skipped     bool      `json:"skipped,omitempty"`
-	RetryWanted bool      `json:"retryWanted,omitempty"`
-	RetriedAt   time.Time `json:"retriedAt,omitzero"`
+	rollout.Controls
+	RetriedAt time.Time `json:"retriedAt,omitzero"`
 	// Forgotten hides the host. The record stays, so that its generations keep rising.
 	Forgotten bool `json:"forgotten,omitempty"`
 
@@ -123,15 +121,6 @@ func (h *host) reported(r wire.Report, now time.Time) {
 	}
 }
 
-// wantRetry asks for a retry in the host's turn, and reports whether it had failed.
-func (h *host) wantRetry() bool {
-	if !h.Failed || h.Ahead != nil {
-		return false
-	}
-	h.RetryWanted, h.Skipped = true, false
-	return true
-}
-
 // resync takes what the host holds as if we had assigned it, and reports whether
 // the host was ahead. p is its pool, or nil.
 func (h *host) resync(p *pool, now time.Time) bool {
@@ -151,7 +140,7 @@ func (h *host) resync(p *pool, now time.Time) bool {
 
 // forget hides the host. If it does come back, it is assigned afresh.
 func (h *host) forget() bool {
-	h.Forgotten, h.Paused, h.Skipped, h.RetryWanted = true, false, false, false
+	h.Forgotten, h.Controls = true, rollout.Controls{}
 	if h.Generation > 0 {
 		h.Desired.Name, h.Claimed = "unknown-"+h.Desired.Root[:12], true
 	}
@@ -180,10 +169,8 @@ func (h *host) node() rollout.Node {
 		Down:         !h.greeted,
 		Joining:      h.place.joinAtOnce && h.DoneAt.IsZero(),
 		// A host that is ahead gets no new number, which might happen to be high enough.
-		Paused:      h.Paused || h.Ahead != nil,
-		Skipped:     h.Skipped,
-		RetryWanted: h.RetryWanted,
-		RetriedAt:   h.RetriedAt,
+		Controls:  rollout.Controls{Paused: h.Paused || h.Ahead != nil, Skipped: h.Skipped, RetryWanted: h.RetryWanted},
+		RetriedAt: h.RetriedAt,
 	}
 }
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
@@ -33,22 +34,19 @@ type hostRule struct {
 
 // parseInventory reads one Inventory document. An unknown key is an error: a
 // misspelt deny would let a host in.
-func parseInventory(doc []byte) (inventory, error) {
+func parseInventory(doc config.Document) (inventory, error) {
 	var object struct {
-		APIVersion string          `json:"apiVersion"`
-		Kind       string          `json:"kind"`
-		Metadata   json.RawMessage `json:"metadata"`
-		Hosts      inventory       `json:"hosts"`
+		metav1.TypeMeta
+		Metadata *document.Node `json:"metadata"`
+		Hosts    inventory      `json:"hosts"`
 	}
-	if err := yaml.UnmarshalStrict(doc, &object); err != nil {
-		for errors.Unwrap(err) != nil {
-			err = errors.Unwrap(err)
-		}
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	root, err := rollout.Decode(doc, &object)
+	if err != nil {
+		return nil, err
 	}
 	for i, rule := range object.Hosts {
 		if err := rule.check(); err != nil {
-			return nil, fmt.Errorf("hosts[%d]: %w", i, err)
+			return nil, root.Find("hosts").Kids[i].Errorf("%w", err)
 		}
 	}
 	return object.Hosts, nil
@@ -103,7 +101,7 @@ func (inv inventory) place(name string, pools []*rollout.Pool) place {
 			p.joinAtOnce, p.denied = p.joinAtOnce || rule.JoinAtOnce, p.denied || rule.Deny
 		}
 	}
-	p.zone, p.controlPlane = rollout.Place(labels)
+	p.zone, p.controlPlane = rollout.Topology(labels)
 	switch pool, err := rollout.PoolOf(pools, labels); {
 	case err != nil:
 		p.problem = err.Error()

@@ -16,6 +16,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -230,7 +231,7 @@ func TestAStreamTakesAllTheSubscriptionsThatItPromises(t *testing.T) {
 	rig.Equal(t, "the end of the stream", status.Code(err), codes.ResourceExhausted)
 }
 
-func TestAHostReadsOnlyItsOwnAndSteersNothing(t *testing.T) {
+func TestAHostReadsOnlyItsOwnAndControlsNothing(t *testing.T) {
 	t.Parallel()
 	only := func(not, text string) string {
 		return fmt.Sprintf(`{kind: MachineConfig, metadata: {name: %s, labels: {only: not-%s}},
@@ -252,7 +253,7 @@ func TestAHostReadsOnlyItsOwnAndSteersNothing(t *testing.T) {
 
 	_, err := wire.GetStatus(t.Context(), web.conn)
 	rig.Equal(t, "a host's call for the status", status.Code(err), codes.PermissionDenied)
-	_, err = wire.Steer(t.Context(), web.conn, wire.Order{Verb: wire.Pause, Pool: "db"})
+	_, err = wire.Control(t.Context(), web.conn, rollout.Request{Verb: rollout.Pause, Pool: "db"})
 	rig.Equal(t, "a host's order", status.Code(err), codes.PermissionDenied)
 	denied := f.connect("web2")
 	denied.send(&request{TypeUrl: wire.ManifestType})

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,15 +9,14 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 // A render can fail for a reason that passes, such as a download or a full disk.
-const (
-	firstRenderRetry = 5 * time.Second
-	maxRenderRetry   = 10 * time.Minute
-)
+var renderBackoff = backoff.Exponential{Initial: 5 * time.Second, Max: 10 * time.Minute}
 
 // rendered is a pool's config, with each of its blobs durable.
 type rendered struct {
@@ -31,16 +29,14 @@ type rendered struct {
 // renderAll returns once each pool of d has its target, or ctx has ended.
 func (s *Server) renderAll(ctx context.Context, d *directory) {
 	pending := slices.Clone(d.pools)
-	for pause := firstRenderRetry; ; pause = min(2*pause, maxRenderRetry) {
+	for failures := 1; ; failures++ {
 		pending = slices.DeleteFunc(pending, func(spec *rollout.Pool) bool { return s.retarget(ctx, d, spec) })
 		if s.prune(); len(pending) == 0 {
 			s.opts.Resolve.Refresh = false // it is for the first render alone
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if wait.Sleep(ctx, renderBackoff.Delay(failures, 0)) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }
@@ -73,31 +69,16 @@ func (s *Server) retarget(ctx context.Context, d *directory, spec *rollout.Pool)
 }
 
 func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (r rendered, err error) {
-	merged, err := config.Merge(slices.DeleteFunc(slices.Clone(d.input.Fragments), func(f *config.Fragment) bool { return !spec.Selects(f.Labels) }))
-	if err != nil {
-		return r, fmt.Errorf("cannot render pool %s: %w", spec.Name, err)
-	}
-	var docs []rollout.PolicyDocument
-	for _, doc := range d.input.Policies {
-		docs = append(docs, rollout.PolicyDocument{Source: doc.File, Data: doc.Data})
-	}
-	policies, err := rollout.PackPolicies(docs, spec.Selects)
-	if err != nil {
-		return r, err
-	}
 	options := s.opts.Resolve
 	options.Previous, options.SpoolDir = s.previous(spec.Name), s.opts.StateDir
-	resolved, err := merged.Resolve(ctx, options)
+	made, err := d.render(ctx, spec, options)
 	if err != nil {
 		return r, err
 	}
-	for _, w := range resolved.Warnings {
-		r.warnings = append(r.warnings, w.String())
-	}
-	r.pins = resolved.Pins
-	r.Name = rollout.RenderName(spec.Name, []byte(resolved.Digest()), policies)
-	resolved.Name = r.Name
-	if r.Root, err = wire.Build(wire.Bundle{Config: resolved, Policies: policies}, s.blobs.Put); err != nil {
+	r.pins, r.warnings = made.Pins, made.Warnings
+	r.Name = rollout.RenderName(spec.Name, []byte(made.Resolved.Digest()), made.Policies)
+	made.Resolved.Name = r.Name
+	if r.Root, err = wire.Build(wire.Bundle{Config: made.Resolved, Policies: made.Policies}, s.blobs.Put); err != nil {
 		return r, err
 	}
 	if err := s.blobs.Sync(); err != nil {

@@ -169,8 +169,8 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 		p.Stable, s.mustSave = p.Target, true
 		klog.InfoS("Pool is up to date", "pool", name, "config", p.Target.Name)
 	}
-	if !d.Wake.IsZero() {
-		s.stepAtLocked(d.Wake)
+	if !d.RecheckAt.IsZero() {
+		s.stepAtLocked(d.RecheckAt)
 	}
 }
 

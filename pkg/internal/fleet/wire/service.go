@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
 const serviceName = "mcagent.fleet.v1.Fleet"
@@ -17,7 +19,8 @@ const serviceName = "mcagent.fleet.v1.Fleet"
 type Service interface {
 	Report(context.Context, Report) (struct{}, error)
 	Status(context.Context, struct{}) (Status, error)
-	Steer(context.Context, Order) (Outcome, error)
+	// Control is called Steer on the wire.
+	Control(context.Context, rollout.Request) (rollout.Result, error)
 }
 
 // Register makes a gRPC server answer the calls of s.
@@ -25,7 +28,7 @@ func Register(g grpc.ServiceRegistrar, s Service) {
 	g.RegisterService(&grpc.ServiceDesc{
 		ServiceName: serviceName,
 		HandlerType: (*Service)(nil),
-		Methods:     []grpc.MethodDesc{method("Report", s.Report), method("Status", s.Status), method("Steer", s.Steer)},
+		Methods:     []grpc.MethodDesc{method("Report", s.Report), method("Status", s.Status), method("Steer", s.Control)},
 	}, s)
 }
 
@@ -78,7 +81,7 @@ func GetStatus(ctx context.Context, conn grpc.ClientConnInterface) (Status, erro
 	return call[struct{}, Status](ctx, conn, "Status", struct{}{})
 }
 
-// Steer gives the server an operator's order. It is durable once Steer returns.
-func Steer(ctx context.Context, conn grpc.ClientConnInterface, o Order) (Outcome, error) {
-	return call[Order, Outcome](ctx, conn, "Steer", o)
+// Control sends an operator's request. Its effect is durable once Control returns.
+func Control(ctx context.Context, conn grpc.ClientConnInterface, r rollout.Request) (rollout.Result, error) {
+	return call[rollout.Request, rollout.Result](ctx, conn, "Steer", r)
 }

@@ -105,33 +105,3 @@ type HostStatus struct {
 	Message  string    `json:"message,omitempty"`
 	Error    string    `json:"error,omitempty"`
 }
-
-// Verb is a thing that an operator can order.
-type Verb string
-
-// The verbs.
-const (
-	Retry   Verb = "retry"
-	Skip    Verb = "skip"
-	Pause   Verb = "pause"
-	Unpause Verb = "unpause"
-	// Resync takes the generations of hosts that are ahead as the server's own.
-	Resync Verb = "resync"
-	// Forget drops a host that is gone for good from its pool and from the status.
-	Forget Verb = "forget"
-)
-
-// Order is an operator's command, for one host or one pool.
-type Order struct {
-	Verb Verb   `json:"verb"`
-	Host string `json:"host,omitempty"`
-	Pool string `json:"pool,omitempty"`
-}
-
-// Outcome is the answer to an [Order].
-type Outcome struct {
-	// Hosts names those that the order changed.
-	Hosts []string `json:"hosts"`
-	// Note is what the operator should know besides.
-	Note string `json:"note,omitempty"`
-}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// controlCommand returns a command whose name is a [rollout.Verb], for a node or a pool.
+func controlCommand(use, short, long string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Long: long, Args: cobra.NoArgs}
+	cmd.Flags().String("node", "", "the `name` of a cluster's node, or with --server of a host")
+	cmd.Flags().String("pool", "", "the `name` of a pool")
+	cmd.MarkFlagsMutuallyExclusive("node", "pool")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return usageError(cmd, errors.New("give either --node or --pool"))
+	}
+	return cmd
+}
+
+// addControlForms has cmd send its verb to a server, or else to a cluster if it names a node or a pool.
+func (a *app) addControlForms(cmd *cobra.Command, fleetOnly bool) {
+	f := a.poolForms("send the request to", a.control)
+	if fleetOnly {
+		f.cluster = nil
+	} else {
+		cmd.Flags().Bool("cluster", false, "")
+		_ = cmd.Flags().MarkHidden("cluster") // It is implied, but people will type it.
+		f.clusterSwitches = []string{"node", "pool", "cluster"}
+	}
+	f.addTo(cmd)
+}
+
+func (a *app) control(cmd *cobra.Command, p pools) error {
+	r := rollout.Request{Verb: rollout.Verb(cmd.Name())}
+	for name, value := range map[string]*string{"node": &r.Node, "pool": &r.Pool} {
+		// An unset shell variable must not turn a resync of one host into one of all.
+		if *value, _ = cmd.Flags().GetString(name); *value == "" && cmd.Flags().Changed(name) {
+			return fmt.Errorf("cannot use --%s with an empty name", name)
+		}
+	}
+	if err := r.Check(); err != nil {
+		return usageError(cmd, err)
+	}
+	result, err := p.control(cmd.Context(), r)
+	// A request for a pool may fail after it has changed some nodes.
+	if err == nil || len(result.Nodes) > 0 {
+		for _, line := range r.Describe(result) {
+			fmt.Fprintln(a.stdout, display.Escape(line))
+		}
+	}
+	if result.Note != "" {
+		a.warn(result.Note)
+	}
+	return err
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	cmd := controlCommand("retry [--node NAME | --pool NAME]", "Try the target again now",
+		`Have this host's daemon try its target now. That sets the count of attempts back
+to 1, and ends a hold. The last error stays in the status until a try succeeds.
+
+With --node it does so for a node of a cluster or a fleet. With --pool, the pool's
+failed nodes try again in turn, within maxUnavailable.`)
+	a.addIgnoreWindowFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("ignore-window", "node")
+	cmd.MarkFlagsMutuallyExclusive("ignore-window", "pool")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		e, err := a.engine()
+		if err != nil {
+			return err
+		}
+		taken, err := daemon.Retry(cmd.Context(), e, a.ignoreWindow)
+		if err != nil {
+			return err
+		}
+		answer := "Asked for a retry. The daemon is busy or not running, and takes it up when it can."
+		if taken {
+			answer = "The daemon is trying again."
+		}
+		_, err = fmt.Fprintln(a.stdout, answer)
+		return err
+	}
+	return cmd
+}
+
+func skipCommand() *cobra.Command {
+	return controlCommand("skip {--node NAME | --pool NAME}", "Let a rollout go on without a node",
+		`Leave a node as it is, and free its slot, so that the rollout goes on. With --pool,
+each failed node of the pool is skipped. retry or unpause brings a node back.`)
+}
+
+func pauseCommand() *cobra.Command {
+	return controlCommand("pause {--node NAME | --pool NAME}", "Hold a node or a pool where it is",
+		`A paused node takes no further step towards a new config. In a paused pool, the
+nodes that are under way finish, and no other begins.`)
+}
+
+func unpauseCommand() *cobra.Command {
+	return controlCommand("unpause {--node NAME | --pool NAME}", "Let a node or a pool take part in rollouts again", "")
+}
+
+func (a *app) resyncCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "resync --server HOST",
+		Short: "Let a restored server count on from the generations that its hosts have",
+		Long: `After a server is restored from a backup, hosts that have a later generation
+refuse it, and its status shows them as Ahead. This has the server count on from
+their generations. Each then gets what the server's directory holds now, in its
+turn, so bring the directory up to date first.`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().String("node", "", "only the host of this `name`")
+	cmd.Flags().String("pool", "", "only the hosts of the pool of this `name`")
+	a.addControlForms(cmd, true)
+	return cmd
+}
+
+func (a *app) forgetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "forget --server HOST --node NAME",
+		Short: "Drop a host that is gone for good from a server's fleet",
+		Long: `A host that is not connected takes one of its pool's slots. This frees the slot
+and drops the host from the status. If it connects again, it is back; to shut it
+out, deny it in the inventory.`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().String("node", "", "the host's `name`")
+	_ = cmd.MarkFlagRequired("node")
+	a.addControlForms(cmd, true)
+	return cmd
+}

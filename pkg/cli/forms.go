@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// forms says what a command does to a cluster and to a fleet. A nil function is a
+// form that the command lacks. The local form is the command's own RunE.
+type forms struct {
+	cluster func(cmd *cobra.Command, client *cluster.Client, args []string) error
+	// Any of clusterSwitches picks the cluster. The flags in clusterOnly mean nothing without one.
+	clusterSwitches, clusterOnly []string
+
+	fleet func(cmd *cobra.Command, server *serverFlags) error
+	// serverUsage begins the help of --server, and defaultTLS is shown in that of --tls.
+	serverUsage, defaultTLS string
+}
+
+// addTo adds the flags that reach a cluster and a server, and has cmd pick one form when it runs.
+func (f forms) addTo(cmd *cobra.Command) {
+	var kube clusterFlags
+	var server serverFlags
+	if f.cluster != nil {
+		kube.add(cmd)
+	}
+	if f.fleet != nil {
+		cmd.Flags().StringVar(&server.address, "server", "", f.serverUsage+" the config server at `host[:port]`")
+		server.tls.add(cmd, f.defaultTLS)
+		for _, name := range []string{"cluster", "node-name", "kubeconfig"} {
+			if cmd.Flags().Lookup(name) != nil {
+				cmd.MarkFlagsMutuallyExclusive("server", name)
+			}
+		}
+	}
+	local := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		given := cmd.Flags().Changed
+		switchedOn := func(name string) bool {
+			on, err := cmd.Flags().GetBool(name) // A switch that takes a name is on with any name.
+			return given(name) && (on || err != nil)
+		}
+		// A command that was meant for a server or a cluster must never fall through to this host.
+		switch {
+		case given("server"):
+			return f.fleet(cmd, &server)
+		case f.fleet != nil && (slices.ContainsFunc([]string{"tls", "plaintext", "name"}, given) || f.cluster == nil):
+			return usageError(cmd, errors.New("cannot tell which server is meant: give --server"))
+		case slices.ContainsFunc(f.clusterSwitches, switchedOn):
+			client, err := kube.connect()
+			if err != nil {
+				return err
+			}
+			return f.cluster(cmd, client, args)
+		}
+		for _, name := range append(f.clusterOnly, "kubeconfig", "context") {
+			if given(name) {
+				return usageError(cmd, fmt.Errorf("cannot use --%s without --%s", name, f.clusterSwitches[0]))
+			}
+		}
+		return local(cmd, args)
+	}
+}
+
+// pools is what the commands that a cluster and a fleet share need of either.
+type pools interface {
+	// printStatus prints the status in the format of -o. The two have different JSON.
+	printStatus(ctx context.Context) error
+	control(ctx context.Context, r rollout.Request) (rollout.Result, error)
+}
+
+// poolForms returns the forms of a command that does the same to a cluster and to a fleet.
+func (a *app) poolForms(serverUsage string, run func(*cobra.Command, pools) error) forms {
+	return forms{
+		cluster: func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
+			watch, _ := cmd.Flags().GetBool("watch") // Only status has the flag.
+			return run(cmd, clusterPools{a, client, watch})
+		},
+		fleet:       func(cmd *cobra.Command, server *serverFlags) error { return run(cmd, fleetPools{a, server}) },
+		serverUsage: serverUsage, defaultTLS: operatorTLSDir,
+	}
+}
+
+// addStatusForms adds 'status --cluster' and 'status --server'.
+func (a *app) addStatusForms(cmd *cobra.Command) {
+	cmd.Flags().Bool("cluster", false, "show a cluster's pools and nodes, and what blocks their rollouts")
+	cmd.Flags().BoolP("watch", "w", false, "with --cluster, follow the rollouts until they are done")
+	f := a.poolForms("show the pools and hosts of", func(cmd *cobra.Command, p pools) error { return p.printStatus(cmd.Context()) })
+	f.clusterSwitches, f.clusterOnly = []string{"cluster"}, []string{"watch"}
+	f.addTo(cmd)
+}

@@ -1,0 +1,104 @@
+// Package admin is what an operator does to a whole cluster from outside it: see
+// where rollouts stand, plan one, pause or retry one, and give the cluster up.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// Control carries out an operator's request. After an error, the result has the
+// nodes that it did change. A request for one node needs no controller.
+func Control(ctx context.Context, c *cluster.Client, r rollout.Request) (result rollout.Result, err error) {
+	if r.Node != "" && r.Verb != rollout.Retry {
+		return controlNodes(ctx, c, r, "", r.Node)
+	}
+	pools, err := c.List(ctx, cluster.Pools)
+	if err != nil {
+		return result, err
+	}
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return result, err
+	}
+	layout := cluster.NewLayout(pools, nodes)
+	g := layout.Group(r.Pool)
+	switch {
+	case r.Node != "":
+		var successorPool string
+		if i := slices.IndexFunc(layout.Unmanaged, func(u cluster.Unmanaged) bool { return u.Name == r.Node }); i >= 0 {
+			successorPool = layout.Unmanaged[i].SuccessorPool
+		}
+		return controlNodes(ctx, c, r, successorPool, r.Node)
+	case g == nil:
+		return result, fmt.Errorf("cannot %s pool %s: the cluster has no such pool", r.Verb, r.Pool)
+	case r.SetsPoolPause():
+		return result, setPaused(ctx, c, r.Pool, r.Verb == rollout.Pause)
+	}
+	var failed []string
+	for _, n := range g.Nodes {
+		if cluster.RolloutNode(n).Failed {
+			failed = append(failed, n.Name)
+		}
+	}
+	return controlNodes(ctx, c, r, "", failed...)
+}
+
+func controlNodes(ctx context.Context, c *cluster.Client, r rollout.Request, successorPool string, names ...string) (result rollout.Result, err error) {
+	for _, name := range names {
+		var change *cluster.Change
+		var refusal error
+		if _, err := c.Edit(ctx, name, func(n *corev1.Node) *cluster.Change {
+			change, refusal = changeFor(r, n, successorPool, time.Now())
+			return change
+		}); err != nil {
+			return result, err
+		}
+		if refusal != nil {
+			return result, fmt.Errorf("cannot %s node %s: %w", r.Verb, name, refusal)
+		}
+		if change != nil {
+			result.Nodes = append(result.Nodes, name)
+		}
+	}
+	if successorPool != "" {
+		result.Note = "its own pool is gone, so it goes to pool " + successorPool
+	}
+	return result, nil
+}
+
+// changeFor returns the write that r asks of n, or nil if it does not apply to n.
+func changeFor(r rollout.Request, n *corev1.Node, successorPool string, now time.Time) (*cluster.Change, error) {
+	controls := cluster.ControlsOf(n)
+	switch {
+	case cluster.OpenShiftManages(n):
+		return nil, errors.New("OpenShift's machine-config-daemon manages it")
+	case r.Verb != rollout.Retry || r.Node == "":
+		if !r.Apply(&controls, cluster.RolloutNode(n).Failed) {
+			return nil, nil
+		}
+		return cluster.ChangeIfSame(n).SetControls(controls), nil
+	case successorPool != "":
+		// A node with no time of assignment may go to any pool, however old.
+		return cluster.ChangeIfSame(n).Set(cluster.AssignedAt, ""), nil
+	case n.Annotations[cluster.DesiredConfig] == "":
+		return nil, errors.New("it has been given no config")
+	case controls.Paused:
+		return nil, fmt.Errorf("it is paused; run 'mcagent unpause --node %s'", n.Name)
+	}
+	// The retry of one node is granted here and at once, since there may be no controller.
+	return cluster.AssignRetry(n, now).Set(cluster.Skipped, ""), nil
+}
+
+func setPaused(ctx context.Context, c *cluster.Client, pool string, paused bool) error {
+	_, err := c.PatchPool(ctx, pool, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, paused))
+	return err
+}

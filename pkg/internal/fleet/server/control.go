@@ -1,0 +1,82 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// Control implements [wire.Service].
+func (s *Server) Control(ctx context.Context, r rollout.Request) (rollout.Result, error) {
+	result := rollout.Result{Nodes: []string{}}
+	operator, err := s.authenticateOperator(ctx)
+	if err != nil {
+		return result, err
+	}
+	if err = s.step(func() error { return s.controlLocked(r, &result) }); err == nil {
+		klog.InfoS("Carried out an operator's request", "operator", operator.Name, "verb", r.Verb, "host", r.Node, "pool", r.Pool, "changed", len(result.Nodes))
+	}
+	return result, err
+}
+
+func (s *Server) controlLocked(r rollout.Request, result *rollout.Result) error {
+	hosts, err := s.hostsOfLocked(r)
+	if err != nil {
+		return err
+	}
+	if r.SetsPoolPause() {
+		p := s.state.Pools[r.Pool]
+		if p.Paused = r.Verb == rollout.Pause; !p.Paused && p.rules(r.Pool).Paused {
+			result.Note = fmt.Sprintf("pool %s stays paused, since its file says paused: true", r.Pool)
+		}
+		return nil
+	}
+	for _, h := range hosts {
+		var applies bool
+		switch {
+		case r.Verb == rollout.Resync:
+			applies = h.resync(s.state.Pools[h.Pool], time.Now())
+		case r.Verb == rollout.Forget && (r.Node == "" || h.stream != nil):
+			return status.Error(codes.FailedPrecondition, "only one host that is not connected can be forgotten")
+		case r.Verb == rollout.Forget:
+			applies = h.forget()
+		case r.Verb == rollout.Retry && h.Ahead != nil:
+			result.Note = "a host that is ahead of the server needs 'mcagent resync', not a retry"
+		default:
+			if applies = r.Apply(&h.Controls, h.failed()); applies && r.Verb == rollout.Retry && h.Paused && result.Note == "" {
+				result.Note = "a host that is paused tries again only after 'mcagent unpause'"
+			}
+		}
+		if applies {
+			result.Nodes = append(result.Nodes, h.name)
+		}
+	}
+	return nil
+}
+
+// hostsOfLocked checks a request, and returns the hosts that it is about, sorted by name.
+func (s *Server) hostsOfLocked(r rollout.Request) (hosts []*host, err error) {
+	if err := r.Check(); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	if r.Pool != "" && s.state.Pools[r.Pool] == nil {
+		return nil, status.Errorf(codes.NotFound, "there is no pool %.64q; the pools are %q", r.Pool, slices.Sorted(maps.Keys(s.state.Pools)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.state.Hosts)) {
+		if h := s.state.Hosts[name]; !h.Forgotten && (r.Node == "" || r.Node == name) && (r.Pool == "" || r.Pool == h.Pool) {
+			hosts = append(hosts, h)
+		}
+	}
+	if r.Node != "" && len(hosts) == 0 {
+		return nil, status.Errorf(codes.NotFound, "the server knows no host %.64q", r.Node)
+	}
+	return hosts, nil
+}

@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// Overview puts the status in the terms that a fleet shares with a cluster.
+func (s Status) Overview() *rollout.Status {
+	out := rollout.NewStatus()
+	if s.Error != "" {
+		out.AddBlocker(rollout.Blocker{Failed: true, Summary: "the server cannot use its directory or save its state", Cause: s.Error})
+	}
+	for _, p := range s.Pools {
+		counts := rollout.Counts{Machines: p.Hosts, Updated: p.Updated, Unavailable: p.Unavailable, Degraded: p.Failed}
+		b := rollout.Wait{Cause: rollout.Cause(p.WaitsFor), Node: p.WaitsOn}.Blocker(p.Name)
+		for _, h := range s.Hosts {
+			if h.Pool == p.Name && h.Config == p.Config && h.State == Applied && h.Connected {
+				counts.Ready++
+			}
+			if h.Name == b.Node {
+				if b.Phase, b.Cause = h.Phase, h.message(); h.State == Ahead {
+					b.Next = "bring the server's directory up to date, then run mcagent resync"
+				}
+			}
+		}
+		out.Pools = append(out.Pools, rollout.PoolStatus{Name: p.Name, Config: p.Config, Paused: p.Paused, Counts: counts})
+		if p.Error != "" {
+			out.AddBlocker(rollout.RenderFailure(p.Name, p.Error))
+		}
+		// A pool waits for its render during any error, which is already shown.
+		if p.WaitsFor != "" && (p.WaitsFor != string(rollout.NoTarget) || s.Error+p.Error == "") {
+			out.AddBlocker(b)
+		}
+	}
+	for _, h := range s.Hosts {
+		switch h.State {
+		case Denied:
+			out.Unmanaged = append(out.Unmanaged, rollout.Unmanaged{Name: h.Name, Why: "the inventory denies it"})
+		case Unmanaged:
+			out.Unmanaged = append(out.Unmanaged, rollout.Unmanaged{Name: h.Name, Why: cmp.Or(h.Error, "no pool selects it")})
+		default:
+			out.Nodes = append(out.Nodes, rollout.NodeStatus{
+				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(),
+				Idle: (h.State == Applied || h.State == Queued) && h.message() == "",
+			})
+		}
+	}
+	return out
+}
+
+// message says in one line all that is unusual about the host.
+func (h HostStatus) message() string {
+	var notes []string
+	note := func(holds bool, text string) {
+		if holds {
+			notes = append(notes, text)
+		}
+	}
+	note(!h.Connected && h.LastSeen.IsZero(), "not connected")
+	note(!h.Connected && !h.LastSeen.IsZero(), "not connected since "+h.LastSeen.Local().Format(time.DateTime))
+	note(h.Paused, "paused")
+	note(h.Skipped, "skipped")
+	note(h.Phase != "", "phase "+h.Phase)
+	note(h.Message != "", h.Message)
+	note(h.Error != "", strings.Join(strings.Fields(h.Error), " "))
+	return strings.Join(notes, "; ")
+}

@@ -1,0 +1,104 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Verb is what an operator asks of a node or a pool. It is also the name of the command.
+type Verb string
+
+// The verbs. Resync and Forget are for fleets only.
+const (
+	Retry   Verb = "retry"
+	Skip    Verb = "skip"
+	Pause   Verb = "pause"
+	Unpause Verb = "unpause"
+	// Resync takes the generations of hosts that are ahead as the server's own.
+	Resync Verb = "resync"
+	// Forget drops a host that is gone for good from its pool and from the status.
+	Forget Verb = "forget"
+)
+
+// Request is a verb for one node or one pool. Its JSON is part of the fleet's protocol.
+type Request struct {
+	Verb Verb   `json:"verb"`
+	Node string `json:"host,omitempty"`
+	Pool string `json:"pool,omitempty"`
+}
+
+// Result is the answer to a [Request]. Its JSON is part of the fleet's protocol.
+type Result struct {
+	// Nodes names those that the request applied to.
+	Nodes []string `json:"hosts"`
+	// Note is what the operator should know besides.
+	Note string `json:"note,omitempty"`
+}
+
+// Controls are the flags of a node that operators set. A server stores them as JSON.
+type Controls struct {
+	// Paused holds the node where it is. Skipped also leaves it out of the budget,
+	// and lets the rollout go on past its failure.
+	Paused  bool `json:"paused,omitempty"`
+	Skipped bool `json:"skipped,omitempty"`
+	// RetryWanted asks for a retry, which [Next] grants within the budget.
+	RetryWanted bool `json:"retryWanted,omitempty"`
+}
+
+// Check refuses a verb that is unknown, and a request that does not name exactly
+// one node or pool. Only a resync may name neither, and is then for all nodes.
+func (r Request) Check() error {
+	switch {
+	case nodeEffects[r.Verb] == "":
+		return fmt.Errorf("the verb %.20q is unknown", r.Verb)
+	case r.Node != "" && r.Pool != "", r.Node == "" && r.Pool == "" && r.Verb != Resync:
+		return errors.New("give either --node or --pool")
+	}
+	return nil
+}
+
+// SetsPoolPause reports whether r changes the pool itself, and none of its nodes.
+func (r Request) SetsPoolPause() bool { return r.Pool != "" && (r.Verb == Pause || r.Verb == Unpause) }
+
+// Apply changes the controls of a node that r names or whose pool it names, and
+// reports whether r applies to that node.
+func (r Request) Apply(c *Controls, failed bool) bool {
+	switch {
+	case r.Verb == Retry && failed:
+		c.RetryWanted, c.Skipped = true, false
+	case r.Verb == Skip && (failed || r.Node != ""):
+		c.Skipped = true
+	case r.Verb == Pause && r.Node != "":
+		c.Paused = true
+	case r.Verb == Unpause && r.Node != "":
+		c.Paused, c.Skipped = false, false
+	default:
+		return false
+	}
+	return true
+}
+
+var nodeEffects = map[Verb]string{
+	Retry:   "will try again",
+	Skip:    "is skipped: it stays as it is, and the rollout goes on without it",
+	Pause:   "is paused: it takes no further step towards a new config",
+	Unpause: "takes part in rollouts again",
+	Resync:  "is resynced: the server counts on from its generation",
+	Forget:  "is forgotten",
+}
+
+// Describe says what r did, in one line for each node or pool.
+func (r Request) Describe(result Result) (lines []string) {
+	switch {
+	case r.SetsPoolPause() && r.Verb == Pause:
+		return []string{"pool " + r.Pool + " is paused: nodes under way finish, and no other begins"}
+	case r.SetsPoolPause():
+		return []string{"pool " + r.Pool + " is unpaused"}
+	case len(result.Nodes) == 0:
+		return []string{fmt.Sprintf("there is no node to %s", r.Verb)}
+	}
+	for _, name := range result.Nodes {
+		lines = append(lines, "node "+name+" "+nodeEffects[r.Verb])
+	}
+	return lines
+}

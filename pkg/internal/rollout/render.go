@@ -1,0 +1,92 @@
+package rollout
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/config"
+)
+
+// RenderInput is what a pool's config is made of.
+type RenderInput struct {
+	// Pool picks from Fragments and Policies.
+	Pool      *Pool
+	Fragments []*config.Fragment
+	Policies  []config.Document
+	// Options does the fetching. Its Previous is the pool's last render, if there is one.
+	Options config.ResolveOptions
+	// NodesFetch is set if each node will resolve the config itself, as in a cluster.
+	// Remote files then get a hash, and Resolved lacks their contents.
+	NodesFetch bool
+}
+
+// Render is a pool's config, merged and checked.
+type Render struct {
+	Config   *config.Config
+	Resolved *config.Resolved
+	// Policies is a List in JSON, or nil.
+	Policies []byte
+	// Pins is for the next render's Previous.
+	Pins     config.Pins
+	Warnings []string
+}
+
+// NewRender makes a pool's config. It fails for one that no node could apply.
+func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
+	selected := slices.DeleteFunc(slices.Clone(in.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
+	if r.Config, err = config.Merge(selected); err != nil {
+		return r, err
+	}
+	if r.Policies, err = PackPolicies(in.Policies, in.Pool.Selects); err != nil {
+		return r, err
+	}
+	if in.NodesFetch {
+		if r.Config, r.Pins, err = r.Config.Pin(ctx, in.Options); err != nil {
+			return r, err
+		}
+		in.Options = config.ResolveOptions{MaxFileSize: in.Options.MaxFileSize}
+	}
+	if r.Resolved, err = r.Config.Resolve(ctx, in.Options); err != nil {
+		return r, err
+	}
+	if !in.NodesFetch {
+		r.Pins = r.Resolved.Pins
+	}
+	for _, w := range r.Resolved.Warnings {
+		r.Warnings = append(r.Warnings, w.String())
+	}
+	return r, nil
+}
+
+const (
+	renderPrefix = "rendered-"
+	// nameBytes of a render's digest go into its name.
+	nameBytes = 16
+)
+
+// RenderName names a pool's render after the parts that make up its content. A new
+// name rolls out to every node, so the same parts must give the same name in each release.
+func RenderName(pool string, parts ...[]byte) string {
+	h := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return renderPrefix + pool + "-" + hex.EncodeToString(h.Sum(nil)[:nameBytes])
+}
+
+// PoolOfRender returns the pool that a config's name says it was rendered for.
+func PoolOfRender(name string) (pool string, ok bool) {
+	rest, ok := strings.CutPrefix(name, renderPrefix)
+	i := strings.LastIndexByte(rest, '-')
+	if !ok || i <= 0 {
+		return "", false
+	}
+	if sum, err := hex.DecodeString(rest[i+1:]); err != nil || len(sum) != nameBytes {
+		return "", false
+	}
+	return rest[:i], true
+}

@@ -1,0 +1,143 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
+)
+
+// maxRows is how many nodes are listed before the idle ones are left out.
+const maxRows = 20
+
+// table lays text out in columns. It escapes each cell, since nodes supply some of them.
+type table struct{ *tabwriter.Writer }
+
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+func (t table) row(cells ...string) {
+	for len(cells) > 0 && cells[len(cells)-1] == "" {
+		cells = cells[:len(cells)-1]
+	}
+	for i, cell := range cells {
+		cells[i] = display.Escape(cell)
+	}
+	_, _ = fmt.Fprintln(t, strings.Join(cells, "\t")) // Flush reports an error.
+}
+
+// section begins a new table after an empty line.
+func (t table) section(header ...string) {
+	t.row()
+	t.row(header...)
+}
+
+// WriteText writes the status, with what blocks first.
+func (s *Status) WriteText(w io.Writer) error {
+	t := newTable(w)
+	for i, b := range s.Blockers {
+		if i > 0 {
+			t.row()
+		}
+		s.writeBlocker(t, b)
+	}
+	switch {
+	case len(s.Blockers) > 0:
+	case len(s.Pools) == 0:
+		t.row("There is no pool.")
+	default:
+		t.row("All pools are up to date.")
+	}
+	if len(s.Pools) > 0 {
+		t.section("POOL", "UPDATED", "READY", "UNAVAILABLE", "DEGRADED", "CONFIG")
+	}
+	for _, p := range s.Pools {
+		config := cmp.Or(p.Config, "none")
+		if p.Paused {
+			config += " (paused)"
+		}
+		t.row(p.Name, fmt.Sprintf("%d/%d", p.Updated, p.Machines), fmt.Sprint(p.Ready), fmt.Sprint(p.Unavailable), fmt.Sprint(p.Degraded), config)
+	}
+	s.writeNodes(t)
+	if len(s.Unmanaged) > 0 {
+		t.section("UNMANAGED", "WHY")
+	}
+	for _, u := range s.Unmanaged {
+		t.row(u.Name, u.Why)
+	}
+	if len(s.Unselected) > 0 {
+		t.section("No pool selects " + strings.Join(s.Unselected, ", ") + ".")
+	}
+	return t.Flush()
+}
+
+func (s *Status) writeBlocker(t table, b Blocker) {
+	switch {
+	case b.Pool != "":
+		t.row("Pool " + b.Pool + ": " + b.Summary)
+	case b.Node != "":
+		t.row("In no pool: " + b.Summary)
+	default:
+		t.row("All pools: " + b.Summary)
+	}
+	detail := func(label, text string) {
+		for line := range strings.Lines(text) {
+			t.row("  "+label, strings.TrimSuffix(line, "\n"))
+			label = ""
+		}
+	}
+	detail("Phase:", b.Phase)
+	detail("Cause:", b.Cause)
+	if b.Next != "" {
+		detail("Next:", b.Next+s.CommandFlags)
+	}
+	if b.Failed && b.Node != "" {
+		detail("Or:", "mend or revert the config, or go on without the node: mcagent skip --node "+b.Node+s.CommandFlags)
+	}
+}
+
+func (s *Status) writeNodes(t table) {
+	nodes := s.Nodes
+	if len(nodes) > maxRows {
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n NodeStatus) bool { return n.Idle })
+	}
+	if len(nodes) == 0 {
+		return
+	}
+	t.section("NODE", "POOL", "GENERATION", "STATE", "MESSAGE")
+	for _, n := range nodes {
+		t.row(n.Name, cmp.Or(n.Pool, "-"), fmt.Sprint(n.Generation), n.State, n.Message)
+	}
+	if left := len(s.Nodes) - len(nodes); left > 0 {
+		t.row(fmt.Sprintf("(and %d that are done or pending; -o json lists all)", left))
+	}
+}
+
+// WriteChanges writes a line for each thing that differs from an earlier status.
+func (s *Status) WriteChanges(w io.Writer, earlier *Status) error {
+	t := newTable(w)
+	before := make(map[string]string, len(earlier.Nodes))
+	for _, n := range earlier.Nodes {
+		before[n.Name] = n.Message
+	}
+	for _, n := range s.Nodes {
+		if n.Message != before[n.Name] && n.Message != "" {
+			t.row("node " + n.Name + ": " + strings.TrimPrefix(n.Phase+": ", ": ") + n.Message)
+		}
+	}
+	for _, b := range s.Blockers {
+		if !b.Failed {
+			b.Phase, b.Cause, b.Next = "", "", ""
+		}
+		if !slices.ContainsFunc(earlier.Blockers, func(old Blocker) bool { return old.Pool == b.Pool && old.Summary == b.Summary }) {
+			s.writeBlocker(t, b)
+		}
+	}
+	if len(s.Blockers) == 0 {
+		t.row("All pools are up to date.")
+	}
+	return t.Flush()
+}

@@ -1,0 +1,65 @@
+package rollout
+
+// Wait is what holds a rollout up. It is zero for a rollout that is complete.
+type Wait struct {
+	Cause Cause
+	// Node is empty if the cause is not one node.
+	Node string
+}
+
+// Cause is a reason to wait. Its values appear in a pool's conditions and in a fleet's status.
+type Cause string
+
+// The reasons to wait.
+const (
+	NoTarget     Cause = "NoTarget"
+	PoolPaused   Cause = "PoolPaused"
+	NodeFailed   Cause = "NodeFailed"
+	NodeUpdating Cause = "NodeUpdating"
+	NodeDown     Cause = "NodeDown"
+	NodeCordoned Cause = "NodeCordoned"
+	NodePaused   Cause = "NodePaused"
+	Soaking      Cause = "Soaking"
+	ControlPlane Cause = "ControlPlaneBusy"
+)
+
+var causeTexts = map[Cause]string{
+	"":           "the rollout is complete",
+	NoTarget:     "the pool has no rendered config",
+	PoolPaused:   "the pool is paused",
+	NodeFailed:   "failed, which halts the rollout",
+	NodeUpdating: "is updating",
+	NodeDown:     "is not ready, and takes a slot",
+	NodeCordoned: "is cordoned, and takes a slot",
+	NodePaused:   "is paused, or only observes",
+	Soaking:      "the canaries are soaking",
+	ControlPlane: "a control-plane node of another pool is unavailable",
+}
+
+// String returns a sentence without its full stop.
+func (w Wait) String() string {
+	text, known := causeTexts[w.Cause]
+	if !known {
+		text = "waits: " + string(w.Cause) // A newer server may know more causes.
+	}
+	if w.Node != "" {
+		return "node " + w.Node + " " + text
+	}
+	return text
+}
+
+// Blocker describes the wait of a pool, with the command that would end it.
+func (w Wait) Blocker(pool string) Blocker {
+	b := Blocker{Pool: pool, Node: w.Node, Summary: w.String()}
+	switch w.Cause {
+	case NodeFailed:
+		b.Failed, b.Next = true, "mcagent retry --node "+w.Node
+	case NodeDown:
+		b.Next = "mcagent skip --node " + w.Node
+	case NodePaused:
+		b.Next = "mcagent unpause --node " + w.Node
+	case PoolPaused:
+		b.Next = "mcagent unpause --pool " + pool
+	}
+	return b
+}
