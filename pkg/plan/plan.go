@@ -1,90 +1,124 @@
+// Package plan compares two configs on one host, and gives the changes and the
+// least disruptive actions that make them take effect.
+//
+// [New] is a pure function of its [Input]: it sees a host only through [Facts].
+// [Imagine] gives the facts of a host that is exactly one config.
 package plan
 
 import (
-	"time"
+	"cmp"
+	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/actions"
+	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// FormatVersion is the version of a Plan's JSON.
-const FormatVersion = 1
-
-// Phase is one stage of an update.
-type Phase string
-
-// The phases, in the order they run.
-const (
-	PhasePrepare  Phase = "prepare"
-	PhaseWait     Phase = "wait"
-	PhaseDrain    Phase = "drain"
-	PhaseWrite    Phase = "write"
-	PhaseOS       Phase = "os"
-	PhaseActivate Phase = "activate"
-	PhaseVerify   Phase = "verify"
-	PhaseFinish   Phase = "finish"
-)
-
-// Plan is the value that is printed and that is executed. Its JSON holds no
-// file contents and no password hash.
-type Plan struct {
-	FormatVersion int               `json:"formatVersion"`
-	Disruption    policy.Disruption `json:"disruption"`
-	// Policy names the policy that chose the actions.
-	Policy  string          `json:"policy,omitempty"`
-	Changes []policy.Change `json:"changes"`
-	// Actions are in the order they run, each once.
-	Actions    []Action       `json:"actions"`
-	Validators []Validator    `json:"validators,omitempty"`
-	Checks     []policy.Check `json:"checks,omitempty"`
-	// Rollback says what a failure would cost.
-	Rollback Rollback `json:"rollback"`
-	// Backend names the boot backend, if the plan changes the OS.
-	Backend     string   `json:"backend,omitempty"`
-	Warnings    []string `json:"warnings,omitempty"`
-	Assumptions []string `json:"assumptions,omitempty"`
-	// Suggestion is policy text that would spare the reboots that no rule asked for.
-	Suggestion string `json:"suggestion,omitempty"`
-
-	Work Work `json:"-"`
-	// Ledger is the host's ledger once the plan is done.
-	Ledger Ledger `json:"-"`
-	// Blobs opens each content that Work or Ledger names, on both sides, for as
-	// long as the host is unchanged.
-	Blobs config.Blobs `json:"-"`
+// New plans the update of a host to in.To. A nil in.Policy means the default one.
+func New(in Input) (*Plan, error) {
+	// What changes, and what must be written.
+	delta, err := diff.Compute(in)
+	if err != nil {
+		return nil, err
+	}
+	// What makes the changes take effect, and what would undo that.
+	forward := actions.Forward(in, delta)
+	back := forward.Rollback()
+	p := &Plan{
+		FormatVersion: FormatVersion,
+		Policy:        forward.PolicyName(),
+		Changes:       append([]policy.Change{}, delta.Changes...),
+		Actions:       forward.Actions(),
+		Validators:    forward.Validators(),
+		Rollback:      Rollback{Actions: back.Actions()},
+		Warnings:      slices.Concat(delta.Warnings, forward.Warnings()),
+		Assumptions:   forward.Assumptions(),
+		Suggestion:    forward.Suggestion(),
+		Work:          delta.Work,
+		Ledger:        forward.Ledger(),
+		Blobs:         delta.After.Blobs,
+	}
+	// What it costs, and what shows that it worked.
+	p.Disruption, p.Rollback.Disruption = disruptionOf(p.Actions), disruptionOf(p.Rollback.Actions)
+	if len(p.Actions) > 0 || !p.Work.Empty() {
+		p.Checks = forward.Checks()
+	}
+	if p.Work.OS != nil {
+		p.Backend = in.Facts.Boot.Backend
+	}
+	if err := forward.Err(); err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
-// Rollback is the actions of the reverse plan.
-type Rollback struct {
-	Disruption policy.Disruption `json:"disruption"`
-	Actions    []Action          `json:"actions"`
+func disruptionOf(list []Action) policy.Disruption {
+	level := policy.DisruptionNone
+	for _, a := range list {
+		switch a.Type {
+		case policy.DaemonReload, policy.Run, policy.Reload:
+			level = max(level, policy.DisruptionReload)
+		case policy.Stop, policy.Restart, policy.Start:
+			level = max(level, policy.DisruptionRestart)
+		case policy.Drain:
+			level = max(level, policy.DisruptionDrain)
+		case policy.Reboot:
+			level = policy.DisruptionReboot
+		}
+	}
+	return level
 }
 
-// Action is one step that makes a change take effect.
-type Action struct {
-	// Phase is PhaseDrain for a drain, PhaseWrite for a stop that precedes the
-	// writes, PhaseFinish for an uncordon and for the agent's own restart, and
-	// else PhaseActivate.
-	Phase   Phase             `json:"phase"`
-	Type    policy.ActionType `json:"type"`
-	Unit    string            `json:"unit,omitempty"`
-	Command []string          `json:"command,omitempty"`
-	// Reasons name each change that needs the action, and the rule that says so.
-	Reasons []string `json:"reasons"`
-	// IfActive skips a reload or restart of a unit that is not running by then.
-	IfActive bool `json:"ifActive,omitempty"`
-	// Lasting marks a command whose result outlives a boot, and that a boot does not replace.
-	Lasting   bool             `json:"lasting,omitempty"`
-	OnFailure policy.OnFailure `json:"onFailure,omitempty"`
-	// Timeout bounds the action. Zero means five minutes.
-	Timeout time.Duration `json:"timeout,omitempty"`
+// Delta is the part of a [Plan] that needs no policy.
+type Delta struct {
+	Changes []policy.Change
+	Work    Work
 }
 
-// Validator is a command that must accept the new files before any is written.
-// It runs in a private view of the host in which /etc and Paths are already new.
-type Validator struct {
-	// Command is an argument list. With "{}" in it, it runs once for each path.
-	Command []string `json:"command"`
-	// Paths are the real paths whose change calls for it.
-	Paths []string `json:"paths"`
+// Diff compares what in.To declares with what the host has, and plans no actions.
+func Diff(in Input) (*Delta, error) {
+	delta, err := diff.Compute(in)
+	if err != nil {
+		return nil, err
+	}
+	return &Delta{Changes: delta.Changes, Work: delta.Work}, nil
+}
+
+// Imagine gives the facts of a host that is exactly the config from, which may be nil.
+func Imagine(from *config.Resolved) (Facts, error) {
+	empty := Facts{Tree: hostview.NewMemTree(nil, nil), Imagined: true, First: true}
+	delta, err := diff.Compute(Input{To: cmp.Or(from, &config.Resolved{}), Facts: empty})
+	if err != nil {
+		return Facts{}, err
+	}
+	return Facts{Tree: hostview.NewMemTree(delta.After.Replaced(), delta.After.Blobs), Ledger: delta.Ledger, Imagined: true}, nil
+}
+
+// Explain tells what picks the action when a path, or the unit of that name,
+// changes on a host that has in.To.
+func Explain(in Input, name string) (Explanation, error) {
+	delta, err := diff.Compute(in)
+	if err != nil {
+		return Explanation{}, err
+	}
+	c := policy.Change{Kind: policy.KindFile, Name: name, Op: policy.Modify, Paths: []string{name}}
+	if owner, role := unit.OfPath(name); role != unit.NoRole {
+		c.Kind, c.Name = policy.KindUnit, owner
+	} else if unit.ValidName(name) {
+		c.Kind, c.Paths = policy.KindUnit, nil
+	} else if i := slices.IndexFunc(in.To.Entries, func(e config.Entry) bool { return e.Path == name }); i >= 0 {
+		switch in.To.Entries[i].Type {
+		case config.Directory:
+			c.Kind = policy.KindDirectory
+		case config.Symlink, config.Hardlink:
+			c.Kind = policy.KindLink
+		}
+	}
+	if i := slices.IndexFunc(delta.Changes, func(d policy.Change) bool { return d.Kind == c.Kind && d.Name == c.Name }); i >= 0 {
+		c = delta.Changes[i]
+	}
+	return actions.Explain(in, delta, c)
 }

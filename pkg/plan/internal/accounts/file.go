@@ -1,0 +1,247 @@
+package accounts
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+)
+
+// The account files, by their names in /etc.
+const (
+	passwdFile  = "passwd"
+	shadowFile  = "shadow"
+	groupFile   = "group"
+	gshadowFile = "gshadow"
+)
+
+// The fields of the account files, counted from 0.
+const (
+	fieldPassword = 1
+	fieldID       = 2 // passwd and group
+	fieldGID      = 3 // passwd
+	fieldMembers  = 3 // group and gshadow
+	fieldGecos    = 4
+	fieldHome     = 5
+	fieldShell    = 6
+)
+
+// noPassword matches no password. Unlike "!", it does not make sshd refuse keys too.
+const noPassword = "*"
+
+// accountFile is passwd, shadow, group or gshadow, with our claims on its lines.
+type accountFile struct {
+	*desired.SharedFile
+	name string
+	// vendor has the lines that nss-altfiles reads from /usr/lib, as on Fedora CoreOS.
+	vendor map[string]string
+	claims map[string]model.LineClaim
+	// madeBefore has the lines that an earlier config added, so that an account
+	// that is still declared keeps its ID and what others changed in it.
+	madeBefore map[string]string
+}
+
+func openAccountFile(s *desired.State, name string, mode uint32) (*accountFile, error) {
+	shared, err := s.SharedFile("/etc/"+name, model.Accounts, model.Node{Type: model.File, Mode: mode})
+	if err != nil {
+		return nil, err
+	}
+	f := &accountFile{SharedFile: shared, name: name, claims: map[string]model.LineClaim{}, madeBefore: map[string]string{}}
+	f.restoreOriginals(s.Facts.Ledger.Accounts[name])
+	if name == passwdFile || name == groupFile {
+		text, _ := s.After.Read("/usr/lib/" + name)
+		f.vendor = model.Accounts.Records(text)
+		// No host has an empty passwd or group, so one that ends up empty was of our making.
+		f.RemoveIfEmpty = len(f.madeBefore) > 0
+	}
+	return f, nil
+}
+
+// field gives one field of a record's first line, which is the one that counts.
+func field(line string, i int) string {
+	line, _, _ = strings.Cut(line, "\n")
+	if fields := strings.Split(line, ":"); i < len(fields) {
+		return fields[i]
+	}
+	return ""
+}
+
+func withField(line string, i int, value string) string {
+	line, rest, repeated := strings.Cut(line, "\n")
+	fields := strings.Split(line, ":")
+	for len(fields) <= i {
+		fields = append(fields, "")
+	}
+	if fields[i] = value; repeated {
+		return strings.Join(fields, ":") + "\n" + rest
+	}
+	return strings.Join(fields, ":")
+}
+
+func number(line string, i int) (int, bool) {
+	n, err := strconv.Atoi(field(line, i))
+	return n, err == nil
+}
+
+func members(line string) []string {
+	return strings.FieldsFunc(field(line, fieldMembers), func(r rune) bool { return r == ',' })
+}
+
+func withMember(line, user string, in bool) string {
+	list := members(line)
+	if line == "" || slices.Contains(list, user) == in {
+		return line
+	}
+	if list = slices.DeleteFunc(list, func(name string) bool { return name == user }); in {
+		list = append(list, user)
+	}
+	return withField(line, fieldMembers, strings.Join(list, ","))
+}
+
+// sameLine reports whether two lines differ in no more than the order of their members.
+func (f *accountFile) sameLine(a, b string) bool {
+	if a == b || a == "" || b == "" || f.name != groupFile && f.name != gshadowFile {
+		return a == b
+	}
+	return withField(a, fieldMembers, "") == withField(b, fieldMembers, "") &&
+		slices.Equal(slices.Sorted(slices.Values(members(a))), slices.Sorted(slices.Values(members(b))))
+}
+
+// restoreOriginals undoes what the claims record. An empty password is not put
+// back, since it would let anyone log in.
+func (f *accountFile) restoreOriginals(claims map[string]model.LineClaim) {
+	for _, name := range slices.Sorted(maps.Keys(claims)) {
+		claim, line := claims[name], f.Get(name)
+		if line == "" {
+			f.Set(name, claim.Removed)
+			continue
+		}
+		for i, first := range claim.Fields {
+			if i == fieldPassword && first == "" && (f.name == passwdFile || f.name == shadowFile) {
+				first = noPassword
+			}
+			line = withField(line, i, first)
+		}
+		for _, user := range claim.Joined {
+			line = withMember(line, user, false)
+		}
+		for _, user := range claim.Left {
+			line = withMember(line, user, true)
+		}
+		if claim.Made {
+			f.madeBefore[name], line = line, ""
+		}
+		f.Set(name, line)
+	}
+}
+
+// find gives an account's line, from /etc or else from the vendor.
+func (f *accountFile) find(name string) string {
+	if line := f.Get(name); line != "" {
+		return line
+	}
+	return f.vendor[name]
+}
+
+func (f *accountFile) editClaim(name string, change func(*model.LineClaim)) {
+	claim := f.claims[name]
+	change(&claim)
+	f.claims[name] = claim
+}
+
+// add makes a line. One that we had made before comes back as others left it.
+func (f *accountFile) add(name, line string) {
+	if earlier := f.madeBefore[name]; earlier != "" {
+		line = earlier
+	}
+	f.Set(name, line)
+	f.editClaim(name, func(h *model.LineClaim) { h.Made = true })
+}
+
+// local gives an account's line in /etc. It first copies the vendor's there if need be.
+func (f *accountFile) local(name string) string {
+	if f.Get(name) == "" {
+		f.add(name, f.vendor[name])
+	}
+	return f.Get(name)
+}
+
+func (f *accountFile) setField(name string, i int, value string) {
+	if f.Get(name) == "" && field(f.vendor[name], i) == value {
+		return
+	}
+	line := f.local(name)
+	f.editClaim(name, func(h *model.LineClaim) {
+		if h.Fields == nil {
+			h.Fields = map[int]string{}
+		}
+		if _, held := h.Fields[i]; !held {
+			h.Fields[i] = field(line, i)
+		}
+	})
+	f.Set(name, withField(line, i, value))
+}
+
+func (f *accountFile) setMember(group, user string, in bool) {
+	if line := f.find(group); withMember(line, user, in) == line {
+		return
+	}
+	line := f.local(group)
+	f.Set(group, withMember(line, user, in))
+	f.editClaim(group, func(h *model.LineClaim) {
+		if in {
+			h.Joined = append(h.Joined, user)
+		} else {
+			h.Left = append(h.Left, user)
+		}
+	})
+}
+
+func (f *accountFile) remove(name string) {
+	if line := f.Get(name); line != "" {
+		f.Set(name, "")
+		f.editClaim(name, func(h *model.LineClaim) { h.Removed = line })
+	}
+}
+
+// usedIDs maps each ID that an account has, or that one of ours had, to the account.
+func (f *accountFile) usedIDs() map[int]string {
+	used := map[int]string{}
+	note := func(lines map[string]string) {
+		for _, name := range slices.Sorted(maps.Keys(lines)) {
+			if id, ok := number(lines[name], fieldID); ok {
+				used[id] = name
+			}
+		}
+	}
+	note(f.vendor)
+	note(f.Original)
+	note(f.Checkpoint())
+	return used
+}
+
+// checkUnique refuses to give an account an ID that another has.
+func (f *accountFile) checkUnique() error {
+	byID := map[string][]string{}
+	for _, name := range slices.Concat(f.Keys(), slices.Sorted(maps.Keys(f.vendor))) {
+		id := field(f.find(name), fieldID)
+		byID[id] = append(byID[id], name)
+	}
+	for _, name := range f.EditedKeys {
+		id := field(f.Get(name), fieldID)
+		if id == "" || id == field(cmp.Or(f.OnHost[name], f.vendor[name]), fieldID) {
+			continue
+		}
+		for _, other := range byID[id] {
+			if other != name {
+				return fmt.Errorf("cannot give %s the ID %s in %s: %s has it", name, id, f.Real, other)
+			}
+		}
+	}
+	return nil
+}

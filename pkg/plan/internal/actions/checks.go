@@ -1,0 +1,120 @@
+package actions
+
+import (
+	"path"
+	"reflect"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// checkSet collects what must hold before an update writes, and after it has run.
+type checkSet struct {
+	validators []model.Validator
+	// dryRuns are validators of commands that a reboot would replace.
+	dryRuns []model.Validator
+	// declared are the health checks that the policy asks for.
+	declared []policy.Check
+	// atBoot holds the changed units that a reboot is to bring up.
+	atBoot []string
+}
+
+func (s *checkSet) add(checks []policy.Check) {
+	for _, check := range checks {
+		if !slices.ContainsFunc(s.declared, func(c policy.Check) bool { return reflect.DeepEqual(c, check) }) {
+			s.declared = append(s.declared, check)
+		}
+	}
+}
+
+// DryRun is part of [derive.Planner].
+func (r *ruleContext) DryRun(command ...string) {
+	r.checks.dryRuns = withValidator(r.checks.dryRuns, command, r.change.Paths)
+}
+
+func (r *ruleContext) addValidators() {
+	if r.change.Kind == policy.KindDirectory || r.indirect {
+		return
+	}
+	for _, command := range r.rule.Validators {
+		paths := slices.Clone(r.change.Paths)
+		if hasPlaceholder(command) {
+			paths = slices.DeleteFunc(paths, func(file string) bool { return r.units.next.Stat(file).Type != model.File })
+		}
+		if len(paths) > 0 && r.canValidate(command) {
+			r.checks.validators = withValidator(r.checks.validators, command, paths)
+		}
+	}
+}
+
+func (r *ruleContext) canValidate(command []string) bool {
+	if !r.Installed(command[0]) {
+		// A built-in rule names the tools of many systems, so only a user's own is missed.
+		if slices.ContainsFunc(r.policy.Rules, func(rule policy.Rule) bool {
+			return slices.ContainsFunc(rule.Validators, func(v []string) bool { return slices.Equal(v, command) })
+		}) {
+			r.Warn("the validator " + command[0] + " is not installed, so " + r.change.Name + " is not checked")
+		}
+		return false
+	}
+	// Debian's sshd refuses any config while its service's runtime directory is missing.
+	if path.Base(command[0]) == "sshd" && r.units.live && !r.units.old.Exists("/run/sshd") &&
+		r.units.old.load("ssh.service").Value("Service", "RuntimeDirectory") == "sshd" {
+		r.Warn("sshd cannot check its config while ssh.service is stopped")
+		return false
+	}
+	return true
+}
+
+func withValidator(all []model.Validator, command, paths []string) []model.Validator {
+	i := slices.IndexFunc(all, func(v model.Validator) bool { return slices.Equal(v.Command, command) })
+	if i < 0 {
+		return append(all, model.Validator{Command: command, Paths: slices.Clone(paths)})
+	}
+	all[i].Paths = append(all[i].Paths, paths...)
+	return all
+}
+
+// Validators gives the commands that must accept the new files before any is written.
+func (p *Planner) Validators() []model.Validator {
+	all := p.checks.validators
+	if !p.actions.reboots() {
+		all = append(all, p.checks.dryRuns...)
+	}
+	for i := range all {
+		slices.Sort(all[i].Paths)
+		all[i].Paths = slices.Compact(all[i].Paths)
+	}
+	return all
+}
+
+// Checks gives a check of each unit that the plan leaves running, and then the
+// policy's own. A policy's check of a unit takes the place of ours.
+func (p *Planner) Checks() []policy.Check {
+	p.checks.add(p.policy.Checks)
+	own := p.checks.declared
+	touched := slices.Clone(p.checks.atBoot)
+	for _, a := range p.actions.nodes {
+		if a.Unit != "" && a.Type != policy.Stop && (!a.IfActive || p.actions.find(policy.Stop, a.Unit) == nil) {
+			touched = append(touched, a.Unit)
+		}
+	}
+	slices.Sort(touched)
+	var checks []policy.Check
+	for _, name := range slices.Compact(touched) {
+		switch {
+		case name == agentUnit:
+		case p.actions.reboots() && !p.units.StartsAtBoot(name):
+		case !slices.ContainsFunc(own, func(c policy.Check) bool { return c.Unit == name }):
+			checks = append(checks, policy.Check{Unit: name, Settle: p.policy.SettleTime()})
+		}
+	}
+	for _, check := range own {
+		if check.Unit != "" && check.Settle == 0 {
+			check.Settle = p.policy.SettleTime()
+		}
+		checks = append(checks, check)
+	}
+	return checks
+}

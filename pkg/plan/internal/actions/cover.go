@@ -1,0 +1,167 @@
+package actions
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+const (
+	agentUnit      = "mcagent.service"
+	agentDir       = "/etc/mcagent"
+	agentConfigDir = agentDir + "/config.d"
+)
+
+// onlyAtBoot is the reason for a change to the OS, which no rule can spare a reboot.
+const onlyAtBoot = "only a boot brings it about"
+
+func changesOS(c policy.Change) bool {
+	return slices.Contains([]policy.Kind{policy.KindKernelArguments, policy.KindOSImage, policy.KindExtensions, policy.KindKernelType, policy.KindFIPS}, c.Kind)
+}
+
+func isFile(c policy.Change) bool { return c.Kind == policy.KindFile || c.Kind == policy.KindLink }
+
+// coverage is all that picks the actions for one change.
+type coverage struct {
+	// own is the change under its own rule, which has no steps if none matches.
+	own *ruleContext
+	// links has each declared link that leads to the file and has a rule.
+	links []*ruleContext
+	// units name the file, so that it takes their actions too.
+	units []string
+}
+
+func (p *Planner) coverageOf(c policy.Change) coverage {
+	cov := coverage{own: p.match(c, subjectOf(c))}
+	if !isFile(c) {
+		return cov
+	}
+	for _, link := range p.units.next.linksTo(c.Name) {
+		alias := policy.Change{Kind: policy.KindFile, Name: link, Op: policy.Modify, Paths: c.Paths}
+		if r := p.match(alias, subjectOf(c)+", to which "+link+" links"); r.rule.Steps != nil {
+			cov.links = append(cov.links, r)
+		}
+	}
+	if cov.own.rule.FollowUnits {
+		cov.units = p.units.referringTo(c)
+	}
+	return cov
+}
+
+func (cov coverage) covered() bool {
+	return cov.own.rule.Steps != nil || len(cov.links)+len(cov.units) > 0
+}
+
+// cover adds the actions that one change needs.
+func (p *Planner) cover(c policy.Change) {
+	if c.Inert() {
+		return
+	}
+	if changesOS(c) {
+		p.reboot(subjectOf(c) + ": " + onlyAtBoot)
+		return
+	}
+	cov := p.coverageOf(c)
+	for _, r := range append([]*ruleContext{cov.own}, cov.links...) {
+		r.follow()
+	}
+	if isFile(c) && cov.own.rule.FollowUnits {
+		p.coverConditions(c)
+	}
+	for _, name := range cov.units {
+		p.coverReferringUnit(name, cov.own)
+	}
+	if !cov.covered() {
+		p.uncovered = append(p.uncovered, c)
+		p.reboot(subjectOf(c) + ": no rule covers it")
+	}
+}
+
+// coverReferringUnit treats a unit that names a changed file as changed itself.
+func (p *Planner) coverReferringUnit(name string, file *ruleContext) {
+	if next := p.units.next; !p.units.wasRunning(name) && len(next.wantedBy(name)) == 0 && next.awaited()[name] == "" {
+		// It reads the file when someone starts it.
+		return
+	}
+	r := p.match(changeTo(name), file.subject+", which "+name+" names")
+	r.indirect = true
+	r.rule.OnFailure = cmp.Or(file.rule.OnFailure, r.rule.OnFailure)
+	if r.rule.Steps == nil {
+		p.uncovered = append(p.uncovered, r.change)
+		p.reboot(r.subject + ": no rule covers the unit")
+	}
+	r.follow()
+}
+
+// coverConditions starts the units that the boot skipped for a file that now comes or goes.
+func (p *Planner) coverConditions(file policy.Change) {
+	forward := p.units.forward
+	for _, cond := range forward.references(forward.next).conditions[file.Name] {
+		if !forward.live || forward.wasRunning(cond.unit) || !forward.StartsAtBoot(cond.unit) ||
+			forward.old.Exists(file.Name) == cond.present || forward.next.Exists(file.Name) != cond.present {
+			continue
+		}
+		r := p.match(changeTo(cond.unit), subjectOf(file)+", which is a condition of "+cond.unit)
+		switch why := forward.next.bootOnly(cond.unit); {
+		case why != "" && !forward.restartsAnytime(cond.unit):
+			r.reboot(cond.unit + " " + why)
+		case p.undoes != nil:
+			r.unitUpdater().control(model.Action{Type: policy.Stop, Unit: cond.unit, Phase: model.PhaseWrite}, "it was not running")
+		default:
+			r.unitUpdater().control(model.Action{Type: policy.Start, Unit: cond.unit}, "")
+		}
+	}
+}
+
+// changeTo stands for an edit of a unit, to look up its rule.
+func changeTo(name string) policy.Change {
+	return policy.Change{Kind: policy.KindUnit, Name: name, Op: policy.Modify}
+}
+
+// ruleFor matches a change by its declared name, and else by its real path.
+func ruleFor(p *policy.Policy, c policy.Change) policy.Rule {
+	rule := p.Match(c)
+	if rule.Steps == nil && c.Kind != policy.KindUnit && len(c.Paths) == 1 && c.Paths[0] != c.Name {
+		moved := c
+		moved.Name = c.Paths[0]
+		if r := p.Match(moved); r.Steps != nil {
+			return r
+		}
+	}
+	if rule.Steps != nil {
+		return rule
+	}
+	// The agent knows what its own files need, under any policy.
+	switch {
+	case c.Kind == policy.KindUnit && c.Name == agentUnit:
+		rule.Steps = []policy.Step{{Type: policy.Derive, Format: "service"}}
+	case hostview.Within(c.Name, agentConfigDir):
+		rule.Steps = []policy.Step{{Type: policy.None}}
+	case hostview.Within(c.Name, agentDir):
+		rule.Steps = []policy.Step{{Type: policy.Restart, Units: []string{agentUnit}, Try: true}}
+	default:
+		return rule
+	}
+	rule.Name, rule.Source, rule.FollowUnits = "agent", "mcagent", false
+	return rule
+}
+
+// subjectOf names a change at the start of a reason, such as "file /etc/motd added".
+func subjectOf(c policy.Change) string {
+	verb := "changed"
+	switch {
+	case c.Effect == policy.Repair:
+		verb = "repaired"
+	case c.Op == policy.Add:
+		verb = "added"
+	case c.Op == policy.Remove:
+		verb = "removed"
+	}
+	if c.Name == "" || c.Name == string(c.Kind) {
+		return string(c.Kind) + " " + verb
+	}
+	return string(c.Kind) + " " + c.Name + " " + verb
+}

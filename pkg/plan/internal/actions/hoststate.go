@@ -1,0 +1,136 @@
+package actions
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+)
+
+// hostState is the units of a host, before or after an update, as systemd would load them.
+type hostState struct {
+	*hostview.View
+	config  *config.Resolved
+	catalog *unit.Catalog
+
+	// The rest is worked out on first use. quadlets are as Podman reads them,
+	// and generated as systemd then does.
+	quadlets, generated map[string]*unit.Unit
+	links               map[string][]string
+	awaitedBy           map[string]string
+	references          *references
+}
+
+func newHostState(v *hostview.View, c *config.Resolved) *hostState {
+	return &hostState{View: v, config: c, catalog: unit.NewCatalog(v)}
+}
+
+// load gives a unit as systemd would have it after a reload.
+func (h *hostState) load(name string) *unit.Unit {
+	u := h.catalog.Load(name)
+	// A generator's output hides a vendor's unit, but not an administrator's.
+	if u.Masked || hostview.Within(u.Path, "/etc") || hostview.Within(u.Path, "/run") && !hostview.Within(u.Path, "/run/systemd/generator") {
+		return u
+	}
+	if q := h.quadlet(name); q != nil {
+		return q
+	}
+	if hostview.Within(u.Value("Unit", "SourcePath"), quadletDir) {
+		// The generator's output has outlived its source.
+		return &unit.Unit{Name: name}
+	}
+	return u
+}
+
+// canonicalName gives the name of the unit that an alias stands for.
+func (h *hostState) canonicalName(name string) string { return h.load(name).Name }
+
+// installed lists the names that have a file, a quadlet or a place in the config.
+func (h *hostState) installed() []string {
+	names := slices.Concat(h.catalog.Installed(), h.declaredUnits(), slices.Sorted(maps.Keys(h.allQuadlets())))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (h *hostState) declaredUnits() []string {
+	var names []string
+	for _, u := range h.config.Units {
+		names = append(names, u.Name)
+	}
+	for _, e := range h.config.Entries {
+		if name, role := unit.OfPath(e.Path); role != unit.NoRole {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// related gives the canonical names of the units that some keys of a unit's
+// [Unit] section list. A link in its .requires counts as Requires.
+func (h *hostState) related(name string, keys ...string) []string {
+	var names []string
+	for _, key := range keys {
+		for _, word := range h.load(name).Words("Unit", key) {
+			if word = unit.Expand(word, name); unit.ValidName(word) {
+				names = append(names, h.canonicalName(word))
+			}
+		}
+	}
+	if slices.Contains(keys, "Requires") {
+		for _, other := range h.catalog.Required(name) {
+			if u := h.load(other); u.Path != "" {
+				names = append(names, u.Name)
+			}
+		}
+	}
+	return names
+}
+
+// reaches reports whether some keys lead from one unit to another, directly or through others.
+func (h *hostState) reaches(from, to string, keys []string) bool {
+	return slices.Contains(reachable(from, func(name string) []string { return h.related(name, keys...) }), to)
+}
+
+// reachable lists a unit, and then each that next leads to from it, the nearest first.
+func reachable(start string, next func(string) []string) []string {
+	all := []string{start}
+	for i := 0; i < len(all); i++ {
+		for _, name := range next(all[i]) {
+			if !slices.Contains(all, name) {
+				all = append(all, name)
+			}
+		}
+	}
+	return all
+}
+
+// wantedBy lists the units that pull a unit in by a link, or will once it is generated.
+func (h *hostState) wantedBy(name string) []string {
+	if u := h.load(name); hostview.Within(u.Path, quadletDir) {
+		return installedBy(u)
+	}
+	return h.catalog.WantedBy(name)
+}
+
+// declared gives what the config says of a unit's state, or nil.
+func (h *hostState) declared(name string) *config.Unit { return model.FindUnit(h.config, name) }
+
+// linksTo lists the declared symbolic links that lead to a file.
+func (h *hostState) linksTo(file string) []string {
+	if h.links == nil {
+		h.links = map[string][]string{}
+		for _, e := range h.config.Entries {
+			if e.Type == config.Symlink {
+				target := h.Real(e.Path)
+				h.links[target] = append(h.links[target], e.Path)
+			}
+		}
+	}
+	if len(h.links) == 0 || h.Readlink(file) != "" {
+		return nil
+	}
+	return h.links[h.Real(file)]
+}

@@ -1,0 +1,159 @@
+// Package actions works out what the changes of an update need in order to take
+// effect, and in what order. The policy picks a rule for each change. A rule
+// names its actions, or leaves them to a format of package derive. A change that
+// nothing covers takes a reboot.
+//
+// A caller makes the [Planner] of an update with [Forward], and that of its
+// rollback with [Planner.Rollback]. It reads both, and then checks [Planner.Err].
+package actions
+
+import (
+	"cmp"
+	"path"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
+	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Planner holds the actions for one direction of an update.
+type Planner struct {
+	policy *policy.Policy
+	facts  *model.Facts
+	delta  *diff.Delta
+	units  *unitView
+	// undoes is the planner of the update, if this one is of its rollback.
+	undoes *Planner
+
+	actions actionSet
+	checks  checkSet
+	sysctls *derive.Sysctls
+	// uncovered holds the changes that reboot only for want of a rule.
+	uncovered             []policy.Change
+	warnings, assumptions lineSet
+}
+
+func newPlanner(in model.Input, delta *diff.Delta) *Planner {
+	p := &Planner{
+		policy:  cmp.Or(in.Policy, &policy.Policy{Name: "default"}),
+		facts:   &in.Facts,
+		delta:   delta,
+		sysctls: derive.NewSysctls(in.Facts.Ledger.Sysctls),
+	}
+	old, next := newHostState(delta.Before, cmp.Or(in.From, &config.Resolved{})), newHostState(delta.After, in.To)
+	p.units = newUnitView(old, next, p.facts, p.policy)
+	return p
+}
+
+// Forward plans the actions that make a delta take effect.
+func Forward(in model.Input, delta *diff.Delta) *Planner {
+	p := newPlanner(in, delta)
+	for _, c := range delta.Changes {
+		p.cover(c)
+	}
+	if in.Force {
+		p.reboot("the update is forced")
+	}
+	p.actions.inherit(in.Facts.Owed)
+	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.reboots() {
+		p.Warn("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
+	}
+	for _, updater := range in.Facts.Boot.Updaters {
+		if in.To.OS.Image != "" {
+			p.Warn(updater + " also updates this host's image, and would move it off the declared one: turn it off")
+		}
+	}
+	return p
+}
+
+// Rollback plans the actions that put the host back after p's have run.
+func (p *Planner) Rollback() *Planner {
+	back := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, units: p.units.reversed(), undoes: p, sysctls: p.sysctls}
+	for _, c := range p.delta.Changes {
+		was, is := c.Op != policy.Add, c.Op != policy.Remove
+		c.Op = model.OpOf(is, was)
+		back.cover(c)
+	}
+	back.actions.inherit(p.facts.OwedUndo)
+	if p.actions.reboots() && !back.actions.reboots() {
+		back.reboot("the host will have booted with the new config")
+	}
+	// The failure may have killed a unit that was running, so that it no longer
+	// runs is no reason to skip it.
+	for _, a := range slices.Clone(back.actions.nodes) {
+		switch {
+		case a.Unit == agentUnit:
+			// It restarts only after the commit, so it never ran on the new config.
+			a.dropped = true
+		case !p.units.live || a.Type != policy.Restart && a.Type != policy.Reload || !p.units.wasRunning(a.Unit):
+		case a.Type == policy.Restart:
+			a.IfActive = false
+		default:
+			a.IfActive = true
+			back.actions.add(model.Action{Type: policy.Start, Unit: a.Unit}, a.Unit+" was running, and a reload may have ended it")
+		}
+	}
+	return back
+}
+
+// Actions gives the actions in the order they run, each once.
+func (p *Planner) Actions() []model.Action { return p.actions.ordered(p.units.old, p.units.next) }
+
+func (p *Planner) PolicyName() string    { return cmp.Or(p.policy.Name, p.policy.Base) }
+func (p *Planner) Warnings() []string    { return p.warnings.lines }
+func (p *Planner) Assumptions() []string { return p.assumptions.lines }
+
+// Ledger is the delta's ledger, with the earlier values of the sysctl keys that we set.
+func (p *Planner) Ledger() model.Ledger {
+	ledger := p.delta.Ledger
+	if ledger.Sysctls = p.sysctls.Originals; len(ledger.Sysctls) == 0 {
+		ledger.Sysctls = nil
+	}
+	return ledger
+}
+
+// Err gives the first failure to read the host. If there is one, no result can be trusted.
+func (p *Planner) Err() error { return cmp.Or(p.delta.Host.Err(), p.units.running.err) }
+
+func (p *Planner) reboot(reason string) { p.actions.add(model.Action{Type: policy.Reboot}, reason) }
+
+// Warn, Assume, Undoes and Installed are part of [derive.Planner].
+func (p *Planner) Warn(text string)   { p.warnings.add(text) }
+func (p *Planner) Assume(text string) { p.assumptions.add(text) }
+
+func (p *Planner) Undoes(a model.Action) bool {
+	return p.undoes != nil && p.undoes.actions.byKey[keyOf(a)] != nil
+}
+
+var programDirs = [...]string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+// Installed reports whether the host will have a program.
+func (p *Planner) Installed(program string) bool {
+	if p.facts.Imagined {
+		p.Assume(path.Base(program) + " is installed")
+		return true
+	}
+	if path.IsAbs(program) {
+		return p.units.next.Stat(program).Type == model.File
+	}
+	return slices.ContainsFunc(programDirs[:], func(dir string) bool { return p.units.next.Stat(dir+"/"+program).Type == model.File })
+}
+
+// lineSet is an ordered set of messages.
+type lineSet struct {
+	lines []string
+	seen  map[string]bool
+}
+
+func (s *lineSet) add(line string) {
+	if s.seen == nil {
+		s.seen = map[string]bool{}
+	}
+	if !s.seen[line] {
+		s.seen[line] = true
+		s.lines = append(s.lines, line)
+	}
+}

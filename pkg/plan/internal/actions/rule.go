@@ -1,0 +1,118 @@
+package actions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// ruleContext is one change under one rule. The actions that it asks for keep
+// their order, and name the change and the rule in their reasons.
+type ruleContext struct {
+	*Planner
+	change policy.Change
+	rule   policy.Rule
+	// subject names the change in reasons.
+	subject string
+	// indirect is set when change is a unit that stands in for a file that it names.
+	indirect bool
+	// last is the action that the next one must run after.
+	last *actionNode
+}
+
+func (p *Planner) match(c policy.Change, subject string) *ruleContext {
+	return &ruleContext{Planner: p, change: c, rule: ruleFor(p.policy, c), subject: subject}
+}
+
+// follow does what the rule says.
+func (r *ruleContext) follow() {
+	for _, step := range r.rule.Steps {
+		if len(step.IfRunning) == 0 || slices.ContainsFunc(step.IfRunning, r.unitUpdater().Runs) {
+			r.step(step)
+		}
+	}
+	if r.undoes == nil {
+		r.addValidators()
+		r.checks.add(r.rule.Checks)
+	}
+}
+
+func (r *ruleContext) step(s policy.Step) {
+	switch s.Type {
+	case policy.None:
+	case policy.NextBoot:
+		r.Warn(r.reason("") + ": it takes effect at the next boot")
+	case policy.Derive:
+		r.derive(s.Format)
+	case policy.Run:
+		if s.Try && !r.Installed(s.Command[0]) {
+			return
+		}
+		for _, command := range r.commands(s.Command) {
+			r.Ask(model.Action{Type: policy.Run, Command: command, Lasting: s.Lasting, Timeout: s.Timeout}, "")
+		}
+	case policy.Stop, policy.Start, policy.Reload, policy.Restart:
+		for _, name := range s.Units {
+			if !s.Try || r.unitUpdater().Runs(name) {
+				r.Ask(model.Action{Type: s.Type, Unit: r.units.next.canonicalName(name), IfActive: s.Try, Timeout: s.Timeout}, "")
+			}
+		}
+	default:
+		r.Ask(model.Action{Type: s.Type, Timeout: s.Timeout}, "")
+	}
+}
+
+func (r *ruleContext) derive(format string) {
+	derive.Actions(format, &derive.Context{
+		Change: r.change, Planner: r, Units: r.unitUpdater(),
+		Old: r.units.old.View, Next: r.units.next.View, Undo: r.undoes != nil,
+		Live: r.units.live, Imagined: r.facts.Imagined, AuditLocked: r.facts.AuditLocked, Sysctls: r.sysctls,
+	})
+}
+
+const pathPlaceholder = "{}"
+
+func hasPlaceholder(command []string) bool {
+	return slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, pathPlaceholder) })
+}
+
+// commands fills in the placeholder, once for each path that is there afterwards.
+func (r *ruleContext) commands(command []string) [][]string {
+	if !hasPlaceholder(command) {
+		return [][]string{command}
+	}
+	var all [][]string
+	for _, file := range r.change.Paths {
+		if r.units.next.Exists(file) {
+			filled := slices.Clone(command)
+			for i := range filled {
+				filled[i] = strings.ReplaceAll(filled[i], pathPlaceholder, file)
+			}
+			all = append(all, filled)
+		}
+	}
+	return all
+}
+
+func (r *ruleContext) reason(why string) string {
+	if why != "" {
+		why = ": " + why
+	}
+	return fmt.Sprintf("%s%s (rule %s of %s)", r.subject, why, r.rule.Name, r.rule.Source)
+}
+
+// Ask adds an action, after the last one that this rule asked for.
+func (r *ruleContext) Ask(a model.Action, why string) {
+	a.OnFailure = cmp.Or(a.OnFailure, r.rule.OnFailure)
+	node := r.actions.add(a, r.reason(why))
+	node.runAfter(r.last)
+	r.last = node
+}
+
+// reboot asks for a reboot in the rule's name.
+func (r *ruleContext) reboot(why string) { r.Ask(model.Action{Type: policy.Reboot}, why) }

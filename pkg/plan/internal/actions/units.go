@@ -1,0 +1,274 @@
+package actions
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
+	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// unitUpdater stops, starts and restarts units in the name of one rule. It is a [derive.Units].
+type unitUpdater struct {
+	*unitView
+	rule *ruleContext
+}
+
+func (r *ruleContext) unitUpdater() unitUpdater { return unitUpdater{r.units, r} }
+
+// Runs is wasRunning for a unit that a rule names, which an imagined host is assumed to run.
+func (u unitUpdater) Runs(name string) bool {
+	if !u.imagined {
+		return u.wasRunning(name)
+	}
+	if host := u.forward.old; host.load(name).Masked || desired.IsDisabled(host.declared(name)) {
+		return false
+	}
+	u.rule.Assume(name + " is running")
+	return true
+}
+
+// Update reloads systemd, and then acts on the named units, on the instances of
+// those that are templates, and on the members of those that are groups.
+func (u unitUpdater) Update(names []string, anytime bool) {
+	if u.rule.indirect {
+		// The unit's own files are as they were, so there is nothing to reload.
+		u.updateOne(u.rule.change.Name, anytime)
+		return
+	}
+	u.rule.Ask(model.Action{Type: policy.DaemonReload}, "")
+	reload := u.rule.last
+	var all []string
+	for _, name := range names {
+		for _, own := range []string{u.old.canonicalName(name), u.next.canonicalName(name)} {
+			all = slices.Concat(all, []string{own}, u.instances(own), u.members(own))
+		}
+	}
+	slices.Sort(all)
+	for _, name := range slices.Compact(all) {
+		u.rule.last = reload
+		u.updateOne(name, anytime || u.restartsAnytime(name))
+	}
+}
+
+// unitDiff is how one unit differs from old to next.
+type unitDiff struct {
+	// edited says that a running unit would have to start anew.
+	edited bool
+	// on says that it becomes enabled, and off that it ceases to be, or goes.
+	on, off bool
+}
+
+func (u unitUpdater) diffOf(name string) unitDiff {
+	was, is := u.exists(u.old, name), u.exists(u.next, name)
+	old, next := u.old.load(name), u.next.load(name)
+	before, after := was && u.wanted(u.old, name), is && u.wanted(u.next, name)
+	return unitDiff{
+		edited: was && is && (u.rule.indirect || (old.Path == "") != (next.Path == "") || u.unknownFiles(name) ||
+			!slices.Equal(behaviour(old), behaviour(next))),
+		on:  after && !before,
+		off: was && !is || before && !after,
+	}
+}
+
+// updateOne acts on one unit. Unless anytime is set, it reboots for a unit that
+// matters only at boot, and for one whose files are unknown and so might.
+func (u unitUpdater) updateOne(name string, anytime bool) {
+	d := u.diffOf(name)
+	appears := u.exists(u.next, name) && !u.exists(u.old, name)
+	if !anytime {
+		if desired.IsEnabled(u.next.declared(name)) && !desired.IsEnabled(u.old.declared(name)) &&
+			!u.rule.indirect && u.unknownUnit(name) && !u.next.load(name).Masked {
+			u.rebootForUnknown(name)
+			return
+		}
+		rewired := !slices.Equal(u.old.wantedBy(name), u.next.wantedBy(name))
+		if !d.edited && !d.on && !d.off && !appears && !rewired {
+			return
+		}
+		if why := cmp.Or(u.next.bootOnly(name), u.old.bootOnly(name)); why != "" {
+			u.rule.checks.atBoot = append(u.rule.checks.atBoot, name)
+			u.rule.reboot(name + " " + why)
+			return
+		}
+		if u.unknownFiles(name) || u.imagined && u.unknownUnit(name) && unit.Type(name) != "slice" {
+			u.rebootForUnknown(name)
+			return
+		}
+	}
+	if u.imagined && appears && !u.old.load(name).Masked {
+		u.rule.Assume("the host has no " + name + " of its own")
+	}
+	// A reload applies a slice's limits, and stopping one would end all that is in it.
+	if unit.IsTemplate(name) || unit.Type(name) == "slice" {
+		return
+	}
+	if u.rule.undoes != nil {
+		u.restore(name, d)
+	} else {
+		u.makeEffective(name, d)
+	}
+}
+
+func (u unitUpdater) rebootForUnknown(name string) {
+	if u.imagined {
+		u.rule.Assume(name + " matters at boot")
+	}
+	u.rule.uncovered = append(u.rule.uncovered, policy.Change{Kind: policy.KindUnit, Name: name})
+	u.rule.checks.atBoot = append(u.rule.checks.atBoot, name)
+	u.rule.reboot("the contents of " + name + " are unknown")
+}
+
+// makeEffective leaves a unit running or stopped as a boot would.
+func (u unitUpdater) makeEffective(name string, d unitDiff) {
+	running := u.wasRunning(name)
+	if u.imagined && running && (d.off || d.edited) {
+		u.rule.Assume(name + " is running")
+	}
+	switch {
+	case d.off && running:
+		u.stop(name, d.edited)
+	case d.off:
+	case d.edited && running:
+		u.restart(name, !d.on && !u.runsOnceAtBoot(name))
+	case d.on && (!running || !u.live):
+		u.withSocketFree(name, model.Action{Type: policy.Start, Unit: name}, "it is newly enabled")
+	case d.edited && u.runsOnceAtBoot(name):
+		u.control(model.Action{Type: policy.Start, Unit: name}, "it ran once at boot")
+	}
+}
+
+// restore is makeEffective for a rollback. It leaves a unit as it was found, whatever its enablement.
+func (u unitUpdater) restore(name string, d unitDiff) {
+	did := func(kind policy.ActionType) bool { return u.rule.Undoes(model.Action{Type: kind, Unit: name}) }
+	running := u.wasRunning(name)
+	switch {
+	case running && did(policy.Stop):
+		u.control(model.Action{Type: policy.Start, Unit: name}, "it was running")
+		u.startDependents(name)
+	case running && d.edited:
+		u.restart(name, !u.runsOnceAtBoot(name))
+	case running && (u.live || !d.off):
+	case d.edited && u.runsOnceAtBoot(name):
+		u.control(model.Action{Type: policy.Restart, Unit: name}, "it ran once at boot")
+	case did(policy.Start):
+		u.control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "it was not running")
+	}
+}
+
+func (u unitUpdater) restart(name string, ifActive bool) {
+	if unit.Type(name) == "target" {
+		// A restart would spread to all that needs the target. A start adds what is new.
+		u.control(model.Action{Type: policy.Start, Unit: name}, "")
+		return
+	}
+	u.withSocketFree(name, model.Action{Type: policy.Restart, Unit: name, IfActive: ifActive}, "")
+}
+
+// withSocketFree stops a socket's service around an action, since systemd does
+// not start a socket whose service runs.
+func (u unitUpdater) withSocketFree(name string, a model.Action, why string) {
+	socket := u.next.load(name)
+	service := ""
+	if unit.Type(name) == "socket" && !socket.Bool("Socket", "Accept", false) {
+		service = u.next.canonicalName(cmp.Or(socket.Value("Socket", "Service"), strings.TrimSuffix(name, "socket")+"service"))
+	}
+	if service == "" || !u.wasRunning(service) || !u.exists(u.next, service) {
+		u.control(a, why)
+		return
+	}
+	reload := u.rule.last
+	u.rule.last = nil
+	u.control(model.Action{Type: policy.Stop, Unit: service}, "it holds the socket")
+	u.rule.last = reload
+	u.control(a, why)
+	if !u.diffOf(service).off {
+		u.control(model.Action{Type: policy.Start, Unit: service}, "it takes the new socket")
+		u.startDependents(service)
+	}
+}
+
+// stop stops a unit that is to run no more, and leaves the units that go down
+// with it as a boot would.
+func (u unitUpdater) stop(name string, edited bool) {
+	others := slices.DeleteFunc(u.dependents(name), func(other string) bool { return u.diffOf(other).off })
+	needs := func(other string) bool { return u.next.reaches(other, name, requireKeys) }
+	requirer := slices.IndexFunc(others, func(other string) bool { return u.StartsAtBoot(other) && needs(other) })
+	if requirer >= 0 && u.exists(u.next, name) {
+		u.rule.Warn(name + " stays running, since " + others[requirer] + " requires it")
+		if edited {
+			u.restart(name, true)
+		}
+		return
+	}
+	u.control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "it is to run no more")
+	for _, other := range others {
+		if needs(other) || !u.StartsAtBoot(other) && u.next.reaches(other, name, stopKeys) {
+			u.rule.Warn(other + " stops with " + name)
+		} else {
+			u.startDependent(other, name)
+		}
+	}
+}
+
+// startDependent starts a unit that systemd has stopped with another.
+func (u unitUpdater) startDependent(name, with string) {
+	if why := u.next.bootOnly(name); why != "" && !u.restartsAnytime(name) {
+		u.rule.reboot(name + " stops with " + with + ", and " + why)
+		return
+	}
+	u.control(model.Action{Type: policy.Start, Unit: name}, "it stops with "+with)
+}
+
+// startDependents starts the units that have stopped with one that runs again.
+func (u unitUpdater) startDependents(with string) {
+	for _, other := range u.dependents(with) {
+		if u.rule.undoes != nil || !u.diffOf(other).off {
+			u.startDependent(other, with)
+		}
+	}
+}
+
+// control asks for an action on a unit, with a drain if pods depend on it. It asks
+// for a reboot instead if the action cannot work. "it" in why stands for the unit.
+func (u unitUpdater) control(a model.Action, why string) {
+	old, next := u.old.load(a.Unit), u.next.load(a.Unit)
+	ends := a.Type != policy.Start
+	switch {
+	case ends && old.Bool("Unit", "RefuseManualStop", a.Unit == "auditd.service" && old.Path == ""):
+		u.rule.reboot(a.Unit + " refuses to be stopped")
+		return
+	case a.Type != policy.Stop && next.Bool("Unit", "RefuseManualStart", false):
+		u.rule.reboot(a.Unit + " refuses to be started")
+		return
+	case a.Type == policy.Restart && a.Unit == kubeletUnit && derive.MovesPods(flagsOf(old), flagsOf(next)):
+		u.rule.reboot("running pods do not take up its new flags")
+		return
+	case ends && u.wasRunning(a.Unit) && u.carriesPods(a):
+		u.rule.actions.add(model.Action{Type: policy.Drain}, u.rule.reason("pods depend on "+a.Unit))
+	}
+	if why != "" && a.Unit != u.rule.change.Name {
+		why = strings.Replace(why, "it", a.Unit, 1)
+	}
+	u.rule.Ask(a, why)
+}
+
+func flagsOf(u *unit.Unit) []string {
+	return strings.Fields(strings.Join(slices.Concat(u.Values("Service", "Environment"), u.Values("Service", "ExecStart")), " "))
+}
+
+// behaviour gives the settings that matter to a running unit, in one order.
+func behaviour(u *unit.Unit) unit.Settings {
+	settings := slices.DeleteFunc(slices.Clone(u.Settings), func(s unit.Setting) bool {
+		return s.Section == "Install" || strings.HasPrefix(s.Section, "X-") || strings.HasPrefix(s.Key, "X-") ||
+			s.Section == "Unit" && (s.Key == "Description" || s.Key == "Documentation")
+	})
+	slices.SortStableFunc(settings, func(a, b unit.Setting) int {
+		return cmp.Or(strings.Compare(a.Section, b.Section), strings.Compare(a.Key, b.Key))
+	})
+	return settings
+}

@@ -1,0 +1,201 @@
+package actions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+var (
+	// requireKeys name the units that systemd starts for a unit, and stops it with.
+	requireKeys = []string{"Requires", "BindsTo"}
+	// stopKeys name all the units whose stop also stops a unit.
+	stopKeys = []string{"Requires", "BindsTo", "Requisite", "PartOf", "StopPropagatedFrom"}
+)
+
+// unitView answers questions about units for one direction of an update. It plans nothing.
+type unitView struct {
+	old, next *hostState
+	// forward is the view of the update itself, whose old is the host as it is now.
+	forward *unitView
+	policy  *policy.Policy
+	// live is set if running can be asked. Otherwise each installed unit counts as running.
+	live, imagined bool
+	running        *runningUnits
+	// stopsWith maps a unit to the running ones that stop with it. It is built on first use.
+	stopsWith map[string][]string
+}
+
+func newUnitView(old, next *hostState, facts *model.Facts, p *policy.Policy) *unitView {
+	v := &unitView{
+		old: old, next: next, policy: p, running: &runningUnits{source: facts.Units},
+		live: facts.Units != nil && !facts.Imagined, imagined: facts.Imagined,
+	}
+	v.forward = v
+	return v
+}
+
+func (v *unitView) reversed() *unitView {
+	back := *v
+	back.old, back.next = v.next, v.old
+	return &back
+}
+
+// runningUnits asks systemd once, and only if a change calls for it.
+type runningUnits struct {
+	source model.Units
+	asked  bool
+	names  []string
+	err    error
+}
+
+func (l *runningUnits) list() []string {
+	if !l.asked && l.source != nil {
+		l.asked = true
+		if l.names, l.err = l.source.Active(); l.err != nil {
+			l.err = fmt.Errorf("cannot list the running units: %w", l.err)
+		}
+	}
+	return l.names
+}
+
+// wasRunning reports whether a unit runs before the update.
+func (v *unitView) wasRunning(name string) bool {
+	v = v.forward
+	u := v.old.load(name)
+	if v.live {
+		_, found := slices.BinarySearch(v.running.list(), u.Name)
+		return found
+	}
+	if desired.IsDisabled(v.old.declared(name)) {
+		return false
+	}
+	return v.exists(v.old, name)
+}
+
+// exists reports whether a host can run a unit. An imagined host has the units
+// that neither config gives a file, and the stock services.
+func (v *unitView) exists(h *hostState, name string) bool {
+	u := h.load(name)
+	if u.Name != name && v.old.canonicalName(name) != v.next.canonicalName(name) {
+		return false
+	}
+	return u.Exists() || !u.Masked && v.imagined && (v.unknownUnit(name) || v.isStock(name))
+}
+
+// Exists is part of [derive.Units].
+func (v *unitView) Exists(name string) bool { return v.next.load(name).Exists() }
+
+// restartsAnytime reports whether the policy knows a unit as an ordinary service.
+func (v *unitView) restartsAnytime(name string) bool {
+	rule := ruleFor(v.policy, changeTo(name))
+	return slices.ContainsFunc(rule.Steps, func(s policy.Step) bool { return s.Format == "service" })
+}
+
+// isStock reports whether a unit is one of the services that hosts ship, which
+// are those that the built-in policy knows.
+func (v *unitView) isStock(name string) bool {
+	return v.restartsAnytime(name) && ruleFor(v.policy, changeTo(name)).Source == cmp.Or(v.policy.Base, "default")
+}
+
+// unknownUnit reports whether a unit has no file, before or after the update.
+func (v *unitView) unknownUnit(name string) bool {
+	return !v.old.load(name).Exists() && !v.next.load(name).Exists()
+}
+
+// unknownFiles reports whether a file of a unit was not fetched.
+func (v *unitView) unknownFiles(name string) bool {
+	next := v.forward.next
+	return len(next.config.Unknown) > 0 &&
+		(next.Unfetched(unit.ConfigDir+"/"+name) || slices.ContainsFunc(next.load(name).DropIns, next.Unfetched))
+}
+
+// wanted reports whether a host starts a unit without anyone asking.
+func (v *unitView) wanted(h *hostState, name string) bool {
+	if slices.ContainsFunc(h.wantedBy(name), func(by string) bool { return !isEventTarget(by) }) {
+		return true
+	}
+	if !v.imagined || !v.exists(v.old, name) && !v.old.load(name).Masked || !v.exists(v.next, name) && !v.next.load(name).Masked {
+		return false
+	}
+	// The links of a unit that the imagined host ships cannot be seen.
+	if u := h.declared(name); u != nil && u.Enabled != nil {
+		return *u.Enabled && !h.load(name).Exists()
+	}
+	// It counts as enabled, unless the other config enables it and gives no file.
+	enabled := desired.IsEnabled(v.old.declared(name)) || desired.IsEnabled(v.next.declared(name))
+	return (!v.old.load(name).Exists() || !v.next.load(name).Exists()) && (!enabled || !v.unknownUnit(name))
+}
+
+// runsOnceAtBoot reports whether a unit does a job at each boot and is then gone.
+func (v *unitView) runsOnceAtBoot(name string) bool {
+	u := v.next.load(name)
+	return u.Value("Service", "Type") == "oneshot" && !u.Bool("Service", "RemainAfterExit", false) && v.StartsAtBoot(name)
+}
+
+// StartsAtBoot reports whether the next boot is sure to start a unit.
+func (v *unitView) StartsAtBoot(name string) bool {
+	if !v.exists(v.next, name) || unit.IsTemplate(name) {
+		return false
+	}
+	return slices.ContainsFunc(v.next.wantedBy(name), func(by string) bool {
+		return slices.Contains(bootTargets, by) || unit.Type(by) == "target" && v.live && v.wasRunning(by)
+	})
+}
+
+// members lists the units that take the drop-ins of a group, such as web-.service.
+func (v *unitView) members(group string) []string {
+	if !unit.IsGroup(group) {
+		return nil
+	}
+	names := slices.Concat(v.running.list(), v.next.installed())
+	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(unit.DropInNames(name), group) })
+}
+
+// instances lists those of a template that run or are declared. A socket's
+// instances each serve one connection, and are left to finish.
+func (v *unitView) instances(template string) []string {
+	if !unit.IsTemplate(template) || v.old.load(unit.Prefix(template)+".socket").Bool("Socket", "Accept", false) {
+		return nil
+	}
+	names := slices.Concat(v.running.list(), v.old.declaredUnits(), v.next.declaredUnits())
+	return slices.DeleteFunc(names, func(name string) bool { return unit.Template(name) != template })
+}
+
+// dependents lists the units that run before the update, and that systemd stops with a unit.
+func (v *unitView) dependents(name string) []string {
+	v = v.forward
+	if v.stopsWith == nil {
+		v.stopsWith = map[string][]string{}
+		names := v.running.list()
+		if !v.live {
+			names = v.old.installed()
+		}
+		for _, other := range names {
+			if unit.IsTemplate(other) || v.old.canonicalName(other) != other || !v.wasRunning(other) {
+				continue
+			}
+			for _, first := range v.old.related(other, stopKeys...) {
+				v.stopsWith[first] = append(v.stopsWith[first], other)
+			}
+		}
+	}
+	all := reachable(name, func(name string) []string { return v.stopsWith[name] })
+	// Skip aggregate targets: starting multi-user.target would restart every unit that an operator stopped.
+	return slices.DeleteFunc(all[1:], func(other string) bool { return slices.Contains(aggregateTargets, other) })
+}
+
+// carriesPods reports whether pods must leave before a unit stops or restarts.
+func (v *unitView) carriesPods(a model.Action) bool {
+	if a.Type != policy.Stop {
+		return isRuntime(a.Unit)
+	}
+	return slices.ContainsFunc(append(v.dependents(a.Unit), a.Unit), func(name string) bool {
+		return isRuntime(name) || name == kubeletUnit
+	})
+}

@@ -1,0 +1,139 @@
+// Package derive works out the least that a change to a file needs, from what
+// the file says. A policy picks a format for a path with a "derive" step.
+//
+// A format is one function in a file of its own, and one row of the table below.
+// It reads the host only through its [Context], and must work in both directions:
+// it is called again, with Old and Next swapped, to plan the rollback. Whatever it
+// cannot be sure of, it answers with a reboot.
+package derive
+
+import (
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// formats has a row for each name that package policy accepts.
+var formats = map[string]func(*Context){
+	"audit":      deriveAudit,
+	"hostname":   deriveHostname,
+	"keyfile":    deriveKeyfile,
+	"kubelet":    deriveKubelet,
+	"modprobe":   deriveModprobe,
+	"modules":    deriveModules,
+	"networkd":   deriveNetworkd,
+	"quadlet":    deriveQuadlet,
+	"registries": deriveRegistries,
+	"service":    deriveService,
+	"sysctl":     deriveSysctl,
+	"systemd":    deriveSystemd,
+	"tmpfiles":   deriveTmpfiles,
+	"udev":       deriveUdev,
+	"unit":       deriveUnit,
+}
+
+// Context is all that a format sees.
+type Context struct {
+	policy.Change
+	Planner
+	Units Units
+	// Old and Next are the host's files before and after the change.
+	Old, Next *hostview.View
+	// Undo is set while the rollback is planned. Next is then the host as it is now.
+	Undo bool
+	// Live is set for a running host, whose /proc and /sys can be read. Imagined and
+	// AuditLocked are as in [model.Facts].
+	Live, Imagined bool
+	AuditLocked    func() bool
+	Sysctls        *Sysctls
+}
+
+// Planner takes a format's answer.
+type Planner interface {
+	// Ask adds an action after the last one asked for. why may add to its reason.
+	Ask(a model.Action, why string)
+	// DryRun adds a command that must succeed before any write, unless the plan reboots.
+	DryRun(command ...string)
+	Warn(text string)
+	// Assume records what was taken for granted about an imagined host.
+	Assume(text string)
+	// Installed reports whether the host will have a program.
+	Installed(program string) bool
+	// Undoes reports whether this is the rollback of an update that has an action.
+	Undoes(a model.Action) bool
+}
+
+// Units is what a format can ask about systemd's units, and have done to them.
+type Units interface {
+	// Runs reports whether a unit runs before the update.
+	Runs(name string) bool
+	// Exists and StartsAtBoot answer for the host after the change.
+	Exists(name string) bool
+	StartsAtBoot(name string) bool
+	// Update stops, starts or restarts units as their files need. With anytime set,
+	// it does so even for a unit that would otherwise wait for a boot.
+	Update(names []string, anytime bool)
+	// Quadlets names the services that Podman generates from a file.
+	Quadlets(file string) []string
+}
+
+// Actions asks for what a change needs, by the rules of one format.
+func Actions(format string, c *Context) {
+	if derive, known := formats[format]; known {
+		derive(c)
+	} else {
+		c.reboot("this release cannot derive " + format)
+	}
+}
+
+func (c *Context) reboot(why string) { c.Ask(model.Action{Type: policy.Reboot}, why) }
+
+func (c *Context) run(command ...string) { c.Ask(model.Action{Type: policy.Run, Command: command}, "") }
+
+// current gives the host as it is now, whichever direction is planned.
+func (c *Context) current() *hostview.View {
+	if c.Undo {
+		return c.Next
+	}
+	return c.Old
+}
+
+// rebootIfUnfetched reboots, and reports true, if the update writes contents that are not known.
+func (c *Context) rebootIfUnfetched() bool {
+	written := c.Next
+	if c.Undo {
+		written = c.Old
+	}
+	if !written.Unfetched(c.Name) {
+		return false
+	}
+	c.reboot("its contents were not fetched")
+	return true
+}
+
+// rebootIfMasksUnknown reboots, and reports true, if the file masks one of an imagined host's own.
+func (c *Context) rebootIfMasksUnknown() bool {
+	if !c.Imagined || c.Next.Real(c.Name) != "/dev/null" {
+		return false
+	}
+	c.reboot("it masks a file whose contents are unknown")
+	return true
+}
+
+// lineChanges gives the directives that count under the changed file's name,
+// before and after, and the file that holds the new ones.
+func (c *Context) lineChanges(dirs []string) (file string, old, next []string) {
+	file = c.Next.Counterpart(dirs, c.Name)
+	return file, c.Old.Directives(c.Old.Counterpart(dirs, c.Name)), c.Next.Directives(file)
+}
+
+// onlyIn gives the elements of a that b lacks.
+func onlyIn(a, b []string) []string {
+	has := make(map[string]bool, len(b))
+	for _, v := range b {
+		has[v] = true
+	}
+	return slices.DeleteFunc(slices.Clone(a), func(v string) bool { return has[v] })
+}

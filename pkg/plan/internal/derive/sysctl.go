@@ -1,0 +1,250 @@
+package derive
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+const (
+	systemdSysctl = "/usr/lib/systemd/systemd-sysctl"
+	sysctlConf    = "/etc/sysctl.conf"
+)
+
+// Sysctls is what an update and its rollback share about sysctl keys.
+type Sysctls struct {
+	// Originals maps each key that we will have set to the value it had before.
+	// recorded is the same for the host as it is.
+	Originals, recorded map[string]string
+	tables              map[*hostview.View]*sysctlTable
+}
+
+// NewSysctls starts from the original values that a host's ledger records.
+func NewSysctls(recorded map[string]string) *Sysctls {
+	s := &Sysctls{Originals: map[string]string{}, recorded: recorded, tables: map[*hostview.View]*sysctlTable{}}
+	maps.Copy(s.Originals, recorded)
+	return s
+}
+
+// sysctlTable is the values that a boot would set.
+type sysctlTable struct {
+	// keys are in the order they are set.
+	keys   []string
+	values map[string]sysctlValue
+}
+
+type sysctlValue struct {
+	value, file string
+	// optional marks a key whose failure is to be ignored.
+	optional bool
+}
+
+// deriveSysctl sets the keys whose effective value the file changes, and no other.
+func deriveSysctl(c *Context) {
+	if c.rebootIfUnfetched() || c.rebootIfMasksUnknown() {
+		return
+	}
+	if c.Name == sysctlConf && c.Op != policy.Remove && bootSkipsSysctlConf(c, c.Next) {
+		c.Warn("this host does not read " + sysctlConf + " at boot: put its keys in /etc/sysctl.d")
+	}
+	old, next := bootSysctls(c, c.Old), bootSysctls(c, c.Next)
+	ours := func(key string) bool {
+		return bearsOn(c, c.Old, old.values[key].file) || bearsOn(c, c.Next, next.values[key].file)
+	}
+	for _, key := range old.keys {
+		if _, kept := next.values[key]; !kept && ours(key) {
+			dropSysctl(c, key, old.values[key])
+		}
+	}
+	for _, key := range next.keys {
+		was, had := old.values[key]
+		if is := next.values[key]; (!had || was.value != is.value) && ours(key) {
+			if !had && !c.Undo {
+				rememberSysctl(c, key)
+			}
+			setSysctl(c, key, was.value, is)
+		}
+	}
+}
+
+// swapSeparators turns a key's dots into slashes, and its slashes into dots.
+var swapSeparators = strings.NewReplacer(".", "/", "/", ".").Replace
+
+func sysctlPath(key string) string { return "/proc/sys/" + swapSeparators(key) }
+
+func linksSysctlConf(v *hostview.View) bool {
+	return slices.ContainsFunc(v.InForce(hostview.ConfigDirs("sysctl.d"), ".conf"), func(f string) bool { return v.Real(f) == v.Real(sysctlConf) })
+}
+
+// bootSkipsSysctlConf is true where systemd sets the keys, since it reads
+// sysctl.conf only through a link in sysctl.d. The file then overrides nothing.
+func bootSkipsSysctlConf(c *Context, v *hostview.View) bool {
+	return !c.Imagined && c.Installed(systemdSysctl) && !linksSysctlConf(v)
+}
+
+// bootSysctls gives the values that a boot of a host would set. The last assignment of a key wins.
+func bootSysctls(c *Context, v *hostview.View) *sysctlTable {
+	if t := c.Sysctls.tables[v]; t != nil {
+		return t
+	}
+	files := v.InForce(hostview.ConfigDirs("sysctl.d"), ".conf")
+	switch {
+	case linksSysctlConf(v):
+	case bootSkipsSysctlConf(c, v):
+		files = slices.Insert(files, 0, sysctlConf)
+	default:
+		files = append(files, sysctlConf)
+	}
+	type assignment struct {
+		key string
+		sysctlValue
+	}
+	var all []assignment
+	// A key that is named in full, even with no value, is beyond any glob.
+	exact := map[string]bool{}
+	for _, file := range files {
+		for _, line := range v.Directives(file) {
+			line, optional := strings.CutPrefix(line, "-")
+			key, value, assigns := strings.Cut(line, "=")
+			key = strings.Trim(strings.TrimSpace(key), "/")
+			if i := strings.IndexAny(key, "./"); i >= 0 && key[i] == '/' {
+				key = swapSeparators(key)
+			}
+			if file := sysctlPath(key); path.Clean(file) != file || strings.HasPrefix(key, "-") {
+				continue
+			}
+			exact[key] = true
+			if assigns {
+				all = append(all, assignment{key, sysctlValue{strings.TrimSpace(value), file, optional}})
+			}
+		}
+	}
+	t := &sysctlTable{values: map[string]sysctlValue{}}
+	for _, a := range slices.Backward(all) {
+		keys := []string{a.key}
+		if hostview.IsGlob(a.key) && c.Live {
+			keys = slices.DeleteFunc(expandSysctl(v, a.key), func(key string) bool { return exact[key] })
+		}
+		for _, key := range keys {
+			if _, set := t.values[key]; !set {
+				t.keys, t.values[key] = append(t.keys, key), a.sysctlValue
+			}
+		}
+	}
+	slices.Reverse(t.keys)
+	c.Sysctls.tables[v] = t
+	return t
+}
+
+// expandSysctl lists the running kernel's keys that a glob matches.
+func expandSysctl(v *hostview.View, pattern string) []string {
+	keys := v.Glob(sysctlPath(pattern))
+	for i, file := range keys {
+		keys[i] = swapSeparators(strings.TrimPrefix(file, "/proc/sys/"))
+	}
+	return keys
+}
+
+// setMissingSysctls sets the keys that the kernel lacks so far. A module may
+// bring them, and a boot loads the modules first.
+func setMissingSysctls(c *Context) {
+	if !c.Live || !c.Old.Exists("/proc/sys") {
+		return
+	}
+	table := bootSysctls(c, c.Next)
+	for _, key := range table.keys {
+		if !c.Old.Exists(sysctlPath(key)) {
+			setSysctl(c, key, "", table.values[key])
+		}
+	}
+}
+
+// bearsOn reports whether the change is to a file, or to one that hides it.
+func bearsOn(c *Context, v *hostview.View, file string) bool {
+	return file != "" && (path.Base(file) == path.Base(c.Name) || v.Real(file) == v.Real(c.Name))
+}
+
+// liveSysctl reads a key's value, unless it is a secret.
+func liveSysctl(c *Context, key string) (string, bool) {
+	host := c.current()
+	if !c.Live || !host.Public(sysctlPath(key)) {
+		return "", false
+	}
+	text, err := host.TryRead(sysctlPath(key))
+	return strings.Join(strings.Fields(string(text)), " "), err == nil
+}
+
+func rememberSysctl(c *Context, key string) {
+	if _, known := c.Sysctls.Originals[key]; !known {
+		if value, ok := liveSysctl(c, key); ok {
+			c.Sysctls.Originals[key] = value
+		}
+	}
+}
+
+// dropSysctl sets a key back to the value that it had before we first set it.
+func dropSysctl(c *Context, key string, was sysctlValue) {
+	earlier, known := c.Sysctls.recorded[key]
+	if c.Undo {
+		earlier, known = liveSysctl(c, key)
+	} else {
+		delete(c.Sysctls.Originals, key)
+	}
+	switch {
+	case c.Live && !c.Old.Exists(sysctlPath(key)):
+	case !known || !c.Installed("sysctl"):
+		c.reboot("the earlier value of " + keyName(c.Old, key, was) + " cannot be set")
+	case oneWaySysctl(key, was.value, earlier):
+		c.reboot("the kernel does not let " + key + " go back")
+	default:
+		c.run("sysctl", "-e", "-w", key+"="+earlier)
+	}
+}
+
+// keyName names a key in a reason, unless its file is private.
+func keyName(v *hostview.View, key string, in sysctlValue) string {
+	if !v.Public(in.file) {
+		return "a key"
+	}
+	return key
+}
+
+func setSysctl(c *Context, key, was string, is sysctlValue) {
+	if value, ok := liveSysctl(c, key); ok && !c.Undo {
+		was = value
+	}
+	switch {
+	case oneWaySysctl(key, was, is.value):
+		c.reboot("the kernel does not let " + key + " go back")
+	case !hostview.IsGlob(key) && !is.optional && c.Next.Public(is.file) && c.Installed("sysctl"):
+		// As at boot, a key that this kernel lacks is no failure.
+		c.run("sysctl", "-e", "-w", key+"="+is.value)
+	case c.Installed(systemdSysctl):
+		// This reads the value from the files, which keeps it out of the plan.
+		prefix := swapSeparators(key)
+		if i := strings.IndexAny(prefix, "*?["); i >= 0 {
+			prefix = path.Dir(prefix[:i] + "x")
+		}
+		c.run(systemdSysctl, "--prefix=/"+prefix)
+	default:
+		c.reboot("no program is installed that could set " + keyName(c.Next, key, is))
+	}
+}
+
+// oneWaySysctl reports whether the kernel refuses to take a key from one value to another.
+func oneWaySysctl(key, from, to string) bool {
+	switch key {
+	case "kernel.modules_disabled", "kernel.kexec_load_disabled", "kernel.unprivileged_bpf_disabled":
+		return from == "1" && to != from
+	case "kernel.yama.ptrace_scope":
+		return from == "3" && to != from
+	case "vm.dirty_bytes", "vm.dirty_background_bytes", "vm.overcommit_kbytes":
+		// Each zeroes the ratio of the same name, which a 0 here does not bring back.
+		return to == "0" && from != to
+	}
+	return false
+}

@@ -1,0 +1,221 @@
+package desired
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"reflect"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/symlink"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+)
+
+// IDs looks up the IDs of users and of groups by name.
+type IDs struct {
+	User, Group func(name string) (int, bool)
+}
+
+// EnsureEntries makes the paths want the config's files, directories and links.
+// It looks owners up in ids, and those of the old config in oldIDs.
+func (s *State) EnsureEntries(oldIDs, ids IDs) error {
+	paths := make([]*Path, 0, len(s.places))
+	bases := make([]model.Node, 0, len(s.places))
+	for i, file := range s.places {
+		e, p := &s.To.Entries[i], s.Path(file)
+		if p.Entry != nil {
+			if !sameEntry(p.Entry, e) {
+				return &model.UnreconcilableError{Field: e.Path, Reason: "it is the same path as " + p.Entry.Path + ", which is declared otherwise"}
+			}
+			continue
+		}
+		paths, bases = append(paths, p), append(bases, p.Want)
+		if err := s.ensureEntry(p, e); err != nil {
+			return err
+		}
+	}
+	// Owners come second, since a declared file may be what adds their accounts.
+	for i, p := range paths {
+		if p.Entry.Type == config.Hardlink {
+			continue
+		}
+		node, err := ids.withOwner(p.Want, p.Entry)
+		if err != nil {
+			return err
+		}
+		s.Set(p, node)
+		p.Redeclared = s.redeclared(p, bases[i], oldIDs)
+		// A file of its own must not stay one with the file that it was linked to.
+		p.Unlink = p.OldClaim.Linked && s.oldLinkTarget(p) != ""
+	}
+	for _, p := range paths {
+		if p.Entry.Type == config.Hardlink {
+			if err := s.ensureHardlink(p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func sameEntry(a, b *config.Entry) bool {
+	other := *b
+	other.Path = a.Path
+	return reflect.DeepEqual(*a, other)
+}
+
+func (s *State) ensureEntry(p *Path, e *config.Entry) error {
+	base := p.Want
+	if err := s.checkReplaceable(p, e); err != nil {
+		return err
+	}
+	node, err := s.nodeOf(e, base)
+	if err != nil {
+		return err
+	}
+	if e.NoOverwrite && !p.WasOwned && base.Type != model.Absent && e.Type != config.Hardlink && !SameBody(base, node) &&
+		(e.Type != config.File || e.Content != nil || base.Type != model.File) {
+		return errNoOverwrite(e, base)
+	}
+	p.claim()
+	if p.Entry = e; e.Path != p.Real {
+		p.Claim.Name = e.Path
+	}
+	if e.Type == config.File && e.Content == nil && len(e.Append) == 0 {
+		p.Claim.Shared = true
+		p.Claim.Original.Content = config.Content{}
+	}
+	s.Set(p, node)
+	return nil
+}
+
+func errNoOverwrite(e *config.Entry, found model.Node) error {
+	return fmt.Errorf("cannot write %s: %s that differs is there already, and overwrite is false", e.Path, found.Type.Describe())
+}
+
+// checkReplaceable refuses to replace what could not be saved, or would be hidden.
+func (s *State) checkReplaceable(p *Path, e *config.Entry) error {
+	if p.Have.Type == model.Special {
+		return fmt.Errorf("cannot replace %s: it is %s", e.Path, p.Have.Type.Describe())
+	}
+	if p.WasOwned || p.Want.Type != model.Symlink || s.untrustedLink(p.Real, p.Want) {
+		return nil
+	}
+	switch target := s.Before.Real(p.Real); {
+	case e.Type == config.File && e.Content == nil && s.Host.Stat(target).Type == model.File:
+		return fmt.Errorf("cannot keep the contents of %s: it is a link to %s; declare that path, or give contents", e.Path, target)
+	case e.Type == config.Directory && len(s.Host.List(target)) > 0:
+		return fmt.Errorf("cannot replace %s with a directory: it is a link to %s, whose files would be hidden; declare that path", e.Path, target)
+	}
+	return nil
+}
+
+// nodeOf gives what an entry makes of the node that was there first, but for the owner.
+func (s *State) nodeOf(e *config.Entry, base model.Node) (model.Node, error) {
+	var node model.Node
+	switch e.Type {
+	case config.Absent:
+		return model.Node{}, nil
+	case config.Symlink:
+		return model.Node{Type: model.Symlink, Target: e.Target, Mode: 0o777}, nil
+	case config.Hardlink:
+		return model.Node{Type: model.Hardlink}, nil
+	case config.Directory:
+		if node = (model.Node{Type: model.Directory, Mode: 0o755}); base.Type == model.Directory {
+			node = base
+		}
+	case config.File:
+		if node = (model.Node{Type: model.File, Mode: 0o644}); e.Content == nil && base.Type == model.File {
+			node = base
+		}
+		var err error
+		if node.Content, err = s.contentOf(e, node.Content); err != nil {
+			return model.Node{}, fmt.Errorf("cannot append to %s: %w", e.Path, err)
+		}
+	default:
+		return model.Node{}, &model.UnreconcilableError{Field: e.Path, Reason: fmt.Sprintf("its type, %q, is not known", e.Type)}
+	}
+	if e.Mode != nil {
+		node.Mode = *e.Mode
+	}
+	return node, nil
+}
+
+// redeclared reports whether the old config made something else of the same original.
+func (s *State) redeclared(p *Path, base model.Node, oldIDs IDs) bool {
+	old := s.OldEntry(p)
+	if old == nil {
+		return true
+	}
+	node, err := s.nodeOf(old, base)
+	if err == nil {
+		node, err = oldIDs.withOwner(node, old)
+	}
+	return err != nil || !s.same(node, p.Want) || node.UID != p.Want.UID || node.GID != p.Want.GID
+}
+
+func (s *State) ensureHardlink(p *Path) error {
+	e, target := p.Entry, p.Real
+	for n, at := 0, p; at != nil && at.Entry != nil && at.Entry.Type == config.Hardlink; n, at = n+1, s.byPath[target] {
+		if n == symlink.MaxLinks {
+			return &model.UnreconcilableError{Field: e.Path, Reason: "it is a hard link to itself"}
+		}
+		name := path.Clean("/" + at.Entry.Target)
+		dir, err := s.Follow(path.Dir(name))
+		if err != nil {
+			return fmt.Errorf("cannot link %s: %w", e.Path, err)
+		}
+		target = path.Join(dir, path.Base(name))
+	}
+	if s.InStateDir(target) {
+		return &model.UnreconcilableError{Field: e.Path, Reason: "its target is in mcagent's state directory, " + StateDir}
+	}
+	shared := s.Path(target)
+	if shared.Want.Type == model.Absent && shared.Entry == nil && s.Facts.Imagined {
+		s.Set(shared, model.Node{Type: model.File, Mode: 0o644, Content: s.Contents.Add(nil)})
+	}
+	if shared.Want.Type != model.File {
+		return fmt.Errorf("cannot link %s: its target, %s, is %s", e.Path, e.Target, shared.Want.Type.Describe())
+	}
+	linked := s.linked(p, target)
+	if e.NoOverwrite && !p.WasOwned && p.Have.Type != model.Absent && !linked {
+		return errNoOverwrite(e, p.Have)
+	}
+	node := shared.Want
+	node.Type, node.Target = model.Hardlink, target
+	s.Set(p, node)
+	p.Claim.Linked = p.OldClaim.Linked || s.Differs(p)
+	old := s.OldEntry(p)
+	p.Redeclared = old == nil || old.Type != config.Hardlink || s.Before.RealParent(hardlinkSource(s.From, old)) != target ||
+		s.Writes(shared) && (shared.Redeclared || !shared.Owned)
+	return nil
+}
+
+// withOwner gives a node with the owner that its entry declares.
+func (ids IDs) withOwner(node model.Node, e *config.Entry) (model.Node, error) {
+	if node.Type == model.Absent {
+		return node, nil
+	}
+	var errUser, errGroup error
+	node.UID, errUser = ownerID(e.User, node.UID, ids.User, "user")
+	node.GID, errGroup = ownerID(e.Group, node.GID, ids.Group, "group")
+	if err := cmp.Or(errUser, errGroup); err != nil {
+		return model.Node{}, fmt.Errorf("cannot set the owner of %s: %w", e.Path, err)
+	}
+	return node, nil
+}
+
+func ownerID(o config.Owner, fallback int, find func(string) (int, bool), kind string) (int, error) {
+	switch {
+	case o.ID != nil:
+		return *o.ID, nil
+	case o.Name == "":
+		return fallback, nil
+	case o.Name == "root":
+		return 0, nil
+	}
+	if id, ok := find(o.Name); ok {
+		return id, nil
+	}
+	return 0, fmt.Errorf("the host has no %s %q, and the config declares none", kind, o.Name)
+}

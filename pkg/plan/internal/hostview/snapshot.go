@@ -1,0 +1,138 @@
+// Package hostview reads a host's files as they are, and as a change will leave
+// them. A real path is one with no symbolic link in its parents.
+//
+// A read that fails answers as if nothing were there, so that the planner's
+// stages need no error path for each question. In return, whoever makes a
+// [Snapshot] must check [Snapshot.Err] before trusting any result.
+package hostview
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+)
+
+// Snapshot reads a host by real paths, and keeps the first failure.
+type Snapshot struct {
+	tree model.Tree
+	err  error
+	dirs map[string]bool
+	// sources maps the digest of each inspected file to its path.
+	sources map[string]string
+}
+
+func NewSnapshot(tree model.Tree) *Snapshot {
+	return &Snapshot{tree: tree, dirs: map[string]bool{"/": true}, sources: map[string]string{}}
+}
+
+// Err gives the first failure to read, through the snapshot or any view of it.
+func (s *Snapshot) Err() error { return s.err }
+
+func (s *Snapshot) fail(err error) { s.err = cmp.Or(s.err, err) }
+
+// IsDir reports whether a path and all its parents are directories.
+func (s *Snapshot) IsDir(dir string) bool {
+	is, known := s.dirs[dir]
+	if !known {
+		is = s.Stat(dir).Type == model.Directory
+		s.dirs[dir] = is
+	}
+	return is
+}
+
+// Stat leaves out a file's digest and extended attributes, which Inspect adds.
+func (s *Snapshot) Stat(file string) model.Node { return s.node(file, s.tree.Stat) }
+
+func (s *Snapshot) Inspect(file string) model.Node {
+	node := s.node(file, s.tree.Inspect)
+	if node.Type == model.File {
+		s.sources[node.Content.Digest] = file
+	}
+	return node
+}
+
+func (s *Snapshot) node(file string, ask func(string) (model.Node, error)) model.Node {
+	if !s.IsDir(path.Dir(file)) {
+		return model.Node{}
+	}
+	node, err := ask(file)
+	if err != nil {
+		s.fail(err)
+		return model.Node{}
+	}
+	return node
+}
+
+func (s *Snapshot) List(dir string) []string {
+	if !s.IsDir(dir) {
+		return nil
+	}
+	names, err := s.tree.List(dir)
+	s.fail(err)
+	return names
+}
+
+// Open gives the contents of a file that was inspected.
+func (s *Snapshot) Open(digest string) (io.ReadCloser, error) {
+	file, ok := s.sources[digest]
+	if !ok {
+		return nil, fmt.Errorf("cannot find content %.12s: %w", digest, fs.ErrNotExist)
+	}
+	return s.tree.Open(file)
+}
+
+// memTree is a host in memory.
+type memTree struct {
+	nodes map[string]model.Node
+	names map[string][]string
+	blobs config.Blobs
+}
+
+// NewMemTree gives a host that has just these nodes, by real path, and their
+// parents. Blobs holds the contents of its files.
+func NewMemTree(nodes map[string]model.Node, blobs config.Blobs) model.Tree {
+	dir := model.Node{Type: model.Directory, Mode: 0o755}
+	t := &memTree{nodes: map[string]model.Node{"/": dir}, names: map[string][]string{}, blobs: blobs}
+	for file, node := range nodes {
+		if node.Type != model.Absent && file != "/" {
+			t.add(file, dir)
+			node.Inode = t.nodes[file].Inode
+			t.nodes[file] = node
+		}
+	}
+	for file, node := range t.nodes {
+		if node.Type == model.Hardlink {
+			t.nodes[file] = t.nodes[node.Target]
+		}
+	}
+	return t
+}
+
+// add puts a node at a path and at each of its parents, where nothing is yet.
+func (t *memTree) add(file string, node model.Node) {
+	for ; t.nodes[file].Type == model.Absent; file = path.Dir(file) {
+		node.Inode = uint64(len(t.nodes))
+		t.nodes[file] = node
+		t.names[path.Dir(file)] = append(t.names[path.Dir(file)], path.Base(file))
+	}
+}
+
+func (t *memTree) Stat(file string) (model.Node, error)    { return t.nodes[file], nil }
+func (t *memTree) Inspect(file string) (model.Node, error) { return t.nodes[file], nil }
+func (t *memTree) List(dir string) ([]string, error) {
+	return slices.Sorted(slices.Values(t.names[dir])), nil
+}
+
+func (t *memTree) Open(file string) (io.ReadCloser, error) {
+	node := t.nodes[file]
+	if node.Type != model.File || node.Content.Digest == "" {
+		return nil, &fs.PathError{Op: "open", Path: file, Err: fs.ErrNotExist}
+	}
+	return t.blobs.Open(node.Content.Digest)
+}

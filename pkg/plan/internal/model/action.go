@@ -1,0 +1,70 @@
+package model
+
+import (
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Phase is one stage of an update.
+type Phase string
+
+// The phases, in the order they run.
+const (
+	PhasePrepare  Phase = "prepare"
+	PhaseWait     Phase = "wait"
+	PhaseDrain    Phase = "drain"
+	PhaseWrite    Phase = "write"
+	PhaseOS       Phase = "os"
+	PhaseActivate Phase = "activate"
+	PhaseVerify   Phase = "verify"
+	PhaseFinish   Phase = "finish"
+)
+
+// Action is one step that makes a change take effect.
+type Action struct {
+	// Phase is PhaseDrain for a drain, PhaseWrite for a stop that precedes the
+	// writes, PhaseFinish for an uncordon and for the agent's own restart, and
+	// else PhaseActivate.
+	Phase   Phase             `json:"phase"`
+	Type    policy.ActionType `json:"type"`
+	Unit    string            `json:"unit,omitempty"`
+	Command []string          `json:"command,omitempty"`
+	// Reasons name each change that needs the action, and the rule that says so.
+	Reasons []string `json:"reasons"`
+	// IfActive skips a reload or restart of a unit that is not running by then.
+	IfActive bool `json:"ifActive,omitempty"`
+	// Lasting marks a command whose result outlives a boot, and that a boot does not replace.
+	Lasting   bool             `json:"lasting,omitempty"`
+	OnFailure policy.OnFailure `json:"onFailure,omitempty"`
+	// Timeout bounds the action. Zero means five minutes.
+	Timeout time.Duration `json:"timeout,omitempty"`
+}
+
+// Validator is a command that must accept the new files before any is written.
+// It runs in a private view of the host in which /etc and Paths are already new.
+type Validator struct {
+	// Command is an argument list. With "{}" in it, it runs once for each path.
+	Command []string `json:"command"`
+	// Paths are the real paths whose change calls for it.
+	Paths []string `json:"paths"`
+}
+
+// OpOf gives the op for a thing that the old config declared or not, and that the new one declares or not.
+func OpOf(was, is bool) policy.Op {
+	switch {
+	case !was:
+		return policy.Add
+	case !is:
+		return policy.Remove
+	}
+	return policy.Modify
+}
+
+// InertEffect is the effect of an op that writes nothing.
+func InertEffect(op policy.Op) policy.Effect {
+	if op == policy.Remove {
+		return policy.Release
+	}
+	return policy.Adopt
+}

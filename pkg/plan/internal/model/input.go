@@ -1,0 +1,123 @@
+// Package model holds the values that the planner's stages share: what a plan
+// depends on ([Input], [Facts]), what it writes ([Work]), what it runs
+// ([Action]), and what we own afterwards ([Ledger]).
+//
+// Work, Ledger and Action are stored on hosts, and digests are taken over their
+// JSON, so their tags and the order of their fields must not change.
+package model
+
+import (
+	"io"
+	"sort"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Input is all that a plan depends on.
+type Input struct {
+	// From is the config that the host has; nil if it has none. Its Blobs also
+	// holds the originals that the ledger names.
+	From *config.Resolved
+	To   *config.Resolved
+	// Policy may be nil for Diff.
+	Policy *policy.Policy
+	Facts  Facts
+	// LeaveDrift, if set, picks the changes of effect Repair to leave out.
+	LeaveDrift func(policy.Change) bool
+	// Force rewrites all that To declares, and reboots.
+	Force bool
+}
+
+// Facts is what the planner knows of a host.
+type Facts struct {
+	Tree Tree
+	// Ledger says what we own, and what was there first.
+	Ledger Ledger
+	// Units answers for the host's systemd. It is nil for an offline tree, whose
+	// plan is made as if each installed unit were running.
+	Units Units
+	// Imagined marks a host that is only a config, of which the worst is assumed.
+	Imagined bool
+	// IgnoreOwners is set when owners cannot be changed. They are then not compared.
+	IgnoreOwners bool
+	// First is set when no config has been applied yet.
+	First bool
+	// AuditLocked reports whether the kernel's audit rules are immutable. Nil
+	// means that it is not known.
+	AuditLocked func() bool
+	Boot        BootFacts
+	// Owed and OwedUndo are the actions and the rollback actions of an
+	// unfinished update that this plan takes over.
+	Owed, OwedUndo []Action
+}
+
+// Tree is a read-only snapshot of a host's files: asked twice, it answers the
+// same. Paths are absolute, and no link in them is followed, so callers resolve
+// links themselves. On a live host it includes /proc and /sys.
+type Tree interface {
+	// Stat gives a Node of type Absent for a path that is not there. It leaves
+	// out a file's digest and the extended attributes, which Inspect adds.
+	Stat(path string) (Node, error)
+	Inspect(path string) (Node, error)
+	// List gives the sorted names in a directory, and none if there is no directory.
+	List(dir string) ([]string, error)
+	Open(path string) (io.ReadCloser, error)
+}
+
+// Units is a read-only snapshot of a running systemd.
+type Units interface {
+	// Active lists the units that are active or becoming so, sorted.
+	Active() ([]string, error)
+}
+
+// BootFacts is what the planner knows of how a host boots.
+type BootFacts struct {
+	// Backend names what changes kernel arguments and images; empty if nothing can.
+	Backend string
+	// Cmdline is the running kernel's command line; nil if it is not known.
+	Cmdline []string
+	// OwnArguments are the kernel arguments that the host has apart from its config.
+	OwnArguments []string
+	// Images are the names of the booted image, as config.OS.PinnedImage or else
+	// Image would give them.
+	Images []string
+	// Updaters names the other programs that are set up to update the image.
+	Updaters []string
+}
+
+// UnreconcilableError is returned for a config that no retry can apply: only
+// another config helps. What the host's own state prevents is a plain error.
+type UnreconcilableError struct {
+	// Field is the config's field, path or account at fault.
+	Field  string
+	Reason string
+}
+
+func (e *UnreconcilableError) Error() string { return "cannot apply " + e.Field + ": " + e.Reason }
+
+// findSorted gives the element of a sorted list that has a key, or nil.
+func findSorted[T any](list []T, key string, keyOf func(*T) string) *T {
+	i := sort.Search(len(list), func(i int) bool { return keyOf(&list[i]) >= key })
+	if i == len(list) || keyOf(&list[i]) != key {
+		return nil
+	}
+	return &list[i]
+}
+
+// FindEntry gives what a config declares at a path, or nil.
+func FindEntry(c *config.Resolved, file string) *config.Entry {
+	return findSorted(c.Entries, file, func(e *config.Entry) string { return e.Path })
+}
+
+func FindUnit(c *config.Resolved, name string) *config.Unit {
+	return findSorted(c.Units, name, func(u *config.Unit) string { return u.Name })
+}
+
+func FindUser(c *config.Resolved, name string) *config.User {
+	return findSorted(c.Users, name, func(u *config.User) string { return u.Name })
+}
+
+func FindGroup(c *config.Resolved, name string) *config.Group {
+	return findSorted(c.Groups, name, func(g *config.Group) string { return g.Name })
+}

@@ -1,0 +1,67 @@
+package model
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/config"
+)
+
+// Ledger records what we own. It is stored with each generation, and each plan
+// gives the next one. Like Work, it may hold password hashes.
+type Ledger struct {
+	// Paths maps each real path that we own to what was there first.
+	Paths map[string]Claim `json:"paths,omitempty"`
+	// Accounts maps an account file, such as "shadow", and a name in it to our
+	// claim on that line.
+	Accounts map[string]map[string]LineClaim `json:"accounts,omitempty"`
+	// Keys maps a user to the files that hold the user's declared SSH keys. The
+	// value says whether we made the file.
+	Keys map[string]map[string]bool `json:"keys,omitempty"`
+	// Frozen holds the first-boot fields of the host's first config.
+	Frozen map[string]string `json:"frozen,omitempty"`
+	// Sysctls maps each key that we set to the value it had before.
+	Sysctls map[string]string `json:"sysctls,omitempty"`
+}
+
+// Claim records that we own a path, and what to put back when we no longer do.
+type Claim struct {
+	Original Node `json:"original,omitzero"`
+	// Name is the path as declared, if that is not the real one.
+	Name string `json:"name,omitempty"`
+	// Unit is set if the path is ours because that unit is enabled, disabled or unmasked.
+	Unit string `json:"unit,omitempty"`
+	// Parent marks a directory that we made only to hold something else.
+	Parent bool `json:"parent,omitempty"`
+	// Vendor marks a path that was as the OSTree image has it. Its original is
+	// that of whichever image is booted.
+	Vendor bool `json:"vendor,omitempty"`
+	// Shared marks a file whose contents are not ours. Original leaves them out.
+	Shared bool `json:"shared,omitempty"`
+	// Linked marks a hard link that we made.
+	Linked bool `json:"linked,omitempty"`
+}
+
+// LineClaim records what we changed in one line of an account file.
+type LineClaim struct {
+	// Made is set if we added the line, and Removed holds it if we took it out.
+	Made    bool   `json:"made,omitempty"`
+	Removed string `json:"removed,omitempty"`
+	// Fields maps each field that we set, counted from 0, to its first value.
+	Fields map[int]string `json:"fields,omitempty"`
+	// Joined and Left are the members that we put into a group and took out of it.
+	Joined []string `json:"joined,omitempty"`
+	Left   []string `json:"left,omitempty"`
+}
+
+// Contents lists the saved originals that the ledger needs, sorted and each once.
+func (l Ledger) Contents() []config.Content {
+	var contents []config.Content
+	for _, claim := range l.Paths {
+		if claim.Original.Type == File && !claim.Shared {
+			contents = append(contents, claim.Original.Content)
+		}
+	}
+	slices.SortFunc(contents, func(a, b config.Content) int { return strings.Compare(a.Digest, b.Digest) })
+	return slices.Compact(contents)
+}

@@ -1,0 +1,136 @@
+package model
+
+import "strings"
+
+// RecordFormat says how a shared file splits into records, which are the parts
+// that can be owned one by one. Only [RecordFormat.Key] tells the formats apart.
+type RecordFormat string
+
+// The formats of shared files.
+const (
+	// Accounts is passwd, shadow, group and gshadow: the key is the first field.
+	Accounts RecordFormat = "accounts"
+	// AuthorizedKeys is sshd's format: the key is the key type and its base64.
+	AuthorizedKeys RecordFormat = "authorizedKeys"
+)
+
+// RecordOp changes some lines of a file that others write too. It is applied to
+// the file as it is at that moment, so that their lines are never lost.
+type RecordOp struct {
+	Path   string       `json:"path"`
+	Format RecordFormat `json:"format"`
+	Edits  []RecordEdit `json:"edits"`
+	// Before and After give the file's mode and owner, for when it has to be made.
+	// Where one is Absent, the file is removed on that side if no line is left.
+	Before Node `json:"before,omitzero"`
+	After  Node `json:"after,omitzero"`
+}
+
+// RecordEdit replaces the lines that have one key.
+type RecordEdit struct {
+	Key string `json:"key"`
+	// Before and After are whole lines, joined by newlines; empty for none.
+	Before string `json:"before,omitempty"`
+	After  string `json:"after,omitempty"`
+}
+
+// Apply gives current with the lines of each edit's key set to its After. New
+// keys go to the end. All other lines stay as they are, in their order.
+func (op RecordOp) Apply(current []byte) []byte {
+	pending := make(map[string]string, len(op.Edits))
+	for _, edit := range op.Edits {
+		pending[edit.Key] = edit.After
+	}
+	out := make([]byte, 0, len(current))
+	put := func(key string) {
+		if pending[key] == "" {
+			return
+		}
+		if len(out) > 0 && out[len(out)-1] != '\n' {
+			out = append(out, '\n')
+		}
+		out = append(append(out, pending[key]...), '\n')
+		pending[key] = ""
+	}
+	for line := range strings.Lines(string(current)) {
+		key := op.Format.Key(line)
+		if _, edited := pending[key]; edited {
+			put(key)
+		} else {
+			out = append(out, line...)
+		}
+	}
+	for _, edit := range op.Edits {
+		put(edit.Key)
+	}
+	return out
+}
+
+// Key names the record that a line belongs to. It is empty for a comment or a blank line.
+func (f RecordFormat) Key(line string) string {
+	line = strings.TrimSpace(line)
+	if line == "" || line[0] == '#' {
+		return ""
+	}
+	if f == AuthorizedKeys {
+		return ParseKey(line).ID
+	}
+	name, _, _ := strings.Cut(line, ":")
+	return name
+}
+
+// Records maps each key in a file to its lines, joined by newlines.
+func (f RecordFormat) Records(text []byte) map[string]string {
+	records := map[string]string{}
+	for line := range strings.Lines(string(text)) {
+		key := f.Key(line)
+		if key == "" {
+			continue
+		}
+		line = strings.TrimSuffix(line, "\n")
+		if earlier, ok := records[key]; ok {
+			line = earlier + "\n" + line
+		}
+		records[key] = line
+	}
+	return records
+}
+
+// AuthorizedKey identifies one line of an authorized_keys file.
+type AuthorizedKey struct {
+	// ID is the type and the base64, or the whole line if it is not well formed.
+	ID         string
+	WellFormed bool
+}
+
+// ParseKey reads a line of an authorized_keys file, whose key may follow some options.
+func ParseKey(line string) AuthorizedKey {
+	line = strings.TrimSpace(line)
+	for _, start := range [...]int{0, endOfOptions(line)} {
+		if words := strings.Fields(line[start:]); len(words) >= 2 && IsKeyType(words[0]) {
+			return AuthorizedKey{ID: words[0] + " " + words[1], WellFormed: true}
+		}
+	}
+	return AuthorizedKey{ID: line}
+}
+
+func IsKeyType(word string) bool {
+	return strings.HasPrefix(word, "ssh-") || strings.HasPrefix(word, "ecdsa-") ||
+		strings.HasPrefix(word, "sk-") || strings.HasPrefix(word, "rsa-sha2-")
+}
+
+// endOfOptions finds the first blank outside double quotes.
+func endOfOptions(line string) int {
+	quoted := false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case strings.HasPrefix(line[i:], `\"`):
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ' ' || c == '\t'):
+			return i
+		}
+	}
+	return len(line)
+}

@@ -1,0 +1,140 @@
+package model
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/config"
+)
+
+// NodeType is the type of the thing at a path.
+type NodeType string
+
+// The types of node.
+const (
+	Absent    NodeType = ""
+	File      NodeType = "file"
+	Directory NodeType = "directory"
+	Symlink   NodeType = "symlink"
+	// Hardlink is only ever wanted, never found: a tree reports it as a File.
+	Hardlink NodeType = "hardlink"
+	// Special is a device, socket or pipe. It cannot be saved, so it is never replaced.
+	Special NodeType = "special"
+)
+
+// Describe names the type for an error, such as "a directory".
+func (t NodeType) Describe() string {
+	return map[NodeType]string{
+		Absent:    "missing",
+		File:      "a regular file",
+		Directory: "a directory",
+		Symlink:   "a symbolic link",
+		Hardlink:  "a hard link",
+		Special:   "a device, socket or pipe",
+	}[t]
+}
+
+// Node is the whole state of one path.
+type Node struct {
+	Type    NodeType       `json:"type,omitempty"`
+	Content config.Content `json:"content,omitzero"`
+	// Target is a symbolic link's text, or the real path that a hard link shares.
+	Target string `json:"target,omitempty"`
+	// Mode has the Unix bits, 07777 at most.
+	Mode   uint32            `json:"mode,omitempty"`
+	UID    int               `json:"uid,omitempty"`
+	GID    int               `json:"gid,omitempty"`
+	Xattrs map[string][]byte `json:"xattrs,omitempty"`
+	// Device and Inode show which paths are one file. Only a Tree sets them.
+	Device uint64 `json:"-"`
+	Inode  uint64 `json:"-"`
+}
+
+// Work is what a plan writes. Swapping each Before and After gives the way back.
+// It holds password hashes, so it is for private storage alone.
+type Work struct {
+	// Paths is sorted by path. It includes the parents to make or remove.
+	Paths   []PathOp   `json:"paths,omitempty"`
+	Records []RecordOp `json:"records,omitempty"`
+	OS      *OSChange  `json:"os,omitempty"`
+}
+
+// PathOp takes one path from what the host has, as Tree.Inspect gave it, to
+// what it should have. A directory that should be absent stays if it is not empty.
+type PathOp struct {
+	// Path is real: none of its parents is a link, before or after.
+	Path   string `json:"path"`
+	Before Node   `json:"before,omitzero"`
+	After  Node   `json:"after,omitzero"`
+}
+
+// OSChange is a change of kernel arguments, image, kernel or extensions.
+type OSChange struct {
+	From config.OS `json:"from,omitzero"`
+	To   config.OS `json:"to,omitzero"`
+}
+
+// Empty reports whether there is nothing to write.
+func (w Work) Empty() bool { return len(w.Paths) == 0 && len(w.Records) == 0 && w.OS == nil }
+
+// Reverse gives the work that undoes w.
+func (w Work) Reverse() Work {
+	back := Work{Paths: slices.Clone(w.Paths), Records: slices.Clone(w.Records)}
+	for i, op := range w.Paths {
+		back.Paths[i].Before, back.Paths[i].After = op.After, op.Before
+	}
+	for i, op := range w.Records {
+		edits := make([]RecordEdit, len(op.Edits))
+		for j, edit := range op.Edits {
+			edits[j] = RecordEdit{Key: edit.Key, Before: edit.After, After: edit.Before}
+		}
+		back.Records[i] = RecordOp{Path: op.Path, Format: op.Format, Edits: edits, Before: op.After, After: op.Before}
+	}
+	if w.OS != nil {
+		back.OS = &OSChange{From: w.OS.To, To: w.OS.From}
+	}
+	return back
+}
+
+// Then gives one work that has w's Before and next's After. An op that ends
+// where it began is kept, since the host may be anywhere on the way.
+func (w Work) Then(next Work) Work {
+	both := Work{OS: w.OS}
+	both.Paths = joinByKey(w.Paths, next.Paths, func(op PathOp) string { return op.Path }, func(a, b PathOp) PathOp {
+		b.Before = a.Before
+		return b
+	})
+	both.Records = joinByKey(w.Records, next.Records, func(op RecordOp) string { return op.Path }, func(a, b RecordOp) RecordOp {
+		b.Before = a.Before
+		b.Edits = joinByKey(a.Edits, b.Edits, func(e RecordEdit) string { return e.Key }, func(a, b RecordEdit) RecordEdit {
+			b.Before = a.Before
+			return b
+		})
+		return b
+	})
+	slices.SortFunc(both.Paths, func(a, b PathOp) int { return strings.Compare(a.Path, b.Path) })
+	if next.OS != nil {
+		both.OS = &OSChange{From: next.OS.From, To: next.OS.To}
+		if w.OS != nil {
+			both.OS.From = w.OS.From
+		}
+	}
+	return both
+}
+
+// joinByKey appends second to first, and joins the elements that have one key.
+func joinByKey[T any](first, second []T, key func(T) string, join func(a, b T) T) []T {
+	all := slices.Clone(first)
+	at := make(map[string]int, len(first))
+	for i, element := range first {
+		at[key(element)] = i
+	}
+	for _, element := range second {
+		if i, ok := at[key(element)]; ok {
+			all[i] = join(all[i], element)
+		} else {
+			all = append(all, element)
+		}
+	}
+	return all
+}
