@@ -77,12 +77,10 @@ func builtinRulesAndFormats(t *testing.T) []string {
 		}
 		for _, rule := range p.Rules {
 			names = append(names, ruleName(rule))
-			for _, step := range rule.Steps {
-				if step.Format != "" {
-					names = append(names, "format "+step.Format)
-				}
-			}
 		}
+	}
+	for _, format := range policy.Formats() {
+		names = append(names, "format "+format)
 	}
 	return names
 }

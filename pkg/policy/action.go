@@ -54,7 +54,7 @@ const (
 // OnFailure is what to do when an action fails.
 type OnFailure string
 
-// The answers to a failed action. The empty value means FailRollback.
+// The responses to a failed action. The empty value means FailRollback.
 const (
 	FailRollback OnFailure = "rollback"
 	FailReboot   OnFailure = "reboot"

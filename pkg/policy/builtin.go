@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -27,27 +28,51 @@ func Builtin(name string) (*Policy, error) {
 }
 
 func checkBuiltin(name string) error {
-	switch name {
-	case defaultName, strictName, openshiftName:
-		return nil
+	if builtins[name] == nil {
+		return fmt.Errorf("unknown built-in policy %q: use default, strict or openshift", name)
 	}
-	return fmt.Errorf("unknown built-in policy %q: use default, strict or openshift", name)
+	return nil
 }
 
-// indexed is a built-in policy. It has hundreds of paths, of which few can match in any one directory.
-type indexed struct {
+// builtins parses each built-in policy when it is first used.
+var builtins = map[string]func() *builtinPolicy{
+	defaultName:   sync.OnceValue(func() *builtinPolicy { return parseBuiltin(defaultName) }),
+	strictName:    sync.OnceValue(func() *builtinPolicy { return parseBuiltin(strictName) }),
+	openshiftName: sync.OnceValue(func() *builtinPolicy { return parseBuiltin(openshiftName) }),
+}
+
+func parseBuiltin(name string) *builtinPolicy {
+	data, readErr := policies.FS.ReadFile(name + ".yaml")
+	p, err := Parse(name, data)
+	if err != nil {
+		panic(cmp.Or(readErr, err))
+	}
+	return &builtinPolicy{Policy: p}
+}
+
+// builtin returns a built-in policy with its rules. A later release may have stored
+// a name that this one does not know. That gets strict, which never does too little.
+func builtin(name string) *builtinPolicy {
+	if load := builtins[cmp.Or(name, defaultName)]; load != nil {
+		return load()
+	}
+	return builtins[strictName]()
+}
+
+// builtinPolicy has hundreds of paths, of which few can match in any one directory.
+// Changes come sorted by path, so it caches the rules for the last directory.
+type builtinPolicy struct {
 	*Policy
-	// last is for the directory that was asked about last, since changes come sorted.
-	last atomic.Pointer[shortlist]
+	last atomic.Pointer[directoryRules]
 }
 
-type shortlist struct {
+type directoryRules struct {
 	dir   string
 	rules []Rule
 }
 
-// rulesFor leaves out rules that cannot match a change.
-func (p *indexed) rulesFor(c *Change) []Rule {
+// rulesFor returns the rules, less some that cannot match the change.
+func (p *builtinPolicy) rulesFor(c *Change) []Rule {
 	if c.Kind != KindFile {
 		return p.Rules
 	}
@@ -55,43 +80,18 @@ func (p *indexed) rulesFor(c *Change) []Rule {
 	if last := p.last.Load(); last != nil && last.dir == dir {
 		return last.rules
 	}
-	reaches := func(pattern string) bool {
+	mayMatch := func(pattern string) bool {
 		if glob := strings.IndexAny(pattern, `*?[{\`); glob >= 0 {
 			pattern = pattern[:glob]
 		}
 		return strings.HasPrefix(dir, pattern) || strings.HasPrefix(pattern, dir)
 	}
-	list := &shortlist{dir: dir}
+	list := &directoryRules{dir: dir}
 	for i := range p.Rules {
-		if r := &p.Rules[i]; slices.Contains(r.Kinds, KindFile) || slices.ContainsFunc(r.Paths, reaches) {
+		if r := &p.Rules[i]; slices.Contains(r.Kinds, KindFile) || slices.ContainsFunc(r.Paths, mayMatch) {
 			list.rules = append(list.rules, *r)
 		}
 	}
 	p.last.Store(list)
 	return list.rules
-}
-
-// builtins maps a name to its *indexed.
-var builtins sync.Map
-
-// builtin gives a built-in policy with its rules. A name that this release does
-// not know, as stored by a later one, gets the policy that is never too little.
-func builtin(name string) *indexed {
-	if name == "" {
-		name = defaultName
-	}
-	if p, ok := builtins.Load(name); ok {
-		return p.(*indexed)
-	}
-	data, err := policies.FS.ReadFile(name + ".yaml")
-	if err != nil {
-		return builtin(strictName)
-	}
-	p, err := Parse(name, data)
-	if err != nil {
-		panic(err)
-	}
-	index := &indexed{Policy: p}
-	builtins.Store(name, index)
-	return index
 }

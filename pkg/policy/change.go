@@ -60,5 +60,6 @@ type Change struct {
 	Paths []string `json:"paths,omitempty"`
 }
 
-// Inert reports whether the change only moves ownership, and so needs no action.
+// Inert reports whether the change only begins or ends our management of a thing.
+// It writes nothing, and so needs no action.
 func (c Change) Inert() bool { return c.Effect == Adopt || c.Effect == Release }

@@ -28,7 +28,7 @@ func (p *Policy) Match(c Change) Rule {
 	return out
 }
 
-// Drift says what to do when someone has made this change by hand.
+// Drift says what to do when a change would undo an edit that someone made by hand.
 func (p *Policy) Drift(c Change) DriftMode {
 	if p == nil {
 		return DriftUnset
@@ -42,6 +42,7 @@ func (p *Policy) Drift(c Change) DriftMode {
 	return DriftUnset
 }
 
+// inherit fills in the fields that r has not set yet from a later rule that matches.
 func (r *Rule) inherit(from *Rule) {
 	if r.Steps == nil && from.Steps != nil {
 		r.Name, r.Source, r.Steps, r.FollowUnits = from.Name, from.Source, from.Steps, from.FollowUnits
@@ -70,8 +71,8 @@ func (r *Rule) matches(c *Change) bool {
 	return slices.Contains(r.Kinds, c.Kind)
 }
 
-// matchesUnit goes by the unit's name, or else by its files, all of which the
-// rule must cover: a rule for one drop-in says nothing of the rest of the unit.
+// matchesUnit matches a unit by its name, or else by its changed files. The rule
+// must cover all of them, since a rule for one drop-in says nothing of the others.
 func (r *Rule) matchesUnit(c *Change) bool {
 	for _, pattern := range r.Units {
 		// A backslash in a unit's name is systemd's escape, not a glob's.
@@ -87,17 +88,18 @@ func (r *Rule) matchesUnit(c *Change) bool {
 	return len(c.Paths) > 0
 }
 
+// QuotePath escapes the characters of a path that a glob would treat as special.
+func QuotePath(path string) string { return globEscaper.Replace(path) }
+
+var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`, `\`, `\\`)
+
 func matchAny(patterns []string, path string) bool {
-	for _, pattern := range patterns {
-		if matchPath(pattern, path) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return matchPath(pattern, path) })
 }
 
+// matchPath reports whether a path matches a glob, or is at or below a plain path.
 func matchPath(pattern, path string) bool {
-	// Most patterns part from most paths within a few bytes.
+	// Comparing the plain prefix first rules out most patterns without the cost of a glob.
 	for i := range len(pattern) {
 		switch c := pattern[i]; c {
 		case '*', '?', '[', '{', '\\':

@@ -5,41 +5,32 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
-// machineConfiguration reads a nodeDisruptionPolicy. The rest of the spec is
-// for OpenShift's operators.
-func (d *decoder) machineConfiguration(spec *yaml.Node, p *Policy) {
+// nodeDisruptionPolicy reads the one part of a MachineConfiguration that is for
+// us. In OpenShift the longest path wins, so those come first among the files.
+func (d *decoder) nodeDisruptionPolicy(n *document.Node) []Rule {
 	var files, others []Rule
-	d.pairs(spec, "spec", func(key, value *yaml.Node) {
-		if !strings.EqualFold(key.Value, "nodeDisruptionPolicy") {
-			return
+	sshkeyActions := func(n *document.Node) {
+		if len(list(n, d.openshiftStep)) > 0 {
+			others = append(others, Rule{Name: "sshkey", Kinds: []Kind{KindSSHKeys, KindUser}, Steps: d.steps(n, d.openshiftStep)})
 		}
-		d.object(value, "nodeDisruptionPolicy", fields{
-			"files": func(n *yaml.Node) { files = list(d, n, d.fileEntry) },
-			"units": func(n *yaml.Node) { others = append(others, list(d, n, d.unitEntry)...) },
-			"sshkey": func(n *yaml.Node) {
-				d.object(n, "sshkey", fields{"actions": func(n *yaml.Node) {
-					if len(d.items(n)) > 0 {
-						others = append(others, Rule{Name: "sshkey", Kinds: []Kind{KindSSHKeys, KindUser}, Steps: d.steps(n, d.typedStep)})
-					}
-				}})
-			},
-		})
+	}
+	d.object(n, fields{
+		"files":  func(n *document.Node) { files = list(n, d.fileEntry) },
+		"units":  func(n *document.Node) { others = append(others, list(n, d.unitEntry)...) },
+		"sshkey": func(n *document.Node) { d.object(n, fields{"actions": sshkeyActions}) },
 	})
 	slices.SortStableFunc(files, func(a, b Rule) int { return len(b.Name) - len(a.Name) })
-	p.Rules = slices.Concat(others, files)
-	for i := range p.Rules {
-		p.Rules[i].Source = p.Name
-	}
+	return slices.Concat(others, files)
 }
 
-func (d *decoder) fileEntry(n *yaml.Node) Rule {
+func (d *decoder) fileEntry(n *document.Node) Rule {
 	r := Rule{Longest: true}
-	d.object(n, "an entry of files", fields{
-		"path":    func(n *yaml.Node) { r.Name = path.Clean(d.text(n)) },
-		"actions": func(n *yaml.Node) { r.Steps = d.steps(n, d.typedStep) },
+	d.object(n, fields{
+		"path":    func(n *document.Node) { r.Name = path.Clean(d.text(n)) },
+		"actions": func(n *document.Node) { r.Steps = d.steps(n, d.openshiftStep) },
 	})
 	if !path.IsAbs(r.Name) || r.Steps == nil {
 		d.fail(n, "an entry of files needs actions, and a path that begins with /")
@@ -51,23 +42,11 @@ func (d *decoder) fileEntry(n *yaml.Node) Rule {
 	return r
 }
 
-// QuotePath gives the pattern that matches a path whose name may look like a glob.
-func QuotePath(path string) string {
-	var b strings.Builder
-	for i := range len(path) {
-		if strings.IndexByte(`*?[]{}\`, path[i]) >= 0 {
-			b.WriteByte('\\')
-		}
-		b.WriteByte(path[i])
-	}
-	return b.String()
-}
-
-func (d *decoder) unitEntry(n *yaml.Node) Rule {
+func (d *decoder) unitEntry(n *document.Node) Rule {
 	var r Rule
-	d.object(n, "an entry of units", fields{
-		"name":    func(n *yaml.Node) { r.Name = d.unit(n) },
-		"actions": func(n *yaml.Node) { r.Steps = d.steps(n, d.typedStep) },
+	d.object(n, fields{
+		"name":    func(n *document.Node) { r.Name = d.unit(n) },
+		"actions": func(n *document.Node) { r.Steps = d.steps(n, d.openshiftStep) },
 	})
 	if r.Name == "" || r.Steps == nil {
 		d.fail(n, "an entry of units needs a name and actions")
@@ -76,16 +55,17 @@ func (d *decoder) unitEntry(n *yaml.Node) Rule {
 	return r
 }
 
-func (d *decoder) typedStep(n *yaml.Node) Step {
+// openshiftStep reads an action such as {type: Restart, restart: {serviceName: a.service}}.
+func (d *decoder) openshiftStep(n *document.Node) Step {
 	var s Step
 	services := map[ActionType]string{}
-	service := func(t ActionType) func(*yaml.Node) {
-		return func(n *yaml.Node) {
-			d.object(n, string(t), fields{"serviceName": func(n *yaml.Node) { services[t] = d.unit(n) }})
+	service := func(t ActionType) func(*document.Node) {
+		return func(n *document.Node) {
+			d.object(n, fields{"serviceName": func(n *document.Node) { services[t] = d.unit(n) }})
 		}
 	}
-	d.object(n, "an action", fields{
-		"type": func(n *yaml.Node) {
+	d.object(n, fields{
+		"type": func(n *document.Node) {
 			name := choice(d, n, "action type", "None", "Reboot", "Drain", "DaemonReload", "Reload", "Restart")
 			s.Type = ActionType(strings.ToLower(strings.Replace(name, "Daemon", "daemon-", 1)))
 		},
@@ -104,9 +84,9 @@ func (d *decoder) typedStep(n *yaml.Node) Step {
 	return s
 }
 
-// yieldToLonger keeps OpenShift's default entries in force beneath a user's
-// shorter path, as they are there.
-func yieldToLonger(rules []Rule) {
+// exceptLongerDefaults takes OpenShift's default paths out of a user's entry for a
+// shorter path, since in OpenShift the longest path wins across both lists.
+func exceptLongerDefaults(rules []Rule) {
 	for i := range rules {
 		r := &rules[i]
 		if !r.Longest {

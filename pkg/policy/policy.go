@@ -1,7 +1,7 @@
 // Package policy maps the changes of a plan to the actions that make them take effect.
 //
-// A caller parses each policy document with [Parse], stacks the results on a
-// built-in policy with [Compose], and hands the outcome to the planner.
+// A caller parses each policy document with [Parse], combines the results with
+// a built-in policy by [Compose], and hands the outcome to the planner.
 package policy
 
 import (
@@ -24,7 +24,7 @@ type Policy struct {
 	Checks []Check `json:"checks,omitempty"`
 	// Settle is how long a unit must stay up to count as healthy. Nil means 2 s.
 	Settle *time.Duration `json:"settle,omitempty"`
-	// OnFailure is for the rules that do not say.
+	// OnFailure applies to the rules that set none.
 	OnFailure OnFailure `json:"onFailure,omitempty"`
 	// FollowUnits gives a file that no rule covers the actions of the units that name it.
 	FollowUnits bool `json:"followUnits,omitempty"`
@@ -63,7 +63,7 @@ type Rule struct {
 // DriftMode is what the daemon does about a change that someone made by hand.
 type DriftMode string
 
-// The answers to drift. DriftUnset leaves it to the daemon's setting.
+// The responses to drift. DriftUnset leaves it to the daemon's setting.
 const (
 	DriftUnset  DriftMode = ""
 	DriftReport DriftMode = "report"
@@ -71,34 +71,33 @@ const (
 	DriftBlock  DriftMode = "block"
 )
 
-const defaultSettle = 2 * time.Second
-
 // SettleTime is how long a unit must stay up to count as healthy.
 func (p *Policy) SettleTime() time.Duration {
 	if p.Settle == nil {
-		return defaultSettle
+		return 2 * time.Second
 	}
 	return *p.Settle
 }
 
-// Compose stacks policies on a built-in one. Host beats shipped, which beats
-// the base, and within each list a later policy beats an earlier one. An empty
-// base means the one that the strongest policy names, or else default.
+// Compose combines policies with a built-in one. The host's own policies override
+// those shipped with the config, which override the base, and within each list a
+// later one overrides an earlier one. An empty base means the one that the
+// policies name, or else default.
 func Compose(base string, shipped, host []*Policy) (*Policy, error) {
-	out := stack(slices.Concat(shipped, host))
+	out := merge(slices.Concat(shipped, host))
 	out.Base = cmp.Or(base, out.Base, defaultName)
 	if err := checkBuiltin(out.Base); err != nil {
 		return nil, err
 	}
 	if out.Base == openshiftName {
-		yieldToLonger(out.Rules)
+		exceptLongerDefaults(out.Rules)
 	}
 	out.Name = strings.TrimPrefix(out.Name+" over "+out.Base, " over ")
 	return out, nil
 }
 
-// stack merges policies, of which the last is the strongest.
-func stack(layers []*Policy) *Policy {
+// merge makes one policy of several. A later one overrides an earlier one.
+func merge(layers []*Policy) *Policy {
 	out := &Policy{}
 	var names []string
 	for _, p := range slices.Backward(layers) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -89,12 +91,52 @@ func TestABadPolicyNamesTheLine(t *testing.T) {
 		"rules: [{kinds: [kernelArguments], actions: [none]}]":    "kernelArguments",
 		"checks: [{tcp: localhost}]":                              "port",
 		"checks: [{tcp: 'localhost:1', command: [/bin/true]}]":    "exactly one",
+		"rules: [{paths: [/a], ops: , actions: [none]}]":          "spec.rules[0].ops: the list is empty",
+		"rules: [{paths: [/a], Paths: [/b], actions: [none]}]":    "twice",
+		"rules: [{paths: [/a]}]":                                  "says nothing",
+		"rules: [{paths: ['/a/[b'], actions: [none]}]":            "not a valid glob",
+		"rules: [{paths: [/a], actions: [derive: yaml]}]":         "use audit, hostname",
+		"rules: [{paths: /a, actions: [{do: drain, run: [a]}]}]":  "exactly one verb",
+		"rules: [none]": "expected a mapping",
+		`rules: [{name: "a\0", paths: [/a], actions: [none]}]`: "NUL",
+		"settle: -1s":     "not a duration",
+		"rules: *missing": "no anchor",
 	} {
 		_, err := policy.Parse("p.yaml", []byte(ours(spec)))
 		if err == nil || !strings.Contains(err.Error(), "p.yaml:4") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got the error %v, want %q", spec, err, want)
 		}
 	}
+}
+
+func TestSpellingsOfOnePolicy(t *testing.T) {
+	want := compose(t, "", ours(`rules:
+  - {paths: [/a], actions: [run: [load, "{}"]], onFailure: halt}
+  - {paths: [/b], actions: [run: [load, "{}"]], onFailure: halt}`))
+	for name, text := range map[string]string{
+		"aliases and merges": ours(`rules:
+  - &first {paths: [/a], actions: [run: [load, {}]], onFailure: halt}
+  - {<<: *first, paths: [/b]}`),
+		"single items in any letter case": ours(`RULES:
+  - {Paths: /a, actions: {Run: [load, "{}"]}, onfailure: Halt}
+  - {Paths: /b/, actions: {Run: [load, "{}"]}, onfailure: Halt}`),
+		"a List in JSON": `{"kind": "List", "items": [{"apiVersion": "mcagent.io/v1", "kind": "Policy", "spec": {"rules": [
+			{"paths": ["/a"], "actions": [{"run": ["load", "{}"]}], "onFailure": "halt"},
+			{"paths": ["/b"], "actions": [{"run": ["load", "{}"]}], "onFailure": "halt"}]}}]}`,
+	} {
+		if diff := cmp.Diff(want, compose(t, "", text)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestALaterDocumentOverridesAnEarlierOne(t *testing.T) {
+	text := ours("rules: [{paths: [/a, /b], actions: [reboot]}]") + "\n---\n---\n" + ours("rules: [{paths: [/a], actions: [none]}]")
+	wantSteps(t, compose(t, "", text), map[string]string{"/a": "[none]", "/b": "[reboot]"})
+}
+
+func TestAnUnknownStoredBaseIsStrict(t *testing.T) {
+	wantSteps(t, &policy.Policy{Base: "from-a-later-release"}, map[string]string{"/etc/motd": "[reboot]"})
 }
 
 // What parses is stored as JSON, and must come back whole.
@@ -106,6 +148,8 @@ func FuzzParse(f *testing.F) {
 	f.Add(builtin)
 	f.Add([]byte(theirs))
 	f.Add([]byte(ours("checks: [{http: 'http://a', settle: 1s}]")))
+	f.Add([]byte(ours("{settle: 0s, rules: [{paths: /a, validators: [], checks: [], drift: block}], checks: []}")))
+	f.Add([]byte(ours("rules: [{name: !!binary /w==, paths: /a, actions: none}]")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, err := policy.Parse("p.yaml", data)
 		if err != nil {
@@ -113,12 +157,15 @@ func FuzzParse(f *testing.F) {
 		}
 		p.Match(policy.Change{Kind: policy.KindFile, Name: "/etc/a/b/c.conf"})
 		var back policy.Policy
-		stored, _ := json.Marshal(p)
+		stored, err := json.Marshal(p)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if err := json.Unmarshal(stored, &back); err != nil {
 			t.Fatal(err)
 		}
-		if again, _ := json.Marshal(back); len(back.Rules) != len(p.Rules) || string(again) != string(stored) && json.Valid(data) {
-			t.Fatalf("%s comes back as %s", stored, again)
+		if diff := cmp.Diff(p, &back); diff != "" {
+			t.Fatalf("the policy changes when it is stored (-parsed +read back):\n%s", diff)
 		}
 	})
 }

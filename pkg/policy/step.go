@@ -15,8 +15,10 @@ const (
 	Derive ActionType = "derive"
 )
 
-// derivers lists what a Derive step can name.
-const derivers = "audit, hostname, keyfile, kubelet, modprobe, modules, networkd, quadlet, registries, service, sysctl, systemd, tmpfiles, udev, unit"
+// Formats lists what a Derive step can name. The planner implements each.
+func Formats() []string {
+	return strings.Fields("audit hostname keyfile kubelet modprobe modules networkd quadlet registries service sysctl systemd tmpfiles udev unit")
+}
 
 // Step is one entry of a rule's actions.
 type Step struct {
