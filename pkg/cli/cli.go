@@ -19,11 +19,11 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	_ "github.com/mcagent/mcagent/pkg/internal/gctune" // for a quick start
+	_ "github.com/mcagent/mcagent/pkg/internal/gctune" // It shortens the start-up.
 )
 
-// exitCode is an error that only sets the exit status: the command has already
-// said all there is to say.
+// exitCode is an error that only sets the exit status. It is not printed, since
+// the command has printed its result.
 type exitCode int
 
 const (
@@ -57,7 +57,7 @@ type app struct {
 	cleanups []func()
 }
 
-// atExit has f called when the command ends, before those that were given earlier.
+// atExit registers f to run when the command ends. The last to be registered runs first.
 func (a *app) atExit(f func()) { a.cleanups = append(a.cleanups, f) }
 
 // Main runs the command that os.Args names and returns the exit status.
@@ -77,6 +77,7 @@ func Command() *cobra.Command {
 	return (&app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).rootCommand()
 }
 
+// exit runs the cleanups, prints err and returns the exit status.
 func (a *app) exit(err error) int {
 	for _, f := range slices.Backward(a.cleanups) {
 		f()

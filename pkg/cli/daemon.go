@@ -52,7 +52,7 @@ func (a *app) checkSettings() error {
 	return err
 }
 
-// runDaemon runs the daemon in the mode that open gives.
+// runDaemon runs the daemon in the mode that open returns, or with --check only reads its settings.
 func (a *app) runDaemon(cmd *cobra.Command, open func(*executor.Engine) (daemon.Mode, error)) error {
 	if check, _ := cmd.Flags().GetBool("check"); check {
 		return a.checkSettings()
@@ -66,7 +66,7 @@ func (a *app) runDaemon(cmd *cobra.Command, open func(*executor.Engine) (daemon.
 	if err != nil {
 		return err
 	}
-	// A mode may open files that have one writer.
+	// This comes before open, which may open files that the running daemon writes.
 	if daemon.Running(e.Host()) {
 		return daemon.ErrRunning
 	}

@@ -26,8 +26,8 @@ func (a *app) host() (*host.Host, error) {
 	return h, err
 }
 
-// engine gives that host's executor. Going on with an open update reads neither
-// settings nor policies, so a broken one cannot stop the guard.
+// engine returns the host's executor. To go on with an open update it reads neither
+// settings nor policies, so that broken ones cannot stop the guard.
 func (a *app) engine() (*executor.Engine, error) {
 	h, err := a.host()
 	if err != nil {
@@ -48,21 +48,22 @@ func (a *app) engine() (*executor.Engine, error) {
 	return e, nil
 }
 
-// operatorEngine gives the executor for a command that changes the host. The
-// command shows its progress, and outlives its terminal and whoever reads its output.
+// operatorEngine gives the executor for a command that changes the host. Such a
+// command shows its progress, and goes on if its terminal or its output is closed.
 func (a *app) operatorEngine() (*executor.Engine, error) {
-	// Caught rather than ignored, since programs that we start would inherit that.
+	// The signals are caught and not ignored, since child processes would ignore them too.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	e, err := a.engine()
 	if err != nil {
 		return nil, err
 	}
 	e.Events = a.progress()
-	// Only a cluster's agent can lift its cordon, so that must stay owed to it.
+	// Only a cluster's agent can uncordon its node. With no Node here, the executor
+	// leaves that to the agent and does not record it as done.
 	if status, err := e.Status(); err != nil || status.Following == agent.SourceName {
 		return e, err
 	}
-	// Broken settings must not keep an operator from the command that mends them.
+	// Broken settings must not keep an operator from the command that fixes them.
 	s, err := settings.Load(e.Host())
 	if err != nil {
 		a.warn(err.Error() + "; going on without its lock and hooks")

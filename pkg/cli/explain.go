@@ -42,7 +42,7 @@ the config that the host has, or else the one that CONFIG names.`,
 			var in plan.Input
 			var err error
 			if len(args) > 1 {
-				in, err = a.imaginedInput(cmd, &f, args[1:])
+				in, err = a.configInput(cmd, &f, args[1:])
 			} else {
 				in, err = a.appliedInput(cmd)
 			}
@@ -64,6 +64,7 @@ the config that the host has, or else the one that CONFIG names.`,
 	return cmd
 }
 
+// appliedInput gives the planner's input for the config that the host has.
 func (a *app) appliedInput(cmd *cobra.Command) (plan.Input, error) {
 	for _, flag := range []string{"role", "policy", "files-dir"} {
 		if cmd.Flags().Changed(flag) {
@@ -77,7 +78,8 @@ func (a *app) appliedInput(cmd *cobra.Command) (plan.Input, error) {
 	return e.AppliedInput(cmd.Context())
 }
 
-func (a *app) imaginedInput(cmd *cobra.Command, f *inputFlags, paths []string) (in plan.Input, err error) {
+// configInput gives the planner's input for the named configs, as if a host had them.
+func (a *app) configInput(cmd *cobra.Command, f *inputFlags, paths []string) (in plan.Input, err error) {
 	m, err := a.merge(cmd, f, paths)
 	if err != nil {
 		return in, err
@@ -100,8 +102,8 @@ func (a *app) printExplanation(x explanation) error {
 	var rows [][]string
 	for _, o := range x.Origins {
 		rows = append(rows, []string{o.Field, shownValue(o.Value), string(o.How), placeText(o.Place)})
-		for _, lost := range o.Overrode {
-			rows = append(rows, []string{"", shownValue(lost.Value), "overridden", placeText(lost.Place)})
+		for _, earlier := range o.Overrode {
+			rows = append(rows, []string{"", shownValue(earlier.Value), "overridden", placeText(earlier.Place)})
 		}
 	}
 	if len(rows) == 0 {

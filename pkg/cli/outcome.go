@@ -51,14 +51,15 @@ func (a *app) report(out executor.Outcome, err error) error {
 	return a.printResult(result{Outcome: out}, err)
 }
 
+// reportPlanned is report for an update that was just planned. The JSON includes the plan.
 func (a *app) reportPlanned(p *executor.Proposal, out executor.Outcome, err error) error {
 	shown := withWarnings(p.Plan, slices.Concat(warningsOf(p.Input.To), p.Plan.Warnings))
 	return a.printResult(result{Outcome: out, Plan: shown}, err)
 }
 
-// printResult ignores a failure to print: the exit status must tell of the update.
+// printResult ignores a failure to print, since the exit status must say how the update ended.
 func (a *app) printResult(r result, err error) error {
-	line, err := conclude(r.Outcome, err)
+	line, err := outcomeMessage(r.Outcome, err)
 	if a.wantsJSON() {
 		if _, quiet := errors.AsType[exitCode](err); err != nil && !quiet {
 			r.Error = err.Error()
@@ -71,8 +72,8 @@ func (a *app) printResult(r result, err error) error {
 	return err
 }
 
-// conclude gives the last line for an outcome, and the error to exit with.
-func conclude(out executor.Outcome, err error) (string, error) {
+// outcomeMessage gives the last line for an outcome, and the error to exit with.
+func outcomeMessage(out executor.Outcome, err error) (string, error) {
 	n := out.Generation
 	if out.Result == "" && errors.Is(err, context.Canceled) {
 		return "", errors.New("interrupted; `mcagent status` shows whether an update is open, and `mcagent resume` ends it")

@@ -48,13 +48,13 @@ func (a *app) printTable(header []string, rows [][]string) error {
 
 func showTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
-// interactive reports whether someone is there to answer.
+// interactive reports whether standard input is a terminal.
 func (a *app) interactive() bool {
 	f, ok := a.stdin.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// ask puts a question whose default answer is no.
+// ask asks a question of yes or no. The default is no.
 func (a *app) ask(ctx context.Context, question string) bool {
 	return isYes(a.prompt(ctx, question+" [y/N]"))
 }

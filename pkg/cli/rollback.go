@@ -61,6 +61,7 @@ with no GENERATION undoes that update, and makes no generation.`,
 	return cmd
 }
 
+// abort undoes the open update.
 func (a *app) abort(ctx context.Context, e *executor.Engine, open *executor.Progress, f *changeFlags) error {
 	if a.interactive() && !f.yes && !a.ask(ctx, fmt.Sprintf("Undo generation %d, which is still open?", open.Generation)) {
 		return errDeclined

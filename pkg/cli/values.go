@@ -21,6 +21,7 @@ func (a *app) addFileSizeFlag(cmd *cobra.Command, size *int64) {
 	cmd.Flags().Var((*sizeFlag)(size), "max-file-size", "refuse a file that decodes to more than this, such as 4GiB")
 }
 
+// sizeFlag is a number of bytes. Its units are powers of 1024, however they are spelt.
 type sizeFlag int64
 
 func (s *sizeFlag) Type() string   { return "size" }
@@ -39,7 +40,7 @@ func (s *sizeFlag) Set(text string) error {
 	return nil
 }
 
-// generationFlag is zero until it is given, and never afterwards.
+// generationFlag is --generation. Zero means that it was not given.
 type generationFlag uint64
 
 func (g *generationFlag) add(cmd *cobra.Command) {

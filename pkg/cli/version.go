@@ -31,8 +31,8 @@ func (a *app) versionCommand() *cobra.Command {
 	return cmd
 }
 
-// addVersionFlag does without cobra's templates: a program that can run one keeps
-// each exported method of each type, which is a third of the binary.
+// addVersionFlag adds --version. Cobra's own runs a text/template, for which the
+// linker keeps each exported method of each type: a third of the binary.
 func addVersionFlag(root *cobra.Command) {
 	asked, help := root.Flags().Bool("version", false, "version for mcagent"), root.HelpFunc()
 	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
