@@ -16,25 +16,25 @@ import (
 // slowRuns bounds the runs of a part that takes many seconds each time.
 const slowRuns = 3
 
-func fixed(name string, command ...string) contender {
-	return contender{name: name, setup: func(string) (*exec.Cmd, error) { return exec.Command(command[0], command[1:]...), nil }}
+func fixed(name string, command ...string) program {
+	return program{name: name, setup: func(string) (*exec.Cmd, error) { return exec.Command(command[0], command[1:]...), nil }}
 }
 
-func (b *bench) floorOf(n int) contender {
-	return contender{name: "floor: write, one syncfs", check: wrote(n), setup: func(root string) (*exec.Cmd, error) {
+func (b *bench) floorOf(n int) program {
+	return program{name: "floor: write, one syncfs", check: wrote(n), setup: func(root string) (*exec.Cmd, error) {
 		return exec.Command(b.self, "floor", root, strconv.Itoa(n)), nil
 	}}
 }
 
 // command runs "plan" or "apply" of config on a new root.
-func (b *bench) command(verb, config string, check func(string) error) contender {
-	return contender{name: "mcagent " + verb, check: check, setup: func(root string) (*exec.Cmd, error) {
+func (b *bench) command(verb, config string, check func(string) error) program {
+	return program{name: "mcagent " + verb, check: check, setup: func(root string) (*exec.Cmd, error) {
 		return exec.Command(b.mcagent, verb, "--root", root, config), nil
 	}}
 }
 
 func (b *bench) start() error {
-	_, err := b.race("Start-up", b.runs, fixed("true", "true"), fixed("mcagent version", b.mcagent, "version"))
+	_, err := b.compare("Start-up", b.runs, fixed("true", "true"), fixed("mcagent version", b.mcagent, "version"))
 	return err
 }
 
@@ -42,16 +42,16 @@ func (b *bench) first() error {
 	return b.firstApply(b.files, b.runs)
 }
 
-func (b *bench) firstApply(n, runs int, rivals ...func(config string) contender) error {
+func (b *bench) firstApply(n, runs int, others ...func(config string) program) error {
 	config, err := b.writeConfig(n, 0)
 	if err != nil {
 		return err
 	}
-	contenders := []contender{b.floorOf(n), b.command("apply", config, wrote(n))}
-	for _, rival := range rivals {
-		contenders = append(contenders, rival(config))
+	programs := []program{b.floorOf(n), b.command("apply", config, wrote(n))}
+	for _, other := range others {
+		programs = append(programs, other(config))
 	}
-	_, err = b.race(fmt.Sprintf("First apply of %d files of 1 KiB", n), runs, contenders...)
+	_, err = b.compare(fmt.Sprintf("First apply of %d files of 1 KiB", n), runs, programs...)
 	return err
 }
 
@@ -65,12 +65,12 @@ func (b *bench) again() error {
 	if err != nil {
 		return err
 	}
-	after := func(name, earlier string) contender {
-		return contender{name: name, check: wrote(b.files), setup: func(root string) (*exec.Cmd, error) {
+	after := func(name, earlier string) program {
+		return program{name: name, check: wrote(b.files), setup: func(root string) (*exec.Cmd, error) {
 			return exec.Command(b.mcagent, "apply", "--root", root, config), run(exec.Command(b.mcagent, "apply", "--root", root, earlier))
 		}}
 	}
-	_, err = b.race(fmt.Sprintf("Second apply of %d files", b.files), b.runs,
+	_, err = b.compare(fmt.Sprintf("Second apply of %d files", b.files), b.runs,
 		fixed("mcagent version", b.mcagent, "version"), after("the same config", config), after("one file changed", edited))
 	return err
 }
@@ -85,7 +85,7 @@ func (b *bench) scaling() error {
 		if err != nil {
 			return err
 		}
-		medians, err := b.race(fmt.Sprintf("%d files", n), min(b.runs, slowRuns),
+		medians, err := b.compare(fmt.Sprintf("%d files", n), min(b.runs, slowRuns),
 			b.floorOf(n), b.command("plan", config, nil), b.command("apply", config, wrote(n)))
 		if err != nil {
 			return err
@@ -115,9 +115,9 @@ func (b *bench) remote() error {
 		}
 		return os.RemoveAll(root)
 	}
-	curl := contender{name: "floor: curl, sync", check: fetched, setup: func(root string) (*exec.Cmd, error) {
+	curl := program{name: "floor: curl, sync", check: fetched, setup: func(root string) (*exec.Cmd, error) {
 		return exec.Command("sh", "-c", `curl -fsS --noproxy '*' -o "$0" "$1" && sync -f "$0"`, root+"/large", server.URL), nil
 	}}
-	_, err := b.race(fmt.Sprintf("A remote file of %d MiB", b.remoteMiB), min(b.runs, slowRuns), curl, b.command("apply", config, fetched))
+	_, err := b.compare(fmt.Sprintf("A remote file of %d MiB", b.remoteMiB), min(b.runs, slowRuns), curl, b.command("apply", config, fetched))
 	return err
 }

@@ -20,9 +20,9 @@ func filePath(i int) string {
 	return fmt.Sprintf("/etc/bench/%04d/%06d.conf", i/filesPerDirectory, i)
 }
 
-// fileContents gives 1 KiB of text, different for each file and edition.
-func fileContents(i, edition int) []byte {
-	rng := rand.NewPCG(uint64(i), uint64(edition))
+// fileContents gives 1 KiB of text, different for each file and version.
+func fileContents(i, version int) []byte {
+	rng := rand.NewPCG(uint64(i), uint64(version))
 	data := make([]byte, 1024)
 	for n := 0; n < len(data); n += 16 {
 		bits := rng.Uint64()
@@ -67,9 +67,9 @@ func syncfs(dir string) error {
 	return unix.Syncfs(int(f.Fd()))
 }
 
-// writeConfig writes an Ignition config of n files, the first of them in the given edition.
-func (b *bench) writeConfig(n, edition int) (string, error) {
-	name := filepath.Join(b.dir, fmt.Sprintf("%d-%d.ign", n, edition))
+// writeConfig writes an Ignition config of n files, the first of them in the given version.
+func (b *bench) writeConfig(n, version int) (string, error) {
+	name := filepath.Join(b.dir, fmt.Sprintf("%d-%d.ign", n, version))
 	f, err := os.Create(name)
 	if err != nil {
 		return "", err
@@ -80,8 +80,8 @@ func (b *bench) writeConfig(n, edition int) (string, error) {
 	comma := ""
 	for i := range n {
 		fmt.Fprintf(w, `%s{"path":%q,"mode":420,"contents":{"source":"data:;base64,%s"}}`+"\n",
-			comma, filePath(i), base64.StdEncoding.EncodeToString(fileContents(i, edition)))
-		comma, edition = ",", 0
+			comma, filePath(i), base64.StdEncoding.EncodeToString(fileContents(i, version)))
+		comma, version = ",", 0
 	}
 	fmt.Fprint(w, "]}}")
 	return name, errors.Join(w.Flush(), f.Close())

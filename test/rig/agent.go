@@ -62,7 +62,7 @@ type Agent struct {
 	Poll func(args ...string) Result
 }
 
-// Mcagent insists on an exit status, and gives all the output.
+// Mcagent runs mcagent and returns all its output. Another exit status ends the test.
 func (a Agent) Mcagent(status int, args ...string) string {
 	a.T.Helper()
 	r := a.Exec(append([]string{"mcagent"}, args...)...)
@@ -72,7 +72,7 @@ func (a Agent) Mcagent(status int, args ...string) string {
 	return r.Stdout + r.Stderr
 }
 
-// Until waits for a status that holds.
+// Until waits for a status of which holds is true.
 func (a Agent) Until(what string, holds func(Status) bool) (s Status) {
 	a.T.Helper()
 	Eventually(a.T, what, func() error {
@@ -85,7 +85,7 @@ func (a Agent) Until(what string, holds func(Status) bool) (s Status) {
 	return s
 }
 
-// Reaches waits until the host is at rest in a state, with a generation.
+// Reaches waits until the host has a state and a generation, and no open update.
 func (a Agent) Reaches(state string, generation int) Status {
 	a.T.Helper()
 	return a.Until(fmt.Sprint(state, " at generation ", generation), func(s Status) bool {
@@ -104,7 +104,7 @@ func (a Agent) Await(what, script string) {
 	})
 }
 
-// Contains insists that text has each of the parts.
+// Contains ends the test unless text has each of the parts.
 func Contains(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -114,7 +114,7 @@ func Contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// Equal insists on a value.
+// Equal ends the test unless got equals want.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {

@@ -47,13 +47,13 @@ func Cached(t testing.TB, name, key string, build func(dir string) error) string
 func Base(t testing.TB) string {
 	t.Helper()
 	return Cached(t, "base", suite+" "+basePackages, func(dir string) error {
-		return Debootstrap(dir, strings.Split(basePackages, ",")...)
+		return debootstrap(dir, strings.Split(basePackages, ",")...)
 	})
 }
 
-// Debootstrap makes a small Debian root in dir. It uses this machine's apt
+// debootstrap makes a small Debian root in dir. It uses this machine's apt
 // sources if they are for the same release, and else Debian's own.
-func Debootstrap(dir string, packages ...string) error {
+func debootstrap(dir string, packages ...string) error {
 	args := []string{"--variant=apt", "--mode=root", "--include=" + strings.Join(packages, ","), suite, dir}
 	for _, sources := range []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"} {
 		if text, err := os.ReadFile(sources); err == nil && strings.Contains(string(text), suite) {

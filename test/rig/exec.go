@@ -20,45 +20,38 @@ func (r Result) String() string {
 	return fmt.Sprintf("exit status %d\nstdout:\n%s\nstderr:\n%s", r.Code, r.Stdout, r.Stderr)
 }
 
-// Command prepares a command to run as root in the machine. Starting it fails
-// if the machine is not up. The process is nsenter, which passes on no signal:
-// send those from inside the machine.
-func (m *Machine) Command(args ...string) *exec.Cmd {
-	return m.command(context.Background(), args)
-}
-
-func (m *Machine) command(ctx context.Context, args []string) *exec.Cmd {
-	pid, err := m.PID()
-	enter := []string{
-		"--target", strconv.Itoa(pid), "--all", "--root", "--wd",
-		"env", "-i", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root",
-	}
-	cmd := exec.CommandContext(ctx, "nsenter", append(enter, args...)...)
-	if err != nil {
-		cmd.Err = err
-	}
-	return cmd
-}
-
-// Exec runs a command and returns how it ended. It never fails the test.
-func (m *Machine) Exec(args ...string) Result { return m.execWithin(2*Patience, args) }
-
-func (m *Machine) poll(args ...string) Result { return m.execWithin(20*time.Second, args) }
-
-func (m *Machine) execWithin(limit time.Duration, args []string) Result {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
+// Capture runs a command and returns how it ended.
+func Capture(cmd *exec.Cmd) Result {
 	var stdout, stderr strings.Builder
-	cmd := m.command(ctx, args)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	cmd.WaitDelay = 10 * time.Second
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return Result{Stderr: err.Error(), Code: -1}
 	}
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
 }
 
-// Run runs a command that must succeed, and returns its output less the space around it.
+// Exec runs a command as root in the machine, and returns how it ended. It never fails the test.
+func (m *Machine) Exec(args ...string) Result { return m.execWithin(2*Timeout, args) }
+
+func (m *Machine) poll(args ...string) Result { return m.execWithin(20*time.Second, args) }
+
+func (m *Machine) execWithin(limit time.Duration, args []string) Result {
+	pid, err := m.PID()
+	if err != nil {
+		return Result{Stderr: err.Error(), Code: -1}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	enter := []string{
+		"--target", strconv.Itoa(pid), "--all", "--root", "--wd",
+		"env", "-i", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root",
+	}
+	cmd := exec.CommandContext(ctx, "nsenter", append(enter, args...)...)
+	cmd.WaitDelay = 10 * time.Second
+	return Capture(cmd)
+}
+
+// Run runs a command that must succeed, and returns its output with the space around it trimmed.
 func (m *Machine) Run(args ...string) string {
 	m.t.Helper()
 	r := m.Exec(args...)

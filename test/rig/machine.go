@@ -19,9 +19,9 @@ type Options struct {
 	Network  *Network
 	// Enable names services of the base, such as "ssh.service", to start at boot.
 	Enable []string
-	// Binds and ReadOnlyBinds map paths in the machine to paths on the host.
-	Binds, ReadOnlyBinds map[string]string
-	// Volumes are directories to keep off the overlay, as another overlay needs.
+	// ReadOnlyBinds maps paths in the machine to paths on the host.
+	ReadOnlyBinds map[string]string
+	// Volumes are directories to keep off the overlay, since overlays do not nest.
 	Volumes []string
 	// Flags are more arguments for systemd-nspawn.
 	Flags []string
@@ -134,9 +134,6 @@ func (m *Machine) nspawnFlags(opts Options) []string {
 		dir := filepath.Join(m.box.path("volumes"), inside)
 		Must(m.t, os.MkdirAll(dir, 0o755))
 		flags = append(flags, "--bind="+dir+":"+inside)
-	}
-	for inside, outside := range opts.Binds {
-		flags = append(flags, "--bind="+outside+":"+inside)
 	}
 	for inside, outside := range opts.ReadOnlyBinds {
 		flags = append(flags, "--bind-ro="+outside+":"+inside)

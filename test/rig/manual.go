@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// Commands joins those blocks of a page whose fence has this mark.
+// Commands joins the code blocks of a Markdown page whose opening fence ends in mark.
 func Commands(t testing.TB, page, mark string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(Repo(t), page))

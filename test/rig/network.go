@@ -52,7 +52,7 @@ func (n *Network) join(t testing.TB, box sandbox) string {
 	return ip
 }
 
-// SetLink plugs m's cable in, or pulls it out.
+// SetLink connects m to the network, or disconnects it.
 func (n *Network) SetLink(m *Machine, up bool) {
 	n.t.Helper()
 	state := "down"
@@ -97,21 +97,21 @@ func (n *Network) DialContext(ctx context.Context, network, address string) (con
 func (n *Network) inside(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	home, err := os.Open("/proc/thread-self/ns/net")
+	original, err := os.Open("/proc/thread-self/ns/net")
 	if err != nil {
 		return err
 	}
-	defer home.Close()
-	away, err := os.Open(n.box.netns())
+	defer original.Close()
+	namespace, err := os.Open(n.box.netns())
 	if err != nil {
 		return err
 	}
-	defer away.Close()
-	if err := unix.Setns(int(away.Fd()), unix.CLONE_NEWNET); err != nil {
+	defer namespace.Close()
+	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("cannot enter %s: %w", n.Name, err)
 	}
 	defer func() {
-		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
+		if err := unix.Setns(int(original.Fd()), unix.CLONE_NEWNET); err != nil {
 			panic(fmt.Sprintf("cannot leave %s: %v", n.Name, err))
 		}
 	}()

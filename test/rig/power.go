@@ -19,13 +19,6 @@ const rebootStatus = 133
 // comes back by itself after each reboot.
 func (m *Machine) Boot() {
 	m.t.Helper()
-	m.PowerOn()
-	m.WaitReboot("")
-}
-
-// PowerOn is Boot without the wait.
-func (m *Machine) PowerOn() {
-	m.t.Helper()
 	if m.on() {
 		m.t.Fatalf("cannot boot %s: it is on", m.Name)
 	}
@@ -44,6 +37,7 @@ func (m *Machine) PowerOn() {
 			}
 		}
 	}()
+	m.WaitReboot("")
 }
 
 // bootOnce runs the machine until it stops, and reports whether it asked to reboot.
@@ -95,7 +89,7 @@ func (m *Machine) BootID() string {
 func (m *Machine) Reboot() {
 	m.t.Helper()
 	old := m.BootID()
-	m.Exec("systemctl", "reboot") // may be killed before it can exit
+	m.Exec("systemctl", "reboot") // This may be killed before it can exit.
 	m.WaitReboot(old)
 }
 
@@ -125,11 +119,11 @@ func (m *Machine) WaitReboot(old string) (id string) {
 func (m *Machine) PowerCut() {
 	m.t.Helper()
 	m.cut.Store(true)
-	for deadline := time.Now().Add(Patience); m.on(); {
+	for deadline := time.Now().Add(Timeout); m.on(); {
 		if pid, err := m.PID(); err == nil {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		} else {
-			_ = m.box.removeCgroups() // it is between two boots
+			_ = m.box.removeCgroups() // It is between two boots.
 		}
 		select {
 		case <-m.off:

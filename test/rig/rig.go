@@ -26,15 +26,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Patience bounds each wait. It is generous, since a busy machine is no failure.
-var Patience = 3 * time.Minute
+// Timeout bounds each wait. It is generous, since a busy machine is no failure.
+var Timeout = 3 * time.Minute
 
 // Eventually calls check until it returns nil, and fails the test with the last
-// error if that takes longer than [Patience].
+// error if that takes longer than [Timeout].
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := 50 * time.Millisecond; ; pause = min(pause*5/4, Patience/180) {
+	deadline := time.Now().Add(Timeout)
+	for pause := 50 * time.Millisecond; ; pause = min(pause*5/4, Timeout/180) {
 		err := check()
 		if err == nil {
 			return

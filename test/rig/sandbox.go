@@ -24,16 +24,16 @@ type sandbox string
 
 const runDir = CacheDir + "/run"
 
-var sweepOnce sync.Once
+var removeStaleOnce sync.Once
 
 func newSandbox(t testing.TB) sandbox {
 	t.Helper()
 	needRoot(t)
-	// Held so that no sweep sees the new directory before it is locked.
+	// This is held so that no other process takes the new directory for a stale one before it is locked.
 	all, err := lock(runDir+".lock", unix.LOCK_EX)
 	Must(t, err)
 	defer all.Close()
-	sweepOnce.Do(func() { sweep(t) })
+	removeStaleOnce.Do(func() { removeStale(t) })
 
 	s := sandbox(filepath.Join(runDir, "rig-"+strings.ToLower(rand.Text()[:8])))
 	held, err := lock(s.path("lock"), unix.LOCK_EX)
@@ -49,7 +49,8 @@ func newSandbox(t testing.TB) sandbox {
 	return s
 }
 
-func sweep(t testing.TB) {
+// removeStale removes the sandboxes that killed tests have left.
+func removeStale(t testing.TB) {
 	dirs, _ := filepath.Glob(runDir + "/rig-*")
 	for _, dir := range dirs {
 		s := sandbox(dir)
@@ -129,7 +130,7 @@ func (s sandbox) makeCgroups() ([]string, error) {
 // removeCgroups kills what is left in the sandbox's cgroups, and removes them.
 func (s sandbox) removeCgroups() error {
 	list, _ := os.ReadFile(s.path("cgroups"))
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for {
 		var errs []error
 		for top := range strings.FieldsSeq(string(list)) {

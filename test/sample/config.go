@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// Config is what a config means. [Config.Ignition] draws one way to spell it.
+// Config is what a config means. [Config.Ignition] draws one way to write it.
 type Config struct {
 	Nodes []Node
 	Units []Unit
@@ -56,7 +56,7 @@ type User struct {
 	Keys   []string `json:"sshAuthorizedKeys,omitempty"`
 }
 
-// The paths are few, so that two configs meet on them, and each can be of any type.
+// The paths are few, so that two configs often share one, and each can be of any type.
 var paths = []string{
 	"/etc/a", "/etc/a/below", "/etc/a/below/deep", "/etc/b", "/etc/shipped", "/etc/shipped.d/more", "/etc/shipped.link",
 	"/opt/new/file", "/opt/new/with space", "/srv/ünï", "/usr/local/bin/tool",
@@ -148,7 +148,7 @@ type (
 	}
 )
 
-// Ignition draws a spelling of the config: its spec version, order and encodings.
+// Ignition draws one way to write the config: its spec version, order and encodings.
 func (c Config) Ignition(t *rapid.T, versions ...string) string {
 	storage := map[string][]entry{}
 	for _, n := range rapid.Permutation(c.Nodes).Draw(t, "order") {
@@ -182,6 +182,7 @@ func marshal[T any](v T) []byte {
 	return data
 }
 
+// encode draws one of the ways to put text in a data URL.
 func encode(t *rapid.T, text string) resource {
 	switch pick(t, "plain", "base64", "gzip") {
 	case "plain":

@@ -41,14 +41,14 @@ func Tree(root string, skip ...string) (map[string]string, error) {
 		if err := syscall.Lstat(name, &st); err != nil {
 			return err
 		}
-		contents, isFile := os.Readlink(name)
-		if isFile != nil && !d.IsDir() {
+		contents, notLink := os.Readlink(name)
+		if notLink != nil && !d.IsDir() {
 			data, err := os.ReadFile(name)
 			if contents = string(data); err != nil {
 				return err
 			}
 		}
-		// Keys are a set: one that stays keeps its place.
+		// The order of SSH keys depends on which were there before, and means nothing.
 		if strings.Contains(path, "/.ssh/") {
 			contents = strings.Join(slices.Sorted(strings.Lines(contents)), "")
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	rig.Patience = 15 * time.Minute // an emulated boot may take minutes on a busy machine
+	rig.Timeout = 15 * time.Minute // an emulated boot may take minutes on a busy machine
 	m.Run()
 }
 

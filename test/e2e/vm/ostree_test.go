@@ -9,7 +9,7 @@ import (
 	"github.com/mcagent/mcagent/test/rig/vm"
 )
 
-// runs insists on the image's version, the file, what the service runs on, the arguments and the count of boots.
+// runs checks the image's version, the file, what the service runs on, the arguments and the count of boots.
 func (g guest) runs(want string) {
 	g.T.Helper()
 	got := g.Sh("echo $(cat /usr/lib/demo-version) $(cat /etc/web.conf) $(cat /run/serving)")

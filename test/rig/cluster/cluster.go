@@ -154,16 +154,12 @@ func (c *Cluster) Command(name string, args ...string) *exec.Cmd {
 
 // Exec runs a program as Command does, and returns how it ended.
 func (c *Cluster) Exec(stdin, name string, args ...string) rig.Result {
-	var stdout, stderr strings.Builder
 	cmd := c.Command(name, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		return rig.Result{Stderr: err.Error(), Code: -1}
-	}
-	return rig.Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+	cmd.Stdin = strings.NewReader(stdin)
+	return rig.Capture(cmd)
 }
 
-// Run runs a program that must succeed, and returns its output less the space around it.
+// Run runs a program that must succeed, and returns its output with the space around it trimmed.
 func (c *Cluster) Run(t testing.TB, stdin, name string, args ...string) string {
 	t.Helper()
 	r := c.Exec(stdin, name, args...)

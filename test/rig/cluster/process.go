@@ -13,7 +13,6 @@ import (
 // Process is a program that runs in the background, in the cluster's network.
 type Process struct {
 	cmd  *exec.Cmd
-	log  string
 	once sync.Once
 }
 
@@ -23,12 +22,12 @@ func (c *Cluster) Spawn(t testing.TB, name string, args ...string) *Process {
 	log, err := os.CreateTemp(c.dir, "*.log")
 	rig.Must(t, err)
 	defer log.Close()
-	p := &Process{cmd: c.Command(name, args...), log: log.Name()}
+	p := &Process{cmd: c.Command(name, args...)}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	rig.Must(t, p.cmd.Start())
 	t.Cleanup(func() {
 		p.Kill()
-		if out := p.Output(); t.Failed() {
+		if out, _ := os.ReadFile(log.Name()); t.Failed() {
 			t.Logf("output of %s:\n%s", filepath.Base(name), out[max(0, len(out)-1<<10):])
 		}
 	})
@@ -41,10 +40,4 @@ func (p *Process) Kill() {
 		_ = p.cmd.Process.Kill()
 		_ = p.cmd.Wait()
 	})
-}
-
-// Output returns all that the process has printed.
-func (p *Process) Output() string {
-	out, _ := os.ReadFile(p.log)
-	return string(out)
 }

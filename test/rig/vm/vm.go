@@ -45,12 +45,10 @@ func Start(t testing.TB, guest string) *VM {
 	err := rig.Host("sh", "-ec", `cd "$0"; qemu-img create -q -f qcow2 -F raw -b "$1" disk
 		mkdir tools; cp "$2" tools/mcagent; mke2fs -q -t ext4 -O ^has_journal -d tools tools.img 200M`,
 		v.dir, filepath.Join(disks, guest), rig.Binary(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			console, _ := os.ReadFile(filepath.Join(v.dir, "console"))
+			console := v.Console()
 			t.Logf("console:\n%s\njournal:\n%s", console[max(0, len(console)-2<<10):], v.exec("journalctl", "-t", "mcagent-guard", "-n", "40").Stdout)
 		}
 		v.PowerCut()
@@ -66,9 +64,7 @@ func (v *VM) Boot() {
 		"-drive", "file=disk,if=virtio,cache=writeback", "-drive", "file=tools.img,if=virtio,format=raw,readonly=on",
 		"-netdev", "user,id=n,restrict=on,hostfwd=tcp:127.0.0.1:2323-:23", "-device", "virtio-net-pci,netdev=n,romfile=")
 	v.qemu.Dir, v.qemu.Stderr = v.dir, os.Stderr
-	if err := v.qemu.Start(); err != nil {
-		v.T.Fatal(err)
-	}
+	rig.Must(v.T, v.qemu.Start())
 	v.WaitReboot("")
 }
 
@@ -94,10 +90,10 @@ func (v *VM) WaitReboot(old string) (id string) {
 	return id
 }
 
-// Sh runs a script that must succeed, and gives its output less the space around it.
+// Sh runs a script that must succeed, and gives its output with the space around it trimmed.
 func (v *VM) Sh(script string) string {
 	v.T.Helper()
-	r := v.run(script, rig.Patience)
+	r := v.run(script, rig.Timeout)
 	if r.Code != 0 {
 		v.T.Fatalf("%s: %v", script, r)
 	}
@@ -110,7 +106,7 @@ func (v *VM) WriteFile(path, text string) {
 	v.Sh(fmt.Sprintf("mkdir -p %s; echo %s | base64 -d >%s; sync", filepath.Dir(path), base64.StdEncoding.EncodeToString([]byte(text)), path))
 }
 
-// exec is for what ends soon: a connection that a reboot cuts stays silent.
+// exec has a short timeout, since a connection that a reboot cuts is never closed.
 func (v *VM) exec(args ...string) rig.Result {
 	var script strings.Builder
 	for _, arg := range args {

@@ -37,7 +37,7 @@ type peer struct {
 func (f *fleet) connect(name string) *peer {
 	f.t.Helper()
 	p := &peer{t: f.t, name: name, conn: f.dial(certs.Identity{Name: name})}
-	ctx, cancel := context.WithTimeout(f.t.Context(), rig.Patience)
+	ctx, cancel := context.WithTimeout(f.t.Context(), rig.Timeout)
 	f.t.Cleanup(cancel)
 	var err error
 	p.stream, err = discovery.NewAggregatedDiscoveryServiceClient(p.conn).DeltaAggregatedResources(ctx)

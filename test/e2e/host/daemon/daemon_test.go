@@ -13,13 +13,13 @@ func TestTheHostFollowsItsDirectory(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "")
 	pid := h.Property("web.service", "MainPID")
-	h.drop(conf("two"))
+	h.putConfig(conf("two"))
 	h.Reaches("Done", 2)
 	if h.serves("two"); h.Property("web.service", "MainPID") == pid {
 		t.Error("the service was not restarted")
 	}
 
-	h.drop(rebooting("three"))
+	h.putConfig(rebooting("three"))
 	h.Reaches("Done", 3)
 	h.serves("three")
 	rig.Equal(t, "boots", h.Boots(), 2)
@@ -42,7 +42,7 @@ func TestTheHostFollowsItsDirectory(t *testing.T) {
 func TestABrokenConfigBacksOffAndRecoversAtOnce(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "retry: {initial: 100ms}\n")
-	h.drop(conf("broken"))
+	h.putConfig(conf("broken"))
 	h.Until("three attempts", func(s rig.Status) bool { return s.Daemon.Attempts >= 3 })
 	h.configure("retry: {initial: 1h, max: 1h}\n")
 	h.Await("the new settings", "journalctl -u mcagent | grep 'Read the settings again'")
@@ -56,14 +56,14 @@ func TestABrokenConfigBacksOffAndRecoversAtOnce(t *testing.T) {
 
 	h.WriteFile(source, "variant: [", 0o600)
 	h.Until("the syntax error", func(s rig.Status) bool { return strings.Contains(s.Daemon.LastError, source+":1") })
-	h.drop(conf("mended"))
+	h.putConfig(conf("mended"))
 	rig.Equal(t, "the last error", h.Reaches("Done", 2).Daemon.LastError, "")
 }
 
 func TestAConfigThatFailsAfterItsRebootIsGivenUp(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "retry: {initial: 100ms}\n")
-	h.drop(rebooting("broken"))
+	h.putConfig(rebooting("broken"))
 	h.Until("it to give up", func(s rig.Status) bool { return s.Daemon.GaveUp && s.Update == nil })
 	h.serves("one")
 	rig.Equal(t, "boots, for two tries and their rollbacks", h.Boots(), 5)
@@ -73,7 +73,7 @@ func TestAnUpgradeInMidUpdateLosesNothing(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "")
 	pid := h.Property("mcagent.service", "MainPID")
-	h.drop(conf("held"))
+	h.putConfig(conf("held"))
 	h.Await("the restart to begin", "grep held /run/serving")
 	h.install("1.0.1")
 	h.Run("touch", "/run/go")
@@ -93,7 +93,7 @@ func TestAnUpgradeInMidUpdateLosesNothing(t *testing.T) {
 func TestTheAgentRestartsLastAndOnceForItsOwnFiles(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "")
-	h.drop(conf("two").With(settingsFile, "metrics: {listen: '127.0.0.1:9000'}\n").
+	h.putConfig(conf("two").With(settingsFile, "metrics: {listen: '127.0.0.1:9000'}\n").
 		With("/etc/systemd/system/mcagent.service.d/nice.conf", "[Service]\nNice=3\n"))
 	h.Await("the new settings", "curl -fsS 127.0.0.1:9000/readyz")
 	h.Reaches("Done", 2)
@@ -108,7 +108,7 @@ func TestALocalChangeNeedsAHold(t *testing.T) {
 	h.WriteFile("/root/local.bu", conf("local").Butane(), 0o600)
 	rig.Contains(t, h.Mcagent(1, "apply", "/root/local.bu"), "--hold")
 	h.Mcagent(0, "apply", "--hold", "/root/local.bu")
-	h.drop(conf("two"))
+	h.putConfig(conf("two"))
 	h.Until("the hold", func(s rig.Status) bool { return s.Held && s.Daemon.Waiting != "" })
 	h.serves("local")
 	h.Mcagent(0, "retry")
@@ -119,7 +119,7 @@ func TestObservingAndLeavingTheRebootToOthers(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "")
 	h.configure("observeOnly: true\n")
-	h.drop(rebooting("two"))
+	h.putConfig(rebooting("two"))
 	h.Until("the plan", func(s rig.Status) bool { return strings.Contains(s.Daemon.Waiting, "disruption reboot") })
 	rig.Equal(t, "the file", h.ReadFile("/etc/web.conf"), "one")
 

@@ -16,7 +16,7 @@ func TestDriftIsReportedRepairedOrBlocks(t *testing.T) {
 	t.Parallel()
 	h := start(t, nil, "retry: {initial: 1h, max: 1h}\n") // a back-off that outlasts the test
 	files := conf("one").With("/etc/data/a", "a").With("/etc/guarded", "a")
-	h.drop(files)
+	h.putConfig(files)
 	rig.Equal(t, "drift from our own writes", h.Reaches("Done", 2).Daemon.Drifted, 0)
 
 	h.Sh("chown nobody /etc/data/a")
@@ -32,7 +32,7 @@ func TestDriftIsReportedRepairedOrBlocks(t *testing.T) {
 
 	h.Sh("echo b >/etc/guarded")
 	h.Reaches("Degraded", 2)
-	h.drop(files.With("/etc/data/b", "b"))
+	h.putConfig(files.With("/etc/data/b", "b"))
 	h.Await("the block", "mcagent status | grep 'guarded was changed by hand'")
 	h.Sh("printf a >/etc/guarded")
 	h.Reaches("Done", 3)
@@ -45,7 +45,7 @@ func BenchmarkIdle(b *testing.B) {
 	for i := range 1000 {
 		files[fmt.Sprintf("/etc/data/%d/%d", i/100, i)] = strings.Repeat(fmt.Sprintf("%7d\n", i), 128)
 	}
-	h.drop(files)
+	h.putConfig(files)
 	h.Reaches("Done", 2)
 	proc := "/proc/" + h.Property("mcagent.service", "MainPID")
 	number := func(script string) (n float64) {

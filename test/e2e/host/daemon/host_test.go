@@ -74,7 +74,7 @@ func start(t testing.TB, network *rig.Network, settings string) host {
 	h.Boot()
 	h.install("1.0.0")
 	h.Run("systemctl", "enable", "web.service")
-	h.drop(conf("one"))
+	h.putConfig(conf("one"))
 	h.Reaches("Done", 1)
 	return h
 }
@@ -89,8 +89,8 @@ func conf(text string) rig.Files { return rig.Files{"/etc/web.conf": text} }
 // rebooting declares a file that no rule covers.
 func rebooting(text string) rig.Files { return conf(text).With("/etc/unknown", text) }
 
-// drop renames a config into place.
-func (h host) drop(files rig.Files) {
+// putConfig renames a config into place.
+func (h host) putConfig(files rig.Files) {
 	h.T.Helper()
 	h.WriteFile("/root/next", files.Butane(), 0o600)
 	h.Run("mv", "/root/next", source)

@@ -68,7 +68,7 @@ func TestThreeHostsWithOneSlotNeverRebootTogether(t *testing.T) {
 	b, settings := serveBalancer(network)
 	hosts := []host{start(t, network, settings), start(t, network, settings), start(t, network, settings)}
 	for _, h := range hosts {
-		h.drop(rebooting("two"))
+		h.putConfig(rebooting("two"))
 	}
 	for _, h := range hosts {
 		h.Reaches("Done", 2)
@@ -89,13 +89,13 @@ func TestWindowBlockerAndLockMustAllHold(t *testing.T) {
 		t.Helper()
 		h.Until(what, func(s rig.Status) bool { return strings.Contains(s.Daemon.Waiting, what) })
 	}
-	h.drop(rebooting("two"))
+	h.putConfig(rebooting("two"))
 	waitsFor("maintenance window")
 
 	// A newer target that needs no reboot takes its place, and does not wait.
-	h.drop(conf("light"))
+	h.putConfig(conf("light"))
 	h.Reaches("Done", 2)
-	h.drop(rebooting("three"))
+	h.putConfig(rebooting("three"))
 	waitsFor("maintenance window")
 	h.Mcagent(0, "retry", "--ignore-window")
 	waitsFor("blocker 1")

@@ -92,18 +92,18 @@ func (h *host) rebootInto(config string, flags ...string) {
 	h.WaitReboot(boot)
 }
 
-// settled waits until no update is open and no guard is left, with no one's help.
-func (h *host) settled() rig.Status {
+// awaitIdle waits until no update is open and no guard is left, with no one's help.
+func (h *host) awaitIdle() rig.Status {
 	h.t.Helper()
 	h.Until("the update to end", func(s rig.Status) bool { return s.Update == nil })
 	h.Await("the guard and each stray file to go", `test -z "$(find /etc -name '*mcagent-*')"`)
 	return h.Until("the status", func(rig.Status) bool { return true })
 }
 
-// want insists on the state, and that the service is up on the file, which has that text.
+// want checks the state, and that the service is up on the file, which has that text.
 func (h *host) want(state, text string) rig.Status {
 	h.t.Helper()
-	s := h.settled()
+	s := h.awaitIdle()
 	file, serving := h.ReadFile("/etc/web.conf"), strings.TrimSpace(h.ReadFile("/run/serving"))
 	if active := h.Property("web.service", "ActiveState"); s.State != state || file != text || serving != text || active != "active" {
 		h.t.Fatalf("the host is %+v, the file says %q, and the service is %s on %q; want %s and %q", s, file, active, serving, state, text)

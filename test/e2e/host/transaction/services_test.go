@@ -88,7 +88,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		if round%2 == 0 {
 			h.Exec("mcagent", "resume")
 		}
-		state := h.settled().State
+		state := h.awaitIdle().State
 		if h.ReadFile("/etc/web.conf") == next && next != "broken" {
 			have = next
 		}
@@ -107,7 +107,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 // No guard runs yet when the first of its files appears.
 func TestKilledWhileItInstallsTheGuard(t *testing.T) {
 	h := start(t, rig.Options{})
-	h.settled()
+	h.awaitIdle()
 	have := "old"
 	for try := range 20 {
 		next := fmt.Sprint("v", try)
@@ -115,7 +115,7 @@ func TestKilledWhileItInstallsTheGuard(t *testing.T) {
 			until set -- /etc/systemd/system/.mcagent-*; [ -e "$1" ] || [ ! -e /proc/$!/exe ]; do :; done
 			kill -9 $! || true; wait $! || true`, h.stage("next", conf(next))))
 		unguarded := h.Exec("sh", "-ec", `set -- /etc/systemd/system/.mcagent-*; [ -e "$1" ]; ! systemctl is-active mcagent-guard.service`).Code == 0
-		if h.settled(); h.ReadFile("/etc/web.conf") == next {
+		if h.awaitIdle(); h.ReadFile("/etc/web.conf") == next {
 			have = next
 		}
 		h.want("Done", have)

@@ -20,8 +20,8 @@ func (b *bench) ignition() error {
 	if err := ignition.Unpack(); err != nil {
 		return err
 	}
-	return b.firstApply(b.files, b.runs, func(config string) contender {
-		return contender{name: "Ignition's files stage", check: wrote(b.files), setup: func(root string) (*exec.Cmd, error) {
+	return b.firstApply(b.files, b.runs, func(config string) program {
+		return program{name: "Ignition's files stage", check: wrote(b.files), setup: func(root string) (*exec.Cmd, error) {
 			return ignition.Files(config, root)
 		}}
 	})
@@ -45,8 +45,8 @@ func (b *bench) ansible() error {
 	if err := os.WriteFile(playbook, []byte(play.String()), 0o644); err != nil {
 		return err
 	}
-	return b.firstApply(b.ansibleFiles, min(b.runs, slowRuns), func(string) contender {
-		return contender{name: "ansible-playbook", check: wrote(b.ansibleFiles), setup: func(root string) (*exec.Cmd, error) {
+	return b.firstApply(b.ansibleFiles, min(b.runs, slowRuns), func(string) program {
+		return program{name: "ansible-playbook", check: wrote(b.ansibleFiles), setup: func(root string) (*exec.Cmd, error) {
 			cmd := exec.Command("ansible-playbook", "--extra-vars=root="+root, playbook)
 			cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "ANSIBLE_PIPELINING=true", "ANSIBLE_HOME="+b.dir, "ANSIBLE_REMOTE_TEMP="+b.dir)
 			return cmd, nil
