@@ -24,7 +24,7 @@ var layers = []string{
 	"config/butane",
 	"config",
 
-	"policy kargs source/fetch",
+	"policy kargs source/fetch blob",
 
 	"plan/model",
 	"plan/hostview",
@@ -49,7 +49,7 @@ var layers = []string{
 	"cluster",
 	"cluster/admin cluster/agent cluster/controller",
 
-	"fleet/pack fleet/wire",
+	"fleet/wire",
 	"fleet/certs",
 	"fleet/agent fleet/server",
 

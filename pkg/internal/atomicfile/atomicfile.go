@@ -54,3 +54,18 @@ func SyncDir(dir string) error {
 	}
 	return errors.Join(d.Sync(), d.Close())
 }
+
+// MkdirAll makes a directory, durably, if it is not there. New parents get mode 0755.
+func MkdirAll(dir string, perm fs.FileMode) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, perm); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// Mkdir's mode is subject to the umask.
+	return errors.Join(os.Chmod(dir, perm), SyncDir(filepath.Dir(dir)))
+}

@@ -74,7 +74,7 @@ func (r *runner) conclude(out Outcome, verdict error) (Outcome, error) {
 		r.say(Warning, err.Error())
 	}
 	if r.changed && r.state.Serial > 1 {
-		if err := r.store.Collect(r.state); err != nil {
+		if err := r.store.Prune(r.state); err != nil {
 			r.say(Warning, "cannot free the contents that are no longer needed: "+err.Error())
 		}
 	}

@@ -128,7 +128,7 @@ func (e *Engine) Store() *store.Store { return e.store }
 
 // Close lets go of open files and of what is cached. The engine can be used again.
 func (e *Engine) Close() {
-	e.store.Close()
+	e.store.Blobs.Close()
 	e.lastConfig.Lock()
 	defer e.lastConfig.Unlock()
 	e.lastConfig.digest, e.lastConfig.value = "", nil

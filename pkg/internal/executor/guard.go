@@ -122,7 +122,7 @@ func (r *runner) mendEarly() error {
 	if !midWrite(t) {
 		return r.mendAfterBoot()
 	}
-	return r.host.Write(r.prog.side(t), r.store)
+	return r.host.Write(r.prog.side(t), r.store.Blobs)
 }
 
 // midWrite reports whether the tree may be part one config's and part another's.

@@ -8,22 +8,20 @@ import (
 	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 // keep stores all that the transaction needs in either direction, and all that its generation needs later.
 func (r *runner) keep(p *Proposal, t *store.Transaction, prog *program) error {
-	batch, err := r.store.NewBatch()
+	defer r.store.Blobs.Discard()
+	err := fill(r.store, p, t, prog)
 	if err == nil {
-		defer batch.Discard()
-		err = fill(batch, p, t, prog)
-	}
-	if err == nil {
-		err = batch.Commit()
+		err = r.store.Blobs.Sync()
 	}
 	switch {
-	case errors.Is(err, store.ErrChanged):
+	case errors.Is(err, blob.ErrChanged):
 		return fmt.Errorf("%w: %w", ErrStale, err)
 	case err != nil:
 		return fmt.Errorf("cannot store the new contents and the way back: %w", err)
@@ -31,7 +29,7 @@ func (r *runner) keep(p *Proposal, t *store.Transaction, prog *program) error {
 	return nil
 }
 
-func fill(batch *store.Batch, p *Proposal, t *store.Transaction, prog *program) error {
+func fill(s *store.Store, p *Proposal, t *store.Transaction, prog *program) error {
 	// The records are encoded while the contents are copied.
 	g := &t.Target
 	var encoded [4][]byte
@@ -47,27 +45,31 @@ func fill(batch *store.Batch, p *Proposal, t *store.Transaction, prog *program) 
 	blobs := config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs)
 	used := slices.Concat(filesOf(prog.Work), filesOf(prog.Inherited.Work))
 	for _, digest := range used {
-		if err := batch.KeepSound(digest, blobs); err != nil {
+		if err := s.Blobs.Copy(digest, blobs); err != nil {
 			return err
 		}
 	}
 	held := heldBy(p.target.Config, p.Plan.Ledger)
 	for _, digest := range held {
-		if err := batch.Keep(digest, blobs); err != nil {
+		// This update does not use these, so a stored copy is not worth reading through.
+		if s.Blobs.Has(digest) {
+			continue
+		}
+		if err := s.Blobs.Copy(digest, blobs); err != nil {
 			return err
 		}
 	}
 	encoding.Wait()
 	for i, digest := range []*string{&g.Config, &g.Ledger, &g.Policy, &t.Program} {
 		if errs[i] == nil {
-			*digest, errs[i] = batch.Put(encoded[i])
+			*digest, errs[i] = s.Put(encoded[i])
 		}
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	g.Refs, errs[0] = batch.PutRefs(append(held, g.Config, g.Ledger, g.Policy))
-	t.Refs, errs[1] = batch.PutRefs(append(used, t.Program))
+	g.Refs, errs[0] = s.PutRefs(append(held, g.Config, g.Ledger, g.Policy))
+	t.Refs, errs[1] = s.PutRefs(append(used, t.Program))
 	return errors.Join(errs[:]...)
 }
 

@@ -99,7 +99,7 @@ func (r *runner) copyOut(n plan.Node, path string) error {
 	if n.Type == plan.Symlink {
 		return atomicfile.Write(path+".link", []byte(n.Target+"\n"), 0o600)
 	}
-	content, err := r.store.Open(n.Content.Digest)
+	content, err := r.store.Blobs.Open(n.Content.Digest)
 	if err != nil {
 		return err
 	}

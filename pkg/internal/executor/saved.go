@@ -1,15 +1,14 @@
 package executor
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -28,11 +27,10 @@ func (p *Proposal) Save(w io.Writer) error {
 	if err := complete(p.target.Config); err != nil {
 		return err
 	}
-	pack := store.NewPackWriter(w)
-	digests := contentsOf(p.target.Config)
-	slices.Sort(digests)
-	for _, digest := range slices.Compact(digests) {
-		if err := addBlob(pack, config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs), digest); err != nil {
+	pack := blob.NewPackWriter(w)
+	blobs := config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs)
+	for _, digest := range contentsOf(p.target.Config) {
+		if err := pack.Copy(digest, blobs); err != nil {
 			return err
 		}
 	}
@@ -40,27 +38,17 @@ func (p *Proposal) Save(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := pack.Add(bytes.NewReader(head)); err != nil {
+	if err := pack.Put(config.ContentOf(head).Digest, head); err != nil {
 		return err
 	}
 	return pack.Finish()
 }
 
-func addBlob(pack *store.PackWriter, blobs config.Blobs, digest string) error {
-	r, err := blobs.Open(digest)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = r.Close() }()
-	_, err = pack.Add(r)
-	return err
-}
-
 // OpenPlan reads a saved plan, and fails with ErrStale unless the host still
 // calls for that very plan. hold is as in Target. Close the file after Apply.
 func (e *Engine) OpenPlan(ctx context.Context, path string, hold bool) (*Proposal, io.Closer, error) {
-	pack, err := store.OpenPack(path)
-	if errors.Is(err, store.ErrDamaged) {
+	pack, err := blob.OpenPack(path)
+	if errors.Is(err, blob.ErrDamaged) {
 		return nil, nil, fmt.Errorf("cannot read %s: it is damaged, or not from `mcagent plan --out`", path)
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the plan: %w", err)
@@ -73,9 +61,9 @@ func (e *Engine) OpenPlan(ctx context.Context, path string, hold bool) (*Proposa
 	return p, pack, nil
 }
 
-func (e *Engine) replan(ctx context.Context, pack *store.Pack, hold bool) (*Proposal, error) {
+func (e *Engine) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Proposal, error) {
 	var saved savedPlan
-	if err := store.ReadJSON(pack, pack.Last(), &saved); err != nil {
+	if err := blob.ReadJSON(pack, pack.Last(), &saved); err != nil {
 		return nil, err
 	}
 	t := saved.Target
@@ -83,7 +71,7 @@ func (e *Engine) replan(ctx context.Context, pack *store.Pack, hold bool) (*Prop
 	case saved.Format > store.Format:
 		return nil, errors.New("a newer mcagent made it")
 	case t.Config == nil || t.Policy == nil:
-		return nil, store.ErrDamaged
+		return nil, blob.ErrDamaged
 	}
 	t.Config.Blobs = pack
 	p, err := e.Plan(ctx, t)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -52,8 +53,8 @@ func (e *Engine) readConfig(g *store.Generation) (*config.Resolved, error) {
 	last.Lock()
 	defer last.Unlock()
 	if last.digest != g.Config {
-		c := &config.Resolved{Blobs: e.store}
-		if err := store.ReadJSON(e.store, g.Config, c); err != nil {
+		c := &config.Resolved{Blobs: e.store.Blobs}
+		if err := blob.ReadJSON(e.store.Blobs, g.Config, c); err != nil {
 			return nil, fmt.Errorf("cannot read the config of generation %d: %w", g.Number, err)
 		}
 		last.digest, last.value = g.Config, c
@@ -63,7 +64,7 @@ func (e *Engine) readConfig(g *store.Generation) (*config.Resolved, error) {
 
 func (e *Engine) readPolicy(g *store.Generation) (*policy.Policy, error) {
 	p := &policy.Policy{}
-	if err := store.ReadJSON(e.store, g.Policy, p); err != nil {
+	if err := blob.ReadJSON(e.store.Blobs, g.Policy, p); err != nil {
 		return nil, fmt.Errorf("cannot read the policy of generation %d: %w", g.Number, err)
 	}
 	return p, nil
@@ -73,7 +74,7 @@ func (e *Engine) readLedger(g *store.Generation) (l plan.Ledger, err error) {
 	if g == nil {
 		return l, nil
 	}
-	if err := store.ReadJSON(e.store, g.Ledger, &l); err != nil {
+	if err := blob.ReadJSON(e.store.Blobs, g.Ledger, &l); err != nil {
 		return l, fmt.Errorf("cannot read what generation %d owns: %w", g.Number, err)
 	}
 	return l, nil
@@ -81,7 +82,7 @@ func (e *Engine) readLedger(g *store.Generation) (l plan.Ledger, err error) {
 
 func (e *Engine) readProgram(t *store.Transaction) (*program, error) {
 	p := &program{}
-	if err := store.ReadJSON(e.store, t.Program, p); err != nil {
+	if err := blob.ReadJSON(e.store.Blobs, t.Program, p); err != nil {
 		return nil, fmt.Errorf("cannot read the journal of generation %d: %w", t.Target.Number, err)
 	}
 	return p, nil

@@ -133,7 +133,7 @@ func (e *Engine) EmptyTarget() (Target, error) {
 		return t, err
 	}
 	return Target{
-		Config: &config.Resolved{Frozen: t.Config.Frozen, OS: config.OS{FIPS: t.Config.OS.FIPS}, Blobs: e.store},
+		Config: &config.Resolved{Frozen: t.Config.Frozen, OS: config.OS{FIPS: t.Config.OS.FIPS}, Blobs: e.store.Blobs},
 		Policy: withoutChecks(t.Policy), Note: "release", Hold: true,
 	}, nil
 }

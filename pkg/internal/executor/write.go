@@ -30,7 +30,7 @@ func (r *runner) write() error {
 			r.say(Warning, err.Error())
 		}
 	}
-	if err := r.host.Write(r.prog.side(t), r.store); err != nil {
+	if err := r.host.Write(r.prog.side(t), r.store.Blobs); err != nil {
 		return err
 	}
 	if t.Reverting || !r.live() {
@@ -74,7 +74,7 @@ func (r *runner) mendAfterBoot() error {
 	if work.Empty() {
 		return nil
 	}
-	return r.host.Write(work, r.store)
+	return r.host.Write(work, r.store.Blobs)
 }
 
 var errNoBackend = errors.New("the boot backend that began this update is gone")

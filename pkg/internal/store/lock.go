@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
@@ -21,7 +22,7 @@ func (s *Store) Lock(ctx context.Context) (unlock func(), err error) {
 		f, err := s.tryLock()
 		if err == nil {
 			// Another writer may have added or removed packs.
-			s.packs.close()
+			s.Blobs.Close()
 			return func() { _ = filelock.Release(f) }, nil
 		}
 		if !errors.Is(err, ErrLocked) {
@@ -34,7 +35,7 @@ func (s *Store) Lock(ctx context.Context) (unlock func(), err error) {
 }
 
 func (s *Store) tryLock() (*os.File, error) {
-	if err := s.Create(); err != nil {
+	if err := atomicfile.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(s.Path("lock"), os.O_RDWR|os.O_CREATE, 0o600)

@@ -2,15 +2,12 @@
 // transaction, and the contents and originals that they name.
 //
 // The state is one small file that is replaced whole. All that is large is a
-// blob in an immutable pack. A writer must, in order: take the Lock, Load,
-// commit a Batch with each blob that the next state names, and Save. Readers
-// take no lock.
+// blob. A writer must, in order: take the Lock, Load, add and sync each blob that
+// the next state names, and Save. Readers take no lock.
 package store
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +15,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 )
 
 // Dir is where a host keeps its state.
@@ -38,22 +37,23 @@ type Store struct {
 	// change. Tests inject faults and crashes through it.
 	Step func(op, path string) error
 
-	dir   string
-	packs packSet
+	// Blobs holds the contents, the originals and the records of each generation.
+	Blobs *blob.Store
+
+	dir string
 }
 
 // New gives the store in dir, and touches nothing.
 func New(dir string) *Store {
-	return &Store{dir: dir, packs: packSet{dir: filepath.Join(dir, "packs")}}
+	s := &Store{dir: dir}
+	s.Blobs = &blob.Store{Dir: s.Path("packs"), Step: s.step}
+	return s
 }
 
 // Path gives the place of a file within the store.
 func (s *Store) Path(name ...string) string {
 	return filepath.Join(append([]string{s.dir}, name...)...)
 }
-
-// Close lets go of open packs and their index. The store can be used again.
-func (s *Store) Close() { s.packs.close() }
 
 func (s *Store) step(op, name string) error {
 	if s.Step == nil {
@@ -132,10 +132,7 @@ func encodeState(state *State) ([]byte, error) {
 	return fmt.Appendf(nil, `{"format":%d,"sha256":%q,"state":%s}`+"\n", Format, checksum(body), body), nil
 }
 
-func checksum(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func checksum(data []byte) string { return config.ContentOf(data).Digest }
 
 // Save replaces the state, durably. The caller holds the lock.
 func (s *Store) Save(state *State) error {
@@ -193,33 +190,16 @@ func (s *Store) WriteNote(name string, v any) error {
 	if old, err := os.ReadFile(s.Path(name)); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	if err := s.Create(); err != nil {
+	if err := atomicfile.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
 	return atomicfile.Write(s.Path(name), data, 0o600)
 }
 
-// Create makes the directory, durably, if it is not there.
-func (s *Store) Create() error { return makeDir(s.dir, 0o700) }
-
-func makeDir(dir string, perm fs.FileMode) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDir(filepath.Dir(dir), 0o755); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, perm); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	// Mkdir's mode is subject to the umask.
-	return errors.Join(os.Chmod(dir, perm), atomicfile.SyncDir(filepath.Dir(dir)))
-}
-
 // Retire moves the store out of the way, so that the next run is a first one.
 // It gives the new place, where the saved originals stay until the next Retire.
 func (s *Store) Retire() (string, error) {
-	s.Close()
+	s.Blobs.Close()
 	retired := s.dir + ".released"
 	if err := os.RemoveAll(retired); err != nil {
 		return "", err

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,29 +17,28 @@ import (
 func newStore(t testing.TB) *Store {
 	t.Helper()
 	s := New(filepath.Join(t.TempDir(), "state"))
-	t.Cleanup(s.Close)
-	rig.Must(t, s.Create())
+	t.Cleanup(func() { s.Blobs.Close() })
+	rig.Must(t, os.Mkdir(s.dir, 0o700))
 	return s
 }
 
 // commit stores texts as a generation's, and gives that generation.
 func commit(t testing.TB, s *Store, texts ...string) (g Generation) {
 	t.Helper()
-	batch, err := s.NewBatch()
-	rig.Must(t, err)
-	defer batch.Discard()
-	blobs, digests := config.MemBlobs{}, []string(nil)
+	var digests []string
 	for _, text := range texts {
-		digests = append(digests, blobs.Add([]byte(text)).Digest)
-		rig.Must(t, batch.KeepSound(digests[len(digests)-1], blobs))
+		digest, err := s.Put([]byte(text))
+		rig.Must(t, err)
+		digests = append(digests, digest)
 	}
-	g.Refs, err = batch.PutRefs(digests)
-	rig.Must(t, errors.Join(err, batch.Commit()))
+	refs, err := s.PutRefs(digests)
+	rig.Must(t, errors.Join(err, s.Blobs.Sync()))
+	g.Refs = refs
 	return g
 }
 
 func read(s *Store, text string) error {
-	_, err := readBlob(s, config.ContentOf([]byte(text)).Digest)
+	_, err := s.Blobs.Get(config.ContentOf([]byte(text)).Digest)
 	return err
 }
 
@@ -85,30 +83,16 @@ func TestTheLockAdmitsOne(t *testing.T) {
 	unlock()
 }
 
-func TestCollectKeepsWhatIsNamed(t *testing.T) {
+func TestPruneKeepsWhatIsNamed(t *testing.T) {
 	s := newStore(t)
 	unused := strings.Repeat("unused", 1000)
 	commit(t, s, unused, "shared")
 	state := &State{History: []Generation{commit(t, s, "shared", "own")}}
-	rig.Must(t, s.Collect(state))
+	rig.Must(t, s.Prune(state))
 	rig.Must(t, errors.Join(read(s, "shared"), read(s, "own")))
 	if err := read(s, unused); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestADamagedBlobIsFoundAndStoredAgain(t *testing.T) {
-	s := newStore(t)
-	commit(t, s, "precious")
-	packs, _ := filepath.Glob(s.Path("packs", "*.pack"))
-	data, err := os.ReadFile(packs[0])
-	rig.Must(t, errors.Join(err, os.WriteFile(packs[0], []byte(strings.Replace(string(data), "precious", "precio\x00s", 1)), 0o600)))
-	if err := read(s, "precious"); !errors.Is(err, ErrDamaged) {
-		t.Fatalf("got %v", err)
-	}
-	commit(t, s, "precious")
-	s.Close()
-	rig.Must(t, read(s, "precious"))
 }
 
 // FuzzJournal gives the body a right checksum, or else no change would get past that.
@@ -129,30 +113,6 @@ func FuzzJournal(f *testing.F) {
 		rig.Must(t, err)
 		if second, _ := encodeState(state); !reflect.DeepEqual(first, second) {
 			t.Errorf("%s was read back as %s", first, second)
-		}
-	})
-}
-
-func FuzzPack(f *testing.F) {
-	s := newStore(f)
-	commit(f, s, "one", "two")
-	packs, _ := filepath.Glob(s.Path("packs", "*.pack"))
-	seed, err := os.ReadFile(packs[0])
-	rig.Must(f, err)
-	f.Add(seed)
-	f.Add([]byte("\xff\xff\xff\xff\xff\xff\xff\xff" + packMagic))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		path := filepath.Join(t.TempDir(), "pack")
-		rig.Must(t, os.WriteFile(path, data, 0o600))
-		pack, err := OpenPack(path)
-		if err != nil {
-			return
-		}
-		defer pack.Close()
-		for k := range pack.index {
-			if blob, err := io.ReadAll(pack.open(k)); err == nil && config.ContentOf(blob).Digest != k.String() {
-				t.Errorf("the blob %s was read as %q", k, blob)
-			}
 		}
 	})
 }

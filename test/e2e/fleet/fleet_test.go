@@ -153,7 +153,7 @@ func TestATransferSurvivesAPartitionAndAKillOfEitherSide(t *testing.T) {
 			}
 			files[fmt.Sprint("/etc/data/", n)] = data.String()
 		}
-		const pack = "$(stat -c %s /var/lib/mcagent/server/blobs.pack)"
+		const pack = "$(du -sb /var/lib/mcagent/server 2>/dev/null | cut -f1)"
 		before := h.Sh("echo " + pack)
 		f.publish(files)
 		h.Sh("until [ " + pack + " -gt $((" + before + " + 300000)) ]; do sleep 0.01; done")

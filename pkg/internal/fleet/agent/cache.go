@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
-	"github.com/mcagent/mcagent/pkg/internal/fleet/pack"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 )
 
-// Cache is what a host keeps of its server's resources. [pack.Pack] describes
+// Cache is what a host keeps of its server's resources. [blob.Store] describes
 // the methods for blobs.
 type Cache interface {
 	wire.Store
@@ -28,7 +28,7 @@ type Cache interface {
 
 // DiskCache is a [Cache] in a directory.
 type DiskCache struct {
-	*pack.Pack
+	*blob.Store
 	manifestPath string
 }
 
@@ -37,9 +37,9 @@ func OpenCache(dir string) (*DiskCache, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the cache of the server's resources: %w", err)
 	}
-	blobs, err := pack.Open(filepath.Join(dir, "blobs.pack"))
-	if err != nil {
-		return nil, err
+	blobs := &blob.Store{Dir: dir, Slack: 1 << 20}
+	if err := blobs.Load(); err != nil {
+		return nil, fmt.Errorf("cannot read the cache of the server's resources: %w", err)
 	}
 	return &DiskCache{blobs, filepath.Join(dir, "manifest.json")}, nil
 }

@@ -24,9 +24,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
-	"github.com/mcagent/mcagent/pkg/internal/fleet/pack"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
@@ -56,7 +56,7 @@ type Options struct {
 type Server struct {
 	opts    Options
 	store   *stateDir
-	blobs   *pack.Pack
+	blobs   *blob.Store
 	watcher *watch.Watcher
 	// wake asks for a step, and reread for the directory to be rendered again.
 	wake, reread notify.Signal
@@ -115,8 +115,9 @@ func (s *Server) open() (err error) {
 	if s.state, err = s.store.load(); err != nil {
 		return err
 	}
-	if s.blobs, err = pack.Open(filepath.Join(s.opts.StateDir, blobsFile)); err != nil {
-		return err
+	s.blobs = &blob.Store{Dir: s.opts.StateDir, Slack: 1 << 20}
+	if err := s.blobs.Load(); err != nil {
+		return fmt.Errorf("cannot read the server's blobs: %w", err)
 	}
 	settle := cmp.Or(s.opts.Settle, DefaultSettle)
 	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {

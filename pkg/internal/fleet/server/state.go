@@ -15,7 +15,6 @@ import (
 const (
 	stateFormat = 1
 	stateFile   = "state.json"
-	blobsFile   = "blobs.pack"
 )
 
 // state is what outlives the process. Each blob that it leads to is durable before it is.
