@@ -22,12 +22,12 @@ func TestOneChangedFileAmongManyTouchesThatFileAlone(t *testing.T) {
 	for path, text := range files {
 		rig.Equal(t, path, readFile(t, root+path), text)
 	}
-	before := stamps(t, root)
+	before := changeTimes(t, root)
 
 	writeFile(t, config, files.With("/etc/data/5/500", "new").Butane(), 0o600)
 	r.run(0, "apply", "--root", root, config)
 	var touched []string
-	for path, stamp := range stamps(t, root) {
+	for path, stamp := range changeTimes(t, root) {
 		if stamp != before[path] && !strings.HasPrefix(path, "/var/lib/mcagent") {
 			touched = append(touched, path)
 		}

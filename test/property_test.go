@@ -132,7 +132,7 @@ func TestAnotherSpellingPlansNothing(t *testing.T) {
 	forAll(t, func(p *propertyRun) {
 		root, c := p.host(), p.draw()
 		p.apply(root, c)
-		if p := p.plan("--root", root, "--policy", "strict", p.writeConfig(c)); len(p.Changes)+len(p.Actions) > 0 {
+		if next := p.plan("--root", root, "--policy", "strict", p.writeConfig(c)); len(next.Changes)+len(next.Actions) > 0 {
 			p.t.Fatalf("got the plan %+v", p)
 		}
 	})

@@ -89,7 +89,7 @@ func TestOpenShiftsNodesAreLeftAlone(t *testing.T) {
 
 func TestOnlyANodeWithCompanyIsDrained(t *testing.T) {
 	p, ctx := newPool(t, ""), t.Context()
-	a := agent.New(ctx, p.register("a"), p.engine, agent.Options{NodeName: "a", Draining: agent.DrainOptions{Timeout: rig.Patience}})
+	a := agent.New(ctx, p.register("a"), p.engine, agent.Options{NodeName: "a", Draining: agent.DrainOptions{Timeout: rig.Timeout}})
 	// With no grace period, a pod goes without a kubelet.
 	p.Kubectl(t, "create", "serviceaccount", "default")
 	p.Apply(t, `apiVersion: v1
