@@ -21,7 +21,6 @@ import (
 // applyTarget tries the target once. It returns false if the target did not get
 // as far as the executor, so that an open update is still to be seen to.
 func (l *loop) applyTarget(ctx context.Context) bool {
-	l.usedMemory = true
 	l.publish()
 	if err := l.engine.Follow(ctx, l.Source); err != nil {
 		l.recordOutcome(ctx, executor.Outcome{}, err)
@@ -182,7 +181,11 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 		case l.Source == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir):
 			return fmt.Errorf("cannot apply %s: a config may not write to the directory that it is read from", e.Path)
 		case e.Path == settings.Path && e.Content != nil:
-			if err := checkSettings(c.Blobs, append([]config.Content{*e.Content}, e.Append...)); err != nil {
+			text, err := readParts(c.Blobs, append([]config.Content{*e.Content}, e.Append...))
+			if err != nil {
+				return fmt.Errorf("cannot apply %s: %w", e.Path, err)
+			}
+			if _, err := settings.Parse(text); err != nil {
 				return fmt.Errorf("cannot apply %w", err)
 			}
 		}
@@ -190,26 +193,23 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 	return nil
 }
 
-func checkSettings(blobs config.Blobs, parts []config.Content) error {
-	var text []byte
+func readParts(blobs config.Blobs, parts []config.Content) (text []byte, err error) {
 	for _, part := range parts {
 		r, err := blobs.Open(part.Digest)
 		if err != nil {
-			return fmt.Errorf("%s: %w", settings.Path, err)
+			return nil, err
 		}
 		data, err := io.ReadAll(r)
 		if err := errors.Join(err, r.Close()); err != nil {
-			return fmt.Errorf("%s: %w", settings.Path, err)
+			return nil, err
 		}
 		text = append(text, data...)
 	}
-	_, err := settings.Parse(text)
-	return err
+	return text, nil
 }
 
 // releaseHost stops managing the host. Its result means what that of applyTarget does.
 func (l *loop) releaseHost(ctx context.Context) bool {
-	l.usedMemory = true
 	l.publish()
 	if l.want.Release == ReleaseRestore && l.status.Generation != 0 {
 		t, err := l.engine.EmptyTarget()

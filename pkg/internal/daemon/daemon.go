@@ -126,7 +126,7 @@ func (l *loop) run(outer context.Context) (err error) {
 	}
 	defer func() { _ = l.driftWatcher.Close() }()
 
-	// The source and the reporter outlast the loop, which needs them to reach a safe point.
+	// The source and the reporter stop after the loop, which needs them until it has stopped safely.
 	ctx, fail := context.WithCancelCause(outer)
 	defer fail(nil)
 	background, stop := context.WithCancel(context.WithoutCancel(outer))
@@ -185,7 +185,8 @@ func policyPaths(s *settings.Settings) []string {
 	return []string{source.PolicyDir}
 }
 
-// maxTimer bounds each timer of a sleep, since timers do not follow a clock that is set or a host that is suspended.
+// maxTimer bounds each timer of a sleep, since a timer ignores both a change of the
+// clock and the time that the host is suspended.
 const maxTimer = time.Minute
 
 // sleep returns at wake, or when there is something new to look at.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,8 +26,7 @@ type metrics struct {
 	address string
 	server  *http.Server
 
-	mu   sync.Mutex
-	last snapshot
+	last atomic.Pointer[snapshot]
 }
 
 type snapshot struct {
@@ -43,13 +42,14 @@ func newMetrics() *metrics {
 		}, []string{"result"}),
 		repairs: prometheus.NewCounter(prometheus.CounterOpts{Name: "mcagent_repairs_total", Help: "Drifted changes that were repaired."}),
 	}
+	m.last.Store(new(snapshot))
 	m.attempts.WithLabelValues("done")
 	m.attempts.WithLabelValues("failed")
 	m.registry.MustRegister(m.attempts, m.repairs, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	gauge := func(name, help string, labels prometheus.Labels, value func(snapshot) float64) {
 		opts := prometheus.GaugeOpts{Name: "mcagent_" + name, Help: help, ConstLabels: labels}
-		m.registry.MustRegister(prometheus.NewGaugeFunc(opts, func() float64 { return value(m.get()) }))
+		m.registry.MustRegister(prometheus.NewGaugeFunc(opts, func() float64 { return value(*m.last.Load()) }))
 	}
 	flag := func(name, help string, labels prometheus.Labels, on func(snapshot) bool) {
 		gauge(name, help, labels, func(s snapshot) float64 {
@@ -78,41 +78,23 @@ func newMetrics() *metrics {
 
 func seconds(t time.Time) float64 { return float64(max(0, t.Unix())) }
 
-// set records a report, and returns the one before it.
-func (m *metrics) set(r Report, st *executor.Status) Report {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	old := m.last.Report
-	m.last = snapshot{r, st.Record}
-	return old
-}
-
-func (m *metrics) get() snapshot {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.last
-}
-
 func (m *metrics) handler(alive func() bool) http.Handler {
-	answer := func(w http.ResponseWriter, ok bool, text string) {
-		if !ok {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-		fmt.Fprintln(w, text)
-	}
 	mux := http.NewServeMux()
 	// A compressor would take more memory than all else that an idle daemon holds.
 	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if alive() {
-			answer(w, true, "ok")
+			fmt.Fprintln(w, "ok")
 		} else {
-			answer(w, false, "stuck")
+			http.Error(w, "stuck", http.StatusServiceUnavailable)
 		}
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		state := m.get().State
-		answer(w, state == executor.StateDone, string(state))
+		state := m.last.Load().State
+		if state != executor.StateDone {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprintln(w, state)
 	})
 	return mux
 }

@@ -118,11 +118,11 @@ type Ref struct {
 
 // Report is what the daemon tells its source. It holds no file contents, and can be compared with ==.
 type Report struct {
-	// State speaks of Target. It is Done only if the host has it, or there is none.
+	// State is Done only if the host has Target, or there is no target.
 	State executor.State
 	// Current is the committed generation. Its number is zero if another source gave it.
 	Current Ref
-	// Target is the Desired that the daemon last took up.
+	// Target is the Desired that the daemon last accepted.
 	Target Ref
 	// Phase is that of the open update, if there is one.
 	Phase     string

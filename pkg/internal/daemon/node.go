@@ -134,7 +134,7 @@ func (n *node) freeSlot(ctx context.Context) error {
 		if n.configured(slot) || ctx.Err() != nil {
 			return err
 		}
-		// A server that is mistyped or gone for good must not hold the host for ever.
+		// A server whose URL was mistyped, or that is gone, must not block updates for ever.
 		klog.ErrorS(err, "Giving up on a lock server that the settings no longer name; free the slot there by hand", "id", slot.ID, "group", slot.Group)
 	}
 	return n.engine.Store().WriteNote(slotFile, fleetlock.Client{})

@@ -137,7 +137,7 @@ func (l *loop) repairTarget(changes []policy.Change) (executor.Target, error) {
 }
 
 func (l *loop) repair(ctx context.Context, changes []policy.Change, disruptive bool) {
-	l.usedMemory, l.drift.repairWait = true, wait{}
+	l.drift.repairWait = wait{}
 	if !disruptive {
 		defer l.changed.Notify() // Another pass looks at the disruptive repairs.
 	}

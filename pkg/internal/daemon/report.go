@@ -36,7 +36,7 @@ func (l *loop) publish() {
 	l.warn("save", l.save())
 
 	r := l.report()
-	if old := l.metrics.set(r, l.status); r != old {
+	if old := l.metrics.last.Swap(&snapshot{r, l.status.Record}); r != old.Report {
 		notifySystemd("STATUS=" + r.statusLine(l.status.Generation))
 		if r.Waiting != old.Waiting && r.Waiting != "" {
 			klog.InfoS("Waiting", "reason", r.Waiting)
@@ -80,7 +80,7 @@ func (l *loop) report() Report {
 	switch {
 	case l.warnings["status"] != "":
 		r.State = executor.StateDegraded
-	// The executor's state may still speak of an earlier target, or of a local one.
+	// The executor's state may still describe an earlier target, or of a local one.
 	case l.Pending && (st.Held || l.Attempts == 0 && l.Blocked == ""):
 		r.State = executor.StateWorking
 	case r.Error == "" && st.Failure != nil:

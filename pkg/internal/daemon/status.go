@@ -87,7 +87,7 @@ type retryRequest struct {
 const ackTimeout = 3 * time.Second
 
 // Retry ends a hold and asks the host's daemon to try its target now. It reports
-// whether a daemon has taken that up. If none has, the next to look will.
+// whether a daemon has accepted the request. If none has, the next to run will.
 func Retry(ctx context.Context, e *executor.Engine, ignoreWindow bool) (taken bool, err error) {
 	st, err := Status(e)
 	if err != nil {
@@ -96,7 +96,7 @@ func Retry(ctx context.Context, e *executor.Engine, ignoreWindow bool) (taken bo
 	if st.Daemon == nil && st.Following == "" {
 		return false, errors.New("cannot retry: no daemon manages this host; `mcagent resume` goes on with a local update")
 	}
-	// The request comes first, so that the daemon does not take the target up without it.
+	// The request comes first, so that the daemon does not try the target without it.
 	r := retryRequest{Token: rand.Text(), IgnoreWindow: ignoreWindow}
 	if err := e.Store().WriteNote(requestFile, r); err != nil {
 		return false, fmt.Errorf("cannot retry: %w", err)

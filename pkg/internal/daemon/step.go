@@ -36,6 +36,7 @@ func (l *loop) pass(ctx context.Context) time.Time {
 // perform takes one step, and leaves l.observed true to what the step did.
 func (l *loop) perform(ctx context.Context, s step) {
 	l.last, l.updated = s.action, s.action >= applyTarget
+	l.usedMemory = true
 	switch s.action {
 	case acceptCounters:
 		l.acceptCounters(ctx)
@@ -60,7 +61,6 @@ func (l *loop) perform(ctx context.Context, s step) {
 	case releaseHost:
 		l.updated = l.releaseHost(ctx)
 	case resumeUpdate:
-		l.usedMemory = true
 		out, err := l.engine.Resume(ctx, l.runOptions())
 		l.recordOutcome(ctx, out, err)
 	case cancelUpdate:
@@ -114,7 +114,6 @@ func (l *loop) cleanUp(ctx context.Context) {
 }
 
 func (l *loop) dryRun(ctx context.Context) {
-	l.usedMemory = true
 	t, err := l.loadTarget(ctx)
 	var p *executor.Proposal
 	if err == nil {

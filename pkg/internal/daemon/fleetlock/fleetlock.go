@@ -4,6 +4,7 @@ package fleetlock
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -40,7 +41,7 @@ func ZincatiID(machineID []byte) (string, error) {
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(zincatiApp))
 	id := mac.Sum(nil)[:16]
-	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // the marks of a version 4 UUID
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // These bits mark a version 4 UUID.
 	return hex.EncodeToString(id), nil
 }
 
@@ -107,16 +108,14 @@ type request struct {
 
 func (c Client) post(ctx context.Context, endpoint string) error {
 	var r request
-	if r.Params.ID, r.Params.Group = c.ID, c.Group; c.Group == "" {
-		r.Params.Group = "default"
-	}
+	r.Params.ID, r.Params.Group = c.ID, cmp.Or(c.Group, "default")
 	body, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
 	address, err := url.JoinPath(c.URL, "v1", endpoint)
 	if err != nil {
-		return errors.New("the server's URL is malformed") // err would show its password
+		return errors.New("the server's URL is malformed") // err would show the URL's password.
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
@@ -135,7 +134,7 @@ func (c Client) post(ctx context.Context, endpoint string) error {
 		return nil
 	}
 	answer := &refusal{status: resp.StatusCode}
-	// A proxy's error page is not JSON; the status then speaks alone.
+	// A proxy's error page is not JSON, and then only the status is reported.
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(answer)
 	return answer
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-	_ "time/tzdata" // minimal hosts and images have no zone files
+	_ "time/tzdata" // Minimal hosts and images have no zone files.
 )
 
 const minutesPerDay = 24 * 60
@@ -117,7 +117,7 @@ func (s Set) Next(t time.Time) time.Time {
 		return t
 	}
 	// Stepping through real minutes needs no special case for a change of offset.
-	// It ends within two weeks, as such a change swallows one opening at most.
+	// It ends within two weeks, as such a change skips one opening at most.
 	next := t.Truncate(time.Minute)
 	for !s.Open(next) {
 		next = next.Add(time.Minute)
