@@ -153,7 +153,6 @@ func (r *resolver) resolveUnitFile(e *Entry, n *document.Node) {
 	case File:
 		r.origins.field(n.Get("contents"))
 		e.Content = new(r.addText(n.Get("contents").Text))
-		r.defaultMode(e, n)
 	}
 }
 
@@ -190,28 +189,6 @@ func (r *resolver) resolveFile(e *Entry, n *document.Node) {
 	}
 	for _, resource := range n.Get("append").Items() {
 		e.Append = append(e.Append, r.content(e, resource))
-	}
-	if e.Content != nil && e.Mode == nil {
-		r.defaultMode(e, n)
-	}
-}
-
-// defaultMode gives a file the default mode: that of the release which first
-// resolved the entry, for as long as it stays the same.
-func (r *resolver) defaultMode(e *Entry, n *document.Node) {
-	e.Mode = new(uint32(defaultFileMode))
-	old := r.previous.entry(e.Path)
-	if old == nil || old.Mode == nil || *old.Mode == *e.Mode || r.previous.Origins == "" {
-		return
-	}
-	if r.explicitModes == nil {
-		r.explicitModes = r.previous.Origins.withExplicit("mode")
-	}
-	same := *e
-	same.Mode = old.Mode
-	if !r.explicitModes[e.Path] && slices.Equal(same.appendMeaning(nil), old.appendMeaning(nil)) {
-		*e.Mode = *old.Mode
-		r.origins.value("mode", Kept, formatMode(int(*e.Mode)), n)
 	}
 }
 

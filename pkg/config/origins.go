@@ -184,15 +184,3 @@ func parseOrigins(fields string, documents []Place) []Origin {
 	}
 	return origins
 }
-
-// withExplicit returns the names of the items that spell out a field.
-func (o Origins) withExplicit(field string) map[string]bool {
-	names := map[string]bool{}
-	for line := range strings.SplitSeq(string(o), "\n") {
-		if strings.HasPrefix(line, "=") && strings.Contains(line, "|"+field+",,") {
-			name, _, _ := strings.Cut(line[1:], "|")
-			names[unescape(name)] = true
-		}
-	}
-	return names
-}

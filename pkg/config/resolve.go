@@ -58,8 +58,6 @@ type resolver struct {
 	// hashes is set when pinning. It takes the digest of each remote resource,
 	// whose contents are then not kept.
 	hashes map[*document.Node]string
-	// explicitModes has the paths whose mode the previous config spelled out.
-	explicitModes map[string]bool
 }
 
 func newResolver(ctx context.Context, c *Config, o ResolveOptions) *resolver {

@@ -58,6 +58,7 @@ type Entry struct {
 	Target  string    `json:"target,omitempty"`
 	// Mode has the Unix bits, 07777 at most. Where it is nil, or an owner is
 	// zero, a directory or a file without Content keeps what was there first.
+	// So does a file with Content and no Mode, if what was there is private.
 	// Anything else gets 0644 or 0755, and root.
 	Mode  *uint32 `json:"mode,omitempty"`
 	User  Owner   `json:"user,omitzero"`

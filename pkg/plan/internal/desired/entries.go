@@ -69,7 +69,11 @@ func (s *State) ensureEntry(p *Path, e *config.Entry) error {
 	if err := s.checkReplaceable(p, e); err != nil {
 		return err
 	}
-	node, err := s.nodeOf(e, base)
+	// Earlier releases opened such a file up and marked nothing. It stays as they
+	// left it, since an upgrade must not change a host by itself.
+	opened := !p.OldClaim.Private && hasDefaultMode(s.OldEntry(p))
+	private := isPrivateFile(base) && hasDefaultMode(e) && !opened
+	node, err := s.nodeOf(e, base, private)
 	if err != nil {
 		return err
 	}
@@ -78,6 +82,7 @@ func (s *State) ensureEntry(p *Path, e *config.Entry) error {
 		return errNoOverwrite(e, base)
 	}
 	p.claim()
+	p.Claim.Private = private
 	if p.Entry = e; e.Path != p.Real {
 		p.Claim.Name = e.Path
 	}
@@ -88,6 +93,15 @@ func (s *State) ensureEntry(p *Path, e *config.Entry) error {
 	s.Set(p, node)
 	return nil
 }
+
+// defaultFileMode is for a file that has declared contents and no declared mode.
+const defaultFileMode = 0o644
+
+func hasDefaultMode(e *config.Entry) bool {
+	return e != nil && e.Content != nil && (e.Mode == nil || *e.Mode == defaultFileMode)
+}
+
+func isPrivateFile(node model.Node) bool { return node.Type == model.File && node.Mode&0o004 == 0 }
 
 func errNoOverwrite(e *config.Entry, found model.Node) error {
 	return fmt.Errorf("cannot write %s: %s that differs is there already, and overwrite is false", e.Path, found.Type.Describe())
@@ -110,8 +124,9 @@ func (s *State) checkReplaceable(p *Path, e *config.Entry) error {
 	return nil
 }
 
-// nodeOf gives what an entry makes of the node that was there first, but for the owner.
-func (s *State) nodeOf(e *config.Entry, base model.Node) (model.Node, error) {
+// nodeOf gives what an entry makes of the node that was there first, before any
+// declared owner is set. private is as in [model.Claim].
+func (s *State) nodeOf(e *config.Entry, base model.Node, private bool) (model.Node, error) {
 	var node model.Node
 	switch e.Type {
 	case config.Absent:
@@ -125,8 +140,19 @@ func (s *State) nodeOf(e *config.Entry, base model.Node) (model.Node, error) {
 			node = base
 		}
 	case config.File:
-		if node = (model.Node{Type: model.File, Mode: 0o644}); e.Content == nil && base.Type == model.File {
+		if node = (model.Node{Type: model.File, Mode: defaultFileMode}); e.Content == nil && base.Type == model.File {
 			node = base
+		} else if private && e.Mode == nil {
+			node.Mode = base.Mode & defaultFileMode
+			// The owner stays too, or the service that the file is for could not read
+			// it. But where anyone can make a file, owning one proves nothing.
+			if s.Before.Stat(path.Dir(e.Path)).Mode&0o002 == 0 {
+				node.UID, node.GID = base.UID, base.GID
+			}
+			if base.Xattrs["system.posix_acl_access"] != nil {
+				// The group's bits were the ACL's mask, and the new file has no ACL.
+				node.Mode &= 0o600
+			}
 		}
 		var err error
 		if node.Content, err = s.contentOf(e, node.Content); err != nil {
@@ -147,7 +173,7 @@ func (s *State) redeclared(p *Path, base model.Node, oldIDs IDs) bool {
 	if old == nil {
 		return true
 	}
-	node, err := s.nodeOf(old, base)
+	node, err := s.nodeOf(old, base, p.OldClaim.Private)
 	if err == nil {
 		node, err = oldIDs.withOwner(node, old)
 	}

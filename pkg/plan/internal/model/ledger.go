@@ -40,6 +40,9 @@ type Claim struct {
 	Shared bool `json:"shared,omitempty"`
 	// Linked marks a hard link that we made.
 	Linked bool `json:"linked,omitempty"`
+	// Private marks a file whose original others could not read, and which
+	// stays that way for as long as the config gives it no mode.
+	Private bool `json:"private,omitempty"`
 }
 
 // LineClaim records what we changed in one line of an account file.
