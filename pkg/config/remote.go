@@ -12,7 +12,7 @@ import (
 )
 
 // remoteContent returns the name of a remote file, which it fetches unless the
-// entry is as it was. It returns the zero Content if the file stays unknown.
+// entry is as it was. The Content has no digest if the file stays unknown.
 func (r *resolver) remoteContent(e *Entry, resource *document.Node) Content {
 	// Of the entry, the key has the path and the attributes.
 	attributes := Entry{Path: e.Path, Content: &Content{}, Type: File, Mode: e.Mode, User: e.User, Group: e.Group}
@@ -27,7 +27,7 @@ func (r *resolver) remoteContent(e *Entry, resource *document.Node) Content {
 	case known:
 	case r.options.Fetcher == nil:
 		r.out.Unknown = append(r.out.Unknown, e.Path+" ("+redact(sourceOf(resource))+")")
-		return Content{}
+		return Content{Unfetched: keyOf(id)}
 	default:
 		c = r.download(resource)
 		r.downloads[id] = c

@@ -78,6 +78,8 @@ type Content struct {
 	// Digest is their SHA-256 in hex. It is empty if they were not fetched.
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
+	// Unfetched is set in place of Digest, and is equal for equal remote sources.
+	Unfetched string `json:"-"`
 }
 
 // Blobs holds contents by digest.

@@ -26,7 +26,7 @@ func (s *State) contentOf(e *config.Entry, first config.Content) (config.Content
 	}
 	parts := append([]config.Content{first}, e.Append...)
 	if slices.ContainsFunc(parts, func(c config.Content) bool { return c.Digest == "" }) {
-		return config.Content{}, nil
+		return config.Content{Unfetched: fmt.Sprint(parts)}, nil
 	}
 	if e.Content == nil && first.Size > 0 {
 		var err error

@@ -120,7 +120,7 @@ func withoutLabel(xattrs map[string][]byte) map[string][]byte {
 	return xattrs
 }
 
-// same compares all that a config can declare. Unfetched contents equal nothing.
+// same compares all that a config can declare. Unfetched contents equal only those of the same source.
 func (s *State) same(a, b model.Node) bool {
 	switch {
 	case a.Type != b.Type:
@@ -139,7 +139,8 @@ func SameBody(a, b model.Node) bool {
 	case a.Type != b.Type:
 		return false
 	case a.Type == model.File:
-		return a.Content.Digest == b.Content.Digest && a.Content.Digest != ""
+		name := cmp.Or(a.Content.Digest, a.Content.Unfetched)
+		return name != "" && name == cmp.Or(b.Content.Digest, b.Content.Unfetched)
 	case a.Type == model.Symlink || a.Type == model.Hardlink:
 		return a.Target == b.Target
 	}
