@@ -14,6 +14,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/actions"
 	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -94,7 +95,8 @@ func Imagine(from *config.Resolved) (Facts, error) {
 	if err != nil {
 		return Facts{}, err
 	}
-	return Facts{Tree: hostview.NewMemTree(delta.After.Replaced(), delta.After.Blobs), Ledger: delta.Ledger, Imagined: true}, nil
+	tree := hostview.NewMemTree(delta.After.Replaced(), delta.After.Blobs)
+	return Facts{Tree: tree, Ledger: delta.Ledger, Imagined: true, MayBeFirst: model.DeclaresNothing(from)}, nil
 }
 
 // Explain tells what picks the action when a path, or the unit of that name,

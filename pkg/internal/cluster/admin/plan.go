@@ -242,7 +242,7 @@ func (p *planner) planFrom(ctx context.Context, from string, render *unstructure
 	if in.Facts, err = plan.Imagine(in.From); err != nil {
 		return nil, err
 	}
-	in.Facts.First = from == ""
+	in.Facts.First, in.Facts.MayBeFirst = from == "", false
 	return plan.New(in)
 }
 

@@ -16,7 +16,7 @@ import (
 
 // checkFrozen records the first-boot fields of a host's first config, and refuses a later change.
 func checkFrozen(s *desired.State) error {
-	if s.Facts.First {
+	if s.Facts.First || s.Facts.MayBeFirst {
 		s.Ledger.Frozen = maps.Clone(s.To.Frozen)
 		for _, field := range slices.Sorted(maps.Keys(s.To.Frozen)) {
 			s.Warn("%s is not applied: it is taken as already provisioned, and cannot change later", field)
@@ -35,7 +35,7 @@ func checkFrozen(s *desired.State) error {
 			continue
 		}
 		// A config that declares nothing is how one removes all, so it must pass.
-		if s.To.Digest() != (&config.Resolved{}).Digest() {
+		if !model.DeclaresNothing(s.To) {
 			return &model.UnreconcilableError{Field: field, Reason: reason}
 		}
 		s.Warn("%s is not undone: what it provisioned stays", field)

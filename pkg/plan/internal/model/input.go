@@ -43,6 +43,9 @@ type Facts struct {
 	IgnoreOwners bool
 	// First is set when no config has been applied yet.
 	First bool
+	// MayBeFirst is set for an imagined host whose config declares nothing. It
+	// may have no config at all, so it accepts first-boot fields.
+	MayBeFirst bool
 	// AuditLocked reports whether the kernel's audit rules are immutable. Nil
 	// means that it is not known.
 	AuditLocked func() bool
@@ -95,6 +98,9 @@ type UnreconcilableError struct {
 }
 
 func (e *UnreconcilableError) Error() string { return "cannot apply " + e.Field + ": " + e.Reason }
+
+// DeclaresNothing reports whether a config, which may be nil, is empty.
+func DeclaresNothing(c *config.Resolved) bool { return c.Digest() == (&config.Resolved{}).Digest() }
 
 // findSorted gives the element of a sorted list that has a key, or nil.
 func findSorted[T any](list []T, key string, keyOf func(*T) string) *T {
