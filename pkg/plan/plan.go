@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/actions"
 	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
@@ -99,28 +98,12 @@ func Imagine(from *config.Resolved) (Facts, error) {
 	return Facts{Tree: tree, Ledger: delta.Ledger, Imagined: true, MayBeFirst: model.DeclaresNothing(from)}, nil
 }
 
-// Explain tells what picks the action when a path, or the unit of that name,
-// changes on a host that has in.To.
+// Explain tells what picks the actions when something changes on a host that has
+// in.To. The name is a path, a unit's name, "user:NAME", "group:NAME" or "os".
 func Explain(in Input, name string) (Explanation, error) {
 	delta, err := diff.Compute(in)
 	if err != nil {
 		return Explanation{}, err
 	}
-	c := policy.Change{Kind: policy.KindFile, Name: name, Op: policy.Modify, Paths: []string{name}}
-	if owner, role := unit.OfPath(name); role != unit.NoRole {
-		c.Kind, c.Name = policy.KindUnit, owner
-	} else if unit.ValidName(name) {
-		c.Kind, c.Paths = policy.KindUnit, nil
-	} else if i := slices.IndexFunc(in.To.Entries, func(e config.Entry) bool { return e.Path == name }); i >= 0 {
-		switch in.To.Entries[i].Type {
-		case config.Directory:
-			c.Kind = policy.KindDirectory
-		case config.Symlink, config.Hardlink:
-			c.Kind = policy.KindLink
-		}
-	}
-	if i := slices.IndexFunc(delta.Changes, func(d policy.Change) bool { return d.Kind == c.Kind && d.Name == c.Name }); i >= 0 {
-		c = delta.Changes[i]
-	}
-	return actions.Explain(in, delta, c)
+	return actions.Explain(in, delta, delta.EditOf(in.To, name))
 }

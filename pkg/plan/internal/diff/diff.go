@@ -5,9 +5,13 @@ package diff
 import (
 	"cmp"
 	"errors"
+	"path"
 	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/accounts"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
@@ -50,6 +54,35 @@ func Compute(in model.Input) (*Delta, error) {
 		d.Work.OS = &model.OSChange{From: s.From.OS, To: s.To.OS}
 	}
 	return d, s.Host.Err()
+}
+
+// EditOf gives the change that an edit of something in a config would be. The
+// name is a path, a unit's name, "user:NAME", "group:NAME" or "os".
+func (d *Delta) EditOf(c *config.Resolved, name string) policy.Change {
+	edit := policy.Change{Kind: policy.KindUnit, Name: name, Op: policy.Modify}
+	switch kind, account, _ := strings.Cut(name, ":"); {
+	case path.IsAbs(name):
+		file := d.After.RealParent(name)
+		claim, owned := d.Ledger.Paths[file]
+		if !owned {
+			claim.Name = name
+		}
+		edit.Kind, edit.Name = classify(file, claim, model.FindEntry(c, cmp.Or(claim.Name, file)))
+		edit.Paths = []string{file}
+	case name == "os":
+		// Every change of the OS takes the same action, so one kind stands for all.
+		edit.Kind = policy.KindKernelArguments
+	case kind == string(policy.KindUser) || kind == string(policy.KindGroup):
+		edit.Kind, edit.Name = policy.Kind(kind), account
+	default:
+		// A rule may pick a unit by its files.
+		for _, e := range c.Entries {
+			if of, _ := unit.OfPath(e.Path); of == name && e.Type != config.Directory {
+				edit.Paths = append(edit.Paths, d.After.RealParent(e.Path))
+			}
+		}
+	}
+	return edit
 }
 
 // ensureConfig makes a state want all that its config declares, in the order in
