@@ -31,13 +31,17 @@ type fields map[string]func(*document.Node)
 
 // object reads a mapping. Keys match in any letter case, and an unknown one is an error.
 func (d *decoder) object(n *document.Node, known fields) {
-	keys := slices.Sorted(maps.Keys(known))
+	unknown := func(member *document.Node) {
+		d.fail(member, "unknown key %q: use %s", member.Key, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	}
 	for _, member := range d.mapping(n).Items() {
-		if i := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(key, member.Key) }); i >= 0 {
-			known[keys[i]](member)
-		} else {
-			d.fail(member, "unknown key %q: use %s", member.Key, strings.Join(keys, ", "))
+		read := unknown
+		for key := range known {
+			if strings.EqualFold(key, member.Key) {
+				read = known[key]
+			}
 		}
+		read(member)
 	}
 }
 

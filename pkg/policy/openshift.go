@@ -58,10 +58,10 @@ func (d *decoder) unitEntry(n *document.Node) Rule {
 // openshiftStep reads an action such as {type: Restart, restart: {serviceName: a.service}}.
 func (d *decoder) openshiftStep(n *document.Node) Step {
 	var s Step
-	services := map[ActionType]string{}
+	services := map[ActionType][]string{}
 	service := func(t ActionType) func(*document.Node) {
 		return func(n *document.Node) {
-			d.object(n, fields{"serviceName": func(n *document.Node) { services[t] = d.unit(n) }})
+			d.object(n, fields{"serviceName": func(n *document.Node) { services[t] = []string{d.unit(n)} }})
 		}
 	}
 	d.object(n, fields{
@@ -72,14 +72,10 @@ func (d *decoder) openshiftStep(n *document.Node) Step {
 		"reload":  service(Reload),
 		"restart": service(Restart),
 	})
-	switch {
-	case s.Type == "":
+	if s.Units = services[s.Type]; s.Type == "" {
 		d.fail(n, "an action needs a type")
-	case s.Type != Reload && s.Type != Restart:
-	case services[s.Type] == "":
+	} else if s.Units == nil && (s.Type == Reload || s.Type == Restart) {
 		d.fail(n, "the action needs %s.serviceName", s.Type)
-	default:
-		s.Units = []string{services[s.Type]}
 	}
 	return s
 }

@@ -139,6 +139,18 @@ func TestAnUnknownStoredBaseIsStrict(t *testing.T) {
 	wantSteps(t, &policy.Policy{Base: "from-a-later-release"}, map[string]string{"/etc/motd": "[reboot]"})
 }
 
+func TestABadActionOfOpenShiftsIsRefused(t *testing.T) {
+	for action, want := range map[string]string{
+		"{}": "needs a type",
+		"{type: Restart, reload: {serviceName: a.service}}": "needs restart.serviceName",
+	} {
+		_, err := policy.Parse("p.yaml", []byte(strings.Replace(theirs, "{type: DaemonReload}", action, 1)))
+		if err == nil || !strings.Contains(err.Error(), "p.yaml:11") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got the error %v, want %q", action, err, want)
+		}
+	}
+}
+
 // What parses is stored as JSON, and must come back whole.
 func FuzzParse(f *testing.F) {
 	builtin, err := os.ReadFile("../../templates/policies/default.yaml")
