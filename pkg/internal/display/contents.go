@@ -114,8 +114,7 @@ func (v *Plan) contents(op plan.PathOp) []line {
 
 // public reports whether any user may read op's file, before and after.
 func (v *Plan) public(op plan.PathOp) bool {
-	lacks := func(n plan.Node, t plan.NodeType, bit uint32) bool { return n.Type == t && n.Mode&bit == 0 }
-	if lacks(op.Before, plan.File, 0o004) || lacks(op.After, plan.File, 0o004) {
+	if isPrivate(op.Before) || isPrivate(op.After) {
 		return false
 	}
 	for dir := path.Dir(op.Path); len(dir) > 1; dir = path.Dir(dir) {
@@ -126,12 +125,23 @@ func (v *Plan) public(op plan.PathOp) bool {
 				return false
 			}
 		}
-		if lacks(parent.Before, plan.Directory, 0o001) || lacks(parent.After, plan.Directory, 0o001) {
+		if isPrivate(parent.Before) || isPrivate(parent.After) {
 			return false
 		}
 	}
 	return true
 }
+
+// isPrivate reports whether other users cannot read a file, or enter a directory.
+func isPrivate(n plan.Node) bool {
+	if n.Type == plan.Directory {
+		return n.Mode&0o001 == 0
+	}
+	return isFile(n) && n.Mode&0o004 == 0
+}
+
+// isFile includes a hard link, which has the contents and the mode of the file that it shares.
+func isFile(n plan.Node) bool { return n.Type == plan.File || n.Type == plan.Hardlink }
 
 func (v *Plan) read(n plan.Node) ([]byte, error) {
 	if n.Content.Size == 0 {
@@ -151,7 +161,7 @@ func binary(data []byte) bool {
 
 func sizes(op plan.PathOp) string {
 	switch {
-	case op.Before.Type != plan.File:
+	case !isFile(op.Before):
 		return Size(op.After.Content.Size)
 	case op.After.Type != plan.File:
 		return Size(op.Before.Content.Size)
