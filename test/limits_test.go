@@ -36,11 +36,11 @@ func TestInputPastALimitIsRefusedUnderAMemoryCap(t *testing.T) {
 		text, want string
 		size       int64
 	}{
-		"huge":      {want: "256 MiB", size: 4 << 30},
-		"deep JSON": {text: strings.Repeat(`{"a":`, 1e6), want: "100"},
-		"deep YAML": {text: "a: " + strings.Repeat("[", 1e6), want: "depth|100"},
-		"aliases":   {text: aliases, want: "alias"},
-		"entries":   {text: head + entries.String() + `{"path": "/a"}]}}`, want: "100,000|100000"},
+		"huge":      {want: "larger than the limit of 256 MiB", size: 4 << 30},
+		"deep JSON": {text: strings.Repeat(`{"a":`, 1e6), want: "deeper than the limit of 100 levels"},
+		"deep YAML": {text: "a: " + strings.Repeat("[", 1e6), want: "deeper than the limit of 100 levels"},
+		"aliases":   {text: aliases, want: "aliases expand past the limit"},
+		"entries":   {text: head + entries.String() + `{"path": "/a"}]}}`, want: "100002 entries: the limit is 100000"},
 		"gzip bomb": {text: head + `{"path": "/a", "contents": {"compression": "gzip", "source": "data:;base64,` + bomb + `"}}]}}`, want: "--max-file-size"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -49,10 +49,7 @@ func TestInputPastALimitIsRefusedUnderAMemoryCap(t *testing.T) {
 			must(t, os.Truncate(file, max(c.size, int64(len(c.text)))))
 			cmd := exec.Command("sh", "-c", `ulimit -d 524288; exec "$@"`, "sh", rig.Binary(t), "apply", "--root", root, file)
 			out, _ := cmd.CombinedOutput()
-			named := false
-			for want := range strings.SplitSeq(c.want, "|") {
-				named = named || bytes.Contains(out, []byte(want))
-			}
+			named := bytes.Contains(out, []byte(c.want))
 			if left, _ := os.ReadDir(root); cmd.ProcessState.ExitCode() != 1 || !named || len(left) > 0 {
 				t.Errorf("got %v, left %v, and the message:\n%.500s", cmd.ProcessState, left, out)
 			}

@@ -43,8 +43,10 @@ type step struct {
 	want           string
 	// running, if set, makes the host a live one with these units active.
 	running units
-	// undo and warning are checked if they are set.
-	undo, warning string
+	// undo is checked if it is set.
+	undo string
+	// warning is a part of the plan's one warning. If it is empty, there must be none.
+	warning string
 }
 
 type units []string
@@ -100,7 +102,7 @@ func check(t *testing.T, base string, steps map[string]step) {
 			if s.undo != "" {
 				wantActions(t, p.Rollback.Actions, s.undo)
 			}
-			if !strings.Contains(strings.Join(p.Warnings, "\n"), s.warning) {
+			if len(p.Warnings) != min(len(s.warning), 1) || !strings.Contains(strings.Join(p.Warnings, "\n"), s.warning) {
 				t.Errorf("got the warnings %q, want %q", p.Warnings, s.warning)
 			}
 		})
@@ -120,7 +122,7 @@ func TestStrict(t *testing.T) {
 		"nothing":         step{}.beside(file("/etc/motd", "a")),
 		"a file":          add(file("/etc/motd", "a"), reboot),
 		"a unit":          add(unit("app.service", service), reboot),
-		"a key":           add(coreKey, reboot),
+		"a key":           add(coreKey, reboot).warns("user core is created"),
 		"an argument":     add("kernel_arguments: {should_exist: [a]}", reboot),
 		"ignition":        add("ignition: {timeouts: {http_total: 5}}", reboot),
 		"registries":      add(registries(""), "drain, restart crio.service, uncordon"),
@@ -141,7 +143,7 @@ func TestOpenShift(t *testing.T) {
 	search := func(list string) string { return registries("unqualified-search-registries = [" + list + "]") }
 	check(t, "openshift", map[string]step{
 		"chrony":                   add(file("/etc/chrony.conf", "a"), reboot),
-		"a key":                    add(coreKey, ""),
+		"a key":                    add(coreKey, "").warns("user core is created"),
 		"the pull secret":          add(file("/var/lib/kubelet/config.json", "{}"), ""),
 		"signatures":               add(file("/etc/containers/registries.d/a.yaml", ""), safe),
 		"the user's CAs":           add(file("/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt", ""), "restart coreos-update-ca-trust.service, restart crio.service"),
