@@ -20,13 +20,15 @@ type Detail int
 
 // The levels of detail. None of them shows a file that is not world-readable.
 const (
-	// Fitted shortens long diffs and lists, and leaves diffs out of a huge plan.
-	Fitted Detail = iota
+	// Abridged cuts long diffs and lists short, and leaves diffs out of a huge plan.
+	Abridged Detail = iota
+	// NoContents shows no diffs.
 	NoContents
+	// Full shows every diff and every reason whole.
 	Full
 )
 
-// The bounds of Fitted.
+// The limits that apply to Abridged.
 const (
 	maxDiffedChanges = 100
 	maxDiffLines     = 200
@@ -38,17 +40,17 @@ const (
 // maxFullSize bounds the files that even Full compares line by line.
 const maxFullSize = 16 << 20
 
-// A line is one escaped line under a change.
-type line struct {
+// diffLine is one line of what is shown under a change. Its text is escaped.
+type diffLine struct {
 	style Style
 	text  string
 }
 
-func note(format string, args ...any) []line {
-	return []line{{Dim, "(" + fmt.Sprintf(format, args...) + ")"}}
+func note(format string, args ...any) []diffLine {
+	return []diffLine{{Dim, "(" + fmt.Sprintf(format, args...) + ")"}}
 }
 
-// op finds the work for a real path.
+// op finds the write to a path, whose links must already be resolved.
 func (v *Plan) op(path string) (plan.PathOp, bool) {
 	ops := v.Work.Paths
 	i, ok := slices.BinarySearchFunc(ops, path, func(op plan.PathOp, path string) int { return strings.Compare(op.Path, path) })
@@ -58,31 +60,31 @@ func (v *Plan) op(path string) (plan.PathOp, bool) {
 	return ops[i], true
 }
 
-// body shows what a change does to each of its paths.
-func (v *Plan) body(c policy.Change) []line {
-	var out []line
+// diff shows what a change does to each of its paths.
+func (v *Plan) diff(c policy.Change) []diffLine {
+	var out []diffLine
 	for _, name := range c.Paths {
 		op, ok := v.op(name)
 		if !ok {
 			continue
 		}
-		diff := v.contents(op)
-		if name != c.Name && (len(diff) > 0 || op.Before.Type == plan.File || op.After.Type == plan.File) {
-			out = append(out, line{Bold, Escape(name)})
+		contents := v.contents(op)
+		if name != c.Name && (len(contents) > 0 || op.Before.Type == plan.File || op.After.Type == plan.File) {
+			out = append(out, diffLine{Bold, Escape(name)})
 		}
 		if op.Before.Target != op.After.Target && op.Before.Target != "" {
-			out = append(out, line{Red, "-" + Escape(name+" -> "+op.Before.Target)})
+			out = append(out, diffLine{Red, "-" + Escape(name+" -> "+op.Before.Target)})
 		}
-		out = append(out, diff...)
+		out = append(out, contents...)
 		if op.Before.Target != op.After.Target && op.After.Target != "" {
-			out = append(out, line{Green, "+" + Escape(name+" -> "+op.After.Target)})
+			out = append(out, diffLine{Green, "+" + Escape(name+" -> "+op.After.Target)})
 		}
 	}
 	return out
 }
 
 // contents compares the bytes on the two sides of op, or says why it does not.
-func (v *Plan) contents(op plan.PathOp) []line {
+func (v *Plan) contents(op plan.PathOp) []diffLine {
 	before, after := op.Before.Content, op.After.Content
 	limit := int64(maxDiffedSize)
 	if v.Detail == Full {
@@ -93,7 +95,7 @@ func (v *Plan) contents(op plan.PathOp) []line {
 		return note("contents not fetched")
 	case op.After.Type == plan.Hardlink, before == after, before.Size == 0 && after.Size == 0:
 		return nil
-	case !v.public(op):
+	case !v.worldReadable(op):
 		return note("contents hidden: not world-readable")
 	case max(before.Size, after.Size) > limit:
 		return note("large file, %s", sizes(op))
@@ -106,14 +108,15 @@ func (v *Plan) contents(op plan.PathOp) []line {
 	if err != nil {
 		return note("new contents not available")
 	}
-	if binary(old) || binary(updated) {
+	if isBinary(old) || isBinary(updated) {
 		return note("binary file, %s", sizes(op))
 	}
 	return v.unified(string(old), string(updated))
 }
 
-// public reports whether any user may read op's file, before and after.
-func (v *Plan) public(op plan.PathOp) bool {
+// worldReadable reports whether every user may read op's file, both before and
+// after the write. A directory that cannot be examined counts as private.
+func (v *Plan) worldReadable(op plan.PathOp) bool {
 	if isPrivate(op.Before) || isPrivate(op.After) {
 		return false
 	}
@@ -155,7 +158,7 @@ func (v *Plan) read(n plan.Node) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(r, n.Content.Size))
 }
 
-func binary(data []byte) bool {
+func isBinary(data []byte) bool {
 	return bytes.IndexByte(data, 0) >= 0 || !utf8.Valid(data)
 }
 
@@ -169,14 +172,14 @@ func sizes(op plan.PathOp) string {
 	return Size(op.Before.Content.Size) + " -> " + Size(op.After.Content.Size)
 }
 
-func (v *Plan) unified(old, updated string) []line {
-	// The first two lines name the files, which the change has done already.
+func (v *Plan) unified(old, updated string) []diffLine {
+	// Drop the two header lines, since the change's own line names the file.
 	rows := strings.Split(strings.TrimSuffix(udiff.Unified("a", "b", old, updated), "\n"), "\n")
 	rows = rows[min(2, len(rows)):]
 	if len(rows) > 0 && (old == "" || updated == "") {
-		rows = rows[1:] // a whole file needs no line numbers
+		rows = rows[1:] // A whole file needs no line numbers.
 	}
-	var out []line
+	var out []diffLine
 	for i, row := range rows {
 		if v.Detail != Full {
 			if i == maxDiffLines {
@@ -186,7 +189,7 @@ func (v *Plan) unified(old, updated string) []line {
 				row = strings.ToValidUTF8(row[:maxLineBytes], "") + "... (--diff shows all)"
 			}
 		}
-		out = append(out, line{rowStyle(row), EscapeLines(row)})
+		out = append(out, diffLine{rowStyle(row), EscapeLines(row)})
 	}
 	return out
 }

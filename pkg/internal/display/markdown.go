@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// GitHub refuses a comment of over 65,536 characters. Each part gets a share.
+// GitHub refuses a comment of over 65,536 characters. These are the bytes that
+// each table, the diffs and each list may take, so that the whole stays below that.
 const (
 	tableBudget = 14 << 10
 	diffBudget  = 24 << 10
@@ -21,13 +22,13 @@ func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
 	if v.Empty() {
 		b.WriteString("### mcagent plan: no changes\n")
 	} else {
-		fmt.Fprintf(&b, "### mcagent plan: %s\n", v.tally())
+		fmt.Fprintf(&b, "### mcagent plan: %s\n", v.countByOp())
 	}
 	fmt.Fprintf(&b, "\nDisruption: **%s**\n", v.Disruption)
 
 	var rows []string
 	for _, c := range v.Changes {
-		sign, _ := mark(c)
+		sign, _ := signOf(c)
 		rows = append(rows, tableRow(code(sign), string(c.Kind), code(subject(c)), code(effect(c))))
 	}
 	section(&b, "| | Kind | Name | Effect |\n|---|---|---|---|\n", rows, tableBudget)
@@ -59,17 +60,18 @@ func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
 
 func (v *Plan) markdownDiffs() []string {
 	// Shortened diffs let more files fit.
-	fitted := *v
-	fitted.Detail = Fitted
+	abridged := *v
+	abridged.Detail = Abridged
 	var out []string
 	size := 0
 	for _, c := range v.Changes {
 		if size > diffBudget {
-			out = append(out, "\n") // only counted
+			// No more will fit. The placeholder lets section count what it leaves out.
+			out = append(out, "\n")
 			continue
 		}
 		var diff strings.Builder
-		for _, l := range fitted.body(c) {
+		for _, l := range abridged.diff(c) {
 			diff.WriteString(l.text + "\n")
 		}
 		if diff.Len() > 0 {
@@ -110,6 +112,7 @@ func tableRow(cells ...string) string {
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
+// code puts text in a code span that no backtick in the text can end.
 func code(s string) string {
 	if s == "" {
 		return ""

@@ -9,12 +9,12 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// Plan is a plan, and how to show it.
+// Plan is a plan with the options for showing it.
 type Plan struct {
 	*plan.Plan
 	Detail Detail
-	// Stat, if set, finds the directories above a changed file: one that others
-	// cannot enter keeps the file's contents private.
+	// Stat, if set, examines the host's directories above a changed file. The
+	// contents are hidden if other users cannot enter one of them.
 	Stat func(path string) (plan.Node, error)
 }
 
@@ -39,7 +39,7 @@ var phaseOrder = []plan.Phase{
 func (v *Plan) steps() []step {
 	var out []step
 	for _, val := range v.Validators {
-		out = append(out, step{phase: plan.PhasePrepare, verb: "validate", object: Command(val.Command), reasons: v.reasons(val.Paths)})
+		out = append(out, step{phase: plan.PhasePrepare, verb: "validate", object: Command(val.Command), reasons: v.shortList(val.Paths)})
 	}
 	for _, a := range v.Actions {
 		out = append(out, v.actionStep(a))
@@ -69,7 +69,7 @@ func (v *Plan) actionStep(a plan.Action) step {
 	}
 	return step{
 		phase: a.Phase, verb: string(a.Type), object: Escape(a.Unit) + Command(a.Command),
-		remark: strings.Join(remarks, "; "), reasons: v.reasons(a.Reasons),
+		remark: strings.Join(remarks, "; "), reasons: v.shortList(a.Reasons),
 	}
 }
 
@@ -91,7 +91,8 @@ func checkStep(c policy.Check) step {
 	return s
 }
 
-func (v *Plan) reasons(all []string) []string {
+// shortList escapes texts. Unless all detail is wanted, it cuts a long list short.
+func (v *Plan) shortList(all []string) []string {
 	var out []string
 	for i, reason := range all {
 		if v.Detail != Full && i == maxReasons && len(all) > i+1 {
@@ -107,7 +108,7 @@ func Action(a plan.Action) string {
 	return strings.TrimSpace(string(a.Type) + " " + Escape(a.Unit) + Command(a.Command))
 }
 
-// rollback says what a failure would cost.
+// rollback describes what happens if the update fails.
 func (v *Plan) rollback() string {
 	var names []string
 	for _, a := range v.Rollback.Actions {
@@ -116,11 +117,11 @@ func (v *Plan) rollback() string {
 	if len(names) == 0 {
 		return "put the old state back"
 	}
-	return "put the old state back, then " + strings.Join(v.reasons(names), ", ")
+	return "put the old state back, then " + strings.Join(v.shortList(names), ", ")
 }
 
-// tally counts the changes by op, such as "1 to add, 2 to modify, 0 to remove".
-func (v *Plan) tally() string {
+// countByOp counts the changes by op, such as "1 to add, 2 to modify, 0 to remove".
+func (v *Plan) countByOp() string {
 	n := map[policy.Op]int{}
 	for _, c := range v.Changes {
 		n[c.Op]++
@@ -128,8 +129,8 @@ func (v *Plan) tally() string {
 	return fmt.Sprintf("%d to add, %d to modify, %d to remove", n[policy.Add], n[policy.Modify], n[policy.Remove])
 }
 
-// mark gives the sign that a change is listed under, and its colour.
-func mark(c policy.Change) (string, Style) {
+// signOf gives the sign that a change is listed under, and its colour.
+func signOf(c policy.Change) (string, Style) {
 	switch {
 	case c.Inert():
 		return "=", Dim

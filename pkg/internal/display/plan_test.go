@@ -278,7 +278,7 @@ func TestContentsThatAreNotCompared(t *testing.T) {
 		"(large file, 1 byte -> 300.0 KiB)": motd(strings.Repeat("a", 300<<10)),
 		"(contents not fetched)":            source("https://files.example/motd"),
 	} {
-		wantParts(t, text(t, planned(t, motd("a"), to, display.Fitted)), want)
+		wantParts(t, text(t, planned(t, motd("a"), to, display.Abridged)), want)
 	}
 	v := sample()
 	v.Blobs = config.MemBlobs{}
@@ -287,10 +287,10 @@ func TestContentsThatAreNotCompared(t *testing.T) {
 
 func TestTheLevelsOfDetail(t *testing.T) {
 	long := motd(strings.Repeat("x", 500) + "END\n" + strings.Repeat("line\n", 250) + "last\n")
-	fitted := planned(t, "", long, display.Fitted)
-	wantParts(t, text(t, fitted), "x... (--diff shows all)", "(52 more lines; --diff shows all)")
-	wantNone(t, text(t, fitted), "END", "+last")
-	wantNone(t, markdown(t, fitted), "+line")
+	abridged := planned(t, "", long, display.Abridged)
+	wantParts(t, text(t, abridged), "x... (--diff shows all)", "(52 more lines; --diff shows all)")
+	wantNone(t, text(t, abridged), "END", "+last")
+	wantNone(t, markdown(t, abridged), "+line")
 	wantParts(t, text(t, planned(t, "", long, display.Full)), "END", "+last")
 	wantNone(t, text(t, planned(t, "", long, display.NoContents)), "+line")
 }
@@ -300,7 +300,7 @@ func TestAHugePlan(t *testing.T) {
 	for i := range 1000 {
 		entries = append(entries, file(fmt.Sprintf("/etc/app/%d.conf", i), "0644", strings.Repeat("line\n", 20)))
 	}
-	v := planned(t, "", files(entries...), display.Fitted)
+	v := planned(t, "", files(entries...), display.Abridged)
 	wantParts(t, text(t, v), "too many changes to show their contents", "<- and 995 more", "/etc/app/999.conf")
 	wantNone(t, text(t, v), "+line")
 

@@ -12,7 +12,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// Style is a set of SGR parameters.
+// Style is the parameters of an ANSI escape sequence that sets a colour or a weight.
 type Style string
 
 // The styles. They use the terminal's own palette, so they suit any theme.
@@ -26,16 +26,16 @@ const (
 	Cyan   Style = "36"
 )
 
-// Painter colours text if it is true.
+// Painter styles text. A false Painter leaves it plain.
 type Painter bool
 
-// PainterFor colours what goes to a terminal, unless NO_COLOR is set.
+// PainterFor gives a Painter that uses colour if w is a terminal and NO_COLOR is not set.
 func PainterFor(w io.Writer) Painter {
 	f, ok := w.(*os.File)
 	return Painter(ok && term.IsTerminal(int(f.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
 }
 
-// Paint gives text, which is already escaped, a style.
+// Paint applies a style to text, which the caller must have escaped.
 func (p Painter) Paint(s Style, text string) string {
 	if !p || s == Plain || text == "" {
 		return text
@@ -63,8 +63,8 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// Shorten cuts a text to what a report, an annotation or an Event should hold.
-// A second call changes nothing.
+// Shorten cuts text to a length that fits in a host's report, an annotation or an
+// Event. Text that was shortened once is not changed again.
 func Shorten(text string) string {
 	const limit, mark = 2000, "..."
 	if len(text) <= limit {

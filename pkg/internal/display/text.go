@@ -10,7 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// textWriter keeps the first write error for Flush.
+// textWriter writes indented rows. Flush returns the first error of any write.
 type textWriter struct {
 	*bufio.Writer
 	Painter
@@ -75,7 +75,7 @@ func (v *Plan) WriteText(out io.Writer, p Painter) error {
 
 // Summary is the last line of the text plan.
 func (v *Plan) Summary(p Painter) string {
-	what := p.Paint(Bold, "Plan:") + " " + v.tally() + "."
+	what := p.Paint(Bold, "Plan:") + " " + v.countByOp() + "."
 	if v.Empty() {
 		what = p.Paint(Bold, "No changes.")
 	}
@@ -86,32 +86,32 @@ func (v *Plan) writeChanges(w textWriter) {
 	if len(v.Changes) == 0 {
 		return
 	}
-	crowded := v.Detail == Fitted && len(v.Changes) > maxDiffedChanges
+	tooMany := v.Detail == Abridged && len(v.Changes) > maxDiffedChanges
 	w.row(0, w.Paint(Bold, "Changes"))
-	spaced := false
+	hadDiff := false
 	for i, c := range v.Changes {
-		var body []line
-		if v.Detail != NoContents && !crowded {
-			body = v.body(c)
+		var body []diffLine
+		if v.Detail != NoContents && !tooMany {
+			body = v.diff(c)
 		}
-		if i > 0 && (spaced || len(body) > 0) {
+		if i > 0 && (hadDiff || len(body) > 0) {
 			w.blank()
 		}
-		spaced = len(body) > 0
+		hadDiff = len(body) > 0
 		w.row(2, w.Change(c))
 		for _, l := range body {
 			w.row(6, w.Paint(l.style, l.text))
 		}
 	}
-	if crowded {
+	if tooMany {
 		w.row(2, w.Paint(Dim, "(too many changes to show their contents; --diff shows all)"))
 	}
 	w.blank()
 }
 
-// Change puts a change in one line.
+// Change describes a change in one line.
 func (p Painter) Change(c policy.Change) string {
-	sign, style := mark(c)
+	sign, style := signOf(c)
 	return join(p.Paint(style, sign+" "+string(c.Kind)), p.Paint(Bold, subject(c)), p.Paint(Dim, parenthesize(effect(c))))
 }
 
