@@ -29,7 +29,7 @@ func trimQuotes(s string) (string, bool) {
 }
 
 // Equal reports whether two arguments are the same to the kernel. GRUB passes
-// a="b c" as "a=b c", so text cannot be compared.
+// a="b c" as "a=b c", so comparing the text is not enough.
 func Equal(a, b string) bool { return a == b || Unquote(a) == Unquote(b) }
 
 // Check returns an error for the first argument of os that no boot loader can pass.

@@ -1,9 +1,9 @@
-// Package kargs does the arithmetic of kernel command lines, with no I/O.
+// Package kargs computes and compares kernel command lines, with no I/O.
 //
-// A line is the host's own arguments with a config laid over them: Overlay
-// makes such a line, and Own takes the config off again. An argument that the
-// host had first is not repeated, and stays when the config drops it. One that
-// the config removed comes back.
+// A host's command line is its own arguments with a config applied to them.
+// [Overlay] applies a config, and [Own] recovers the host's own arguments from the
+// result. An argument that the host already had is not repeated, and stays when
+// the config drops it. One that the config removed comes back when it is dropped.
 package kargs
 
 import (
@@ -23,16 +23,16 @@ func Overlay(own []string, os config.OS) []string {
 	return slices.Insert(line, len(kernelPart(line)), Added(own, os)...)
 }
 
-// Added gives the arguments that Overlay appends. Those of the config's leading
-// arguments that the host already has, in that order, are left out.
+// Added gives the arguments that Overlay appends. It skips the config's first
+// arguments for as long as the host already has them in the same order.
 func Added(own []string, os config.OS) []string {
 	kept := kernelPart(without(own, os.AbsentKernelArguments))
 	return os.KernelArguments[matched(kept, os.KernelArguments):]
 }
 
-// Own gives the host's own arguments in a line that os was laid over, and that
-// others may have edited since. Earlier is what they were at that time; with
-// none, all of the config's arguments count as added.
+// Own gives the host's own arguments in a line to which os was applied, and which
+// others may have edited since. Earlier holds the host's own arguments from when os
+// was applied. If it is empty, all of the config's arguments count as added.
 func Own(line, earlier []string, os config.OS) []string {
 	own := slices.Clone(line)
 	for _, arg := range slices.Backward(Added(earlier, os)) {
@@ -41,7 +41,7 @@ func Own(line, earlier []string, os config.OS) []string {
 			own = slices.Delete(own, i, i+1)
 		}
 	}
-	// A removed argument returns to its place among those that are still there.
+	// Put each argument that the config removed back in its old position.
 	next := 0
 	for _, arg := range earlier {
 		i := index(own[next:], arg)
@@ -77,7 +77,7 @@ func Holds(line []string, os config.OS) error {
 	return nil
 }
 
-// Compare returns an error unless each of args is as often in line as in want.
+// Compare returns an error unless each of args occurs as often in line as in want.
 func Compare(line, want, args []string) error {
 	for _, arg := range args {
 		switch got, wanted := count(line, arg), count(want, arg); {
@@ -107,8 +107,8 @@ func matched(line, args []string) int {
 	return n
 }
 
-// groupSize counts the leading arguments that mean something else when apart:
-// a count of huge pages belongs to the size before it.
+// groupSize counts the leading arguments that must stay next to each other:
+// hugepages= applies to the hugepagesz= just before it.
 func groupSize(args []string) int {
 	if len(args) > 1 && strings.HasPrefix(Unquote(args[0]), "hugepagesz=") && strings.HasPrefix(Unquote(args[1]), "hugepages=") {
 		return 2

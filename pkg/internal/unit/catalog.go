@@ -8,7 +8,8 @@ import (
 )
 
 // FS is a host's files. Links in a path's parents are followed as in a chroot.
-// What cannot be read counts as missing: an FS keeps its own record of failures.
+// A file that cannot be read counts as missing, and the FS must record the error
+// for its own caller.
 type FS interface {
 	// Real follows every link in a path. The result need not exist.
 	Real(path string) string
@@ -22,7 +23,7 @@ type FS interface {
 
 // Unit is a unit as systemd would load it.
 type Unit struct {
-	// Name is the unit's own name, which differs from an alias that led to it.
+	// Name is the unit's primary name, even if it was loaded by an alias.
 	Name string
 	// Path is the unit's file, its template's, or its mask; empty if it has none.
 	Path   string
@@ -36,11 +37,11 @@ type Unit struct {
 // Exists reports whether the unit has a file and is not masked.
 func (u *Unit) Exists() bool { return u.Path != "" && !u.Masked }
 
-// Catalog is the units of one host. It reads lazily and remembers, so the files
-// must not change under it.
+// Catalog is the units of one host. It reads files when they are first needed and
+// caches them, so they must not change while it is in use.
 type Catalog struct {
 	fs FS
-	// entries maps each name in the search path to where it is, strongest first.
+	// entries maps each name in the search path to its paths, in order of precedence.
 	entries  map[string][]string
 	aliases  map[string][]string
 	links    map[string][]string
@@ -59,7 +60,8 @@ func (c *Catalog) index() map[string][]string {
 	}
 	c.entries = map[string][]string{}
 	dirs := searchPath
-	// A systemd that was built for /lib looks there first, and links to there.
+	// A systemd that was built for /lib searches it before /usr/lib, so the links
+	// that enable a unit must point into /lib too.
 	if strings.HasPrefix(c.fs.Readlink("/sbin/init"), "/lib/") {
 		i := slices.Index(dirs[:], "/lib/systemd/system")
 		dirs[i-1], dirs[i] = dirs[i], dirs[i-1]
@@ -83,8 +85,8 @@ func (c *Catalog) Installed() []string {
 
 const maxAliasDepth = 32
 
-// find follows aliases and templates to a unit's own name and its file.
-func (c *Catalog) find(name string) (own, file string) {
+// find follows aliases and templates to a unit's primary name and its file.
+func (c *Catalog) find(name string) (primary, file string) {
 	for range maxAliasDepth {
 		places := c.index()[name]
 		if len(places) == 0 {
@@ -115,16 +117,16 @@ func (c *Catalog) Load(name string) *Unit {
 	if u := c.units[name]; u != nil {
 		return u
 	}
-	own, _ := c.find(name)
+	primary, _ := c.find(name)
 	var dirs []string
-	for _, alias := range append([]string{own}, c.Aliases(own)...) {
+	for _, alias := range append([]string{primary}, c.Aliases(primary)...) {
 		dirs = append(dirs, DropInNames(alias)...)
 	}
 	c.units[name] = c.load(name, append(dirs, Type(name)))
 	return c.units[name]
 }
 
-// load reads a unit's file, and the drop-ins that are filed under the given names.
+// load reads a unit's file, and the drop-ins in NAME.d for each of the given names.
 func (c *Catalog) load(name string, dropInsOf []string) *Unit {
 	u := &Unit{}
 	u.Name, u.Path = c.find(name)
@@ -149,8 +151,9 @@ func (c *Catalog) load(name string, dropInsOf []string) *Unit {
 	return u
 }
 
-// dropIns orders drop-ins by file name. Of those with one file name, the one in
-// the strongest directory counts, and there the one for the most exact name.
+// dropIns orders drop-ins by file name. Of those with the same file name, the one
+// that is earliest in the search path wins, and then the one for the most specific
+// unit name. A drop-in for a whole type, as in service.d, loses to any other.
 func (c *Catalog) dropIns(names []string) []string {
 	var dirs []string
 	for _, name := range names {
@@ -178,13 +181,13 @@ func (c *Catalog) dropIns(names []string) []string {
 	return files
 }
 
-// Aliases lists the other names of the unit whose own name is given.
+// Aliases lists the other names of the unit whose primary name is given.
 func (c *Catalog) Aliases(name string) []string {
 	if c.aliases == nil {
 		c.aliases = map[string][]string{}
 		for _, alias := range c.Installed() {
-			if own, _ := c.find(alias); own != alias {
-				c.aliases[own] = append(c.aliases[own], alias)
+			if primary, _ := c.find(alias); primary != alias {
+				c.aliases[primary] = append(c.aliases[primary], alias)
 			}
 		}
 	}

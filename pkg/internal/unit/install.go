@@ -23,14 +23,15 @@ type Link struct {
 }
 
 // installable loads a unit as systemctl does for [Install], which reads only the
-// drop-ins of the unit's own name and of its template.
+// drop-ins of the unit's primary name and of its template.
 func (c *Catalog) installable(name string) *Unit {
-	own, _ := c.find(name)
-	return c.load(name, []string{own, Template(own)})
+	primary, _ := c.find(name)
+	return c.load(name, []string{primary, Template(primary)})
 }
 
-// family gives a unit and, but for those that skip picks, all that it names in Also.
-func (c *Catalog) family(name string, skip func(string) bool) []*Unit {
+// withAlso gives a unit and those that it names in Also=, directly or through
+// others. It leaves out those for which skip returns true.
+func (c *Catalog) withAlso(name string, skip func(string) bool) []*Unit {
 	units := []*Unit{c.installable(name)}
 	seen := map[string]bool{name: true, units[0].Name: true}
 	for i := 0; i < len(units); i++ {
@@ -45,10 +46,10 @@ func (c *Catalog) family(name string, skip func(string) bool) []*Unit {
 }
 
 // Enable gives the links that "systemctl enable" would make, whether or not they
-// are there. It leaves out the units in Also that skip picks. If only some links
-// can be made, it gives those and an error.
+// are there. It leaves out the units in Also= for which skip returns true. If only
+// some links can be made, it gives those and an error.
 func (c *Catalog) Enable(name string, skip func(also string) bool) ([]Link, error) {
-	units := c.family(name, skip)
+	units := c.withAlso(name, skip)
 	switch u := units[0]; {
 	case u.Masked:
 		return nil, ErrMasked
@@ -126,10 +127,10 @@ func validAlias(alias, name string) bool {
 }
 
 // Disable gives, sorted, the links that "systemctl disable" would remove. It
-// leaves out the units in Also that skip picks, and never gives a mask.
+// leaves out the units in Also= for which skip returns true, and never gives a mask.
 func (c *Catalog) Disable(name string, skip func(also string) bool) []string {
 	paths := slices.Clone(c.linksTo(name))
-	for _, u := range c.family(name, skip) {
+	for _, u := range c.withAlso(name, skip) {
 		paths = append(paths, c.linksTo(u.Name)...)
 	}
 	slices.Sort(paths)
@@ -138,8 +139,8 @@ func (c *Catalog) Disable(name string, skip func(also string) bool) []string {
 	})
 }
 
-// linksTo lists the links in the search path that bear a unit's name or lead to
-// it. A template has those of its instances too.
+// linksTo lists the links in the search path that have a unit's name or point to
+// it. For a template, that includes the links of its instances.
 func (c *Catalog) linksTo(name string) []string {
 	if c.links != nil {
 		return c.links[name]
@@ -180,9 +181,9 @@ func (c *Catalog) indexLink(link string) {
 // WantedBy lists, sorted, the units whose .wants, .requires or .upholds directory
 // holds the unit, anywhere in the search path.
 func (c *Catalog) WantedBy(name string) []string {
-	own, _ := c.find(name)
+	primary, _ := c.find(name)
 	var by []string
-	for _, link := range c.linksTo(own) {
+	for _, link := range c.linksTo(primary) {
 		if dir := path.Dir(link); isDependencyDir(dir) {
 			by = append(by, stem(path.Base(dir)))
 		}

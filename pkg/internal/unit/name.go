@@ -14,7 +14,7 @@ import (
 // ConfigDir is where an administrator's units and enablement links go.
 const ConfigDir = "/etc/systemd/system"
 
-// searchPath is the system manager's search path, strongest first.
+// searchPath is the system manager's search path, in order of precedence.
 var searchPath = [...]string{
 	"/etc/systemd/system.control",
 	"/run/systemd/system.control",
@@ -57,7 +57,7 @@ func Prefix(name string) string {
 	return prefix
 }
 
-// Instance gives "tty1" for getty@tty1.service, and "" for what is no instance.
+// Instance gives "tty1" for getty@tty1.service, and "" for any other kind of name.
 func Instance(name string) string {
 	_, instance, _ := strings.Cut(stem(name), "@")
 	return instance
@@ -66,7 +66,7 @@ func Instance(name string) string {
 // IsTemplate reports whether name is like getty@.service.
 func IsTemplate(name string) bool { return strings.Contains(name, "@") && Instance(name) == "" }
 
-// Template gives the template of an instance, and "" for what is no instance.
+// Template gives the template of an instance, and "" for any other kind of name.
 func Template(name string) string {
 	if Instance(name) == "" {
 		return ""
@@ -79,7 +79,7 @@ func Instantiate(template, instance string) string {
 	return Prefix(template) + "@" + instance + path.Ext(template)
 }
 
-// Expand replaces the specifiers that a system unit's name decides. It leaves
+// Expand replaces the specifiers whose values follow from a system unit's name. It leaves
 // the others, such as %H, as they are.
 func Expand(text, name string) string {
 	if !strings.Contains(text, "%") {
@@ -105,8 +105,8 @@ func unescape(part string) string {
 	return part
 }
 
-// DropInNames gives the names under which a unit's drop-ins may be filed, the
-// most exact first: its own, its template's, and each beginning that ends in a dash.
+// DropInNames gives the names whose NAME.d holds drop-ins for a unit, the most
+// specific first: its own, its template's, and each prefix that ends in a dash.
 func DropInNames(name string) []string {
 	var stems []string
 	prefix := Prefix(name)
@@ -130,7 +130,7 @@ func DropInNames(name string) []string {
 // each service whose name begins with "web-".
 func IsGroup(name string) bool { return strings.HasSuffix(Prefix(name), "-") }
 
-// Role is what a path is to a unit.
+// Role says which part of a unit a path holds.
 type Role int
 
 // The roles of a path.

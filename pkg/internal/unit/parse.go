@@ -42,7 +42,7 @@ func Parse(text []byte) Settings {
 	return settings
 }
 
-// accumulates reports whether systemd lets nothing take a value out of a key's list.
+// accumulates reports whether a key's list only grows: an empty assignment does not reset it.
 func accumulates(section, key string) bool {
 	switch key {
 	case "After", "Before", "Wants", "Requires", "Requisite", "BindsTo", "PartOf", "Upholds", "Conflicts", "StopPropagatedFrom":
@@ -51,8 +51,8 @@ func accumulates(section, key string) bool {
 	return section == "Install" && key == "Also"
 }
 
-// Values gives a key's values since the last empty assignment, which resets any
-// list but one of dependencies.
+// Values gives a key's values since the last empty assignment, which resets
+// every list except those of dependencies.
 func (s Settings) Values(section, key string) []string {
 	var values []string
 	for _, setting := range s {
