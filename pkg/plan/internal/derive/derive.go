@@ -15,7 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// formats has a row for each name that package policy accepts.
+// formats has a row for each name in [policy.Formats].
 var formats = map[string]func(*Context){
 	"audit":      deriveAudit,
 	"hostname":   deriveHostname,

@@ -1,0 +1,151 @@
+package actions
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+// hostWith gives a host that has some units, by name and text.
+func hostWith(units map[string]string) *hostState {
+	blobs, nodes := config.MemBlobs{}, map[string]model.Node{}
+	for name, text := range units {
+		nodes[unit.ConfigDir+"/"+name] = model.Node{Type: model.File, Content: blobs.Add([]byte(text))}
+	}
+	return newHostState(hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs), &config.Resolved{})
+}
+
+func describe(actions []model.Action) string {
+	var texts []string
+	for _, a := range actions {
+		texts = append(texts, strings.TrimSpace(string(a.Type)+" "+a.Unit+strings.Join(a.Command, " ")))
+	}
+	return strings.Join(texts, ", ")
+}
+
+func TestActionsAreMergedAndOrdered(t *testing.T) {
+	host := hostWith(map[string]string{"app.service": "[Unit]\nAfter=db.service"})
+	// A comma joins actions that are asked for apart, and "then" those that one rule asks for in order.
+	for asked, want := range map[string]string{
+		"start a.service, run x, daemon-reload, stop b.service, run x":    "stop b.service, daemon-reload, run x, start a.service",
+		"restart a.service then run x":                                    "restart a.service, run x",
+		"run x then run y, run y then run x":                              "run x, run y",
+		"reload a.service then run x, start a.service, restart a.service": "restart a.service, run x",
+		"restart app.service, restart db.service":                         "restart db.service, restart app.service",
+		"stop db.service, stop app.service":                               "stop app.service, stop db.service",
+		"restart kubelet.service, restart crio.service, drain":            "drain, restart crio.service, restart kubelet.service, uncordon",
+		"start a.service, start a.socket":                                 "start a.socket, start a.service",
+		"run sysctl, run modprobe":                                        "run modprobe, run sysctl",
+		"restart mcagent.service, start a.service":                        "start a.service, restart mcagent.service",
+		"restart a.service, reboot, run x":                                "drain, reboot, uncordon",
+	} {
+		var set actionSet
+		for rule := range strings.SplitSeq(asked, ", ") {
+			var last *actionNode
+			for text := range strings.SplitSeq(rule, " then ") {
+				kind, object, _ := strings.Cut(text, " ")
+				a := model.Action{Type: policy.ActionType(kind), Unit: object}
+				if a.Type == policy.Run {
+					a.Unit, a.Command = "", []string{object}
+				}
+				node := set.add(a)
+				node.runAfter(last)
+				last = node
+			}
+		}
+		if got := describe(set.ordered(host, host)); got != want {
+			t.Errorf("%s: got %q, want %q", asked, got, want)
+		}
+	}
+}
+
+func TestWhichUnitsMatterOnlyAtBoot(t *testing.T) {
+	host := hostWith(map[string]string{
+		"plain.service":   "[Unit]\nBefore=multi-user.target",
+		"early.service":   "[Unit]\nBefore=between.service",
+		"between.service": "[Unit]\nBefore=network.target early.service",
+		"awaited.service": "[Unit]",
+		"kubelet.service": "[Unit]\nAfter=awaited.service",
+		"first.service":   "[Unit]\nConditionFirstBoot=yes",
+	})
+	for name, want := range map[string]string{
+		"plain.service":   "",
+		"kubelet.service": "",
+		"early.service":   "is ordered before network.target",
+		"awaited.service": "is ordered before kubelet.service",
+		"first.service":   "has ConditionFirstBoot=yes",
+		"data.mount":      "is a mount unit",
+		"dbus.socket":     "holds the bus or the sessions",
+	} {
+		if got := host.bootOnly(name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestTheFilesThatAUnitNames(t *testing.T) {
+	for setting, want := range map[string][]string{
+		"ExecStart=-/opt/a --config=/etc/%i.conf /tmp/*": {"/etc/x.conf", "/opt/a"},
+		"EnvironmentFile=-/etc/a.d/*.env":                {"/etc/a.d/*.env"},
+		"LoadCredential=key:/etc/key":                    {"/etc/key"},
+		"ExecStart=/opt/old\nExecStart=":                 nil,
+		"PIDFile=/run/a.pid":                             nil,
+	} {
+		got := namedFiles(hostWith(map[string]string{"a@.service": "[Service]\n" + setting}).load("a@x.service"))
+		// A value is also tried whole, in case it is one path with spaces.
+		got = slices.DeleteFunc(got, func(file string) bool { return strings.Contains(file, " ") })
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", setting, got, want)
+		}
+	}
+}
+
+type activeUnits func() ([]string, error)
+
+func (f activeUnits) Active() ([]string, error) { return f() }
+
+// forward plans the addition of a file to a live host.
+func forward(t *testing.T, file string, active activeUnits) *Planner {
+	t.Helper()
+	blobs := config.MemBlobs{}
+	reader := model.Node{Type: model.File, Content: blobs.Add([]byte("[Service]\nEnvironmentFile=/etc/app.env"))}
+	in := model.Input{
+		To:    &config.Resolved{Entries: []config.Entry{{Path: file, Type: config.File}}},
+		Facts: model.Facts{Tree: hostview.NewMemTree(map[string]model.Node{unit.ConfigDir + "/app.service": reader}, blobs), Units: active},
+	}
+	delta, err := diff.Compute(in)
+	rig.Must(t, err)
+	return Forward(in, delta)
+}
+
+func TestAnUpdateAndItsRollback(t *testing.T) {
+	for _, tc := range []struct{ file, running, want, undo string }{
+		{"/etc/app.env", "app.service", "restart app.service", "restart app.service"},
+		{"/etc/app.env", "other.service", "", ""},
+		{"/etc/ssh/sshd_config", "sshd.service", "reload sshd.service", "reload sshd.service, start sshd.service"},
+		{agentDir + "/settings.yaml", agentUnit, "restart " + agentUnit, ""},
+		{"/etc/unknown", "app.service", "drain, reboot, uncordon", "drain, reboot, uncordon"},
+	} {
+		p := forward(t, tc.file, func() ([]string, error) { return []string{tc.running}, nil })
+		back := p.Rollback()
+		if got, undo := describe(p.Actions()), describe(back.Actions()); got != tc.want || undo != tc.undo || p.Err() != nil {
+			t.Errorf("%s: got %q, undone by %q, and %v; want %q, undone by %q", tc.file, got, undo, p.Err(), tc.want, tc.undo)
+		}
+	}
+}
+
+func TestAFailureToListUnitsFailsThePlan(t *testing.T) {
+	errBus := errors.New("no bus")
+	if p := forward(t, "/etc/app.env", func() ([]string, error) { return nil, errBus }); !errors.Is(p.Err(), errBus) {
+		t.Errorf("got %v, want %v", p.Err(), errBus)
+	}
+}

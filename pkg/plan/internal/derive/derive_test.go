@@ -1,0 +1,137 @@
+package derive
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+func TestTheTableHasJustTheFormatsThatAPolicyAccepts(t *testing.T) {
+	if got, want := slices.Sorted(maps.Keys(formats)), slices.Sorted(slices.Values(policy.Formats())); !slices.Equal(got, want) {
+		t.Errorf("the table has %q, but a policy accepts %q", got, want)
+	}
+}
+
+// recorder is a planner for a host that has every program and runs every unit.
+type recorder struct{ asked []string }
+
+func (r *recorder) Ask(a model.Action, _ string) {
+	if text := cmp.Or(strings.Join(a.Command, " "), string(a.Type)); !slices.Contains(r.asked, text) {
+		r.asked = append(r.asked, text)
+	}
+}
+
+func (r *recorder) Update(names []string, anytime bool) {
+	r.asked = append(r.asked, fmt.Sprint("update ", names, " ", anytime))
+}
+
+func (*recorder) DryRun(...string)              {}
+func (*recorder) Warn(string)                   {}
+func (*recorder) Assume(string)                 {}
+func (*recorder) Installed(string) bool         { return true }
+func (*recorder) Undoes(model.Action) bool      { return true }
+func (*recorder) Runs(string) bool              { return true }
+func (*recorder) Exists(string) bool            { return true }
+func (*recorder) StartsAtBoot(string) bool      { return true }
+func (*recorder) Quadlets(file string) []string { return []string{path.Base(file)} }
+
+// edit gives the context for an edit of a file. An empty text means that it is missing.
+func edit(file, old, next string, mode uint32) (*Context, *recorder) {
+	blobs, r := config.MemBlobs{}, &recorder{}
+	view := func(text string) *hostview.View {
+		nodes := map[string]model.Node{}
+		if text != "" {
+			nodes[file] = model.Node{Type: model.File, Mode: mode, Content: blobs.Add([]byte(text))}
+		}
+		return hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs)
+	}
+	change := policy.Change{Kind: policy.KindFile, Name: file, Paths: []string{file}}
+	return &Context{Change: change, Planner: r, Units: r, Old: view(old), Next: view(next), Sysctls: NewSysctls(map[string]string{"a.known": "0"})}, r
+}
+
+// paths has a typical file of each format.
+var paths = map[string]string{
+	"audit": "/etc/audit/rules.d/a.rules", "hostname": "/etc/hostname", "keyfile": "/a.nmconnection", "kubelet": "/var/lib/kubelet/config.yaml",
+	"modprobe": "/etc/modprobe.d/a.conf", "modules": "/etc/modules-load.d/a.conf", "networkd": "/etc/systemd/network/a.netdev",
+	"quadlet": "/a.container", "registries": "/etc/containers/registries.conf", "service": "/etc/systemd/system/a.service.d/b.conf",
+	"sysctl": "/etc/sysctl.d/a.conf", "systemd": "/etc/systemd/system.conf", "tmpfiles": "/etc/tmpfiles.d/a.conf",
+	"udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
+}
+
+func TestFormats(t *testing.T) {
+	untested := maps.Clone(formats)
+	for _, tc := range []struct{ format, old, next, want string }{
+		{"audit", "-w /a", "-w   /a\n# note", ""},
+		{"audit", "", "-w /a", "auditctl -D, augenrules --load"},
+		{"audit", "-e 2", "-w /a", "reboot"},
+		{"hostname", "a", "b", "hostname -F /etc/hostname"},
+		{"hostname", "a", "", "reboot"},
+		{"keyfile", "", "[connection]\nid=a", "nmcli connection reload, nmcli connection up filename /a.nmconnection"},
+		{"keyfile", "[connection]\ntype=bond", "", "reboot"},
+		{"kubelet", "maxPods: 1", "maxPods: 2", ""},
+		{"kubelet", "cpuManagerPolicyOptions: {a: b, c: d}", `{"cpuManagerPolicyOptions": {"c": "d", "a": "b"}, "cgroupRoot": null}`, ""},
+		{"kubelet", "maxPods: 1", "cpuManagerPolicy: static", "reboot"},
+		{"kubelet", "reservedMemory: [{numaNode: 0}]", "reservedMemory: [{numaNode: 1}]", "reboot"},
+		{"kubelet", "ARGS=--reserved-cpus=0", "ARGS=--reserved-cpus=1", "reboot"},
+		{"modprobe", "", "remove a /bin/true", ""},
+		{"modprobe", "", "options a b=1", "reboot"},
+		{"modules", "a", "a\nb", "modprobe -b b"},
+		{"modules", "a\nb", "a", "reboot"},
+		{"networkd", "", "[NetDev]", "networkctl reload"},
+		{"networkd", "[NetDev]", "[NetDev]\nMTUBytes=1", "reboot"},
+		{"quadlet", "", "[Container]", "update [a.container] false"},
+		{"registries", "unqualified-search-registries = ['a']", "unqualified-search-registries = ['a', 'b']", ""},
+		{"registries", "[aliases]\na = 'b'", "[aliases]\na = 'c'", "drain"},
+		{"service", "", "[Service]", "update [a.service a.service] true"},
+		{"sysctl", "a.b = 1\na.c = 1", "a/b=1\na.c = 3\na.c = 2", "sysctl -e -w a.c=2"},
+		{"sysctl", "a.known = 1", "", "sysctl -e -w a.known=0"},
+		{"sysctl", "a.unknown = 1", "", "reboot"},
+		{"sysctl", "kernel.modules_disabled = 1", "kernel.modules_disabled = 0", "reboot"},
+		{"systemd", "", "[Manager]\nLogLevel=debug", "daemon-reload"},
+		{"systemd", "", "[Manager]\nCPUAffinity=0", "reboot"},
+		{"tmpfiles", "", "d /run/a", "systemd-tmpfiles --create /etc/tmpfiles.d/a.conf"},
+		{"tmpfiles", "w /sys/a - - - - 1", "", "reboot"},
+		{"udev", "", `ACTION=="add", SUBSYSTEM=="block", ATTR{a}="1"`, "udevadm control --reload, udevadm trigger --action=add --subsystem-match=block"},
+		{"udev", `ATTR{a}="1"`, "", "reboot"},
+		{"unit", "", "[Service]", "update [a.service a.service] false"},
+		{"of a later release", "", "", "reboot"},
+	} {
+		delete(untested, tc.format)
+		c, r := edit(paths[tc.format], tc.old, tc.next, 0o644)
+		Actions(tc.format, c)
+		if got := strings.Join(r.asked, ", "); got != tc.want {
+			t.Errorf("%s, from %q to %q: got %q, want %q", tc.format, tc.old, tc.next, got, tc.want)
+		}
+	}
+	for format := range untested {
+		t.Errorf("the format %s has no case", format)
+	}
+}
+
+func TestNoCommandQuotesAPrivateFile(t *testing.T) {
+	for format, text := range map[string]string{"hostname": "secret", "modules": "secret", "sysctl": "a.b = secret", "udev": `SUBSYSTEM=="secret"`} {
+		c, r := edit(paths[format], "", text, 0o600)
+		Actions(format, c)
+		if got := strings.Join(r.asked, ", "); got == "" || strings.Contains(got, "secret") {
+			t.Errorf("%s asks for %q", format, got)
+		}
+	}
+}
+
+func TestARollbackUnloadsOnlyWhatTheUpdateLoaded(t *testing.T) {
+	c, r := edit(paths["modules"], "kept\nloaded", "kept\ndropped", 0o644)
+	c.Undo = true
+	Actions("modules", c)
+	if want := []string{"modprobe -r loaded"}; !slices.Equal(r.asked, want) {
+		t.Errorf("got %q, want %q", r.asked, want)
+	}
+}
