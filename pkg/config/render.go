@@ -111,6 +111,8 @@ func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, erro
 	pinned := *c
 	pinned.Warnings, pinned.merged = resolved.Warnings, withHashes(r.merged, r.hashes)
 	pinned.layers = []layer{{config: pinned.merged}}
+	// The included configs are not read again, so what they ignored is kept here.
+	pinned.ignored = slices.Concat(c.ignored, r.report.Ignored())
 	if image := c.os.Get("osImageURL"); resolved.OS.PinnedImage != "" {
 		pinned.os = c.os.WithKids(slices.Clone(c.os.Kids))
 		pinned.os.Put(image.Derive(document.String, image.Key, resolved.OS.PinnedImage))

@@ -31,7 +31,7 @@ type Group struct {
 type Unmanaged struct {
 	rollout.Unmanaged
 	Node *corev1.Node
-	// Unexpected is set if the operator is unlikely to want this.
+	// Unexpected is set if this is likely a mistake, which deserves a warning.
 	Unexpected bool
 	// SuccessorPool is the pool that would take over the node, whose own pool is gone.
 	SuccessorPool string
@@ -102,7 +102,7 @@ func (l *Layout) Group(name string) *Group {
 	return nil
 }
 
-// Decide says who goes next in a pool. With hold, it is as if the pool were paused.
+// Decide says who goes next in a pool. With hold, it decides as if the pool were paused.
 func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 	rules := *cmp.Or(g.Rules, rollout.Everything(g.Name))
 	rules.Paused = rules.Paused || hold || g.Err != nil
@@ -120,21 +120,12 @@ func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 
 func holdsControlPlane(n *corev1.Node) bool { return new(RolloutNode(n)).HoldsControlPlane() }
 
-// Node returns the pool's node of this name, or nil.
-func (g *Group) Node(name string) *corev1.Node {
-	if i, ok := g.find(name); ok {
-		return g.Nodes[i]
-	}
-	return nil
-}
+// Node returns the pool's node of this name, which it must have.
+func (g *Group) Node(name string) *corev1.Node { return g.Nodes[g.index(name)] }
 
 // Replace puts a newer copy of one of the pool's nodes in its place.
-func (g *Group) Replace(n *corev1.Node) {
-	if i, ok := g.find(n.Name); ok {
-		g.Nodes[i] = n
-	}
-}
+func (g *Group) Replace(n *corev1.Node) { g.Nodes[g.index(n.Name)] = n }
 
-func (g *Group) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(g.Nodes, name, func(n *corev1.Node, name string) int { return cmp.Compare(n.Name, name) })
+func (g *Group) index(name string) int {
+	return slices.IndexFunc(g.Nodes, func(n *corev1.Node) bool { return n.Name == name })
 }

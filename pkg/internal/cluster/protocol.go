@@ -43,7 +43,7 @@ const (
 	Release = own + "release"
 )
 
-// The annotations in which an agent answers.
+// The annotations in which an agent reports.
 const (
 	CurrentConfig    = openshift + "currentConfig"
 	State            = openshift + "state"
@@ -223,7 +223,7 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 	return s
 }
 
-// AssumeWorking returns a copy of n that is at work, for a write whose outcome is not known.
+// AssumeWorking returns a copy of n in the state Working, for an assignment whose outcome is not known.
 func AssumeWorking(n *corev1.Node) *corev1.Node {
 	n = n.DeepCopy()
 	metav1.SetMetaDataAnnotation(&n.ObjectMeta, State, Working)

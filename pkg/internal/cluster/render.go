@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
@@ -23,20 +24,24 @@ const (
 	// Refresh is an annotation of a pool. Each new value looks up its remote
 	// sources and image tags again.
 	Refresh = own + "refresh"
+	// Ignored is an annotation of a pool: the [config.Ignored] of its last render, in
+	// JSON. It is not in the render, since that would change the render's name.
+	Ignored = own + "ignored"
 )
 
 // Inputs are what a pool's render is made of. Each list is sorted by kind and name.
 type Inputs struct {
-	Pool                string
+	Pool                *Group
 	Fragments, Policies []*unstructured.Unstructured
-	Refresh             string
+	// Unselected has the configs that no pool picks, whose role may be a typo.
+	Unselected []*unstructured.Unstructured
 	// Parsed holds, by name, the fragments that were read from files.
 	Parsed map[string]*config.Fragment
 }
 
 // InputsOf picks the inputs of a pool that can be used.
 func (o *Objects) InputsOf(g *Group) Inputs {
-	in := Inputs{Pool: g.Name, Refresh: g.Annotations[Refresh]}
+	in := Inputs{Pool: g}
 	for _, c := range o.Configs {
 		if !IsRender(c) && g.Rules.Selects(c.GetLabels()) {
 			in.Fragments = append(in.Fragments, c)
@@ -72,13 +77,18 @@ func IsRender(c *unstructured.Unstructured) bool {
 	return named || c.GetLabels()[PoolLabel] != ""
 }
 
-// Version changes whenever one of the inputs does.
+// Version changes whenever one of the pool's own inputs does.
 func (in Inputs) Version() string {
+	return VersionOf(slices.Concat(in.Fragments, in.Policies), in.Pool.Annotations[Refresh])
+}
+
+// VersionOf changes whenever suffix or one of the objects does.
+func VersionOf(objects []*unstructured.Unstructured, suffix string) string {
 	h := sha256.New()
-	for _, o := range slices.Concat(in.Fragments, in.Policies) {
+	for _, o := range objects {
 		fmt.Fprintf(h, "%s@%s ", o.GetUID(), o.GetResourceVersion())
 	}
-	fmt.Fprint(h, in.Refresh)
+	fmt.Fprint(h, suffix)
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
@@ -86,7 +96,19 @@ func (in Inputs) Version() string {
 type Render struct {
 	Object *unstructured.Unstructured
 	Configuration
+	// Ignored is the new value of the pool's annotation of that name.
+	Ignored  string
 	Warnings []string
+}
+
+// PoolPatch returns the merge patch that makes r the render of a pool that has this resource version.
+func (r *Render) PoolPatch(resourceVersion string) []byte {
+	ignored := []byte("null") // This removes the annotation.
+	if r.Ignored != "" {
+		ignored = toJSON(r.Ignored)
+	}
+	const format = `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s}},"spec":{"configuration":%s}}`
+	return fmt.Appendf(nil, format, resourceVersion, Ignored, ignored, toJSON(r.Configuration))
 }
 
 // renderStatus is the status of a render: what it holds besides the config.
@@ -98,34 +120,42 @@ type renderStatus struct {
 	Refresh string `json:"refresh,omitempty"`
 }
 
-func statusOf(render *unstructured.Unstructured) (s renderStatus) {
-	if render != nil {
-		fields, _, _ := unstructured.NestedStringMap(render.Object, "status")
-		s = renderStatus{Policies: fields["policies"], Pins: fields["pins"], Refresh: fields["refresh"]}
-	}
-	return s
+func statusOf(render *unstructured.Unstructured) renderStatus {
+	fields, _, _ := unstructured.NestedStringMap(render.Object, "status")
+	return renderStatus{Policies: fields["policies"], Pins: fields["pins"], Refresh: fields["refresh"]}
 }
 
-// Render merges the inputs. What previous had looked up is kept; it may be nil.
-func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, options config.ResolveOptions) (*Render, error) {
-	if last := statusOf(previous); last.Pins != "" && last.Refresh == in.Refresh {
-		options.Previous = &config.Resolved{}
-		if err := json.Unmarshal([]byte(last.Pins), &options.Previous.Pins); err != nil {
-			return nil, fmt.Errorf("cannot read status.pins of %s: %w", previous.GetName(), err)
+// Render merges the inputs. previous is the pool's last render, or nil.
+func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, options config.ResolveOptions) (_ *Render, err error) {
+	// InputsOf has done the selecting, so that a broken fragment fails only the pools that use it.
+	pool := *in.Pool.Rules
+	pool.Configs = labels.Everything()
+	input := rollout.RenderInput{Pool: &pool, Input: config.Input{Policies: documents(in.Policies)}, Options: options, NodesFetch: true}
+	for _, o := range in.Fragments {
+		fragments, err := in.parse(o)
+		if err != nil {
+			return nil, err
 		}
+		input.Input.Fragments = append(input.Input.Fragments, fragments...)
 	}
-	fragments, err := in.parseFragments()
-	if err != nil {
+	for _, o := range in.Unselected {
+		// Only its role matters, so a fault in its spec must neither hide it nor fail this pool.
+		fragments, _ := in.parse(&unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": o.GetAPIVersion(), "kind": o.GetKind(), "metadata": o.Object["metadata"], "spec": map[string]any{},
+		}})
+		input.Unselected = append(input.Unselected, fragments...)
+	}
+	if input.Options.Previous, err = in.previous(ctx, previous, options.MaxFileSize); err != nil {
 		return nil, err
 	}
-	// InputsOf has done the selecting, so that a broken fragment fails only the pools that use it.
-	render, err := rollout.NewRender(ctx, rollout.RenderInput{
-		Pool: rollout.Everything(in.Pool), Fragments: fragments, Policies: documents(in.Policies), Options: options, NodesFetch: true,
-	})
+	render, err := rollout.NewRender(ctx, input)
 	if err != nil {
 		return nil, err
 	}
 	r := &Render{Warnings: render.Warnings}
+	if len(render.Ignored) > 0 {
+		r.Ignored = string(toJSON(render.Ignored))
+	}
 	if r.Object, err = in.object(render); err != nil {
 		return nil, err
 	}
@@ -136,19 +166,36 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 	return r, nil
 }
 
-func (in Inputs) parseFragments() (fragments []*config.Fragment, err error) {
-	for _, o := range in.Fragments {
-		if f := in.Parsed[o.GetName()]; f != nil {
-			fragments = append(fragments, f)
-			continue
-		}
-		input, err := config.Parse([]config.InputFile{{Name: KindAndName(o), Data: essentialJSON(o)}}, config.LoadOptions{})
-		if err != nil {
-			return nil, err
-		}
-		fragments = append(fragments, input.Fragments...)
+func (in Inputs) parse(o *unstructured.Unstructured) ([]*config.Fragment, error) {
+	if f := in.Parsed[o.GetName()]; f != nil {
+		return []*config.Fragment{f}, nil
 	}
-	return fragments, nil
+	input, err := config.Parse([]config.InputFile{{Name: KindAndName(o), Data: essentialJSON(o)}}, config.LoadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return input.Fragments, nil
+}
+
+// previous returns what the last render declared, looked up and ignored. It fetches nothing.
+func (in Inputs) previous(ctx context.Context, render *unstructured.Unstructured, maxFileSize int64) (*config.Resolved, error) {
+	last := &config.Resolved{}
+	if render == nil {
+		return last, nil
+	}
+	// A render that can no longer be read must not keep its pool from getting a new one.
+	if c, _, err := NewBundle(render).Open(); err == nil {
+		if r, err := c.Resolve(ctx, config.ResolveOptions{MaxFileSize: maxFileSize}); err == nil {
+			last = &config.Resolved{Entries: r.Entries, Units: r.Units, Users: r.Users, Groups: r.Groups, OS: r.OS}
+		}
+	}
+	_ = json.Unmarshal([]byte(in.Pool.Annotations[Ignored]), &last.Ignored) // With no valid record, all that is ignored is new.
+	if s := statusOf(render); s.Pins != "" && s.Refresh == in.Pool.Annotations[Refresh] {
+		if err := json.Unmarshal([]byte(s.Pins), &last.Pins); err != nil {
+			return nil, fmt.Errorf("cannot read status.pins of %s: %w", render.GetName(), err)
+		}
+	}
+	return last, nil
 }
 
 // object returns the render as a MachineConfig. Its name is a digest of the JSON
@@ -163,13 +210,13 @@ func (in Inputs) object(render rollout.Render) (*unstructured.Unstructured, erro
 	if err := json.Unmarshal(render.Config.JSON(), &doc); err != nil {
 		return nil, err
 	}
-	doc.Status = renderStatus{Policies: string(render.Policies), Pins: string(toJSON(render.Pins)), Refresh: in.Refresh}
+	doc.Status = renderStatus{Policies: string(render.Policies), Pins: string(toJSON(render.Pins)), Refresh: in.Pool.Annotations[Refresh]}
 	data, o := toJSON(doc), &unstructured.Unstructured{}
 	if err := o.UnmarshalJSON(data); err != nil {
 		return nil, err
 	}
-	o.SetName(rollout.RenderName(in.Pool, data))
-	o.SetLabels(map[string]string{PoolLabel: in.Pool})
+	o.SetName(rollout.RenderName(in.Pool.Name, data))
+	o.SetLabels(map[string]string{PoolLabel: in.Pool.Name})
 	return o, nil
 }
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -56,9 +57,12 @@ func TestRenderNamesAreStable(t *testing.T) {
 	for want, in := range map[string]Inputs{
 		"rendered-web-b31c6a6be010661f3c13069e92f3a3a5": {Fragments: objects(t, filesConfig)},
 		"rendered-web-61b0cb8e86e3ce66e9d0dff6a7ac8655": {Fragments: objects(t, filesConfig), Policies: objects(t, motdPolicy)},
-		"rendered-web-017a1f50d681735a252948cf415a8ffe": {Fragments: objects(t, filesConfig, remoteConfig), Refresh: "1"},
+		"rendered-web-017a1f50d681735a252948cf415a8ffe": {Fragments: objects(t, filesConfig, remoteConfig)},
 	} {
-		in.Pool = "web"
+		in.Pool = NewLayout([]*unstructured.Unstructured{poolOf("web")}, nil).Groups[0]
+		if len(in.Fragments) > 1 {
+			in.Pool.Annotations = map[string]string{Refresh: "1"}
+		}
 		render, err := in.Render(t.Context(), nil, lookUps("first"))
 		rig.Must(t, err)
 		rig.Equal(t, "the name", render.Name, want)
@@ -66,4 +70,21 @@ func TestRenderNamesAreStable(t *testing.T) {
 		rig.Must(t, err)
 		rig.Equal(t, "the name after the remote sources changed", again.Name, render.Name)
 	}
+}
+
+// The render has the included config merged in, and so no longer has its unknown key.
+func TestAnUnknownKeyOfAnIncludedConfigIsRemembered(t *testing.T) {
+	const including = `{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {name: 30-include},
+  spec: {config: {ignition: {version: 3.2.0, config: {merge: [{source: "https://files.invalid/more.ign"}]}}}}}`
+	options := lookUps(`{"ignition": {"version": "3.2.0"}, "stray": 1}`)
+	in := Inputs{Pool: NewLayout([]*unstructured.Unstructured{poolOf("web")}, nil).Groups[0], Fragments: objects(t, filesConfig, including)}
+	first, err := in.Render(t.Context(), nil, options)
+	rig.Must(t, err)
+
+	in.Fragments = objects(t, including)
+	_, err = in.Render(t.Context(), first.Object, options)
+	rig.Contains(t, fmt.Sprint(err), "cannot remove /etc/motd", "stray")
+	in.Pool.Annotations = map[string]string{Ignored: first.Ignored}
+	_, err = in.Render(t.Context(), first.Object, options)
+	rig.Must(t, err)
 }

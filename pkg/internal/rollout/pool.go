@@ -16,6 +16,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -45,6 +46,8 @@ type Pool struct {
 	Configs, Nodes labels.Selector
 	Paused         bool
 
+	// roles has the values of the role label that Configs names.
+	roles          []string
 	maxUnavailable int
 	percent        bool
 	canaries       int
@@ -111,6 +114,12 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 	var err error
 	if p.Configs, err = selector(spec.MachineConfigSelector); err != nil {
 		return nil, bad("machineConfigSelector", err)
+	}
+	requirements, _ := p.Configs.Requirements()
+	for _, r := range requirements {
+		if r.Key() == RoleLabel && r.Operator() != selection.NotIn {
+			p.roles = append(p.roles, r.ValuesUnsorted()...)
+		}
 	}
 	if p.Nodes, err = selector(spec.NodeSelector); err != nil {
 		return nil, bad("nodeSelector", err)

@@ -56,3 +56,52 @@ func TestBadPoolNamesTheField(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnknownKeyIsAnErrorWithItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"spec:\n  pasued: true":              `pool.yaml:3: spec.pasued: unknown key; did you mean "paused"?`,
+		"spec:\n  canary:\n    soke: 1h":     "pool.yaml:4: spec.canary.soke: unknown key",
+		"spec:\n  nodeSelector: {role: web}": "pool.yaml:3: spec.nodeSelector.role: unknown key",
+		"paused: true":                       "pool.yaml:2: paused: unknown key",
+		"spec:\n  paused: later":             "pool.yaml:3: spec.paused: expected",
+		"spec:\n  canary: {soak: long}":      "pool.yaml:3: spec.canary.soak: expected",
+	} {
+		if _, err := parsePool("metadata: {name: p}\n" + text); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+	if _, err := parsePool("metadata:\n  name: p\n  spec: {paused: true}"); err == nil {
+		t.Error("a spec that is indented under metadata was accepted")
+	}
+	twice := []config.Document{{File: "a.yaml", Data: []byte("metadata: {name: p}")}, {File: "b.yaml", Data: []byte("metadata: {name: p}")}}
+	if _, err := ParsePools(twice); err == nil || !strings.Contains(err.Error(), "also declared in a.yaml") {
+		t.Errorf("a pool that is declared twice gave %v", err)
+	}
+}
+
+func TestADumpOfOpenShiftsPoolIsAccepted(t *testing.T) {
+	pools, err := parsePool(`apiVersion: machineconfiguration.openshift.io/v1
+kind: MachineConfigPool
+metadata:
+  name: infra
+  clusterName: ""
+  creationTimestamp: "2021-01-14T11:25:30Z"
+  generation: 44
+  labels: {built-in: ""}
+  managedFields: [{manager: kubectl, fieldsType: FieldsV1, fieldsV1: {"f:spec": {".": {}}}, time: "2021-01-14T11:25:30Z"}]
+  resourceVersion: "339"
+  selfLink: /apis/pools/infra
+spec:
+  configuration: {name: rendered-infra-1, source: [{kind: MachineConfig, name: 00-worker}]}
+  pinnedImageSets: [{name: images}]
+  osImageStream: {name: rhel-10}
+  maxUnavailable: 50%
+  paused: true
+status: {machineCount: 3, certExpirys: []}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if p := pools[0]; p.Name != "infra" || !p.Paused || p.MaxUnavailable(6) != 3 {
+		t.Errorf("got %+v", p)
+	}
+}

@@ -13,11 +13,14 @@ import (
 
 // RenderInput is what a pool's config is made of.
 type RenderInput struct {
-	// Pool picks from Fragments and Policies.
-	Pool      *Pool
-	Fragments []*config.Fragment
-	Policies  []config.Document
-	// Options does the fetching. Its Previous is the pool's last render, if there is one.
+	// Pool picks from the fragments and the policies of Input.
+	Pool  *Pool
+	Input config.Input
+	// Unselected has the fragments that no pool picks. One whose role is a typo away
+	// from a role of Pool counts as ignored input.
+	Unselected []*config.Fragment
+	// Options does the fetching. Its Previous is the pool's last render, if there
+	// is one, with the Pins and the Ignored that came with it.
 	Options config.ResolveOptions
 	// NodesFetch is set if each node will resolve the config itself, as in a cluster.
 	// Remote files then get a hash, and Resolved lacks their contents.
@@ -30,18 +33,23 @@ type Render struct {
 	Resolved *config.Resolved
 	// Policies is a List in JSON, or nil.
 	Policies []byte
-	// Pins is for the next render's Previous.
+	// The caller must store Pins and Ignored, for the next render's Previous.
 	Pins     config.Pins
+	Ignored  config.Ignored
 	Warnings []string
 }
 
-// NewRender makes a pool's config. It fails for one that no node could apply.
+// NewRender makes a pool's config. It fails for one that no node could apply, and
+// for one that removes something while input is newly ignored: see [config.Ignored].
+// Nodes cannot make that check, since a render has none of the ignored input.
 func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
-	selected := slices.DeleteFunc(slices.Clone(in.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
-	if r.Config, err = config.Merge(selected); err != nil {
+	selected := slices.DeleteFunc(slices.Clone(in.Input.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
+	// A fragment of another pool was not passed over, however close its role is.
+	in.Input.Fragments = in.Unselected
+	if r.Config, err = in.Input.Merge(selected, in.Pool.roles...); err != nil {
 		return r, err
 	}
-	if r.Policies, err = PackPolicies(in.Policies, in.Pool.Selects); err != nil {
+	if r.Policies, err = PackPolicies(in.Input.Policies, in.Pool.Selects); err != nil {
 		return r, err
 	}
 	if in.NodesFetch {
@@ -53,7 +61,7 @@ func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
 	if r.Resolved, err = r.Config.Resolve(ctx, in.Options); err != nil {
 		return r, err
 	}
-	if !in.NodesFetch {
+	if r.Ignored = r.Resolved.Ignored; !in.NodesFetch {
 		r.Pins = r.Resolved.Pins
 	}
 	for _, w := range r.Resolved.Warnings {

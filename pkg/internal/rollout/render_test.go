@@ -1,6 +1,12 @@
 package rollout
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/config"
+)
 
 func TestRenderName(t *testing.T) {
 	name := RenderName("worker-1", []byte("ab"), []byte("c"))
@@ -13,6 +19,52 @@ func TestRenderName(t *testing.T) {
 	for _, name := range []string{"", "99-worker", "rendered-", "rendered-worker-abcd"} {
 		if pool, ok := PoolOfRender(name); ok {
 			t.Errorf("%q is taken for a render of pool %q", name, pool)
+		}
+	}
+}
+
+func TestARenderRemovesNothingBesideNewlyIgnoredInput(t *testing.T) {
+	fragment := func(name, role, storageKey string) config.InputFile {
+		return config.InputFile{Name: name + ".yaml", Data: fmt.Appendf(nil, `{kind: MachineConfig, metadata: {name: %s, labels: {%s: %s}},
+  spec: {config: {ignition: {version: 3.2.0}, %s: {files: [{path: /etc/%[1]s, contents: {source: "data:,x"}}]}}}}`, name, RoleLabel, role, storageKey)}
+	}
+	web := poolWith(t, "machineConfigSelector: {matchLabels: {"+RoleLabel+": web-a}}")
+	base, good := fragment("base", "web-a", "storage"), fragment("motd", "web-a", "storage")
+	stray := fragment("stray", "web-a", "content")
+	for name, tt := range map[string]struct {
+		before, after []config.InputFile
+		refusal       string
+	}{
+		"an unknown key":          {[]config.InputFile{good}, []config.InputFile{fragment("motd", "web-a", "content")}, "content"},
+		"a misspelt role":         {[]config.InputFile{good}, []config.InputFile{fragment("motd", "wbe-a", "storage")}, "did you mean web-a"},
+		"a move to another pool":  {[]config.InputFile{good}, []config.InputFile{fragment("motd", "web-b", "storage")}, ""},
+		"a plain removal":         {[]config.InputFile{good}, nil, ""},
+		"a new key, no removal":   {[]config.InputFile{good}, []config.InputFile{good, stray}, ""},
+		"an old key, and removal": {[]config.InputFile{good, stray}, []config.InputFile{stray}, ""},
+	} {
+		for _, nodesFetch := range []bool{false, true} {
+			render := func(files []config.InputFile, previous *config.Resolved) (Render, error) {
+				input, err := config.Parse(append(files, base), config.LoadOptions{})
+				if err != nil {
+					t.Fatal(err)
+				}
+				in := RenderInput{Pool: web, Input: *input, Options: config.ResolveOptions{Previous: previous}, NodesFetch: nodesFetch}
+				for _, f := range input.Fragments {
+					if f.Role != "web-a" && f.Role != "web-b" {
+						in.Unselected = append(in.Unselected, f)
+					}
+				}
+				return NewRender(t.Context(), in)
+			}
+			first, err := render(tt.before, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, err = render(tt.after, &config.Resolved{Entries: first.Resolved.Entries, Ignored: first.Ignored})
+			refused := err != nil && strings.Contains(err.Error(), "cannot remove /etc/motd") && strings.Contains(err.Error(), tt.refusal)
+			if tt.refusal == "" && err != nil || tt.refusal != "" && !refused {
+				t.Errorf("%s, NodesFetch=%t: got %v", name, nodesFetch, err)
+			}
 		}
 	}
 }

@@ -84,7 +84,7 @@ func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, op
 			previous = live.Config(old.Spec.Configuration.Name)
 		}
 		in := o.InputsOf(g)
-		in.Parsed = parsed
+		in.Parsed, in.Unselected = parsed, o.Unselected(layout)
 		pool, err := p.pool(ctx, g, in, previous)
 		if err != nil {
 			return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)

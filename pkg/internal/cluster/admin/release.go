@@ -28,7 +28,7 @@ type ReleaseOptions struct {
 
 // Release pauses each pool, has each agent give its host up, and then takes all
 // of ours off the Nodes. It can be run again after an error.
-func Release(ctx context.Context, c *cluster.Client, opts ReleaseOptions, say func(string)) error {
+func Release(ctx context.Context, c *cluster.Client, opts ReleaseOptions, progress func(string)) error {
 	pools, err := c.List(ctx, cluster.Pools)
 	if err != nil && !errors.Is(err, cluster.ErrNotInstalled) {
 		return err
@@ -37,7 +37,7 @@ func Release(ctx context.Context, c *cluster.Client, opts ReleaseOptions, say fu
 		if err := setPaused(ctx, c, p.GetName(), true); err != nil {
 			return err
 		}
-		say("pool " + p.GetName() + " is paused")
+		progress("pool " + p.GetName() + " is paused")
 	}
 	// A node may have been given a config just as its pool was paused, so look until none is left.
 	for {
@@ -45,40 +45,41 @@ func Release(ctx context.Context, c *cluster.Client, opts ReleaseOptions, say fu
 		if err != nil {
 			return err
 		}
-		nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !marked(n) })
+		nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !isManaged(n) })
 		if len(nodes) == 0 {
 			return nil
 		}
-		// A restore may drain and reboot.
+		// Nodes are restored one at a time, since a restore may drain and reboot.
 		size := len(nodes)
 		if opts.Restore {
 			size = 1
 		}
 		for batch := range slices.Chunk(nodes, size) {
-			if err := release(ctx, c, batch, opts, say); err != nil {
+			if err := release(ctx, c, batch, opts, progress); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// marked reports whether a node bears anything of ours. What an agent that only
-// observes or refuses says is left out, since it would say it again.
-func marked(n *corev1.Node) bool {
+// isManaged reports whether a node has our taint or annotations. Those of an agent
+// that only observes do not count, since that agent would write them again.
+func isManaged(n *corev1.Node) bool {
 	return !cluster.OpenShiftManages(n) && (cluster.IsJoining(n) ||
 		slices.ContainsFunc(slices.Collect(maps.Keys(n.Annotations)), func(key string) bool {
 			return cluster.IsOurs(key) && key != cluster.Observing && key != cluster.Preview
 		}))
 }
 
-func release(ctx context.Context, c *cluster.Client, nodes []*corev1.Node, opts ReleaseOptions, say func(string)) error {
+func release(ctx context.Context, c *cluster.Client, nodes []*corev1.Node, opts ReleaseOptions, progress func(string)) error {
 	how := cluster.ReleaseKeep
 	if opts.Restore {
 		how = cluster.ReleaseRestore
 	}
+	// pending holds each node that is still to clean, and whether its agent was asked.
 	pending := map[string]bool{}
 	for _, n := range nodes {
-		// An agent that never took a config up has nothing on its host.
+		// An agent that never started on a config has nothing on its host, and is not asked.
 		if pending[n.Name] = n.Annotations[cluster.ObservedGeneration] != ""; pending[n.Name] && n.Annotations[cluster.Release] != cluster.ReleaseDone {
 			if _, err := c.Apply(ctx, cluster.ChangeNode(n.Name).Set(cluster.Release, how)); err != nil && !apierrors.IsNotFound(err) {
 				return err
@@ -99,15 +100,15 @@ func release(ctx context.Context, c *cluster.Client, nodes []*corev1.Node, opts 
 			case !ours:
 			case answered || late && opts.Force:
 				delete(pending, n.Name)
-				if err := clean(ctx, c, n.Name, asked); errors.Is(err, errTakenUp) {
-					continue // the next look asks its agent
+				if err := clean(ctx, c, n.Name, asked); errors.Is(err, errAgentStarted) {
+					continue // Release lists the nodes again, and then asks its agent.
 				} else if err != nil {
 					return err
 				}
 				if answered {
-					say("node " + n.Name + " is released")
+					progress("node " + n.Name + " is released")
 				} else {
-					say("node " + n.Name + " is cleaned, but its agent did not answer: run 'mcagent release' on that host")
+					progress("node " + n.Name + " is cleaned, but its agent did not answer: run 'mcagent release' on that host")
 				}
 			default:
 				silent = append(silent, strings.TrimSuffix(n.Name+": "+cluster.Condition(n, cluster.NodeCondition).Message, ": "))
@@ -126,14 +127,14 @@ func release(ctx context.Context, c *cluster.Client, nodes []*corev1.Node, opts 
 	}
 }
 
-// errTakenUp comes from clean if an agent that was not asked to release its host has begun on it.
-var errTakenUp = errors.New("the node's agent has taken a config up")
+// errAgentStarted comes from clean if an agent that was not asked to release its host has begun on it.
+var errAgentStarted = errors.New("the node's agent has started on a config")
 
 // clean takes our cordon, taint, annotations and condition off a Node.
 func clean(ctx context.Context, c *cluster.Client, name string, asked bool) error {
-	takenUp := false
+	started := false
 	_, err := c.Edit(ctx, name, func(n *corev1.Node) *cluster.Change {
-		if takenUp = !asked && n.Annotations[cluster.ObservedGeneration] != ""; takenUp {
+		if started = !asked && n.Annotations[cluster.ObservedGeneration] != ""; started {
 			return nil
 		}
 		change := cluster.ChangeIfSame(n)
@@ -150,8 +151,8 @@ func clean(ctx context.Context, c *cluster.Client, name string, asked bool) erro
 		}
 		return change
 	})
-	if takenUp {
-		return errTakenUp
+	if started {
+		return errAgentStarted
 	}
 	if err == nil {
 		_, err = c.Apply(ctx, cluster.ChangeNode(name).RemoveCondition())

@@ -1,7 +1,8 @@
 // Package agent is the daemon's mode for a node of a cluster. The node's own
 // Node object says what it should have, and is where it reports.
 //
-// The watch only tells when to look. What the agent acts on is always read afresh.
+// The watch only signals that the Node has changed. The agent reads the Node from
+// the API server before it acts, since a watch may lag.
 package agent
 
 import (
@@ -35,19 +36,19 @@ type Agent struct {
 
 	// reading is held while the Node is read for the daemon, so that no older answer follows a newer.
 	reading sync.Mutex
-	// reporting is held while the Node is told, for the same reason.
+	// reporting is held while a report is written to the Node, for the same reason.
 	reporting sync.Mutex
-	told      told
+	report    nodeReport
 
 	mu sync.Mutex
 	// watched is the Node as the watch has it, and read as it was last read afresh.
 	// Either is nil if there was none.
 	watched, read *corev1.Node
-	// phase is the last phase that an update began on its way forward.
+	// phase is the last phase that an update began, not counting those of a rollback.
 	phase string
-	// noted are the marks as last read. marksMoved is set from a change until the next poll.
-	noted      marks
-	marksMoved bool
+	// lastMarkers are the markers as last read. markersChanged is set from a change until the next poll.
+	lastMarkers    markers
+	markersChanged bool
 }
 
 // New returns the agent of the engine's host. Its Events are sent until ctx ends.
@@ -63,15 +64,15 @@ func (a *Agent) Mode() daemon.Mode {
 	return daemon.Mode{Source: a, Node: a, Health: a.Health, Report: a.Report, Events: a.Event, Traceless: true}
 }
 
-// say sends an Event about the Node.
-func (a *Agent) say(kind, reason, text string) {
+// recordEvent sends an Event about the Node.
+func (a *Agent) recordEvent(kind, reason, text string) {
 	a.mu.Lock()
 	n := cmp.Or(a.read, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: a.NodeName}})
 	a.mu.Unlock()
 	a.events.Event(cluster.NodeReference(n), kind, reason, display.Shorten(text))
 }
 
-func capital(s string) string {
+func capitalize(s string) string {
 	if s == "" {
 		return ""
 	}

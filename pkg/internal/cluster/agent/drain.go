@@ -37,31 +37,31 @@ const (
 	maxNamed = 5
 )
 
-// Permit implements update.Node.
+// Permit implements executor.Node.
 func (a *Agent) Permit(ctx context.Context) error {
 	n, err := a.client.Node(ctx, a.NodeName)
 	if err != nil {
 		return err
 	}
-	if why := a.marks().refusal(n); why != "" {
+	if why := a.markers().refusal(n); why != "" {
 		return errors.New(why)
 	}
 	return nil
 }
 
-// Lock implements update.Node. The assignment is the node's slot.
+// Lock implements executor.Node. The assignment is the node's slot.
 func (*Agent) Lock(context.Context) error { return nil }
 
-// Unlock implements update.Node. The controller frees the slot when the node reports success.
+// Unlock implements executor.Node. The controller frees the slot when the node reports success.
 func (*Agent) Unlock(context.Context) error { return nil }
 
-// Drain implements update.Node. It returns with the node cordoned and its pods gone.
+// Drain implements executor.Node. It returns with the node cordoned and its pods gone.
 func (a *Agent) Drain(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, a.Draining.Timeout)
 	defer cancel()
-	defer a.detail(ctx, "")
+	defer a.setDrainDetail(ctx, "")
 	d := &drainer{Agent: a}
-	var obstacle error
+	var cause error
 	for limited.Err() == nil {
 		err := d.pass(limited)
 		if err == nil && d.done {
@@ -73,26 +73,26 @@ func (a *Agent) Drain(ctx context.Context) error {
 		if err == nil {
 			continue
 		}
-		// The last pass is cut short, and then knows less than the one before.
+		// Keep the earlier cause if the timeout cut this pass short, since its error then says only that.
 		if blocked := d.explain(ctx); blocked != nil {
-			obstacle = blocked
-		} else if obstacle == nil || limited.Err() == nil {
-			obstacle = err
+			cause = blocked
+		} else if cause == nil || limited.Err() == nil {
+			cause = err
 		}
-		a.detail(ctx, obstacle.Error())
-		_ = wait.Sleep(limited, evictDelay) // the loop sees the end
+		a.setDrainDetail(ctx, cause.Error())
+		_ = wait.Sleep(limited, evictDelay) // The loop's condition sees the timeout.
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if obstacle == nil {
-		obstacle = errors.New("someone keeps lifting the cordon")
+	if cause == nil {
+		cause = errors.New("someone keeps lifting the cordon")
 	}
-	return a.drainFailed(fmt.Errorf("timed out after %s: %w", a.Draining.Timeout, obstacle))
+	return a.drainFailed(fmt.Errorf("timed out after %s: %w", a.Draining.Timeout, cause))
 }
 
 func (a *Agent) drainFailed(err error) error {
-	a.say(corev1.EventTypeWarning, "FailedToDrain", capital(err.Error()))
+	a.recordEvent(corev1.EventTypeWarning, "FailedToDrain", capitalize(err.Error()))
 	return err
 }
 
@@ -110,7 +110,7 @@ func (d *drainer) helper(ctx context.Context) *drain.Helper {
 	return &drain.Helper{
 		Ctx: ctx, Client: d.client, Out: io.Discard, ErrOut: io.Discard,
 		GracePeriodSeconds: -1, IgnoreAllDaemonSets: true, Timeout: passTimeout, EvictErrorRetryDelay: evictDelay,
-		// What may be forced is for check to say, in words that name our flags.
+		// DrainOptions.check refuses these cases instead, since its errors name our flags.
 		Force: true, DeleteEmptyDirData: true,
 	}
 }
@@ -126,7 +126,7 @@ func (d *drainer) pass(ctx context.Context) error {
 	}
 	if !n.Spec.Unschedulable || d.found == nil {
 		d.found, d.evicted = nil, false
-		if d.done, err = d.alone(ctx, n); d.done || err != nil {
+		if d.done, err = d.isOnlyNode(ctx, n); d.done || err != nil {
 			return err
 		}
 	}
@@ -134,13 +134,13 @@ func (d *drainer) pass(ctx context.Context) error {
 		if _, err := d.pods(ctx); err != nil {
 			return err
 		}
-		// Conditional, lest someone else's cordon be marked as ours.
+		// The write is conditional, so that it cannot mark someone else's cordon as ours.
 		if _, err := d.client.Apply(ctx, cluster.ChangeIfSame(n).Cordon()); apierrors.IsConflict(err) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		d.say(corev1.EventTypeNormal, "Cordon", "Cordoned the node")
+		d.recordEvent(corev1.EventTypeNormal, "Cordon", "Cordoned the node")
 	}
 	pods, err := d.pods(ctx)
 	if err != nil {
@@ -152,7 +152,7 @@ func (d *drainer) pass(ctx context.Context) error {
 			d.found[p.UID] = true
 		}
 		if len(pods) > 0 {
-			d.say(corev1.EventTypeNormal, "Drain", "Evicting "+podNames(pods))
+			d.recordEvent(corev1.EventTypeNormal, "Drain", "Evicting "+podNames(pods))
 		}
 	}
 	err = d.helper(ctx).DeleteOrEvictPods(pods)
@@ -160,8 +160,8 @@ func (d *drainer) pass(ctx context.Context) error {
 	return err
 }
 
-// alone reports whether pods have nowhere else to go.
-func (d *drainer) alone(ctx context.Context, n *corev1.Node) (bool, error) {
+// isOnlyNode reports whether the cluster has no other node, so that pods have nowhere to go.
+func (d *drainer) isOnlyNode(ctx context.Context, n *corev1.Node) (bool, error) {
 	if n.Annotations[cluster.Topology] != "SingleReplica" {
 		nodes, err := d.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 2})
 		if err != nil {
@@ -171,7 +171,7 @@ func (d *drainer) alone(ctx context.Context, n *corev1.Node) (bool, error) {
 			return false, nil
 		}
 	}
-	d.say(corev1.EventTypeNormal, "SkipDrain", "Not draining the cluster's only node")
+	d.recordEvent(corev1.EventTypeNormal, "SkipDrain", "Not draining the cluster's only node")
 	return true, nil
 }
 
@@ -248,7 +248,7 @@ func (d *drainer) budgets(ctx context.Context, p *corev1.Pod) (names []string) {
 	return names
 }
 
-// Undrain implements update.Node. It lifts no cordon but ours.
+// Undrain implements executor.Node. It lifts no cordon but ours.
 func (a *Agent) Undrain(ctx context.Context) error {
 	lifted := false
 	_, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
@@ -261,9 +261,9 @@ func (a *Agent) Undrain(ctx context.Context) error {
 	case apierrors.IsNotFound(err):
 		return nil
 	case err != nil:
-		a.say(corev1.EventTypeWarning, "FailedToUncordon", capital(err.Error()))
+		a.recordEvent(corev1.EventTypeWarning, "FailedToUncordon", capitalize(err.Error()))
 	case lifted:
-		a.say(corev1.EventTypeNormal, "Uncordon", "Uncordoned the node")
+		a.recordEvent(corev1.EventTypeNormal, "Uncordon", "Uncordoned the node")
 	}
 	return err
 }

@@ -21,7 +21,7 @@ func (a *Agent) Health(ctx context.Context, since time.Time) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
 	defer cancel()
-	// The lease first, so that the Node is no older than the heartbeat.
+	// Read the lease first, so that the Node is no older than the heartbeat.
 	lease, err := a.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, a.NodeName, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("cannot read the kubelet's lease: %w", err)
@@ -36,8 +36,8 @@ func (a *Agent) Health(ctx context.Context, since time.Time) error {
 	return ready(n, bootID)
 }
 
-// renewed is needed since a dead kubelet's node looks ready for most of a
-// minute. The kubelet writes the time, so both are of this host's clock.
+// renewed checks the kubelet's heartbeat, since the Node of a dead kubelet looks ready for
+// most of a minute. The kubelet writes the time, so both times are from this host's clock.
 func renewed(lease *coordinationv1.Lease, since time.Time) error {
 	if t := lease.Spec.RenewTime; t == nil || !t.After(since) {
 		return errors.New("the kubelet has not renewed its lease since the change")
@@ -49,7 +49,7 @@ func ready(n *corev1.Node, bootID string) error {
 	if n.Status.NodeInfo.BootID != bootID {
 		return errors.New("the kubelet has not reported since the boot")
 	}
-	// A new node's network may wait for the very taint that success lifts.
+	// A joining node need not be ready: its network's pods may wait for the startup taint to be lifted.
 	if c := cluster.Condition(n, corev1.NodeReady); c.Status != corev1.ConditionTrue && !cluster.IsJoining(n) {
 		return fmt.Errorf("the node is not ready: %s", c.Message)
 	}

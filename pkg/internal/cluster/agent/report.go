@@ -23,8 +23,8 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// told is what the Node is to show.
-type told struct {
+// nodeReport is what the Node is to show.
+type nodeReport struct {
 	daemon.Report
 	// detail says what holds the drain up.
 	detail string
@@ -32,11 +32,11 @@ type told struct {
 	phase, refusal string
 }
 
-// Report implements daemon.Mode's.
+// Report writes the daemon's report to the Node.
 func (a *Agent) Report(ctx context.Context, r daemon.Report) error {
 	a.reporting.Lock()
 	defer a.reporting.Unlock()
-	if r.Force != "" && r.Force == a.marks().force {
+	if r.Force != "" && r.Force == a.markers().force {
 		path, err := a.engine.Host().Path(ForceFile)
 		if err == nil {
 			err = os.Remove(path)
@@ -45,34 +45,34 @@ func (a *Agent) Report(ctx context.Context, r daemon.Report) error {
 			return fmt.Errorf("cannot delete the force file: %w", err)
 		}
 	}
-	if r.Drifted > a.told.Drifted {
-		a.say(corev1.EventTypeWarning, "ConfigDriftDetected", drifted(r))
+	if r.Drifted > a.report.Drifted {
+		a.recordEvent(corev1.EventTypeWarning, "ConfigDriftDetected", driftText(r))
 	}
-	a.told.Report = r
-	return a.tellLocked(ctx)
+	a.report.Report = r
+	return a.publishLocked(ctx)
 }
 
-// detail adds to the report what only the drain knows.
-func (a *Agent) detail(ctx context.Context, text string) {
+// setDrainDetail adds to the report what only the drain knows.
+func (a *Agent) setDrainDetail(ctx context.Context, text string) {
 	a.reporting.Lock()
 	defer a.reporting.Unlock()
-	if a.told.detail == text {
+	if a.report.detail == text {
 		return
 	}
-	a.told.detail = text
-	if err := a.tellLocked(ctx); err != nil && ctx.Err() == nil {
+	a.report.detail = text
+	if err := a.publishLocked(ctx); err != nil && ctx.Err() == nil {
 		klog.ErrorS(err, "Cannot say what the drain waits for")
 	}
 }
 
-func (a *Agent) tellLocked(ctx context.Context) error {
-	t := a.told
+func (a *Agent) publishLocked(ctx context.Context) error {
+	t := a.report
 	a.mu.Lock()
 	t.phase = a.phase
 	a.mu.Unlock()
 	var before corev1.NodeCondition
 	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
-		before, t.refusal = cluster.Condition(n, cluster.NodeCondition), a.marks().refusal(n)
+		before, t.refusal = cluster.Condition(n, cluster.NodeCondition), a.markers().refusal(n)
 		return t.change(n, time.Now())
 	})
 	if apierrors.IsNotFound(err) {
@@ -84,20 +84,20 @@ func (a *Agent) tellLocked(ctx context.Context) error {
 	case c.Reason == before.Reason && c.Message == before.Message:
 	case c.Reason == cluster.NodeDone:
 		if !c.LastTransitionTime.Equal(&before.LastTransitionTime) {
-			a.say(corev1.EventTypeNormal, "NodeDone", c.Message)
+			a.recordEvent(corev1.EventTypeNormal, "NodeDone", c.Message)
 		}
 	case c.Reason == cluster.Degraded || c.Reason == cluster.Unreconcilable:
-		a.say(corev1.EventTypeWarning, "FailedToReconcile", c.Message)
+		a.recordEvent(corev1.EventTypeWarning, "FailedToReconcile", c.Message)
 	case c.Reason == cluster.NodeRefused:
-		a.say(corev1.EventTypeWarning, c.Reason, c.Message)
+		a.recordEvent(corev1.EventTypeWarning, c.Reason, c.Message)
 	case t.Waiting != "" || t.detail != "":
-		a.say(corev1.EventTypeNormal, "Waiting", c.Message)
+		a.recordEvent(corev1.EventTypeNormal, "Waiting", c.Message)
 	}
 	return nil
 }
 
 // change gives the write that makes n show t, or nil if there is none to make.
-func (t told) change(n *corev1.Node, now time.Time) *cluster.Change {
+func (t nodeReport) change(n *corev1.Node, now time.Time) *cluster.Change {
 	a := n.Annotations
 	want := map[string]string{}
 	reason, message := t.describe()
@@ -107,12 +107,12 @@ func (t told) change(n *corev1.Node, now time.Time) *cluster.Change {
 	case release != "" && t.Released:
 		return cluster.ChangeIfSame(n).Set(cluster.Release, cluster.ReleaseDone).RemoveCondition()
 	case t.refusal != "":
-		// The annotations are the other daemon's.
+		// Only the condition is written, since the annotations belong to OpenShift's daemon.
 		reason, message = cluster.NodeRefused, t.refusal
 	case t.ObserveOnly && t.Target.Generation == 0:
 		want[cluster.Observing] = "true"
 	case a[cluster.ObservedGeneration] == "":
-		// The node was never given a config, and must not change for our being here.
+		// The node was never given a config, and installing the agent must not change it.
 		if a[cluster.Observing] == "" && cluster.Condition(n, cluster.NodeCondition).Type == "" {
 			return nil
 		}
@@ -151,8 +151,8 @@ func (t told) change(n *corev1.Node, now time.Time) *cluster.Change {
 	return change
 }
 
-// annotations gives the agent's answers. An empty value is one to remove.
-func (t told) annotations(have map[string]string) map[string]string {
+// annotations returns those in which the agent reports. An empty value is one to remove.
+func (t nodeReport) annotations(have map[string]string) map[string]string {
 	observed, _ := strconv.ParseUint(have[cluster.ObservedGeneration], 10, 63) // a bad one reads as none
 	want := map[string]string{
 		cluster.State:              string(t.State),
@@ -181,7 +181,7 @@ func (t told) annotations(have map[string]string) map[string]string {
 }
 
 // describe says what the agent is doing or waiting for.
-func (t told) describe() (reason, message string) {
+func (t nodeReport) describe() (reason, message string) {
 	with := func(text, more string) string {
 		if more == "" {
 			return text
@@ -195,25 +195,25 @@ func (t told) describe() (reason, message string) {
 	case t.Rebooting:
 		return cluster.NodeRebooting, "Rebooting into " + t.Target.Name
 	case t.Phase != "" && t.State == executor.StateWorking:
-		return capital(t.Phase), with("Updating to "+t.Target.Name, waiting)
+		return capitalize(t.Phase), with("Updating to "+t.Target.Name, waiting)
 	case t.Held:
 		return cluster.NodeHeld, "A local change holds the node"
 	case t.Error != "" && t.State != executor.StateWorking:
-		return string(t.State), capital(t.Error) + t.outlook()
+		return string(t.State), capitalize(t.Error) + t.nextAttempt()
 	case t.State == executor.StateDone && t.Current.Generation != 0 && (t.Target.Name == "" || t.Target.Name == t.Current.Name):
 		if t.Drifted > 0 {
-			return cluster.NodeDone, "Has " + t.Current.Name + ". " + drifted(t.Report)
+			return cluster.NodeDone, "Has " + t.Current.Name + ". " + driftText(t.Report)
 		}
 		return cluster.NodeDone, "Has " + t.Current.Name
 	case t.ObserveOnly:
-		return cluster.NodeObserveOnly, capital(cmp.Or(waiting, "observing only"))
+		return cluster.NodeObserveOnly, capitalize(cmp.Or(waiting, "observing only"))
 	case waiting != "":
 		return cluster.NodeWaiting, with("Waiting", waiting)
 	}
-	return capital(string(plan.PhasePrepare)), "Updating to " + t.Target.Name
+	return capitalize(string(plan.PhasePrepare)), "Updating to " + t.Target.Name
 }
 
-func (t told) outlook() string {
+func (t nodeReport) nextAttempt() string {
 	switch {
 	case t.GaveUp:
 		return " (no more attempts before a retry or a new config)"
@@ -223,7 +223,7 @@ func (t told) outlook() string {
 	return ""
 }
 
-func drifted(r daemon.Report) string {
+func driftText(r daemon.Report) string {
 	return fmt.Sprintf("Changes made by hand: %d; 'mcagent verify' on the node lists them", r.Drifted)
 }
 
@@ -233,7 +233,7 @@ var actionReasons = map[policy.ActionType]string{
 	policy.Start: "ServiceStart", policy.Stop: "ServiceStop",
 }
 
-// Event implements daemon.Mode's Events.
+// Event passes an update's progress on as Events about the Node.
 func (a *Agent) Event(e executor.Event) {
 	switch {
 	case e.Kind == executor.Began && !e.Reverting:
@@ -241,10 +241,10 @@ func (a *Agent) Event(e executor.Event) {
 		a.phase = string(e.Phase)
 		a.mu.Unlock()
 	case e.Kind == executor.Began && e.Phase == plan.PhaseWrite:
-		a.say(corev1.EventTypeWarning, cluster.NodeRollingBack, fmt.Sprintf("Rolling generation %d back", e.Generation))
+		a.recordEvent(corev1.EventTypeWarning, cluster.NodeRollingBack, fmt.Sprintf("Rolling generation %d back", e.Generation))
 	case e.Kind == executor.Warning:
-		a.say(corev1.EventTypeWarning, "UpdateWarning", capital(e.Text))
+		a.recordEvent(corev1.EventTypeWarning, "UpdateWarning", capitalize(e.Text))
 	case e.Kind == executor.Acting && actionReasons[e.Action.Type] != "":
-		a.say(corev1.EventTypeNormal, actionReasons[e.Action.Type], capital(e.Text))
+		a.recordEvent(corev1.EventTypeNormal, actionReasons[e.Action.Type], capitalize(e.Text))
 	}
 }

@@ -31,22 +31,22 @@ const (
 // Name implements daemon.Source.
 func (*Agent) Name() string { return SourceName }
 
-// orders is all on a Node that the daemon's target depends on.
-type orders struct {
-	uid                              types.UID
-	config, preview, retry, release  string
-	generation                       uint64
-	paused, ignoreWindow, theirsToDo bool
+// nodeSpec is everything on a Node that the daemon's target depends on.
+type nodeSpec struct {
+	uid                                    types.UID
+	config, preview, retry, release        string
+	generation                             uint64
+	paused, ignoreWindow, openShiftManages bool
 }
 
-func ordersOf(n *corev1.Node) orders {
+func nodeSpecOf(n *corev1.Node) nodeSpec {
 	if n == nil {
-		return orders{}
+		return nodeSpec{}
 	}
 	a := n.Annotations
-	o := orders{
+	o := nodeSpec{
 		uid: n.UID, config: a[cluster.DesiredConfig], retry: a[cluster.Retry], release: a[cluster.Release], generation: cluster.Generation(n),
-		paused: a[cluster.Paused] != "" || a[cluster.Skipped] != "", ignoreWindow: a[cluster.IgnoreWindow] != "", theirsToDo: cluster.OpenShiftManages(n),
+		paused: a[cluster.Paused] != "" || a[cluster.Skipped] != "", ignoreWindow: a[cluster.IgnoreWindow] != "", openShiftManages: cluster.OpenShiftManages(n),
 	}
 	if a[cluster.Observing] != "" {
 		o.preview = a[cluster.Preview]
@@ -58,14 +58,14 @@ func ordersOf(n *corev1.Node) orders {
 func (a *Agent) Run(ctx context.Context, changed func()) error {
 	wake := notify.New()
 	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Notify)
-	poll := time.NewTicker(marksPoll)
+	poll := time.NewTicker(markerPollInterval)
 	defer poll.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-poll.C:
-			if a.pollMarks() {
+			if a.pollMarkers() {
 				changed()
 			}
 		case <-wake:
@@ -75,18 +75,19 @@ func (a *Agent) Run(ctx context.Context, changed func()) error {
 			}
 			a.mu.Lock()
 			a.watched = n
-			news := ordersOf(n) != ordersOf(a.read)
+			differs := nodeSpecOf(n) != nodeSpecOf(a.read)
 			a.mu.Unlock()
-			if news {
+			if differs {
 				changed()
 			}
-			a.dropStaleMark(ctx, n)
+			a.dropStaleCordonMark(ctx, n)
 		}
 	}
 }
 
-// dropStaleMark forgets a cordon that someone else has lifted, so that their next one is theirs.
-func (a *Agent) dropStaleMark(ctx context.Context, n *corev1.Node) {
+// dropStaleCordonMark removes our mark of a cordon that someone else has lifted.
+// Otherwise we would take their next cordon for ours, and lift it.
+func (a *Agent) dropStaleCordonMark(ctx context.Context, n *corev1.Node) {
 	if n == nil || n.Spec.Unschedulable || n.Annotations[cluster.Cordoned] == "" {
 		return
 	}
@@ -97,7 +98,7 @@ func (a *Agent) dropStaleMark(ctx context.Context, n *corev1.Node) {
 
 // Desired implements daemon.Source.
 func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
-	m := a.marks()
+	m := a.markers()
 	n, err := a.node(ctx, m)
 	if err != nil {
 		return daemon.Desired{}, err
@@ -108,7 +109,7 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 	if why := m.refusal(n); why != "" {
 		return daemon.Desired{Waiting: why}, nil
 	}
-	o := ordersOf(n)
+	o := nodeSpecOf(n)
 	d := daemon.Desired{Name: o.config, Generation: o.generation, Retry: o.retry, IgnoreWindow: o.ignoreWindow}
 	switch {
 	case o.release == cluster.ReleaseKeep || o.release == cluster.ReleaseRestore:
@@ -133,7 +134,7 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 
 // node returns the Node, or nil if there is none. It makes no request while the
 // host is at rest and the watch shows nothing new.
-func (a *Agent) node(ctx context.Context, m marks) (*corev1.Node, error) {
+func (a *Agent) node(ctx context.Context, m markers) (*corev1.Node, error) {
 	a.reading.Lock()
 	defer a.reading.Unlock()
 	status, err := a.engine.Status()
@@ -141,9 +142,9 @@ func (a *Agent) node(ctx context.Context, m marks) (*corev1.Node, error) {
 		return nil, err
 	}
 	a.mu.Lock()
-	read, same := a.read, ordersOf(a.watched) == ordersOf(a.read)
+	read, same := a.read, nodeSpecOf(a.watched) == nodeSpecOf(a.read)
 	a.mu.Unlock()
-	if read != nil && same && status.Update == nil && !needsNumber(read, m) {
+	if read != nil && same && status.Update == nil && !needsGeneration(read, m) {
 		return read, nil
 	}
 
@@ -155,10 +156,10 @@ func (a *Agent) node(ctx context.Context, m marks) (*corev1.Node, error) {
 		seen = max(seen, f.Generation)
 	}
 	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
-		if !needsNumber(n, m) {
+		if !needsGeneration(n, m) {
 			return nil
 		}
-		return number(n, seen)
+		return renumber(n, seen)
 	})
 	if apierrors.IsNotFound(err) {
 		n, err = nil, nil
@@ -175,15 +176,15 @@ func (a *Agent) node(ctx context.Context, m marks) (*corev1.Node, error) {
 	return n, nil
 }
 
-// needsNumber reports whether a config was set by hand, or is the first of its
-// Node object, whose numbers begin again though the host's do not.
-func needsNumber(n *corev1.Node, m marks) bool {
+// needsGeneration reports whether the agent must number the desired config itself: one that
+// was set by hand has no generation, and a new Node object counts from 1 though its host does not.
+func needsGeneration(n *corev1.Node, m markers) bool {
 	return n.Annotations[cluster.DesiredConfig] != "" && n.Annotations[cluster.Release] == "" && m.refusal(n) == "" &&
 		(cluster.Generation(n) == 0 || n.Annotations[cluster.ObservedGeneration] == "")
 }
 
-// number gives the desired config a generation above the highest that the host has seen.
-func number(n *corev1.Node, seen uint64) *cluster.Change {
+// renumber gives the desired config a generation above the highest that the host has seen.
+func renumber(n *corev1.Node, seen uint64) *cluster.Change {
 	generation := cluster.Generation(n)
 	if generation == 0 {
 		generation = cluster.NextGeneration(n)
@@ -194,8 +195,8 @@ func number(n *corev1.Node, seen uint64) *cluster.Change {
 		Set(cluster.ObservedGeneration, strconv.FormatUint(generation-1, 10))
 }
 
-// ownCopy is a config as one generation got it.
-type ownCopy struct {
+// storedConfig is the node's own copy of the config of one generation.
+type storedConfig struct {
 	cluster.Bundle
 	Generation uint64 `json:"generation"`
 }
@@ -203,13 +204,13 @@ type ownCopy struct {
 // load gives a generation the same config each time, whatever becomes of the
 // object. It keeps a copy of that config and of the current one, to go back to.
 func (a *Agent) load(ctx context.Context, name string, generation uint64, current string) (content daemon.Content, err error) {
-	var copies []ownCopy
+	var copies []storedConfig
 	if err := a.engine.Store().ReadNote(copiesNote, &copies); err != nil {
 		klog.ErrorS(err, "Cannot read the node's copies of its configs")
 		copies = nil
 	}
-	var own ownCopy
-	if i := slices.IndexFunc(copies, func(c ownCopy) bool { return c.Name == name }); i >= 0 {
+	var own storedConfig
+	if i := slices.IndexFunc(copies, func(c storedConfig) bool { return c.Name == name }); i >= 0 {
 		own = copies[i]
 	}
 	if own.Generation != generation || generation == 0 {
@@ -224,7 +225,7 @@ func (a *Agent) load(ctx context.Context, name string, generation uint64, curren
 		return content, err
 	}
 	own.Generation = generation
-	copies = slices.DeleteFunc(copies, func(c ownCopy) bool { return c.Name == name || c.Name != current })
+	copies = slices.DeleteFunc(copies, func(c storedConfig) bool { return c.Name == name || c.Name != current })
 	return content, a.engine.Store().WriteNote(copiesNote, append(copies, own))
 }
 
@@ -232,7 +233,7 @@ func (a *Agent) fetch(ctx context.Context, name string) (cluster.Bundle, error) 
 	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
 	defer cancel()
 	var object *unstructured.Unstructured
-	err := persist(ctx, func() (err error) {
+	err := retryRequest(ctx, func() (err error) {
 		object, err = a.client.Custom.Resource(cluster.MachineConfigs).Get(ctx, name, metav1.GetOptions{})
 		return err
 	})
@@ -242,10 +243,10 @@ func (a *Agent) fetch(ctx context.Context, name string) (cluster.Bundle, error) 
 	return a.client.Bundle(ctx, object)
 }
 
-// persist repeats a request until it gets an answer or ctx ends, so that a
+// retryRequest repeats a request until it gets an answer or ctx ends, so that a
 // restart of the API server fails no update. A server that is starting may
 // forbid what it will soon allow.
-func persist(ctx context.Context, request func() error) error {
+func retryRequest(ctx context.Context, request func() error) error {
 	for {
 		err := request()
 		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {

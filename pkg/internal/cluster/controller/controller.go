@@ -34,10 +34,10 @@ var roundBackoff = backoff.Exponential{Initial: 250 * time.Millisecond, Max: 10 
 // controller is one term of leadership. Only its loop touches it.
 type controller struct {
 	Options
-	client *cluster.Client
-	events record.EventRecorder
-	leads  func(context.Context) error
-	wake   notify.Signal
+	client      *cluster.Client
+	events      record.EventRecorder
+	checkLeader func(context.Context) error
+	wake        notify.Signal
 
 	pools map[string]*poolState
 	// writes holds, by node, the last write that the watch has yet to show.
@@ -48,15 +48,15 @@ type controller struct {
 
 // write is an attempt to change a node.
 type write struct {
-	// over is the resource version that it was conditional on.
-	over string
-	// unsure is set if no answer came, so that the node may never change.
-	unsure bool
+	// baseVersion is the resource version that it was conditional on.
+	baseVersion string
+	// unanswered is set if the write may have been lost, in which case the watch never shows it.
+	unanswered bool
 }
 
-func lead(ctx context.Context, client *cluster.Client, opts Options, leads func(context.Context) error) {
+func lead(ctx context.Context, client *cluster.Client, opts Options, checkLeader func(context.Context) error) {
 	klog.InfoS("Leading")
-	c := newController(client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, leads)
+	c := newController(client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, checkLeader)
 	objects, err := client.Watch(ctx, c.wake.Notify)
 	if err != nil {
 		return
@@ -78,14 +78,14 @@ func lead(ctx context.Context, client *cluster.Client, opts Options, leads func(
 	}
 }
 
-func newController(client *cluster.Client, events record.EventRecorder, opts Options, leads func(context.Context) error) *controller {
+func newController(client *cluster.Client, events record.EventRecorder, opts Options, checkLeader func(context.Context) error) *controller {
 	return &controller{
-		Options: opts, client: client, events: events, leads: leads, wake: notify.New(),
+		Options: opts, client: client, events: events, checkLeader: checkLeader, wake: notify.New(),
 		pools: map[string]*poolState{}, writes: map[string]write{},
 	}
 }
 
-// sleep waits for pause, and then for a change or the time again. It is false if ctx ends.
+// sleep waits for pause, and then until there is a change or again has come. It returns false if ctx ends.
 func (c *controller) sleep(ctx context.Context, pause time.Duration, again time.Time) bool {
 	if wait.Sleep(ctx, pause) != nil {
 		return false
@@ -110,7 +110,7 @@ type round struct {
 	now    time.Time
 	// term lasts as long as the leadership.
 	term context.Context
-	// mayWrite is asked before each write, and asks the server once.
+	// mayWrite checks that we still lead. Call it before each write; only a round's first call makes a request.
 	mayWrite func() error
 	// again, unless zero, is when to look again even if nothing changes.
 	again time.Time
@@ -122,9 +122,9 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 	defer cancel()
 	r := &round{
 		controller: c, Objects: objects, layout: cluster.NewLayout(objects.Pools, objects.Nodes), now: now, term: term,
-		mayWrite: sync.OnceValue(func() error { return c.leads(ctx) }),
+		mayWrite: sync.OnceValue(func() error { return c.checkLeader(ctx) }),
 	}
-	if behind, err := r.behind(ctx); behind || err != nil {
+	if stale, err := r.cacheIsStale(ctx); stale || err != nil {
 		return time.Time{}, err
 	}
 	var errs []error
@@ -142,18 +142,19 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 	return r.again, errors.Join(errs...)
 }
 
-// behind reports whether the watch has yet to show one of our writes. It then will, and wake us.
-func (r *round) behind(ctx context.Context) (bool, error) {
+// cacheIsStale reports whether the watch has yet to show one of our writes. When it
+// does show it, that starts another round.
+func (r *round) cacheIsStale(ctx context.Context) (bool, error) {
 	for _, n := range r.Nodes {
 		w, ok := r.writes[n.Name]
-		if !ok || w.over != n.ResourceVersion {
+		if !ok || w.baseVersion != n.ResourceVersion {
 			continue
 		}
-		if !w.unsure {
+		if !w.unanswered {
 			return true, nil
 		}
 		fresh, err := r.client.Node(ctx, n.Name)
-		if err != nil || fresh.ResourceVersion != w.over {
+		if err != nil || fresh.ResourceVersion != w.baseVersion {
 			return true, err
 		}
 	}
@@ -167,12 +168,12 @@ func (r *round) pool(ctx context.Context, g *cluster.Group) error {
 		return err
 	}
 	d := r.layout.Decide(g, render.reason != "", r.now)
-	r.wakeAt(d.RecheckAt)
-	return errors.Join(r.move(ctx, g, d), r.report(ctx, g, render, d))
+	r.recheckAt(d.RecheckAt)
+	return errors.Join(r.execute(ctx, g, d), r.report(ctx, g, render, d))
 }
 
-// move carries a decision out. It stops at a node that has changed since the decision.
-func (r *round) move(ctx context.Context, g *cluster.Group, d rollout.Decision) error {
+// execute carries a decision out. It stops at a node that has changed since the decision.
+func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decision) error {
 	type step struct {
 		node         *corev1.Node
 		change       *cluster.Change
@@ -202,9 +203,9 @@ func (r *round) move(ctx context.Context, g *cluster.Group, d rollout.Decision) 
 			return err
 		}
 		n, err := r.client.Apply(ctx, s.change)
-		r.writes[s.node.Name] = write{over: s.node.ResourceVersion, unsure: err != nil && !outdated(err)}
+		r.writes[s.node.Name] = write{baseVersion: s.node.ResourceVersion, unanswered: err != nil && !outdated(err)}
 		if err != nil {
-			// The node may be out now, which the other pools of this round must allow for.
+			// The write may have taken effect, which the other pools of this round must allow for.
 			g.Replace(cluster.AssumeWorking(s.node))
 			return unlessOutdated(err)
 		}
@@ -215,7 +216,7 @@ func (r *round) move(ctx context.Context, g *cluster.Group, d rollout.Decision) 
 	return nil
 }
 
-func (r *round) wakeAt(t time.Time) {
+func (r *round) recheckAt(t time.Time) {
 	if !t.IsZero() && (r.again.IsZero() || t.Before(r.again)) {
 		r.again = t
 	}

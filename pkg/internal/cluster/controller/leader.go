@@ -40,7 +40,7 @@ func Run(ctx context.Context, client *cluster.Client, opts Options) error {
 	host, _ := os.Hostname()
 	identity := host + "_" + strings.ToLower(rand.Text()[:8])
 	leases := client.CoordinationV1().Leases(opts.Namespace)
-	leads := func(ctx context.Context) error {
+	checkLeader := func(ctx context.Context) error {
 		lease, err := leases.Get(ctx, LeaseName, metav1.GetOptions{})
 		if err != nil {
 			return fmt.Errorf("cannot read the leader's lease: %w", err)
@@ -53,7 +53,7 @@ func Run(ctx context.Context, client *cluster.Client, opts Options) error {
 	// A Lease holds whole seconds. Rounded down, it could end before its holder knows.
 	duration := (opts.Lease + time.Second - 1).Truncate(time.Second)
 	for ctx.Err() == nil {
-		// Each term begins with nothing remembered.
+		// Each term has a new controller, since another leader may have changed anything.
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
 				LeaseMeta:  metav1.ObjectMeta{Namespace: opts.Namespace, Name: LeaseName},
@@ -63,7 +63,7 @@ func Run(ctx context.Context, client *cluster.Client, opts Options) error {
 			LeaseDuration: duration, RenewDeadline: duration * 2 / 3, RetryPeriod: duration * 2 / 15,
 			ReleaseOnCancel: true,
 			Callbacks: leaderelection.LeaderCallbacks{
-				OnStartedLeading: func(ctx context.Context) { lead(ctx, client, opts, leads) },
+				OnStartedLeading: func(ctx context.Context) { lead(ctx, client, opts, checkLeader) },
 				OnStoppedLeading: func() { klog.InfoS("Not leading", "identity", identity) },
 			},
 		})

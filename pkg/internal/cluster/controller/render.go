@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -29,14 +28,15 @@ var renderBackoff = backoff.Exponential{Initial: 5 * time.Second, Max: 5 * time.
 
 // poolState is what the leader remembers of a pool.
 type poolState struct {
-	// version is that of the inputs, and due when they are to be rendered.
-	version  string
+	// version is that of the pool's own inputs, and key also covers the configs that no pool selects.
+	version, key string
+	// due is when they are to be rendered.
 	due      time.Time
 	failures int
 	// running gives the result of the render under way, if there is one.
 	running chan result
 	cancel  context.CancelFunc
-	// result is for version. It is zero until there is one.
+	// result is for key. It is zero until there is one.
 	result
 	// reported is when the status was last written.
 	reported time.Time
@@ -54,42 +54,43 @@ func (s *poolState) stop() {
 	}
 }
 
-// obstacle says why a pool's render is not up to date, which holds its rollout.
-// It is zero if the render is.
-type obstacle struct{ reason, message string }
+// explanation is the reason and the message of a pool's condition.
+type explanation struct{ reason, message string }
 
-// render brings the pool's spec.configuration up to date, as far as it can now.
-func (r *round) render(ctx context.Context, g *cluster.Group) (obstacle, error) {
+// render brings the pool's spec.configuration up to date, as far as it can now. Unless it is
+// up to date, the explanation says why, and the pool's rollout must wait.
+func (r *round) render(ctx context.Context, g *cluster.Group) (explanation, error) {
 	s := r.pools[g.Name]
 	if s == nil {
 		s = &poolState{}
 		r.pools[g.Name] = s
 	}
 	if g.Err != nil {
-		return obstacle{cluster.ReasonRenderFailed, g.Err.Error()}, nil
+		return explanation{cluster.ReasonRenderFailed, g.Err.Error()}, nil
 	}
 	in := r.InputsOf(g)
-	if version := in.Version(); version != s.version {
+	in.Unselected = r.Unselected(r.layout)
+	if key := cluster.VersionOf(in.Unselected, in.Version()); key != s.key {
 		s.stop()
-		*s = poolState{version: version, due: r.now.Add(r.Settle)}
+		*s = poolState{version: in.Version(), key: key, due: r.now.Add(r.Settle)}
 	}
 	if len(in.Fragments) == 0 {
-		return obstacle{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
+		return explanation{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
 	}
-	r.advance(s, in, r.Config(g.Spec.Configuration.Name))
+	r.pollRender(s, in, r.Config(g.Spec.Configuration.Name))
 	if s.render != nil {
 		if published, err := r.publish(ctx, g, s); published || err != nil {
-			return obstacle{}, err
+			return explanation{}, err
 		}
 	}
 	if s.err != nil {
-		return obstacle{cluster.ReasonRenderFailed, s.err.Error()}, nil
+		return explanation{cluster.ReasonRenderFailed, s.err.Error()}, nil
 	}
-	return obstacle{cluster.ReasonRendering, "the pool's config is being rendered"}, nil
+	return explanation{cluster.ReasonRendering, "the pool's config is being rendered"}, nil
 }
 
-// advance begins or collects a render. It runs aside, since a fetch can be slow.
-func (r *round) advance(s *poolState, in cluster.Inputs, previous *unstructured.Unstructured) {
+// pollRender begins or collects a render. A render runs in its own goroutine, since a fetch can be slow.
+func (r *round) pollRender(s *poolState, in cluster.Inputs, previous *unstructured.Unstructured) {
 	select {
 	case done := <-s.running:
 		s.stop()
@@ -99,7 +100,7 @@ func (r *round) advance(s *poolState, in cluster.Inputs, previous *unstructured.
 	switch {
 	case s.render != nil || s.running != nil:
 	case s.due.After(r.now):
-		r.wakeAt(s.due)
+		r.recheckAt(s.due)
 	default:
 		ctx, cancel := context.WithTimeout(r.term, renderTimeout)
 		running := make(chan result, 1)
@@ -116,7 +117,7 @@ func (r *round) record(s *poolState, done result) {
 	if s.result = done; done.err != nil {
 		s.failures++
 		s.due = r.now.Add(renderBackoff.Delay(s.failures, 0))
-		r.wakeAt(s.due)
+		r.recheckAt(s.due)
 	}
 }
 
@@ -129,23 +130,18 @@ func (r *round) publish(ctx context.Context, g *cluster.Group, s *poolState) (bo
 		}
 		_, err := r.client.Custom.Resource(cluster.MachineConfigs).Create(ctx, render.Object, metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
-			// Such as a render that is larger than etcd takes.
+			// This degrades the pool, since the usual cause is a render that is too large for etcd.
 			r.record(s, result{err: fmt.Errorf("cannot store %s: %w", render.Name, err)})
 			return false, nil
 		}
 	}
-	if have := g.Spec.Configuration; have.Name == render.Name && slices.Equal(have.Source, render.Source) {
+	if have := g.Spec.Configuration; have.Name == render.Name && slices.Equal(have.Source, render.Source) && g.Annotations[cluster.Ignored] == render.Ignored {
 		return true, nil
 	}
 	if err := r.mayWrite(); err != nil {
 		return false, err
 	}
-	configuration, err := json.Marshal(render.Configuration)
-	if err != nil {
-		return false, err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"configuration":%s}}`, g.ResourceVersion, configuration)
-	pool, err := r.client.PatchPool(ctx, g.Name, patch)
+	pool, err := r.client.PatchPool(ctx, g.Name, render.PoolPatch(g.ResourceVersion))
 	if err != nil {
 		return false, unlessOutdated(err)
 	}

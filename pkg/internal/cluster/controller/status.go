@@ -18,11 +18,11 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
-// progressPace is the least time between two statuses that differ only in progress.
-const progressPace = time.Second
+// progressInterval is the least time between two statuses that differ only in progress.
+const progressInterval = time.Second
 
 // statusOf is a pool's status after a decision.
-func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Time) cluster.PoolStatus {
+func statusOf(g *cluster.Group, render explanation, d rollout.Decision, now time.Time) cluster.PoolStatus {
 	s := cluster.PoolStatus{
 		ObservedGeneration: g.Generation, Configuration: g.Status.Configuration,
 		Counts: d.Counts, Conditions: slices.Clone(g.Status.Conditions),
@@ -30,7 +30,7 @@ func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Ti
 	if d.Complete {
 		s.Configuration = g.Spec.Configuration
 	}
-	set := func(kind string, holds bool, why obstacle) {
+	set := func(kind string, holds bool, why explanation) {
 		c := metav1.Condition{
 			Type: kind, Status: metav1.ConditionFalse, Reason: why.reason, Message: display.Shorten(why.message),
 			ObservedGeneration: g.Generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
@@ -41,8 +41,8 @@ func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Ti
 		meta.SetStatusCondition(&s.Conditions, c)
 	}
 
-	fine := obstacle{reason: "AsExpected"}
-	progress, renderFault, nodeFault := obstacle{string(d.Wait.Cause), d.Wait.String()}, fine, fine
+	healthy := explanation{reason: "AsExpected"}
+	progress, renderError, nodeError := explanation{string(d.Wait.Cause), d.Wait.String()}, healthy, healthy
 	if d.Complete {
 		progress.reason = cluster.ReasonComplete
 	}
@@ -50,36 +50,36 @@ func statusOf(g *cluster.Group, render obstacle, d rollout.Decision, now time.Ti
 		progress = render
 	}
 	if render.reason == cluster.ReasonRenderFailed {
-		renderFault = render
+		renderError = render
 	}
 	if i := slices.IndexFunc(g.Nodes, func(n *corev1.Node) bool { return cluster.RolloutNode(n).Failed }); i >= 0 {
 		n := g.Nodes[i]
-		nodeFault = obstacle{string(rollout.NodeFailed), fmt.Sprintf("node %s: %s", n.Name, n.Annotations[cluster.Reason])}
+		nodeError = explanation{string(rollout.NodeFailed), fmt.Sprintf("node %s: %s", n.Name, n.Annotations[cluster.Reason])}
 	}
-	fault := renderFault
-	if fault == fine {
-		fault = nodeFault
+	degraded := renderError
+	if degraded == healthy {
+		degraded = nodeError
 	}
 	set(cluster.PoolUpdated, progress.reason == cluster.ReasonComplete, progress)
 	set(cluster.PoolUpdating, !d.Complete && slices.Contains([]rollout.Cause{rollout.NodeUpdating, rollout.Soaking}, d.Wait.Cause), progress)
-	set(cluster.PoolDegraded, fault != fine, fault)
-	set(cluster.PoolNodeDegraded, nodeFault != fine, nodeFault)
-	set(cluster.PoolRenderDegraded, renderFault != fine, renderFault)
+	set(cluster.PoolDegraded, degraded != healthy, degraded)
+	set(cluster.PoolNodeDegraded, nodeError != healthy, nodeError)
+	set(cluster.PoolRenderDegraded, renderError != healthy, renderError)
 	return s
 }
 
 // report writes the pool's status.
-func (r *round) report(ctx context.Context, g *cluster.Group, render obstacle, d rollout.Decision) error {
+func (r *round) report(ctx context.Context, g *cluster.Group, render explanation, d rollout.Decision) error {
 	status, state := statusOf(g, render, d, r.now), r.pools[g.Name]
 	status.ObservedInputs = state.version
 	if equality.Semantic.DeepEqual(status, g.Status) {
 		return nil
 	}
-	turned := func(kind string) bool {
+	flipped := func(kind string) bool {
 		return meta.IsStatusConditionTrue(status.Conditions, kind) != meta.IsStatusConditionTrue(g.Status.Conditions, kind)
 	}
-	if next := state.reported.Add(progressPace); next.After(r.now) && !turned(cluster.PoolUpdated) && !turned(cluster.PoolDegraded) {
-		r.wakeAt(next)
+	if next := state.reported.Add(progressInterval); next.After(r.now) && !flipped(cluster.PoolUpdated) && !flipped(cluster.PoolDegraded) {
+		r.recheckAt(next)
 		return nil
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
@@ -98,7 +98,7 @@ func (r *round) report(ctx context.Context, g *cluster.Group, render obstacle, d
 		return unlessOutdated(fmt.Errorf("cannot write the status of pool %s: %w", g.Name, err))
 	}
 	state.reported = r.now
-	if c := meta.FindStatusCondition(status.Conditions, cluster.PoolDegraded); turned(c.Type) && c.Status == metav1.ConditionTrue {
+	if c := meta.FindStatusCondition(status.Conditions, cluster.PoolDegraded); flipped(c.Type) && c.Status == metav1.ConditionTrue {
 		r.events.Event(g.Reference(), corev1.EventTypeWarning, c.Reason, c.Message)
 	}
 	return nil
@@ -130,7 +130,7 @@ func (r *round) warn() {
 			warnings = append(warnings, warning{*g.Reference(), "Ignored", "spec.osImageStream has no effect"})
 		}
 	}
-	holding := map[warning]time.Time{}
+	current := map[warning]time.Time{}
 	for _, w := range warnings {
 		due, known := r.warned[w]
 		if !known {
@@ -140,8 +140,8 @@ func (r *round) warn() {
 			r.events.Event(&w.about, corev1.EventTypeWarning, w.reason, w.text)
 			due = time.Time{}
 		}
-		holding[w] = due
-		r.wakeAt(due)
+		current[w] = due
+		r.recheckAt(due)
 	}
-	r.warned = holding
+	r.warned = current
 }

@@ -76,7 +76,7 @@ func New(opts Options) *Client {
 		// The server sends it again, and the executor has its own record of generations.
 		klog.ErrorS(err, "Cannot use the cached manifest")
 	}
-	c.survey()
+	c.rescan()
 	return c
 }
 
@@ -109,16 +109,16 @@ func (c *Client) setProblem(problem string) {
 
 // Bundle returns the config that a whole manifest leads to.
 func (c *Client) Bundle(m wire.Manifest) (wire.Bundle, error) {
-	return wire.Assemble(mendingStore{c.opts.Cache, c.damaged}, m.Root)
+	return wire.Assemble(refetchingStore{c.opts.Cache, c.damaged}, m.Root)
 }
 
-// mendingStore has a blob fetched again that turns out to be damaged.
-type mendingStore struct {
+// refetchingStore has a blob fetched again that turns out to be damaged.
+type refetchingStore struct {
 	wire.Store
 	damaged notify.Signal
 }
 
-func (s mendingStore) Get(digest string) ([]byte, error) {
+func (s refetchingStore) Get(digest string) ([]byte, error) {
 	data, err := s.Store.Get(digest)
 	if errors.Is(err, fs.ErrNotExist) {
 		s.damaged.Notify()
@@ -159,8 +159,8 @@ func (c *Client) Run(ctx context.Context, changed func()) {
 	}
 }
 
-// survey finds what the held manifest lacks.
-func (c *Client) survey() {
+// rescan finds what the held manifest lacks.
+func (c *Client) rescan() {
 	if c.held.Generation == 0 {
 		return
 	}
@@ -181,7 +181,7 @@ func (c *Client) publish() {
 	whole := c.tree.Missing() == 0
 	if whole && c.whole[0].root != c.held.Root {
 		c.whole = [2]wholeTree{{c.held.Root, c.tree}, c.whole[0]}
-		// Before there are two, the older one may be from before a restart.
+		// Prune only once two trees are known, since an update may still read one from before a restart.
 		if c.whole[1].walk != nil {
 			keep := func(digest string) bool { return c.whole[0].walk.Reaches(digest) || c.whole[1].walk.Reaches(digest) }
 			if err := c.opts.Cache.Prune(keep); err != nil {

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// window is how many blobs are asked for at a time.
-	window = 256
-	// farewell is how long a last NACK may take to get out.
-	farewell = 5 * time.Second
+	// maxPendingBlobs is how many blobs are asked for at a time.
+	maxPendingBlobs = 256
+	// closeTimeout is how long a last NACK may take to get out.
+	closeTimeout = 5 * time.Second
 )
 
 // session is one connection to the server.
@@ -36,8 +36,8 @@ type session struct {
 	asked map[string]bool
 	// answered is set once the server has sent anything.
 	answered bool
-	// starved is set while the problem is a blob that the server lacks.
-	starved bool
+	// blobMissing is set while the problem is a blob that the server lacks.
+	blobMissing bool
 }
 
 // run returns why the connection ended.
@@ -58,13 +58,13 @@ func (s *session) run(ctx context.Context) error {
 	responses := make(chan *discovery.DeltaDiscoveryResponse)
 	go func() { end(s.receive(ctx, responses)) }()
 
-	s.greet()
+	s.subscribeManifest()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-s.damaged:
-			s.resume()
+			s.requestMissing()
 		case r := <-responses:
 			if !s.answered {
 				s.answered = true
@@ -75,7 +75,7 @@ func (s *session) run(ctx context.Context) error {
 		}
 	}
 	_ = s.stream.CloseSend() // it never fails
-	for timeout := time.After(farewell); ; {
+	for timeout := time.After(closeTimeout); ; {
 		select {
 		case <-responses:
 		case <-ctx.Done():
@@ -102,11 +102,11 @@ func (s *session) receive(ctx context.Context, responses chan<- *discovery.Delta
 	}
 }
 
-// send leaves errors to receive, which is told their cause.
+// send ignores errors, since gRPC reports their real cause to receive.
 func (s *session) send(r *discovery.DeltaDiscoveryRequest) { _ = s.stream.Send(r) }
 
-// greet subscribes to the manifest, and names the one that the host holds.
-func (s *session) greet() {
+// subscribeManifest subscribes to the manifest, and names the one that the host holds.
+func (s *session) subscribeManifest() {
 	r := &discovery.DeltaDiscoveryRequest{
 		Node: &core.Node{
 			Id:                   s.name,
@@ -142,10 +142,10 @@ func (s *session) refuse(answer *discovery.DeltaDiscoveryRequest, reason error) 
 }
 
 func (s *session) handleManifest(r *discovery.DeltaDiscoveryResponse, answer *discovery.DeltaDiscoveryRequest) error {
-	s.starved = false
+	s.blobMissing = false
 	m, err := s.checkManifest(r)
 	if err != nil {
-		// Another connection would bring the same manifest, so this one stays.
+		// Keep the connection, since a new one would bring the same manifest.
 		s.setProblem(fmt.Sprintf("refused the server's manifest: %v", err))
 		s.refuse(answer, err)
 		return nil
@@ -165,7 +165,7 @@ func (s *session) handleManifest(r *discovery.DeltaDiscoveryResponse, answer *di
 	} else {
 		s.setProblem("")
 	}
-	s.resume()
+	s.requestMissing()
 	return nil
 }
 
@@ -196,17 +196,17 @@ func (s *session) checkManifest(r *discovery.DeltaDiscoveryResponse) (wire.Manif
 	return m, nil
 }
 
-// resume looks afresh at what the held manifest lacks, and asks for that.
-func (s *session) resume() {
+// requestMissing looks afresh at what the held manifest lacks, and asks for that.
+func (s *session) requestMissing() {
 	r := &discovery.DeltaDiscoveryRequest{TypeUrl: wire.BlobType}
-	s.survey()
+	s.rescan()
 	if s.resubscribe(r); len(r.ResourceNamesSubscribe)+len(r.ResourceNamesUnsubscribe) > 0 {
 		s.send(r)
 	}
 }
 
 // resubscribe makes r drop the blobs that are stored or no longer needed, and
-// fill the window with missing ones.
+// subscribe to missing ones, up to maxPendingBlobs.
 func (s *session) resubscribe(r *discovery.DeltaDiscoveryRequest) {
 	for digest := range s.asked {
 		if s.tree == nil || !s.tree.Lacks(digest) {
@@ -217,7 +217,7 @@ func (s *session) resubscribe(r *discovery.DeltaDiscoveryRequest) {
 	if s.tree == nil {
 		return
 	}
-	for len(s.asked) < window {
+	for len(s.asked) < maxPendingBlobs {
 		digest, ok := s.tree.Next()
 		if !ok {
 			break
@@ -239,10 +239,10 @@ func (s *session) handleBlobs(r *discovery.DeltaDiscoveryResponse, answer *disco
 	// The subscription stays, so the blob comes if the server gets it back.
 	if i := slices.IndexFunc(r.GetRemovedResources(), func(digest string) bool { return s.asked[digest] }); i >= 0 {
 		s.setProblem(fmt.Sprintf("the server lacks blob %.12s of generation %d", r.GetRemovedResources()[i], s.held.Generation))
-		s.starved = true
-	} else if s.starved && len(s.asked) == 0 {
+		s.blobMissing = true
+	} else if s.blobMissing && len(s.asked) == 0 {
 		s.setProblem("")
-		s.starved = false
+		s.blobMissing = false
 	}
 	s.publish()
 	return nil

@@ -32,7 +32,7 @@ func connect(t *testing.T, dir string) (*session, *recorder) {
 	t.Cleanup(func() { _ = cache.Close() })
 	r := new(recorder)
 	s := &session{Client: New(Options{Cache: cache}), name: "h1", stream: r, asked: map[string]bool{}}
-	s.greet()
+	s.subscribeManifest()
 	return s, r
 }
 

@@ -29,7 +29,7 @@ const operators = "mcagent:operators"
 // Identity is who a client's certificate names.
 type Identity struct {
 	Name string
-	// Operator is set for a person or a tool that steers the fleet. Any other
+	// Operator is set for a person or a tool that controls the fleet. Any other
 	// client is a host.
 	Operator bool
 }

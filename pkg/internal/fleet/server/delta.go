@@ -44,25 +44,25 @@ type stream struct {
 	wake   notify.Signal
 	end    context.CancelCauseFunc
 
-	mu     sync.Mutex
-	topics []*topic
-	nonce  uint64
+	mu            sync.Mutex
+	subscriptions []*subscription
+	nonce         uint64
 	// fetching is set while the stream counts in Server.fetching.
 	fetching bool
 }
 
-// topic is a stream's state for one type of resource.
-type topic struct {
+// subscription is a stream's state for one type of resource.
+type subscription struct {
 	typeURL string
-	// told maps each subscribed name to what the client knows of it.
-	told map[string]told
+	// sent maps each subscribed name to what the client knows of it.
+	sent map[string]sentVersion
 	// lastNonce is that of the last response, and lastVersion the version of the
 	// last resource in it. lastNonce is empty until there has been one.
 	lastNonce, lastVersion string
 }
 
-// told is the zero value for a name that is owed an answer.
-type told struct {
+// sentVersion is what a client was told of one resource. It is zero until the name has been answered.
+type sentVersion struct {
 	answered bool
 	// version is empty for a resource that does not exist.
 	version string
@@ -121,7 +121,7 @@ func (st *stream) send(ctx context.Context, rpc deltaStream) error {
 		case <-st.wake:
 		case <-ctx.Done():
 		}
-		// A client that has only closed its side is still owed its answers.
+		// A client that has only closed its side must still get its answers.
 		cause := context.Cause(ctx)
 		if ignoreEOF(cause) != nil {
 			return cause
@@ -140,7 +140,7 @@ func (st *stream) send(ctx context.Context, rpc deltaStream) error {
 func (st *stream) handle(r *discovery.DeltaDiscoveryRequest) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	t, first, err := st.topicLocked(r.GetTypeUrl())
+	t, first, err := st.subscriptionLocked(r.GetTypeUrl())
 	if err != nil {
 		return err
 	}
@@ -160,12 +160,13 @@ func (st *stream) handle(r *discovery.DeltaDiscoveryRequest) error {
 	switch nonce := r.GetResponseNonce(); t.typeURL {
 	case wire.ManifestType:
 		if first {
-			st.server.greet(st, held[st.client.Name])
+			st.server.updateHost(st, func(h *host) { h.onSubscribe(held[st.client.Name]) })
 		} else if nonce != "" && nonce == t.lastNonce {
-			st.server.manifestAnswered(st, t.lastVersion, reason)
+			st.server.sent.countRefusal(reason)
+			st.server.updateHost(st, func(h *host) { h.onAck(t.lastVersion, reason) })
 		}
 	case wire.BlobType:
-		st.setFetchingLocked(len(t.told) > 0)
+		st.setFetchingLocked(len(t.sent) > 0)
 		// Blobs never change, so an answer to an earlier response is not stale.
 		if nonce != "" {
 			st.server.blobsAnswered(st, reason)
@@ -174,8 +175,8 @@ func (st *stream) handle(r *discovery.DeltaDiscoveryRequest) error {
 	return nil
 }
 
-func (st *stream) topicLocked(typeURL string) (t *topic, isNew bool, err error) {
-	for _, t := range st.topics {
+func (st *stream) subscriptionLocked(typeURL string) (t *subscription, isNew bool, err error) {
+	for _, t := range st.subscriptions {
 		if t.typeURL == typeURL {
 			return t, false, nil
 		}
@@ -183,28 +184,28 @@ func (st *stream) topicLocked(typeURL string) (t *topic, isNew bool, err error) 
 	if typeURL == "" || len(typeURL) > maxNameLength {
 		return nil, false, status.Error(codes.InvalidArgument, "a request needs a type_url")
 	}
-	if len(st.topics) == maxTypes {
+	if len(st.subscriptions) == maxTypes {
 		return nil, false, status.Errorf(codes.ResourceExhausted, "a stream may use %d types", maxTypes)
 	}
-	t = &topic{typeURL: typeURL}
-	st.topics = append(st.topics, t)
+	t = &subscription{typeURL: typeURL}
+	st.subscriptions = append(st.subscriptions, t)
 	return t, true, nil
 }
 
 // edit applies a request's subscriptions, whatever its nonce.
-func (t *topic) edit(r *discovery.DeltaDiscoveryRequest, held map[string]string) error {
+func (t *subscription) edit(r *discovery.DeltaDiscoveryRequest, held map[string]string) error {
 	for _, name := range r.GetResourceNamesUnsubscribe() {
-		delete(t.told, name)
+		delete(t.sent, name)
 	}
-	if len(t.told) == 0 {
-		t.told = map[string]told{} // a map never shrinks, and most streams are idle
+	if len(t.sent) == 0 {
+		t.sent = map[string]sentVersion{} // a map never shrinks, and most streams are idle
 	}
 	for _, name := range r.GetResourceNamesSubscribe() {
 		if len(name) > maxNameLength {
 			return status.Errorf(codes.InvalidArgument, "a resource's name may have %d bytes", maxNameLength)
 		}
-		t.told[name] = told{answered: held[name] != "", version: held[name]}
-		if len(t.told) > wire.MaxSubscriptions {
+		t.sent[name] = sentVersion{answered: held[name] != "", version: held[name]}
+		if len(t.sent) > wire.MaxSubscriptions {
 			return status.Errorf(codes.ResourceExhausted, "a stream may subscribe to %d names at a time", wire.MaxSubscriptions)
 		}
 	}
@@ -221,12 +222,12 @@ func (st *stream) setFetchingLocked(fetching bool) {
 	st.fetching = fetching
 }
 
-// next returns a response that the client is owed, or nil.
+// next returns the next response to send, or nil if the client is up to date.
 func (st *stream) next() *discovery.DeltaDiscoveryResponse {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	o := st.server.offerTo(st)
-	for _, t := range st.topics {
+	for _, t := range st.subscriptions {
 		r := st.collect(t, o)
 		// The first request is answered even if nothing is new, so the client knows that.
 		if len(r.Resources)+len(r.RemovedResources) == 0 && t.lastNonce != "" {
@@ -244,11 +245,11 @@ func (st *stream) next() *discovery.DeltaDiscoveryResponse {
 }
 
 // collect takes one response's worth of what differs from what the client was told.
-func (st *stream) collect(t *topic, o offer) *discovery.DeltaDiscoveryResponse {
+func (st *stream) collect(t *subscription, o offer) *discovery.DeltaDiscoveryResponse {
 	r := &discovery.DeltaDiscoveryResponse{TypeUrl: t.typeURL}
 	room := min(max(sendBudget/max(int(st.server.fetching.Load()), 1), minResponse), maxResponse)
-	for name, was := range t.told {
-		now := told{answered: true, version: st.versionOf(t.typeURL, name, o)}
+	for name, was := range t.sent {
+		now := sentVersion{answered: true, version: st.versionOf(t.typeURL, name, o)}
 		if now == was {
 			continue
 		}
@@ -258,7 +259,7 @@ func (st *stream) collect(t *topic, o offer) *discovery.DeltaDiscoveryResponse {
 		} else {
 			r.RemovedResources, now.version = append(r.RemovedResources, name), ""
 		}
-		t.told[name] = now
+		t.sent[name] = now
 		if room -= len(name); room <= 0 {
 			break
 		}

@@ -22,7 +22,9 @@ type directory struct {
 	input     *config.Input
 	pools     []*rollout.Pool
 	inventory inventory
-	warnings  []string
+	// unselected has the fragments that no pool picks.
+	unselected []*config.Fragment
+	warnings   []string
 }
 
 func loadDirectory(path string, o config.LoadOptions) (*directory, error) {
@@ -30,7 +32,7 @@ func loadDirectory(path string, o config.LoadOptions) (*directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Taken at its word, it would drop each pool's pause and pins, and each denial.
+	// An empty directory is an error, since to obey it would drop each pool's pause and pins, and each denial.
 	if len(input.Fragments)+len(input.Pools) == 0 {
 		return nil, fmt.Errorf("there is no config in %s", path)
 	}
@@ -61,6 +63,7 @@ func parseDirectory(input *config.Input) (d *directory, err error) {
 	}
 	for _, f := range input.Fragments {
 		if !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Selects(f.Labels) }) {
+			d.unselected = append(d.unselected, f)
 			d.warnings = append(d.warnings, fmt.Sprintf("%s: no pool selects %s, so no host gets it", f.File, f.Name))
 		}
 	}
@@ -68,7 +71,7 @@ func parseDirectory(input *config.Input) (d *directory, err error) {
 }
 
 func (d *directory) render(ctx context.Context, pool *rollout.Pool, o config.ResolveOptions) (rollout.Render, error) {
-	r, err := rollout.NewRender(ctx, rollout.RenderInput{Pool: pool, Fragments: d.input.Fragments, Policies: d.input.Policies, Options: o})
+	r, err := rollout.NewRender(ctx, rollout.RenderInput{Pool: pool, Input: *d.input, Unselected: d.unselected, Options: o})
 	if err != nil {
 		err = fmt.Errorf("cannot render pool %s: %w", pool.Name, err)
 	}
@@ -97,7 +100,7 @@ func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions)
 // followLoop renders d, and then the directory again after each change.
 func (s *Server) followLoop(ctx context.Context, d *directory) {
 	for {
-		// An edit may well be the cure for a download that hangs, so it ends the round.
+		// An edit cancels the renders under way, since it may replace a download that hangs.
 		round, stop := context.WithCancel(ctx)
 		var rendering sync.WaitGroup
 		if d != nil {
@@ -121,7 +124,7 @@ func (s *Server) followLoop(ctx context.Context, d *directory) {
 // be used, which changes no host.
 func (s *Server) read(ctx context.Context) *directory {
 	d, err := loadDirectory(s.opts.Dir, s.opts.Load)
-	// What was read in the midst of edits may be half of a change.
+	// Read again if there were edits meanwhile, since this may be half of a change.
 	for ctx.Err() == nil && s.watcher.Debounce(ctx) {
 		d, err = loadDirectory(s.opts.Dir, s.opts.Load)
 	}

@@ -26,8 +26,8 @@ type host struct {
 	Generation int64  `json:"generation,omitempty"`
 	Desired    render `json:"desired,omitzero"`
 	Retry      int64  `json:"retry,omitempty"`
-	// Claimed is set while Desired leads to no blobs. After a resync its root is only
-	// the host's word, and may be that of another pool.
+	// Claimed is set while Desired leads to no blobs. After a resync only the host
+	// vouches for the root, which may be another pool's and so must not be served.
 	Claimed bool `json:"claimed,omitempty"`
 
 	// Current names the config that the host has applied, if we know it.
@@ -47,12 +47,12 @@ type host struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 
 	name  string
-	place place
+	place placement
 	// offer is what the host may fetch. It follows the fields above once they are durable.
 	offer  offer
 	stream *stream
-	// greeted is set once the stream has said which manifest the host holds.
-	greeted bool
+	// subscribed is set once the stream has subscribed to the manifest, and named the one that the host holds.
+	subscribed bool
 	// acked is the version of the manifest that the host has stored.
 	acked string
 	// blobRefusal is the reason in the host's last NACK of blobs.
@@ -79,9 +79,9 @@ func (h *host) grantRetry(now time.Time) {
 	h.Refusal, h.RetryWanted, h.RetriedAt = "", false, now
 }
 
-// holds takes in the version of the manifest that a connecting host says it has.
-func (h *host) holds(version string) {
-	h.greeted, h.Forgotten, h.acked, h.Ahead = true, false, version, nil
+// onSubscribe records the version of the manifest that a connecting host says it has.
+func (h *host) onSubscribe(version string) {
+	h.subscribed, h.Forgotten, h.acked, h.Ahead = true, false, version, nil
 	if held, ok := wire.ParseVersion(h.name, version); ok && h.manifest().Follows(held) != nil {
 		h.Ahead = &held
 	} else if version == h.manifest().Version() {
@@ -89,8 +89,8 @@ func (h *host) holds(version string) {
 	}
 }
 
-// answered takes in an ACK, or with a reason a NACK, of a manifest.
-func (h *host) answered(version, reason string) {
+// onAck records an ACK, or with a reason a NACK, of a manifest.
+func (h *host) onAck(version, reason string) {
 	if version != h.manifest().Version() {
 		return
 	}
@@ -101,8 +101,8 @@ func (h *host) answered(version, reason string) {
 	}
 }
 
-// reported takes in a report.
-func (h *host) reported(r wire.Report, now time.Time) {
+// onReport records a report.
+func (h *host) onReport(r wire.Report, now time.Time) {
 	if r.Applied != h.Report.Applied {
 		h.Current = ""
 	}
@@ -134,7 +134,7 @@ func (h *host) resync(p *pool, now time.Time) bool {
 	}
 	h.Generation, h.Retry = held.Generation, held.Retry
 	h.Ahead, h.Refusal, h.Failed, h.Current = nil, "", false, ""
-	h.reported(h.Report, now)
+	h.onReport(h.Report, now)
 	return true
 }
 
@@ -166,9 +166,9 @@ func (h *host) node() rollout.Node {
 		Working:      h.Generation > 0 && h.Ahead == nil && !ended,
 		Failed:       h.failed(),
 		DoneAt:       h.DoneAt,
-		Down:         !h.greeted,
+		Down:         !h.subscribed,
 		Joining:      h.place.joinAtOnce && h.DoneAt.IsZero(),
-		// A host that is ahead gets no new number, which might happen to be high enough.
+		// A host that is ahead is given nothing, since it would accept an old config under a generation that happens to be high enough.
 		Controls:  rollout.Controls{Paused: h.Paused || h.Ahead != nil, Skipped: h.Skipped, RetryWanted: h.RetryWanted},
 		RetriedAt: h.RetriedAt,
 	}
@@ -177,9 +177,9 @@ func (h *host) node() rollout.Node {
 func (h *host) status() wire.HostStatus {
 	s := wire.HostStatus{
 		Name: h.name, Pool: h.Pool, Generation: h.Generation, Config: h.Desired.Name, Applied: h.Report.Applied,
-		Connected: h.greeted, Paused: h.Paused, Skipped: h.Skipped, Error: h.Report.Error,
+		Connected: h.subscribed, Paused: h.Paused, Skipped: h.Skipped, Error: h.Report.Error,
 	}
-	if !h.greeted {
+	if !h.subscribed {
 		s.LastSeen = h.LastSeen
 	}
 	switch {

@@ -83,8 +83,8 @@ func (inv inventory) denies(name string) bool {
 	return slices.ContainsFunc(inv, func(r hostRule) bool { return r.Deny && r.matches(name) })
 }
 
-// place is where the inventory and the pools put a host.
-type place struct {
+// placement is where the inventory and the pools put a host.
+type placement struct {
 	// pool is empty for a host in none, and problem may say why.
 	pool, problem string
 	zone          string
@@ -92,8 +92,8 @@ type place struct {
 	controlPlane, joinAtOnce, denied bool
 }
 
-func (inv inventory) place(name string, pools []*rollout.Pool) place {
-	var p place
+func (inv inventory) place(name string, pools []*rollout.Pool) placement {
+	var p placement
 	labels := map[string]string{hostnameLabel: name}
 	for _, rule := range inv {
 		if rule.matches(name) {

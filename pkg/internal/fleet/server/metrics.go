@@ -42,7 +42,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 		emit(prometheus.CounterValue, name, help, float64(value.Load()), nil)
 	}
 
-	fleet := s.snapshot()
+	fleet := s.currentStatus()
 	gauge("error", "1 while the server cannot use its directory or save its state.", oneIf(fleet.Error != ""), nil)
 	for _, p := range fleet.Pools {
 		pool := prometheus.Labels{"pool": p.Name}

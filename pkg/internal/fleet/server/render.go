@@ -21,18 +21,17 @@ var renderBackoff = backoff.Exponential{Initial: 5 * time.Second, Max: 10 * time
 // rendered is a pool's config, with each of its blobs durable.
 type rendered struct {
 	render
-	tree     *wire.Walk
-	pins     config.Pins
-	warnings []string
+	made rollout.Render
+	tree *wire.Walk
 }
 
 // renderAll returns once each pool of d has its target, or ctx has ended.
 func (s *Server) renderAll(ctx context.Context, d *directory) {
 	pending := slices.Clone(d.pools)
 	for failures := 1; ; failures++ {
-		pending = slices.DeleteFunc(pending, func(spec *rollout.Pool) bool { return s.retarget(ctx, d, spec) })
+		pending = slices.DeleteFunc(pending, func(spec *rollout.Pool) bool { return s.renderPool(ctx, d, spec) })
 		if s.prune(); len(pending) == 0 {
-			s.opts.Resolve.Refresh = false // it is for the first render alone
+			s.opts.Resolve.Refresh = false // The flag is for the first render only.
 			return
 		}
 		if wait.Sleep(ctx, renderBackoff.Delay(failures, 0)) != nil {
@@ -41,8 +40,8 @@ func (s *Server) renderAll(ctx context.Context, d *directory) {
 	}
 }
 
-// retarget renders one pool, and reports whether it could.
-func (s *Server) retarget(ctx context.Context, d *directory, spec *rollout.Pool) bool {
+// renderPool renders one pool, and reports whether it could.
+func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Pool) bool {
 	r, err := s.render(ctx, d, spec)
 	if ctx.Err() != nil {
 		return false
@@ -58,11 +57,12 @@ func (s *Server) retarget(ctx context.Context, d *directory, spec *rollout.Pool)
 			klog.InfoS("Rendered a pool", "pool", spec.Name, "config", r.Name)
 		}
 		s.trees[r.Root] = r.tree
-		p.Target, p.Pins, p.current, p.problem = r.render, r.pins, true, ""
+		p.Target, p.Pins, p.Ignored = r.render, r.made.Pins, r.made.Ignored
+		p.current, p.problem = true, ""
 		if p.Stable.Name == r.Name {
 			p.Stable = r.render
 		}
-		s.warnLocked(r.warnings)
+		s.warnLocked(r.made.Warnings)
 		return nil
 	})
 	return err == nil
@@ -71,14 +71,12 @@ func (s *Server) retarget(ctx context.Context, d *directory, spec *rollout.Pool)
 func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (r rendered, err error) {
 	options := s.opts.Resolve
 	options.Previous, options.SpoolDir = s.previous(spec.Name), s.opts.StateDir
-	made, err := d.render(ctx, spec, options)
-	if err != nil {
+	if r.made, err = d.render(ctx, spec, options); err != nil {
 		return r, err
 	}
-	r.pins, r.warnings = made.Pins, made.Warnings
-	r.Name = rollout.RenderName(spec.Name, []byte(made.Resolved.Digest()), made.Policies)
-	made.Resolved.Name = r.Name
-	if r.Root, err = wire.Build(wire.Bundle{Config: made.Resolved, Policies: made.Policies}, s.blobs.Put); err != nil {
+	r.Name = rollout.RenderName(spec.Name, []byte(r.made.Resolved.Digest()), r.made.Policies)
+	r.made.Resolved.Name = r.Name
+	if r.Root, err = wire.Build(wire.Bundle{Config: r.made.Resolved, Policies: r.made.Policies}, s.blobs.Put); err != nil {
 		return r, err
 	}
 	if err := s.blobs.Sync(); err != nil {
@@ -94,13 +92,13 @@ func (s *Server) previous(name string) *config.Resolved {
 	p := *s.state.Pools[name]
 	s.mu.Unlock()
 	last := &config.Resolved{Blobs: config.MemBlobs{}}
-	// With blobs missing the pins alone hold: files are fetched again, and must match.
+	// If blobs are missing, only the pins are kept: files are fetched again, and must match them.
 	if tree, err := wire.NewWalk(s.blobs, p.Target.Root); err == nil && tree.Missing() == 0 {
 		if bundle, err := wire.Assemble(s.blobs, p.Target.Root); err == nil {
 			last = bundle.Config
 		}
 	}
-	last.Pins = p.Pins
+	last.Pins, last.Ignored = p.Pins, p.Ignored
 	return last
 }
 

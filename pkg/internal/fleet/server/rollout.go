@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// saveDelay is how long what hosts have said may stay unsaved.
-	saveDelay = 30 * time.Second
-	saveRetry = 5 * time.Second
-	minRest   = 10 * time.Millisecond
+	// saveDelay is how long the reports of hosts may stay unsaved.
+	saveDelay       = 30 * time.Second
+	saveRetry       = 5 * time.Second
+	minStepInterval = 10 * time.Millisecond
 )
 
 // pool is one pool's rollout. Its exported fields are durable.
@@ -30,6 +30,8 @@ type pool struct {
 	Pins config.Pins `json:"pins,omitzero"`
 	// Paused is an operator's pause. The pool's file has its own.
 	Paused bool `json:"paused,omitempty"`
+	// Ignored is the input that was passed over when Target was last rendered.
+	Ignored config.Ignored `json:"ignored,omitempty"`
 
 	// spec is nil until the directory has been read.
 	spec *rollout.Pool
@@ -51,18 +53,18 @@ func (s *Server) decideLoop(ctx context.Context) {
 		case <-timer.C:
 		}
 		start := time.Now()
-		_ = s.step(nil) // logged, shown in the status, and tried again at nextStep
+		_ = s.step(nil) // An error is logged, shown in the status, and retried at nextStep.
 		s.mu.Lock()
 		next := s.nextStep
 		s.mu.Unlock()
 		if timer.Stop(); !next.IsZero() {
 			timer.Reset(time.Until(next))
 		}
-		// A step costs time in proportion to the fleet. Resting as long again
-		// gathers many reports into the next, so that a rollout stays linear.
+		// A step costs time in proportion to the fleet. Waiting as long again lets the next
+		// step handle many reports, so that the cost of a rollout stays linear.
 		select {
 		case <-ctx.Done():
-		case <-time.After(max(time.Since(start), minRest)):
+		case <-time.After(max(time.Since(start), minStepInterval)):
 		}
 	}
 }
@@ -99,7 +101,7 @@ func (s *Server) decide(change func() error) ([]byte, error) {
 			return nil, err
 		}
 		s.mustSave = true
-		s.wake.Notify() // for the loop to see nextStep
+		s.wake.Notify() // The loop must set its timer to the new nextStep.
 	}
 	now := time.Now()
 	s.nextStep = time.Time{}

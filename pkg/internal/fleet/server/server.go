@@ -2,7 +2,7 @@
 // changes out to them pool by pool.
 //
 // Three kinds of goroutine share a Server. Streams (delta.go) send each host what
-// it is offered, and note what it says (presence.go). The reader (directory.go)
+// it is offered, and note what it says (streams.go). The reader (directory.go)
 // renders the directory whenever it changes. Steps (rollout.go), one at a time,
 // decide who goes next, save that, and only then change what is offered.
 package server
@@ -64,7 +64,7 @@ type Server struct {
 	fetching atomic.Int64
 	sent     traffic
 
-	// stepping admits one step at a time. A stream's lock or this comes before mu.
+	// stepping admits one step at a time. Take it, or a stream's lock, before mu and never after.
 	stepping sync.Mutex
 
 	mu    sync.Mutex
@@ -123,7 +123,7 @@ func (s *Server) open() (err error) {
 	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {
 		return err
 	}
-	// Each reading of the directory saves the state, which must not ask for another.
+	// The state is not watched, since each reading of the directory saves it and would cause another.
 	state, err := filepath.Abs(s.opts.StateDir)
 	if err != nil {
 		return err
@@ -166,7 +166,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	discovery.RegisterAggregatedDiscoveryServiceServer(g, ads{server: s})
 	wire.Register(g, s)
 
-	// A host that was denied while we were down must not get in first.
+	// Read the directory before serving, since it may have denied a host while the server was down.
 	first := s.read(ctx)
 	ctx, stop := context.WithCancel(ctx)
 	var loops sync.WaitGroup

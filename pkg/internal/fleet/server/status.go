@@ -15,10 +15,10 @@ func (s *Server) Status(ctx context.Context, _ struct{}) (wire.Status, error) {
 	if _, err := s.authenticateOperator(ctx); err != nil {
 		return wire.Status{}, err
 	}
-	return s.snapshot(), nil
+	return s.currentStatus(), nil
 }
 
-func (s *Server) snapshot() wire.Status {
+func (s *Server) currentStatus() wire.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := wire.Status{FormatVersion: wire.FormatVersion, Warnings: s.warnings, Pools: []wire.PoolStatus{}, Hosts: []wire.HostStatus{}}

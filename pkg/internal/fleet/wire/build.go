@@ -26,7 +26,8 @@ func Build(bundle Bundle, put func(digest string, data []byte) error) (string, e
 		return "", fmt.Errorf("cannot send a config that lacks %s", r.Unknown[0])
 	}
 	rest := *r
-	rest.Name, rest.Entries = "", nil
+	// Ignored is for the server's next render. An older host would refuse the field.
+	rest.Name, rest.Entries, rest.Ignored = "", nil, nil
 	settings, err := json.Marshal(rest)
 	if err != nil {
 		return "", err

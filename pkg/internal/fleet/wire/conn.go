@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// PingInterval is how long a host lets a connection be silent before it checks
+// pingInterval is how long a host lets a connection be silent before it checks
 // that the server is there, and how long either side waits for the answer.
-const PingInterval = 30 * time.Second
+const pingInterval = 30 * time.Second
 
 // Address checks a server's address as a user gave it, and adds the default port.
 func Address(s string) (string, error) {
@@ -34,7 +34,7 @@ func Dial(address string, creds credentials.TransportCredentials, more ...grpc.D
 	// gRPC's own resolver would take settings for the connection from DNS.
 	return grpc.NewClient("passthrough:///"+address, append(more,
 		grpc.WithTransportCredentials(creds),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingInterval}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingInterval}),
 		grpc.WithReadBufferSize(0))...)
 }
 
@@ -42,9 +42,9 @@ func Dial(address string, creds credentials.TransportCredentials, more ...grpc.D
 func ServerKeepalive() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		// A host that is alive pings first, which spares the link a second ping.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * PingInterval, Timeout: PingInterval}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * pingInterval, Timeout: pingInterval}),
 		// By default, gRPC hangs up on a client that pings more than once in five minutes.
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingInterval / 3}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval / 3}),
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 )
 
-// attach makes st its host's one stream. An older one is most likely dead, on
-// the far side of a reboot or a partition.
+// attach makes st its host's one stream. An older one is ended: it most likely
+// broke in a reboot or a partition, and we have not noticed yet.
 func (s *Server) attach(st *stream) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -22,7 +22,7 @@ func (s *Server) attach(st *stream) error {
 	}
 	h := s.state.Hosts[name]
 	if h == nil {
-		// It counts from its greeting on.
+		// The host stays hidden until it subscribes to its manifest.
 		h = &host{name: name, FirstSeen: time.Now(), Forgotten: true}
 		s.state.Hosts[name] = h
 		s.placeLocked(h)
@@ -30,32 +30,32 @@ func (s *Server) attach(st *stream) error {
 	if h.stream != nil {
 		h.stream.end(status.Errorf(codes.Aborted, "%s has connected again, from %s", name, st.client.address))
 	}
-	h.stream, h.greeted = st, false
+	h.stream, h.subscribed = st, false
 	klog.V(1).InfoS("Host connected", "host", name, "address", st.client.address)
 	return nil
 }
 
 func (s *Server) detach(st *stream) {
-	s.hear(st, func(h *host) {
-		h.stream, h.greeted, h.LastSeen = nil, false, time.Now()
+	s.updateHost(st, func(h *host) {
+		h.stream, h.subscribed, h.LastSeen = nil, false, time.Now()
 		klog.V(1).InfoS("Host disconnected", "host", h.name)
 	})
 }
 
-// hear applies what a stream says to its host, unless another has taken its place.
-func (s *Server) hear(st *stream, apply func(*host)) {
+// updateHost changes the host of a stream, unless a newer stream has replaced it.
+func (s *Server) updateHost(st *stream, apply func(*host)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if h := s.state.Hosts[st.client.Name]; h.stream == st {
-		s.hearLocked(h, apply)
+		s.updateHostLocked(h, apply)
 	}
 }
 
-func (s *Server) hearLocked(h *host, apply func(*host)) {
+func (s *Server) updateHostLocked(h *host, apply func(*host)) {
 	failed, forgotten := h.failed(), h.Forgotten
 	apply(h)
-	// A failure must halt the rollout after a restart too, and a new host must
-	// count in it. All else the hosts say again when they reconnect.
+	// Save a failure or a new host at once, since each holds the rollout up after a
+	// restart too. Hosts repeat everything else when they reconnect.
 	if h.failed() != failed || h.Forgotten != forgotten {
 		s.mustSave = true
 	}
@@ -64,15 +64,6 @@ func (s *Server) hearLocked(h *host, apply func(*host)) {
 	}
 	s.unsaved = true
 	s.wake.Notify()
-}
-
-func (s *Server) greet(st *stream, heldVersion string) {
-	s.hear(st, func(h *host) { h.holds(heldVersion) })
-}
-
-func (s *Server) manifestAnswered(st *stream, version, reason string) {
-	s.sent.countRefusal(reason)
-	s.hear(st, func(h *host) { h.answered(version, reason) })
 }
 
 func (s *Server) blobsAnswered(st *stream, reason string) {
@@ -109,12 +100,12 @@ func (s *Server) Report(ctx context.Context, r wire.Report) (none struct{}, err 
 	defer s.mu.Unlock()
 	h := s.state.Hosts[c.Name]
 	// A report that was held up on an old connection must not undo a later one.
-	if h == nil || !h.greeted || h.stream.client.address != c.address {
+	if h == nil || !h.subscribed || h.stream.client.address != c.address {
 		return none, status.Error(codes.FailedPrecondition, "a report needs a subscription to the manifest on the same connection")
 	}
 	if r.State == wire.Applied && r.Applied != h.Report.Applied {
 		klog.InfoS("Host applied a generation", "host", h.name, "generation", r.Applied)
 	}
-	s.hearLocked(h, func(h *host) { h.reported(r, time.Now()) })
+	s.updateHostLocked(h, func(h *host) { h.onReport(r, time.Now()) })
 	return none, nil
 }
