@@ -64,6 +64,7 @@ func Ensure(s *desired.State) (*Accounts, error) {
 			return nil, &model.UnreconcilableError{Field: e.Path, Reason: "the config declares both the whole file and accounts in it"}
 		}
 		if model.FindEntry(s.To, "/etc/"+f.name) != nil {
+			// A declared file is written whole, so the edits must become part of that write.
 			s.Path(f.Real)
 		}
 		if s.Flush(f.SharedFile); len(f.claims) > 0 {

@@ -21,7 +21,7 @@ func hostWith(units map[string]string) *hostState {
 	for name, text := range units {
 		nodes[unit.ConfigDir+"/"+name] = model.Node{Type: model.File, Content: blobs.Add([]byte(text))}
 	}
-	return newHostState(hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs), &config.Resolved{})
+	return newHostState(hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs, 0), &config.Resolved{})
 }
 
 func describe(actions []model.Action) string {

@@ -257,6 +257,7 @@ func (u unitUpdater) control(a model.Action, why string) {
 	u.rule.Ask(a, why)
 }
 
+// flagsOf gives the words of a unit that may be flags of its program.
 func flagsOf(u *unit.Unit) []string {
 	return strings.Fields(strings.Join(slices.Concat(u.Values("Service", "Environment"), u.Values("Service", "ExecStart")), " "))
 }

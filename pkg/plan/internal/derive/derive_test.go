@@ -52,7 +52,7 @@ func edit(file, old, next string, mode uint32) (*Context, *recorder) {
 		if text != "" {
 			nodes[file] = model.Node{Type: model.File, Mode: mode, Content: blobs.Add([]byte(text))}
 		}
-		return hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs)
+		return hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs, 0)
 	}
 	change := policy.Change{Kind: policy.KindFile, Name: file, Paths: []string{file}}
 	return &Context{Change: change, Planner: r, Units: r, Old: view(old), Next: view(next), Sysctls: NewSysctls(map[string]string{"a.known": "0"})}, r

@@ -69,10 +69,9 @@ func (s *State) ensureEntry(p *Path, e *config.Entry) error {
 	if err := s.checkReplaceable(p, e); err != nil {
 		return err
 	}
-	// Earlier releases opened such a file up and marked nothing. It stays as they
-	// left it, since an upgrade must not change a host by itself.
-	opened := !p.OldClaim.Private && hasDefaultMode(s.OldEntry(p))
-	private := isPrivateFile(base) && hasDefaultMode(e) && !opened
+	// Earlier releases gave a private file the default mode, and marked no claim. Such
+	// a file stays as they left it, since an upgrade must not change a host by itself.
+	private := isPrivateFile(base) && hasDefaultMode(e) && (p.OldClaim.Private || !hasDefaultMode(s.OldEntry(p)))
 	node, err := s.nodeOf(e, base, private)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
 
@@ -50,7 +51,7 @@ func (s *State) ensureParents() error {
 // ensureParentsOf makes the missing parents of a real path. With claim set, they become ours.
 func (s *State) ensureParentsOf(file string, claim bool) error {
 	var missing []string
-	for dir := path.Dir(file); !s.parents[dir]; dir = path.Dir(dir) {
+	for dir := hostview.Parent(file); !s.parents[dir]; dir = hostview.Parent(dir) {
 		node, p := s.After.At(dir), s.byPath[dir]
 		switch {
 		case node.Type == model.Directory:

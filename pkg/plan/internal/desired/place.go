@@ -26,16 +26,16 @@ func (s *State) PlaceEntries() error {
 		links, dirs := map[string]model.Node{}, map[string]string{}
 		for i := range s.To.Entries {
 			e := &s.To.Entries[i]
-			dir, known := dirs[path.Dir(e.Path)]
+			dir, known := dirs[hostview.Parent(e.Path)]
 			if !known {
 				var err error
-				if dir, err = s.Follow(path.Dir(e.Path)); err != nil {
+				if dir, err = s.Follow(hostview.Parent(e.Path)); err != nil {
 					failure = cmp.Or(failure, fmt.Errorf("cannot write %s: %w", e.Path, err))
 					continue
 				}
-				dirs[path.Dir(e.Path)] = dir
+				dirs[hostview.Parent(e.Path)] = dir
 			}
-			if places[i] = e.Path; dir != path.Dir(e.Path) {
+			if places[i] = e.Path; dir != hostview.Parent(e.Path) {
 				places[i] = path.Join(dir, path.Base(e.Path))
 			}
 			if e.Type == config.Symlink {

@@ -57,18 +57,19 @@ type State struct {
 // New gives a state that wants nothing yet.
 func New(in model.Input) *State {
 	in.From = cmp.Or(in.From, &config.Resolved{})
+	size := max(len(in.To.Entries), len(in.Facts.Ledger.Paths))
 	s := &State{
 		Input:       in,
 		Host:        hostview.NewSnapshot(in.Facts.Tree),
 		Contents:    config.MemBlobs{},
 		PrivateDirs: map[string]model.Node{},
 		Ledger:      model.Ledger{Sysctls: maps.Clone(in.Facts.Ledger.Sysctls)},
-		byPath:      make(map[string]*Path, max(len(in.To.Entries), len(in.Facts.Ledger.Paths))),
+		byPath:      make(map[string]*Path, size),
 		shared:      map[string]*SharedFile{},
 		parents:     map[string]bool{"/": true},
 	}
 	s.joined = &joinedBlobs{source: config.ChainBlobs(s.Contents, in.To.Blobs, in.From.Blobs, s.Host), parts: map[string][]config.Content{}}
-	s.Before, s.After = hostview.NewView(s.Host, s.joined), hostview.NewView(s.Host, s.joined)
+	s.Before, s.After = hostview.NewView(s.Host, s.joined, 0), hostview.NewView(s.Host, s.joined, size)
 	s.Root = s.Host.Stat("/")
 	s.ostree = s.Host.IsDir("/usr/etc") &&
 		(s.Host.Stat("/ostree").Type != model.Absent || s.Host.Stat("/run/ostree-booted").Type != model.Absent)
@@ -140,10 +141,11 @@ func (s *State) Leave(drift []policy.Change) {
 // Work gives the writes that take the host from Before to After.
 func (s *State) Work() model.Work {
 	work := model.Work{Records: s.recordOps()}
-	for _, p := range s.Paths {
+	for i, p := range s.Paths {
 		if !s.Writes(p) {
 			continue
 		}
+		work.Paths = slices.Grow(work.Paths, len(s.Paths)-i)
 		op := model.PathOp{Path: p.Real, Before: p.Have, After: p.Want}
 		op.After.Device, op.After.Inode = 0, 0
 		if target := s.oldLinkTarget(p); target != "" {

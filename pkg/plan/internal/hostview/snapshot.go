@@ -58,7 +58,7 @@ func (s *Snapshot) Inspect(file string) model.Node {
 }
 
 func (s *Snapshot) node(file string, ask func(string) (model.Node, error)) model.Node {
-	if !s.IsDir(path.Dir(file)) {
+	if !s.IsDir(Parent(file)) {
 		return model.Node{}
 	}
 	node, err := ask(file)
@@ -116,10 +116,10 @@ func NewMemTree(nodes map[string]model.Node, blobs config.Blobs) model.Tree {
 
 // add puts a node at a path and at each of its parents, where nothing is yet.
 func (t *memTree) add(file string, node model.Node) {
-	for ; t.nodes[file].Type == model.Absent; file = path.Dir(file) {
+	for ; t.nodes[file].Type == model.Absent; file = Parent(file) {
 		node.Inode = uint64(len(t.nodes))
 		t.nodes[file] = node
-		t.names[path.Dir(file)] = append(t.names[path.Dir(file)], path.Base(file))
+		t.names[Parent(file)] = append(t.names[Parent(file)], path.Base(file))
 	}
 }
 

@@ -24,20 +24,28 @@ type View struct {
 	// Blobs holds the contents of the replaced files.
 	Blobs config.Blobs
 	nodes map[string]model.Node
-	// children indexes nodes by directory.
+	// children indexes nodes by directory. It is built when a directory is first listed.
 	children map[string][]string
 }
 
-func NewView(host *Snapshot, blobs config.Blobs) *View {
-	return &View{host: host, Blobs: blobs, nodes: map[string]model.Node{}, children: map[string][]string{}}
+// NewView gives a view with nothing replaced yet, and room for size paths.
+func NewView(host *Snapshot, blobs config.Blobs, size int) *View {
+	return &View{host: host, Blobs: blobs, nodes: make(map[string]model.Node, size)}
 }
 
 // Set replaces what is at a real path.
 func (v *View) Set(file string, node model.Node) {
-	if _, known := v.nodes[file]; !known && file != "/" {
-		v.children[path.Dir(file)] = append(v.children[path.Dir(file)], path.Base(file))
+	if v.children != nil {
+		v.index(file)
 	}
 	v.nodes[file] = node
+}
+
+// index may note a name twice, since ListReal drops repeats.
+func (v *View) index(file string) {
+	if file != "/" {
+		v.children[Parent(file)] = append(v.children[Parent(file)], path.Base(file))
+	}
 }
 
 // Replaced gives all that was set, by real path. The caller must not change it.
@@ -102,6 +110,12 @@ func (v *View) List(dir string) []string { return v.ListReal(v.Real(dir)) }
 
 // ListReal lists a real path, even one that is to become something else.
 func (v *View) ListReal(dir string) []string {
+	if v.children == nil {
+		v.children = map[string][]string{}
+		for file := range v.nodes {
+			v.index(file)
+		}
+	}
 	names := slices.Concat(v.host.List(dir), v.children[dir])
 	if len(v.children[dir]) == 0 {
 		return names
@@ -151,6 +165,9 @@ func (v *View) open(file string) (io.ReadCloser, error) {
 	}
 	return v.host.tree.Open(file)
 }
+
+// Parent is path.Dir for a path that is absolute and clean, and is much quicker.
+func Parent(file string) string { return file[:max(1, strings.LastIndexByte(file, '/'))] }
 
 // Within reports whether file is dir or lies below it.
 func Within(file, dir string) bool {

@@ -19,7 +19,7 @@ func newView(files map[string]string) (*View, config.MemBlobs) {
 			nodes[file] = model.Node{Type: model.Symlink, Target: target}
 		}
 	}
-	return NewView(NewSnapshot(NewMemTree(nodes, blobs)), blobs), blobs
+	return NewView(NewSnapshot(NewMemTree(nodes, blobs)), blobs, 0), blobs
 }
 
 func TestAViewShowsWhatWasSetOverTheHost(t *testing.T) {
@@ -29,6 +29,7 @@ func TestAViewShowsWhatWasSetOverTheHost(t *testing.T) {
 	})
 	v.Set("/usr/lib/edited", model.Node{Type: model.File, Content: blobs.Add([]byte("new"))})
 	v.Set("/usr/lib/gone", model.Node{})
+	v.List("/lib") // What is set after a listing must show in the next one.
 	v.Set("/usr/lib/alias", model.Node{Type: model.Symlink, Target: "/lib/edited"})
 	v.Set("/usr/lib/hard", model.Node{Type: model.Hardlink, Target: "/usr/lib/edited", Content: blobs.Add([]byte("new"))})
 	v.Set("/usr/lib/remote", model.Node{Type: model.File})
@@ -72,7 +73,7 @@ func (b brokenTree) Stat(file string) (model.Node, error) {
 
 func TestTheFirstFailureToReadIsKept(t *testing.T) {
 	host := NewSnapshot(brokenTree{NewMemTree(nil, nil)})
-	v := NewView(host, nil)
+	v := NewView(host, nil, 0)
 	if v.TryReal("/broken-0"); host.Err() != nil {
 		t.Fatalf("TryReal kept %v", host.Err())
 	}
