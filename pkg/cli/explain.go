@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,6 +55,7 @@ the config that the host has, or else the one that CONFIG names.`,
 			if len(x.Origins) == 0 && !path.IsAbs(name) {
 				return fmt.Errorf("cannot explain %s: the config declares nothing of that name; a path begins with /", name)
 			}
+			markKeptPrivate(x.Origins, name, in.Facts.Ledger)
 			if x.Action, err = plan.Explain(in, name); err != nil {
 				return err
 			}
@@ -62,6 +65,23 @@ the config that the host has, or else the one that CONFIG names.`,
 	f.add(cmd)
 	a.addOutputFlag(cmd)
 	return cmd
+}
+
+// markKeptPrivate corrects the defaults of a file that the host had first and
+// kept private, which the config alone cannot know.
+func markKeptPrivate(origins []config.Origin, name string, ledger plan.Ledger) {
+	private := false
+	for file, claim := range ledger.Paths {
+		private = private || claim.Private && cmp.Or(claim.Name, file) == name
+	}
+	if !private || !slices.ContainsFunc(origins, func(o config.Origin) bool { return o.Field == "mode" && o.How == config.Default }) {
+		return
+	}
+	for i, o := range origins {
+		if o.How == config.Default {
+			origins[i].Value = "from the private file that it replaced"
+		}
+	}
 }
 
 // appliedInput gives the planner's input for the config that the host has.

@@ -59,8 +59,6 @@ func (r *Resolved) Explain(name string) []Origin {
 		mode, owner = kept+formatMode(defaultDirectoryMode), kept+owner
 	case e.Type == File && e.Content == nil:
 		mode, owner = kept+mode, kept+owner
-	case e.Type == File && e.Mode == nil:
-		mode, owner = mode+", unless found private", owner+", unless found private"
 	}
 	for _, d := range []Origin{{Field: "mode", Value: mode}, {Field: "user", Value: owner}, {Field: "group", Value: owner}} {
 		given := slices.ContainsFunc(origins, func(o Origin) bool { return o.Field == d.Field })
