@@ -45,7 +45,7 @@ type Rollback struct {
 	Actions    []Action          `json:"actions"`
 }
 
-// What a plan depends on. A host is described by implementing Tree.
+// Input and its parts are what a plan depends on. A caller describes a host by implementing Tree.
 type (
 	Input     = model.Input
 	Facts     = model.Facts
@@ -56,7 +56,7 @@ type (
 	Ledger    = model.Ledger
 )
 
-// The parts of a plan, and the other results of this package's functions.
+// Action and the types beside it are the parts of a plan, and this package's other results.
 type (
 	Action              = model.Action
 	Phase               = model.Phase

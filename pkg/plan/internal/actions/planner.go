@@ -102,8 +102,13 @@ func (p *Planner) Rollback() *Planner {
 // Actions gives the actions in the order they run, each once.
 func (p *Planner) Actions() []model.Action { return p.actions.ordered(p.units.old, p.units.next) }
 
-func (p *Planner) PolicyName() string    { return cmp.Or(p.policy.Name, p.policy.Base) }
-func (p *Planner) Warnings() []string    { return p.warnings.lines }
+// PolicyName names the policy that chose the actions.
+func (p *Planner) PolicyName() string { return cmp.Or(p.policy.Name, p.policy.Base) }
+
+// Warnings are in the order they arose, each once.
+func (p *Planner) Warnings() []string { return p.warnings.lines }
+
+// Assumptions say what was taken for granted about an imagined host.
 func (p *Planner) Assumptions() []string { return p.assumptions.lines }
 
 // Ledger is the delta's ledger, with the earlier values of the sysctl keys that we set.
@@ -120,10 +125,13 @@ func (p *Planner) Err() error { return cmp.Or(p.delta.Host.Err(), p.units.runnin
 
 func (p *Planner) reboot(reason string) { p.actions.add(model.Action{Type: policy.Reboot}, reason) }
 
-// Warn, Assume, Undoes and Installed are part of [derive.Planner].
-func (p *Planner) Warn(text string)   { p.warnings.add(text) }
+// Warn is part of [derive.Planner].
+func (p *Planner) Warn(text string) { p.warnings.add(text) }
+
+// Assume is part of [derive.Planner].
 func (p *Planner) Assume(text string) { p.assumptions.add(text) }
 
+// Undoes is part of [derive.Planner].
 func (p *Planner) Undoes(a model.Action) bool {
 	return p.undoes != nil && p.undoes.actions.byKey[keyOf(a)] != nil
 }

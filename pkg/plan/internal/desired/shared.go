@@ -53,6 +53,7 @@ func (s *State) SharedFile(name string, format model.RecordFormat, create model.
 	return f, nil
 }
 
+// Get gives a key's lines with the edits so far, or "".
 func (f *SharedFile) Get(key string) string {
 	if line, ok := f.edited[key]; ok {
 		return line
@@ -75,9 +76,10 @@ func (f *SharedFile) Keys() []string {
 	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return f.Get(key) == "" })
 }
 
-// Checkpoint gives the records that were set so far, and RevertTo drops the edits made since.
+// Checkpoint gives the records that were set so far.
 func (f *SharedFile) Checkpoint() map[string]string { return maps.Clone(f.edited) }
 
+// RevertTo drops the edits that were made since a checkpoint.
 func (f *SharedFile) RevertTo(checkpoint map[string]string) {
 	f.edited, f.EditedKeys = checkpoint, f.EditedKeys[:len(checkpoint)]
 }

@@ -76,6 +76,7 @@ func New(in model.Input) *State {
 	return s
 }
 
+// Warn adds a warning to the plan.
 func (s *State) Warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }

@@ -11,8 +11,13 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
 
-func IsEnabled(u *config.Unit) bool  { return u != nil && u.Enabled != nil && *u.Enabled }
+// IsEnabled reports whether u, which may be nil, asks to be enabled.
+func IsEnabled(u *config.Unit) bool { return u != nil && u.Enabled != nil && *u.Enabled }
+
+// IsDisabled is not the opposite of IsEnabled: a config may ask for neither.
 func IsDisabled(u *config.Unit) bool { return u != nil && u.Enabled != nil && !*u.Enabled }
+
+// IsUnmasked reports whether u, which may be nil, asks for the host's mask to go.
 func IsUnmasked(u *config.Unit) bool { return u != nil && u.Unmask }
 
 // EnsureUnitStates unmasks, disables and enables, as systemctl would on the view. A

@@ -27,6 +27,7 @@ type Snapshot struct {
 	sources map[string]string
 }
 
+// NewSnapshot reads nothing until it is asked.
 func NewSnapshot(tree model.Tree) *Snapshot {
 	return &Snapshot{tree: tree, dirs: map[string]bool{"/": true}, sources: map[string]string{}}
 }
@@ -46,9 +47,10 @@ func (s *Snapshot) IsDir(dir string) bool {
 	return is
 }
 
-// Stat leaves out a file's digest and extended attributes, which Inspect adds.
+// Stat leaves out a file's digest and extended attributes.
 func (s *Snapshot) Stat(file string) model.Node { return s.node(file, s.tree.Stat) }
 
+// Inspect gives the whole node, and lets Open find a file's contents by their digest.
 func (s *Snapshot) Inspect(file string) model.Node {
 	node := s.node(file, s.tree.Inspect)
 	if node.Type == model.File {
@@ -69,6 +71,7 @@ func (s *Snapshot) node(file string, ask func(string) (model.Node, error)) model
 	return node
 }
 
+// List gives the sorted names in a directory, and none for anything else.
 func (s *Snapshot) List(dir string) []string {
 	if !s.IsDir(dir) {
 		return nil

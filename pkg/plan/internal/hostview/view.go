@@ -174,6 +174,7 @@ func Within(file, dir string) bool {
 	return dir == "/" || strings.HasPrefix(file, dir) && (len(file) == len(dir) || file[len(dir)] == '/')
 }
 
+// IsGlob reports whether a pattern has a wildcard.
 func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
 
 // Glob gives the sorted paths that a pattern matches, as a shell would. A path

@@ -116,14 +116,17 @@ func FindEntry(c *config.Resolved, file string) *config.Entry {
 	return findSorted(c.Entries, file, func(e *config.Entry) string { return e.Path })
 }
 
+// FindUnit is FindEntry for a unit.
 func FindUnit(c *config.Resolved, name string) *config.Unit {
 	return findSorted(c.Units, name, func(u *config.Unit) string { return u.Name })
 }
 
+// FindUser is FindEntry for a user.
 func FindUser(c *config.Resolved, name string) *config.User {
 	return findSorted(c.Users, name, func(u *config.User) string { return u.Name })
 }
 
+// FindGroup is FindEntry for a group.
 func FindGroup(c *config.Resolved, name string) *config.Group {
 	return findSorted(c.Groups, name, func(g *config.Group) string { return g.Name })
 }

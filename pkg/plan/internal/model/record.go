@@ -114,6 +114,7 @@ func ParseKey(line string) AuthorizedKey {
 	return AuthorizedKey{ID: line}
 }
 
+// IsKeyType reports whether a word names one of SSH's types of key.
 func IsKeyType(word string) bool {
 	return strings.HasPrefix(word, "ssh-") || strings.HasPrefix(word, "ecdsa-") ||
 		strings.HasPrefix(word, "sk-") || strings.HasPrefix(word, "rsa-sha2-")
