@@ -133,7 +133,7 @@ func TestAnotherSpellingPlansNothing(t *testing.T) {
 		root, c := p.host(), p.draw()
 		p.apply(root, c)
 		if next := p.plan("--root", root, "--policy", "strict", p.writeConfig(c)); len(next.Changes)+len(next.Actions) > 0 {
-			p.t.Fatalf("got the plan %+v", p)
+			p.t.Fatalf("got the plan %+v", next)
 		}
 	})
 }
