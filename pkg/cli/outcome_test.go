@@ -50,7 +50,7 @@ func TestJSONHasAResultEvenAfterAnInterruptionAndNoErrorForAPendingReboot(t *tes
 }
 
 func TestOnlyAWholeLineOfYesIsConsent(t *testing.T) {
-	for input, want := range map[string]bool{"y\n": true, " YES \n": true, "\n": false, "n\n": false, "yep\n": false, "y": false, "": false} {
+	for input, want := range map[string]bool{"y\n": true, "YES\r\n": true, "\n": false, "n\n": false, "yep\n": false, "y": false, "": false} {
 		a := &app{stdin: strings.NewReader(input), stderr: new(strings.Builder)}
 		rig.Equal(t, "the answer "+input, a.ask(t.Context(), "Go on?"), want)
 	}
