@@ -99,7 +99,7 @@ func (a *app) applyConfig(cmd *cobra.Command, f *changeFlags, paths []string) er
 	if err != nil {
 		return err
 	}
-	if err := e.Settle(ctx, executor.Options{}); err != nil {
+	if err := e.FinishOpen(ctx); err != nil {
 		return err
 	}
 	t, err := source.New(ctx, e, m.Config, m.policies, f.Options)

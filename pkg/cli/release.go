@@ -65,7 +65,7 @@ func (a *app) release(ctx context.Context, restore bool, f *changeFlags) error {
 
 // restore applies a config that declares nothing. If that does not end at once, it says why.
 func (a *app) restore(ctx context.Context, e *executor.Engine, f *changeFlags) (done bool, err error) {
-	if err := e.Settle(ctx, executor.Options{}); err != nil {
+	if err := e.FinishOpen(ctx); err != nil {
 		return false, err
 	}
 	t, err := e.EmptyTarget()

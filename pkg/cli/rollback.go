@@ -47,7 +47,7 @@ with no GENERATION undoes that update, and makes no generation.`,
 				}
 				return a.abort(ctx, e, open, &f)
 			}
-			if err := e.Settle(ctx, executor.Options{}); err != nil {
+			if err := e.FinishOpen(ctx); err != nil {
 				return err
 			}
 			t, err := e.RollbackTarget(uint64(to))

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/host"
@@ -14,85 +13,84 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-const (
-	actionTimeout = 5 * time.Minute
-	// askTimeout bounds a question to systemd, which answers none while it reloads.
-	askTimeout = 2 * time.Minute
-)
+const actionTimeout = 5 * time.Minute
 
 func timedOut(d time.Duration) error { return fmt.Errorf("it did not end within %s", d) }
 
+// activate is the phase that makes the files take effect, by actions or by a reboot.
 func (r *runner) activate() error {
 	t, actions := r.txn, inPhase(r.actions(), plan.PhaseActivate)
 	if !r.live() {
 		if len(actions) > 0 {
-			r.say(Began, "")
+			r.report(Began, "")
 		}
-		r.skip(actions)
+		r.skip(offline, actions...)
 		return nil
 	}
 	if len(actions) > 0 {
-		r.advance(actions, t.Done)
+		t.CountActions(t.ActionsDone, bootWouldDo(actions[t.ActionsDone:]))
 		if t.Waiting == "" {
-			r.say(Began, "")
+			r.report(Began, "")
 		}
 	}
 	if err := r.runActions(actions); err != nil {
 		return err
 	}
-	if t.Fallback || has(actions, policy.Reboot) {
+	if t.RebootFallback || has(actions, policy.Reboot) {
 		return r.reboot()
 	}
-	t.Activated, t.ActivatedAt = t.Activated || !t.Reverting, r.clock().wall
+	t.Activate()
+	t.ActivatedAt = r.clock().Wall
 	return nil
 }
 
-// advance notes how many actions are done, and whether a boot would do for the rest.
-func (r *runner) advance(actions []plan.Action, done int) {
-	r.txn.Done = done
-	r.txn.Ready = !slices.ContainsFunc(actions[done:], func(a plan.Action) bool { return a.Lasting })
+// bootWouldDo reports whether a boot has the effect of each of the actions.
+func bootWouldDo(actions []plan.Action) bool {
+	return !slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Lasting })
 }
 
 // runActions stops at a failure on the way forward. On the way back it does all it can.
 func (r *runner) runActions(actions []plan.Action) error {
 	t := r.txn
 	var failures []error
-	for i := t.Done; i < len(actions) && actions[i].Type != policy.Reboot; i++ {
+	for i := t.ActionsDone; i < len(actions) && actions[i].Type != policy.Reboot; i++ {
 		a := actions[i]
-		if t.Fallback && !a.Lasting {
+		if t.RebootFallback && !a.Lasting {
 			continue
 		}
-		t.Activated = t.Activated || !t.Reverting && !a.Lasting
+		if !a.Lasting {
+			t.Activate()
+		}
 		if err := cmp.Or(r.save(), r.ctx.Err()); err != nil {
 			return err
 		}
-		switch err := r.act(a); {
+		switch err := r.runAction(a); {
 		case err == nil:
 		case r.stopping():
-			return interruption{errStopping}
+			return interruptedError{errStopping}
 		case t.Reverting && a.Unit != "" && !slices.Contains(t.WasActive, a.Unit):
-			r.say(Warning, err.Error()+" (it did not run before the update either)")
+			r.report(Warning, err.Error()+" (it did not run before the update either)")
 		case a.OnFailure == policy.FailReboot && !a.Lasting:
-			r.say(Warning, err.Error()+"; falling back to a reboot")
-			t.Fallback, t.Cause = true, cmp.Or(t.Cause, err.Error())
+			r.report(Warning, err.Error()+"; falling back to a reboot")
+			t.FallBackToReboot(err.Error())
 		case t.Reverting:
 			failures = append(failures, err)
 		case a.OnFailure == policy.FailHalt:
-			return standstill{err}
+			return haltError{err}
 		default:
 			return err
 		}
 		if len(failures) == 0 {
-			r.advance(actions, i+1)
+			t.CountActions(i+1, bootWouldDo(actions[i+1:]))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-// act runs one action to its end, even if the caller wants to stop.
-func (r *runner) act(a plan.Action) error {
+// runAction runs one action to its end, even if the caller wants to stop.
+func (r *runner) runAction(a plan.Action) error {
 	if !r.live() {
-		r.skip([]plan.Action{a})
+		r.skip(offline, a)
 		return nil
 	}
 	limit := cmp.Or(a.Timeout, actionTimeout)
@@ -125,10 +123,10 @@ func (r *runner) runJob(ctx context.Context, a plan.Action) error {
 		case err != nil:
 			return err
 		case a.IfActive && !was && !status.Running():
-			r.skipped(a, "it is not running")
+			r.skip("it is not running", a)
 			return nil
 		case was && status.Active != "active" && job == host.Reload:
-			// It has died on the other side's files, and only a start brings it back.
+			// It has died on the other config's files, and only a start brings it back.
 			job = host.Restart
 		}
 	}
@@ -142,56 +140,26 @@ func (r *runner) runJob(ctx context.Context, a plan.Action) error {
 
 func (r *runner) reboot() error {
 	t := r.txn
-	t.RebootOwed, t.Ready = true, true
-	if !t.Consent {
-		if t.Trial > 0 && t.Deadline == nil && !t.Reverting {
-			t.Deadline = r.clock().after(t.Trial)
+	t.AwaitReboot()
+	if !t.RebootAllowed {
+		if t.Trial > 0 {
+			t.StartDeadline(r.clock(), t.Trial)
 		}
-		return &pause{RebootPending, "a reboot; any boot will do, or run `mcagent resume --reboot`"}
+		return &waitError{RebootPending, "a reboot; any boot will do, or run `mcagent resume --reboot`"}
 	}
-	if err := r.wanted(); err != nil {
+	if err := r.checkStillWanted(); err != nil {
 		return err
 	}
-	if err := r.clearForReboot(); err != nil {
+	if err := r.drainForReboot(); err != nil {
 		return err
 	}
-	t.Disrupted, t.Waiting = true, ""
+	t.BeginReboot()
 	if err := r.save(); err != nil {
 		return err
 	}
 	r.announce(plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot})
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
-	defer cancel()
-	if err := r.System.Reboot(ctx); err != nil && !r.stopping() {
+	if err := r.System.Reboot(context.WithoutCancel(r.ctx)); err != nil && !r.stopping() {
 		return fmt.Errorf("cannot reboot: %w", err)
 	}
-	return &pause{Rebooting, "the reboot"}
-}
-
-func (r *runner) activeUnits() ([]string, error) {
-	ctx, cancel := context.WithTimeout(r.ctx, askTimeout)
-	defer cancel()
-	return r.System.ActiveUnits(ctx)
-}
-
-func describe(a plan.Action) string {
-	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " "))
-}
-
-func (r *runner) announce(a plan.Action) {
-	event := r.event(Acting, describe(a))
-	event.Action = &a
-	r.emit(event)
-}
-
-func (r *runner) skipped(a plan.Action, why string) {
-	event := r.event(Skipped, describe(a)+": "+why)
-	event.Action = &a
-	r.emit(event)
-}
-
-func (r *runner) skip(actions []plan.Action) {
-	for _, a := range actions {
-		r.skipped(a, "this is an offline tree")
-	}
+	return &waitError{Rebooting, "the reboot"}
 }

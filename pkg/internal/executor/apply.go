@@ -9,49 +9,37 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
-// lockPatience covers another process's short visit, not its whole update.
-const lockPatience = 20 * time.Second
+// lockTimeout covers another process's short use of the lock, not its whole update.
+const lockTimeout = 20 * time.Second
 
-// Settle drives an open update that no newer target can take over, as far as it
-// goes. Its error wraps ErrUnfinished if that update is still in the way.
-func (e *Engine) Settle(ctx context.Context, opts Options) error {
-	s, err := e.store.Load()
-	if err != nil || s.Open == nil || yields(s.Open) {
-		return err
-	}
-	_, err = e.session(ctx, opts, func(r *runner) (Outcome, error) { return Outcome{}, r.settle() })
-	return err
+// FinishOpen drives an open update that no newer target can take over, as far as
+// it goes. Its error wraps ErrUnfinished if that update is still in the way.
+func (e *Engine) FinishOpen(ctx context.Context) error {
+	return e.withLockIf(ctx, inTheWay, func(r *runner) error {
+		switch out, err := r.resume(); {
+		case out.Result == "":
+			return err
+		case out.Result == Rebooting || inTheWay(r.state):
+			return errors.Join(unfinished(r.txn), err)
+		default:
+			r.warn(err)
+			return nil
+		}
+	})
 }
 
-func (r *runner) settle() error {
-	if r.txn == nil || yields(r.txn) {
-		return nil
-	}
-	// The consent of this call is for the next update.
-	reboot := r.opts.Reboot
-	r.opts.Reboot = false
-	out, err := r.resume()
-	r.opts.Reboot = reboot
-	switch {
-	case out.Result == "":
-		return err
-	case out.Result == Rebooting || r.txn != nil && !yields(r.txn):
-		return errors.Join(unfinished(r.txn), err)
-	case err != nil:
-		r.say(Warning, err.Error())
-	}
-	return nil
-}
+// inTheWay reports whether an open update must end before another can begin.
+func inTheWay(s *store.State) bool { return s.Open != nil && !s.Open.CanBeSuperseded() }
 
 // Apply runs a proposal. It fails with ErrStale rather than do anything else than its Plan.
 func (e *Engine) Apply(ctx context.Context, p *Proposal, opts Options) (Outcome, error) {
-	if err := p.admissible(p.state); err != nil {
+	if err := p.checkAllowed(p.state); err != nil {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	}
 	if p.idle() {
 		return Outcome{Result: Done, Generation: p.Generation}, nil
 	}
-	return e.session(ctx, opts, func(r *runner) (Outcome, error) {
+	return e.withLock(ctx, opts, func(r *runner) (Outcome, error) {
 		if digestOf(r.state) != digestOf(p.state) {
 			again, err := e.propose(ctx, r.state, p.target)
 			if err == nil && again.fingerprint() != p.fingerprint() {
@@ -68,14 +56,14 @@ func (e *Engine) Apply(ctx context.Context, p *Proposal, opts Options) (Outcome,
 
 // Run brings the host to a target, from wherever it is.
 func (e *Engine) Run(ctx context.Context, t Target, opts Options) (Outcome, error) {
-	return e.session(ctx, opts, func(r *runner) (Outcome, error) {
+	return e.withLock(ctx, opts, func(r *runner) (Outcome, error) {
 		if r.state.Held && !isLocal(t.source(r.state)) {
 			return Outcome{Result: Refused}, ErrHeld
 		}
-		if open := r.txn; open != nil && !yields(open) {
+		if open := r.txn; inTheWay(r.state) {
 			// The caller's own target must not be tried again before it has heard of a failure.
 			own := open.Target.Source == t.source(r.state) && open.Target.Digest == t.Config.Digest()
-			if out, err := r.resume(); own || out.Result == "" || out.Result == Rebooting || r.txn != nil && !yields(r.txn) {
+			if out, err := r.resume(); own || out.Result == "" || out.Result == Rebooting || inTheWay(r.state) {
 				return out, err
 			}
 		}
@@ -102,32 +90,32 @@ func (e *Engine) Fail(ctx context.Context, t Target, cause error) {
 	if err != nil || s.Current() == nil || t.source(s) == SourceLocal && s.Following != "" {
 		return
 	}
-	_, _ = e.session(ctx, Options{}, func(r *runner) (Outcome, error) {
+	_, _ = e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
 		return r.refuse(t.describe(r.state), cause)
 	})
 }
 
-// Resume goes on with the open update, also one that had halted, and pays what
-// earlier ones left owing.
+// Resume goes on with the open update, also one that had halted, and does the
+// uncordon, unlock and restarts that earlier ones have left.
 func (e *Engine) Resume(ctx context.Context, opts Options) (Outcome, error) {
 	s, err := e.store.Load()
 	if err != nil {
 		return Outcome{}, err
 	}
-	if s.Open == nil && !owing(s) && !e.armed() {
+	if s.Open == nil && !needsCleanUp(s) && !e.guardUnits().installed() {
 		return outcomeAt(s), nil
 	}
-	return e.session(ctx, opts, (*runner).resume)
+	return e.withLock(ctx, opts, (*runner).resume)
 }
 
 // Confirm keeps the update that is on trial.
 func (e *Engine) Confirm(ctx context.Context) (Outcome, error) {
-	return e.session(ctx, Options{}, func(r *runner) (Outcome, error) {
-		if r.txn == nil || r.txn.Trial == 0 || r.txn.Reverting {
+	return e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
+		if r.txn == nil || !r.txn.NeedsConfirmation() {
 			return Outcome{Result: Refused}, errors.New("cannot confirm: no update is on trial")
 		}
-		if !r.overdue() {
-			r.txn.Trial, r.txn.Deadline = 0, nil
+		if !r.txn.Overdue(r.clock()) {
+			r.txn.Confirm()
 			if err := r.save(); err != nil {
 				return Outcome{}, err
 			}
@@ -142,7 +130,7 @@ var errAborted = errors.New("it was rolled back on request")
 // Abort takes the open update back to the committed generation. That is no
 // failure, so RolledBack comes without an error. With hold it pauses the daemon.
 func (e *Engine) Abort(ctx context.Context, hold bool, opts Options) (Outcome, error) {
-	return e.session(ctx, opts, func(r *runner) (Outcome, error) {
+	return e.withLock(ctx, opts, func(r *runner) (Outcome, error) {
 		switch following := r.state.Following != ""; {
 		case r.txn == nil:
 			return Outcome{Result: Refused}, errors.New("cannot roll back: no update is open")
@@ -151,7 +139,7 @@ func (e *Engine) Abort(ctx context.Context, hold bool, opts Options) (Outcome, e
 		case following:
 			r.state.Held = true
 		}
-		if !r.txn.Written {
+		if r.txn.State() == store.Pending {
 			return r.drop(RolledBack)
 		}
 		if !r.txn.Reverting {
@@ -167,14 +155,14 @@ func (e *Engine) Abort(ctx context.Context, hold bool, opts Options) (Outcome, e
 	})
 }
 
-// admissible refuses a target that the host's present owner does not allow.
-func (p *Proposal) admissible(s *store.State) error {
+// checkAllowed refuses a target that the host's present owner does not allow.
+func (p *Proposal) checkAllowed(s *store.State) error {
 	switch {
 	case p.source == SourceLocal && s.Following != "":
 		return fmt.Errorf("cannot apply: %w", ErrFollowing)
 	case !isLocal(p.source) && s.Held:
 		return ErrHeld
-	case s.Open != nil && !yields(s.Open) && !p.Resumes:
+	case inTheWay(s) && !p.Resumes:
 		return unfinished(s.Open)
 	}
 	return nil
@@ -183,14 +171,14 @@ func (p *Proposal) admissible(s *store.State) error {
 // idle reports whether applying the proposal would not even change the state.
 func (p *Proposal) idle() bool {
 	s := p.state
-	return p.unchanged() && (s.Failure == nil || p.target.repair) && !owing(s) && (p.source != SourceHold || s.Held)
+	return p.unchanged() && (s.Failure == nil || p.target.repair) && !needsCleanUp(s) && (p.source != SourceHold || s.Held)
 }
 
 // unchanged reports whether the host has this very generation, and all of it.
 func (p *Proposal) unchanged() bool {
 	g := p.state.Current()
 	return p.state.Open == nil && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
-		(!g.OwnersOwed || p.Input.Facts.IgnoreOwners) &&
+		(!g.OwnersPending || p.Input.Facts.IgnoreOwners) &&
 		g.Policy == digestOf(p.target.Policy) && g.Config == digestOf(p.target.Config)
 }
 
@@ -202,16 +190,16 @@ func outcomeAt(s *store.State) Outcome {
 	return out
 }
 
-// session runs do with the lock held and the state loaded.
-func (e *Engine) session(ctx context.Context, opts Options, do func(*runner) (Outcome, error)) (Outcome, error) {
+// withLock runs do with the lock held and the state loaded.
+func (e *Engine) withLock(ctx context.Context, opts Options, do func(*runner) (Outcome, error)) (Outcome, error) {
 	switch {
 	case e.live() && !e.System.Booted():
 		return Outcome{Result: Refused}, errors.New("cannot change this host: systemd is not running on it; for an offline tree, use --root")
 	case !e.live() && e.host.Booted():
 		return Outcome{Result: Refused}, fmt.Errorf("cannot use %s as an offline tree: systemd is running on it; drop --root, or use --root-mount", e.host.Dir())
 	}
-	patience, cancel := context.WithTimeout(ctx, lockPatience)
-	unlock, err := e.store.Lock(patience)
+	limited, cancel := context.WithTimeout(ctx, lockTimeout)
+	unlock, err := e.store.Lock(limited)
 	cancel()
 	if err != nil {
 		return Outcome{}, err
@@ -222,4 +210,19 @@ func (e *Engine) session(ctx context.Context, opts Options, do func(*runner) (Ou
 		return Outcome{}, err
 	}
 	return do(r)
+}
+
+// withLockIf runs do with the lock held if the state calls for it. It asks before
+// it locks too, so that a call with nothing to do neither waits nor writes.
+func (e *Engine) withLockIf(ctx context.Context, needed func(*store.State) bool, do func(*runner) error) error {
+	if s, err := e.store.Load(); err != nil || !needed(s) {
+		return err
+	}
+	_, err := e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
+		if !needed(r.state) {
+			return Outcome{}, nil
+		}
+		return Outcome{}, do(r)
+	})
+	return err
 }

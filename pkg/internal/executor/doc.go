@@ -1,10 +1,14 @@
 // Package executor runs plans as transactions. It is the only writer of a host.
 //
-// A command calls Settle, Plan and Apply in that order. A daemon calls Run,
+// A command calls FinishOpen, Plan and Apply in that order. A daemon calls Run,
 // which does all three, and Resume when it has no target. Each works until the
 // update has ended or must wait, and returns with the lock released. Calling it
 // again goes on from the journal, in this process or any other.
 //
 // The journal names the phase before the phase begins, and each phase can be
-// repeated. Going back is the same phases over the reverse work.
+// repeated. A rollback is the same phases over the reverse work.
+//
+// To follow an update, read apply.go, prepare.go and runner.go, and then the
+// phases in order: drain.go, write.go, activate.go, verify.go and finish.go. The
+// states and transitions are those of store.Transaction.
 package executor

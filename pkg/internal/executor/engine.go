@@ -36,8 +36,8 @@ type Engine struct {
 	host  *host.Host
 	store *store.Store
 	now   func() time.Time
-	// pause waits between two looks at something. It fails only when ctx ends.
-	pause func(ctx context.Context, d time.Duration) error
+	// sleep waits between two polls. It fails only when ctx ends.
+	sleep func(ctx context.Context, d time.Duration) error
 
 	// awaited is the boot whose start-up has been waited for.
 	awaited string
@@ -76,7 +76,7 @@ type Boot interface {
 	Facts(ctx context.Context, from config.OS) (plan.BootFacts, error)
 	// Prepare checks and downloads, but leaves the next boot as it is. It gives a
 	// record for the journal. Its error wraps errors.ErrUnsupported for a change
-	// that this host cannot take, which an offline tree then owes.
+	// that this host cannot take, which an offline tree then leaves to its first live run.
 	Prepare(ctx context.Context, change plan.OSChange, progress func(string)) (json.RawMessage, error)
 	// Apply makes the next boot the new one, durably.
 	Apply(ctx context.Context, record json.RawMessage) error
@@ -113,7 +113,7 @@ func New(h *host.Host) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w; use sudo, or plan against a config with --from", err)
 	}
-	e := &Engine{host: h, store: store.New(dir), Executable: "/proc/self/exe", now: time.Now, pause: wait.Sleep}
+	e := &Engine{host: h, store: store.New(dir), Executable: "/proc/self/exe", now: time.Now, sleep: wait.Sleep}
 	if h.Live() {
 		e.System = h
 	}
@@ -123,7 +123,7 @@ func New(h *host.Host) (*Engine, error) {
 // Host is the host that the engine updates.
 func (e *Engine) Host() *host.Host { return e.host }
 
-// Store is for notes, stored contents and the directory's path. The state itself is the engine's.
+// Store is for notes and the directory's path. The state itself is the engine's.
 func (e *Engine) Store() *store.Store { return e.store }
 
 // Close lets go of open files and of what is cached. The engine can be used again.
@@ -135,3 +135,18 @@ func (e *Engine) Close() {
 }
 
 func (e *Engine) live() bool { return e.System != nil }
+
+func (e *Engine) moment() (now store.Moment, err error) {
+	if e.live() {
+		now.BootID, err = e.System.BootID()
+	}
+	return e.momentIn(now.BootID), err
+}
+
+func (e *Engine) momentIn(bootID string) store.Moment {
+	now := store.Moment{BootID: bootID, Wall: e.now().UTC()}
+	if e.live() {
+		now.Uptime = e.System.Uptime()
+	}
+	return now
+}

@@ -293,7 +293,7 @@ func TestTheGuardRevertsWhatOnlyAnAgentCouldCheck(t *testing.T) {
 	_ = m.expect(Rebooting, target(files{webConf: "old", bootConf: "new"}), consent)
 	m.reboot()
 	m.guard()
-	m.pass(defaultPatience - time.Second)
+	m.pass(defaultAgentTimeout - time.Second)
 	m.guard()
 	m.wantStatus(StateWorking, 1)
 	m.pass(time.Second)
@@ -393,7 +393,7 @@ func TestAnOSChangeIsRefusedLiveAndOwedOffline(t *testing.T) {
 	_ = m.expect(Rebooting, next, consent)
 	m.leaveToGuard()
 	equal(t, "the arguments", boot.running, []string{"new=1"})
-	equal(t, "the debts", m.wantStatus(StateDone, 2).Owed, nil)
+	equal(t, "what is left", m.wantStatus(StateDone, 2).Owed, nil)
 }
 
 func TestHealthOfAUnit(t *testing.T) {
@@ -425,8 +425,8 @@ func TestHealthOfAUnit(t *testing.T) {
 			next := target(files{webConf: "old", "/etc/more": "x"})
 			next.Policy.Checks = []policy.Check{{Unit: "other.service", Settle: time.Second}}
 			m.with(true, func(e *Engine) {
-				look, pause := uint64(0), e.pause
-				e.pause = func(ctx context.Context, d time.Duration) error {
+				look, pause := uint64(0), e.sleep
+				e.sleep = func(ctx context.Context, d time.Duration) error {
 					status := c.status(look)
 					status.Load = "loaded"
 					m.sys.SetUnit("other.service", status)
@@ -436,7 +436,7 @@ func TestHealthOfAUnit(t *testing.T) {
 				// The unit begins to run with the new file, so a rollback owes it nothing.
 				m.step = func(what string) error {
 					if what == "rename /etc/more" {
-						return e.pause(t.Context(), 0)
+						return e.sleep(t.Context(), 0)
 					}
 					return nil
 				}

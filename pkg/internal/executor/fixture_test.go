@@ -100,7 +100,7 @@ func (m *machine) with(agent bool, do func(*Engine)) {
 	h.Step = func(op, path string) error { return m.onStep(op + " " + path) }
 	e.store.Step, e.Executable = h.Step, m.root+"/usr/bin/mcagent"
 	e.now = func() time.Time { return m.wall }
-	e.pause = func(ctx context.Context, d time.Duration) error { m.pass(d); return ctx.Err() }
+	e.sleep = func(ctx context.Context, d time.Duration) error { m.pass(d); return ctx.Err() }
 	if m.sys != nil {
 		e.System = m.sys
 	}

@@ -6,13 +6,12 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/store"
-	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 const (
 	guardInterval = 500 * time.Millisecond
-	// guardBackoff spaces the tries at something that keeps failing.
-	guardBackoff = 5 * time.Second
+	// guardRetryInterval spaces the tries at something that keeps failing.
+	guardRetryInterval = 5 * time.Second
 )
 
 // Guard watches the open update until it has ended. It finishes or reverts the
@@ -27,7 +26,7 @@ func (e *Engine) Guard(ctx context.Context) error {
 		if err != nil && !errors.Is(err, ErrLocked) {
 			e.emit(Event{Kind: Warning, Text: err.Error()})
 		}
-		if e.pause(ctx, wait) != nil {
+		if e.sleep(ctx, wait) != nil {
 			return nil // Being told to stop is no failure.
 		}
 	}
@@ -38,30 +37,30 @@ func (e *Engine) guardOnce(ctx context.Context) (wait time.Duration, over bool, 
 	if err != nil {
 		return time.Minute, false, err
 	}
-	if s.Open == nil && !e.armed() {
+	if s.Open == nil && !e.guardUnits().installed() {
 		return 0, true, nil
 	}
 	if due, err := e.guardDue(s.Open); !due {
 		return guardInterval, false, err
 	}
 	wait = guardInterval
-	_, err = e.session(ctx, Options{}, func(r *runner) (out Outcome, err error) {
-		r.guard = true
+	_, err = e.withLock(ctx, Options{}, func(r *runner) (out Outcome, err error) {
+		r.isGuard = true
 		defer func() { over = r.txn == nil }()
 		if due, err := e.guardDue(r.txn); !due {
 			return out, err
 		}
-		wait = guardBackoff
-		if r.txn != nil && !r.txn.Written {
-			r.say(Note, "its owner is gone, and nothing was written; dropping it")
+		wait = guardRetryInterval
+		if r.txn != nil && r.txn.State() == store.Pending {
+			r.report(Note, "its owner is gone, and nothing was written; dropping it")
 			return r.drop(Refused)
 		}
 		if out, err = r.resume(); out.Reason != "" {
 			wait = guardInterval
-			r.say(Note, "waiting for "+out.Reason)
+			r.report(Note, "waiting for "+out.Reason)
 		}
 		if out.Result == Rebooting || out.Result == Waiting {
-			wait = guardBackoff
+			wait = guardRetryInterval
 		}
 		return out, err
 	})
@@ -77,55 +76,37 @@ func (e *Engine) guardDue(t *store.Transaction) (bool, error) {
 		return false, err
 	}
 	o := t.Owner
-	return due(t, now, e.live() && o.BootID == now.bootID && o.Start != "" && e.System.ProcessStart(o.PID) == o.Start), nil
+	return due(t, now, e.live() && o.BootID == now.BootID && o.Start != "" && e.System.ProcessStart(o.PID) == o.Start), nil
 }
 
 // due decides whether the guard has something to do.
-func due(t *store.Transaction, now moment, ownerLives bool) bool {
+func due(t *store.Transaction, now store.Moment, ownerLives bool) bool {
 	switch {
-	case t.BootID != now.bootID:
+	case t.BootID != now.BootID:
 		return true
 	case t.Halted:
 		return false
-	case t.Deadline != nil && now.until(t.Deadline) <= 0:
+	case t.Overdue(now):
 		return true
 	case ownerLives:
 		return false
-	case !t.Written || t.Waiting == "" || t.Phase == plan.PhaseFinish:
+	case t.State() == store.Pending || t.Waiting == "" || t.State() == store.Finishing:
 		return true
 	}
 	// It waited for an agent that is now gone, so that wait needs an end.
-	return t.Deadline == nil && t.Consent && !t.Reverting
+	return t.Deadline == nil && t.RebootAllowed && !t.Reverting
 }
 
-// GuardEarly brings the files to the side that the journal names, before a
+// GuardEarly brings the files to the config that the journal names, before a
 // boot's services read them. It leaves all else to Guard.
 func (e *Engine) GuardEarly(ctx context.Context) error {
-	if s, err := e.store.Load(); err != nil || s.Open == nil {
-		return err
-	}
-	_, err := e.session(ctx, Options{}, func(r *runner) (Outcome, error) {
-		r.guard = true
-		if r.txn == nil || !r.txn.Written {
-			return Outcome{}, nil
+	return e.withLockIf(ctx, func(s *store.State) bool { return s.Open != nil }, func(r *runner) error {
+		if err := r.revertIfExpired(); err != nil || r.txn.State() == store.Pending {
+			return err
 		}
-		return Outcome{}, r.mendEarly()
+		if r.txn.State() != store.Writing {
+			return r.rewriteAfterBoot()
+		}
+		return r.host.Write(r.prog.work(r.txn), r.store.Blobs)
 	})
-	return err
-}
-
-func (r *runner) mendEarly() error {
-	if err := r.giveUp(); err != nil {
-		return err
-	}
-	t := r.txn
-	if !midWrite(t) {
-		return r.mendAfterBoot()
-	}
-	return r.host.Write(r.prog.side(t), r.store.Blobs)
-}
-
-// midWrite reports whether the tree may be part one config's and part another's.
-func midWrite(t *store.Transaction) bool {
-	return t.Wrote && t.Phase == plan.PhaseWrite || t.Reverting && (t.Phase == plan.PhaseDrain || t.Phase == plan.PhaseWrite)
 }

@@ -27,28 +27,37 @@ type probe struct {
 	policy.Check
 	// since is when it began to hold; zero while it does not.
 	since time.Time
-	// due is when to look again.
+	// due is when to poll again.
 	due time.Time
 	// run is the unit's last run that was seen.
 	run      uint64
 	restarts int
 }
 
-// hopeless is a failure that waiting will not mend.
-type hopeless struct{ error }
+// permanentError is a failure that waiting will not end.
+type permanentError struct{ error }
 
-// runChecks waits until each check has held for its settle time, all side by side.
-func (r *runner) runChecks(checks []policy.Check) (failed policy.Check, err error) {
+// healthChecker runs the policy's health checks.
+type healthChecker struct {
+	system System
+	now    func() time.Time
+	sleep  func(context.Context, time.Duration) error
+	// booted says that a boot, and no action, was to start the units.
+	booted bool
+}
+
+// run waits until each check has held for its settle time, all side by side.
+func (h healthChecker) run(ctx context.Context, checks []policy.Check) (failed policy.Check, err error) {
 	probes := make([]*probe, len(checks))
 	for i, c := range checks {
 		probes[i] = &probe{Check: c}
 	}
-	for start := r.now(); ; {
+	for start := h.now(); ; {
 		settled := true
 		for _, p := range probes {
-			if !r.now().Before(p.due) {
-				if err := r.look(p, start); err != nil {
-					return p.Check, fmt.Errorf("the health check of %s failed: %w", subjectOf(p.Check), r.withOutput(err))
+			if !h.now().Before(p.due) {
+				if err := h.poll(ctx, p, start); err != nil {
+					return p.Check, fmt.Errorf("the health check of %s failed: %w", subjectOf(p.Check), err)
 				}
 			}
 			settled = settled && p.settled()
@@ -56,7 +65,7 @@ func (r *runner) runChecks(checks []policy.Check) (failed policy.Check, err erro
 		if settled {
 			return failed, nil
 		}
-		if err := r.pause(r.ctx, unitInterval); err != nil {
+		if err := h.sleep(ctx, unitInterval); err != nil {
 			return failed, err
 		}
 	}
@@ -67,7 +76,7 @@ const (
 	otherInterval = 500 * time.Millisecond
 )
 
-// settled reports whether it still held at a look that came after its settle time.
+// settled reports whether it still held at a poll that came after its settle time.
 func (p *probe) settled() bool {
 	return !p.since.IsZero() && p.due.Sub(p.since)-p.interval() >= p.Settle
 }
@@ -79,37 +88,37 @@ func (p *probe) interval() time.Duration {
 	return otherInterval
 }
 
-// look tries a check once. It fails only when there is no point in another try.
-func (r *runner) look(p *probe, start time.Time) error {
+// poll tries a check once. It fails only when there is no point in another try.
+func (h healthChecker) poll(ctx context.Context, p *probe, start time.Time) error {
 	limit := cmp.Or(p.Timeout, checkTimeout)
-	ctx, cancel := context.WithTimeoutCause(r.ctx, limit, timedOut(limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut(limit))
 	defer cancel()
 	var err error
 	switch {
 	case p.Unit != "":
-		err = r.lookAtUnit(ctx, p)
+		err = h.pollUnit(ctx, p)
 	case p.HTTP != "":
 		err = get(ctx, p.HTTP)
 	case p.TCP != "":
 		err = dial(ctx, p.TCP)
 	default:
-		err = r.System.Run(ctx, p.Command...)
+		err = h.system.Run(ctx, p.Command...)
 	}
-	now := r.now()
+	now := h.now()
 	p.due = now.Add(p.interval())
 	if err == nil {
 		p.since = cmp.Or(p.since, now)
 		return nil
 	}
 	p.since = time.Time{}
-	if errors.As(err, &hopeless{}) || now.Sub(start) >= limit {
+	if errors.As(err, &permanentError{}) || now.Sub(start) >= limit {
 		return err
 	}
 	return nil
 }
 
-func (r *runner) lookAtUnit(ctx context.Context, p *probe) error {
-	status, err := r.System.Unit(ctx, p.Unit)
+func (h healthChecker) pollUnit(ctx context.Context, p *probe) error {
+	status, err := h.system.Unit(ctx, p.Unit)
 	if err != nil {
 		return err
 	}
@@ -120,17 +129,17 @@ func (r *runner) lookAtUnit(ctx context.Context, p *probe) error {
 	}
 	p.run = status.Run
 	if p.restarts > maxRestarts {
-		return hopeless{fmt.Errorf("it restarts in a loop; see journalctl -u %s", p.Unit)}
+		return permanentError{fmt.Errorf("it restarts in a loop; see journalctl -u %s", p.Unit)}
 	}
-	if r.txn.Booted && status.Active == "inactive" && status.Run == 0 && !status.Busy && !status.Skipped && status.Load == "loaded" {
-		return r.neverStarted(status)
+	if h.booted && status.Active == "inactive" && status.Run == 0 && !status.Busy && !status.Skipped && status.Load == "loaded" {
+		return h.neverStarted(ctx, status)
 	}
 	return judgeUnit(p.Unit, status)
 }
 
 // neverStarted judges a unit that this boot has not run: that is right unless something wanted it.
-func (r *runner) neverStarted(status host.UnitStatus) error {
-	active, err := r.activeUnits()
+func (h healthChecker) neverStarted(ctx context.Context, status host.UnitStatus) error {
+	active, err := h.system.ActiveUnits(ctx)
 	for _, other := range status.WantedBy {
 		if slices.Contains(active, other) {
 			return fmt.Errorf("%s wants it, but it has not started", other)
@@ -146,19 +155,19 @@ func judgeUnit(name string, s host.UnitStatus) error {
 	case s.Busy || s.Active != "inactive" && s.Active != "failed":
 		return fmt.Errorf("it is still %s (%s); see journalctl -u %s", s.Active, s.Sub, name)
 	case s.Active == "failed":
-		return hopeless{fmt.Errorf("it has failed (%s); see journalctl -u %s", s.Result, name)}
+		return permanentError{fmt.Errorf("it has failed (%s); see journalctl -u %s", s.Result, name)}
 	case s.Load != "loaded":
-		return hopeless{fmt.Errorf("it cannot be loaded (%s)", s.Load)}
+		return permanentError{fmt.Errorf("it cannot be loaded (%s)", s.Load)}
 	case s.Skipped || s.MayExit:
 		return nil
 	}
-	return hopeless{fmt.Errorf("it is not running, and is no oneshot; see journalctl -u %s", name)}
+	return permanentError{fmt.Errorf("it is not running, and is no oneshot; see journalctl -u %s", name)}
 }
 
 func get(ctx context.Context, address string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return hopeless{errors.New("its URL is not valid")}
+		return permanentError{errors.New("its URL is not valid")}
 	}
 	// No proxy: the check is of this host.
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}

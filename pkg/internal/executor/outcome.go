@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -11,7 +12,7 @@ import (
 
 // Options say how far a call may go.
 type Options struct {
-	// Reboot is the consent to reboot. Once given, it stays with the update.
+	// Reboot allows reboots. Once given, that stays with the update.
 	Reboot bool
 	// Trial makes a new update revert unless Confirm comes within this time.
 	Trial time.Duration
@@ -28,7 +29,7 @@ const (
 	Done Result = "done"
 	// Waiting asks the caller to come back later.
 	Waiting Result = "waiting"
-	// RebootPending lacks the consent to reboot. Any later boot completes the update.
+	// RebootPending may not reboot. Any later boot completes the update.
 	RebootPending Result = "reboot pending"
 	Rebooting     Result = "rebooting"
 	OnTrial       Result = "on trial"
@@ -48,7 +49,7 @@ type Outcome struct {
 	// Reason says what is waited for.
 	Reason string `json:"reason,omitempty"`
 	// Cause is set if the update failed, and what goes on or waits is its
-	// rollback or the reboot that stands in for an action.
+	// rollback or the reboot that takes the place of an action.
 	Cause     string `json:"cause,omitempty"`
 	Reverting bool   `json:"reverting,omitempty"`
 }
@@ -95,6 +96,37 @@ type Event struct {
 	Action *plan.Action
 	// Text is a short line for people. It is empty for Began.
 	Text string
+}
+
+func (r *runner) report(kind EventKind, text string) { r.emit(r.event(kind, text, nil)) }
+
+// warn reports an error, if there is one, that does not stop the update.
+func (r *runner) warn(err error) {
+	if err != nil {
+		r.report(Warning, err.Error())
+	}
+}
+
+func (r *runner) announce(a plan.Action) { r.emit(r.event(Acting, describe(a), &a)) }
+
+func (r *runner) skip(why string, actions ...plan.Action) {
+	for _, a := range actions {
+		r.emit(r.event(Skipped, describe(a)+": "+why, &a))
+	}
+}
+
+// offline is why an offline tree skips each action.
+const offline = "this is an offline tree"
+
+func describe(a plan.Action) string {
+	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " "))
+}
+
+func (r *runner) event(kind EventKind, text string, a *plan.Action) Event {
+	if t := r.txn; t != nil {
+		return Event{Kind: kind, Generation: t.Target.Number, Phase: t.Phase, Reverting: t.Reverting, Action: a, Text: text}
+	}
+	return Event{Kind: kind, Generation: outcomeAt(r.state).Generation, Phase: plan.PhaseFinish, Action: a, Text: text}
 }
 
 func (e *Engine) emit(event Event) {

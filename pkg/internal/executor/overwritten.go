@@ -18,21 +18,21 @@ const (
 )
 
 // saveOverwritten copies the edits by hand that the plan overwrites. No generation holds those.
-func (r *runner) saveOverwritten(p *Proposal, serial uint64, say func(EventKind, string)) error {
-	edits := editedByHand(p)
+func (p *preparer) saveOverwritten() error {
+	edits := editedByHand(p.proposal)
 	if len(edits) == 0 {
 		return nil
 	}
-	dir := r.store.Path(overwrittenDir, fmt.Sprintf("%08d", serial))
+	dir := p.store.Path(overwrittenDir, fmt.Sprintf("%08d", p.txn.Target.Serial))
 	for _, op := range edits {
-		if err := r.copyOut(op.Before, filepath.Join(dir, op.Path)); err != nil {
+		if err := p.copyOut(op.Before, filepath.Join(dir, op.Path)); err != nil {
 			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
 		}
 	}
-	say(Note, "files that were edited by hand are saved in "+dir)
+	p.report(Note, "files that were edited by hand are saved in "+dir)
 	older, _ := os.ReadDir(filepath.Dir(dir))
 	for _, entry := range older[:max(0, len(older)-keptOverwritten)] {
-		_ = os.RemoveAll(r.store.Path(overwrittenDir, entry.Name()))
+		_ = os.RemoveAll(p.store.Path(overwrittenDir, entry.Name()))
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func onlyDrifted(ops []plan.PathOp, in plan.Input) []plan.PathOp {
 	}
 	drift, err := plan.Diff(plan.Input{From: in.From, To: in.From, Facts: in.Facts})
 	if err != nil {
-		return ops // a copy too many loses nothing
+		return ops // A copy too many loses nothing.
 	}
 	drifted := map[string]bool{}
 	for _, op := range drift.Work.Paths {
@@ -92,17 +92,17 @@ func onlyDrifted(ops []plan.PathOp, in plan.Input) []plan.PathOp {
 }
 
 // copyOut keeps a link as its text, so that nothing in the state leads out of it.
-func (r *runner) copyOut(n plan.Node, path string) error {
+func (p *preparer) copyOut(n plan.Node, path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	if n.Type == plan.Symlink {
 		return atomicfile.Write(path+".link", []byte(n.Target+"\n"), 0o600)
 	}
-	content, err := r.store.Blobs.Open(n.Content.Digest)
+	content, err := p.store.Blobs.Open(n.Content.Digest)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = content.Close() }()
+	defer content.Close()
 	return atomicfile.Copy(path, content, 0o600)
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,16 +17,16 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-const defaultPatience = 10 * time.Minute
+const defaultAgentTimeout = 10 * time.Minute
 
 // apply opens a transaction for a proposal that was made against r.state.
 func (r *runner) apply(p *Proposal) (Outcome, error) {
-	if err := p.admissible(r.state); err != nil {
+	if err := p.checkAllowed(r.state); err != nil {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	}
 	hold := func() { r.state.Held = r.state.Held || p.source == SourceHold }
 	switch {
-	case p.Resumes || r.txn != nil && early(r.txn) && r.txn.Fingerprint == p.fingerprint():
+	case p.Resumes || r.txn != nil && r.txn.BeforeOwnWrite() && r.txn.Fingerprint == p.fingerprint():
 		hold()
 		return r.resume()
 	case p.unchanged():
@@ -36,12 +37,12 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 		if err := r.save(); err != nil {
 			return Outcome{}, err
 		}
-		return r.conclude(outcomeAt(r.state), nil)
+		return r.cleanUp(outcomeAt(r.state), nil)
 	case r.stopping():
 		return Outcome{}, errStopping
 	}
-	t, prog, err := r.prepare(p)
-	switch {
+	t, prog := r.newTransaction(p), p.program()
+	switch err := (&preparer{r.Engine, r.ctx, p, t, prog}).prepare(); {
 	case errors.Is(err, ErrStale):
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	case err != nil && r.ctx.Err() != nil:
@@ -51,77 +52,69 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 	}
 	hold()
 	r.state.Serial, r.state.Open, r.txn, r.prog, r.fresh = t.Target.Serial, t, t, prog, true
-	r.own()
+	r.claim()
 	if idle(t, prog) {
-		t.Phase = plan.PhaseFinish
+		t.SkipToFinish()
 	}
 	return r.drive()
 }
 
-// idle reports whether a transaction changes the records alone.
+// idle reports whether a transaction changes nothing but the state.
 func idle(t *store.Transaction, p *program) bool {
-	return !t.Written && t.Prepared == nil && len(p.Work.Paths)+len(p.Work.Records)+len(p.Actions)+len(p.Checks) == 0
+	return t.State() == store.Pending && t.Prepared == nil && len(p.Work.Paths)+len(p.Work.Records)+len(p.Actions)+len(p.Checks) == 0
 }
 
-// prepare does all that can fail before anything is changed.
-func (r *runner) prepare(p *Proposal) (*store.Transaction, *program, error) {
-	t, prog := r.newTransaction(p), p.program()
-	say := func(kind EventKind, text string) {
-		r.emit(Event{Kind: kind, Generation: p.Generation, Phase: plan.PhasePrepare, Text: text})
-	}
-	say(Began, "")
+// preparer does all that can fail before anything is changed, and fills in a
+// transaction that is not yet in the journal.
+type preparer struct {
+	*Engine
+	ctx      context.Context
+	proposal *Proposal
+	txn      *store.Transaction
+	prog     *program
+}
+
+func (p *preparer) report(kind EventKind, text string) {
+	p.emit(Event{Kind: kind, Generation: p.proposal.Generation, Phase: plan.PhasePrepare, Text: text})
+}
+
+func (p *preparer) prepare() error {
+	p.report(Began, "")
 	for _, step := range []func() error{
-		func() error { return complete(p.target.Config) },
-		func() error { return r.checkFresh(prog.Work) },
-		func() error { return r.host.CheckWritable(prog.Work) },
-		func() (err error) { prog.Validators, err = r.validate(p.Plan, say); return err },
-		func() error { return r.prepareOS(p, t, say) },
-		func() error { return r.keep(p, t, prog) },
-		func() error { return r.saveOverwritten(p, t.Target.Serial, say) },
+		func() error { return checkFetched(p.proposal.target.Config) },
+		func() error { return p.checkFresh(p.prog.Work) },
+		func() error { return p.host.CheckWritable(p.prog.Work) },
+		p.validate, p.prepareOS, p.storeContents, p.saveOverwritten,
 	} {
 		if err := step(); err != nil {
-			return t, nil, err
+			return err
 		}
 	}
-	if idle(t, prog) {
-		return t, prog, nil
+	if idle(p.txn, p.prog) {
+		return nil
 	}
 	// Only a plan that drains a live host can be left waiting.
-	if r.live() && has(prog.Actions, policy.Drain) {
-		t.Fingerprint = p.fingerprint()
+	if p.live() && has(p.prog.Actions, policy.Drain) {
+		p.txn.Fingerprint = p.proposal.fingerprint()
 	}
-	if err := r.store.Reserve(); err != nil {
-		return t, nil, err
+	if err := p.store.Reserve(); err != nil {
+		return err
 	}
-	return t, prog, r.arm()
+	return p.guardUnits().install(p.ctx)
 }
 
 func (r *runner) newTransaction(p *Proposal) *store.Transaction {
-	t := &store.Transaction{
-		Target: store.Generation{
-			Mark: p.mark(), Serial: r.state.Serial + 1, Source: p.source, Name: p.target.Config.Name, Note: p.target.Note,
-			Time: r.clock().wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
-			OwnersOwed: p.Input.Facts.IgnoreOwners,
-		},
-		Phase: plan.PhaseWait, BootID: r.bootID, Consent: r.opts.Reboot, Trial: r.opts.Trial,
-		NodeChecks: r.live() && r.Health != nil, Patience: cmp.Or(r.HealthTimeout, defaultPatience),
+	target := store.Generation{
+		Mark: p.mark(), Serial: r.state.Serial + 1, Source: p.source, Name: p.target.Config.Name, Note: p.target.Note,
+		Time: r.clock().Wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
+		OwnersPending: p.Input.Facts.IgnoreOwners,
 	}
-	old := r.txn
-	if old == nil {
-		return t
-	}
-	t.Drained, t.Disrupted = old.Drained, old.Disrupted
-	if !old.Written {
-		return t
-	}
-	t.Written, t.Activated, t.WasActive = true, old.Activated, old.WasActive
-	if !old.Reverting {
-		t.Base, t.OS, t.Booted = onDisk(r.state), old.OS, old.Booted
-	}
+	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
+	t.Trial, t.AgentTimeout = r.opts.Trial, cmp.Or(r.HealthTimeout, defaultAgentTimeout)
 	return t
 }
 
-func complete(c *config.Resolved) error {
+func checkFetched(c *config.Resolved) error {
 	if len(c.Unknown) > 0 {
 		return fmt.Errorf("cannot apply a config that was not fetched whole: %s", strings.Join(c.Unknown, ", "))
 	}
@@ -129,15 +122,15 @@ func complete(c *config.Resolved) error {
 }
 
 // checkFresh makes sure that the way back leads to what the host has now.
-func (r *runner) checkFresh(work plan.Work) error {
-	paths, err := r.host.Differing(work.Reverse())
+func (e *Engine) checkFresh(work plan.Work) error {
+	paths, err := e.host.Differing(work.Reverse())
 	if err == nil && len(paths) > 0 {
-		err = fmt.Errorf("%w: %s", ErrStale, some(paths))
+		err = fmt.Errorf("%w: %s", ErrStale, abbreviate(paths))
 	}
 	return err
 }
 
-func some(names []string) string {
+func abbreviate(names []string) string {
 	const shown = 3
 	if len(names) > shown {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
@@ -145,16 +138,16 @@ func some(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// prepareOS has the backend get ready, or records what an offline tree owes.
-func (r *runner) prepareOS(p *Proposal, t *store.Transaction, say func(EventKind, string)) error {
-	to, have := p.target.Config.OS, config.OS{}
-	if g := onDisk(r.state); g != nil {
-		if have = p.Input.From.OS; g.ActualOS != nil {
+// prepareOS has the backend get ready, or records that an offline tree could not take the change.
+func (p *preparer) prepareOS() error {
+	to, have := p.proposal.target.Config.OS, config.OS{}
+	if g := p.proposal.state.OnDisk(); g != nil {
+		if have = p.proposal.Input.From.OS; g.ActualOS != nil {
 			have = *g.ActualOS
 		}
 	}
-	if r.live() && to.FIPS != have.FIPS {
-		if err := r.checkFIPS(to.FIPS); err != nil {
+	if p.live() && to.FIPS != have.FIPS {
+		if err := p.checkFIPS(to.FIPS); err != nil {
 			return err
 		}
 	}
@@ -163,23 +156,23 @@ func (r *runner) prepareOS(p *Proposal, t *store.Transaction, say func(EventKind
 	var err error
 	switch fields := osFields(change); {
 	case len(fields) == 0:
-	case r.Boot != nil:
-		record, err = r.Boot.Prepare(r.ctx, change, func(text string) { say(Note, text) })
+	case p.Boot != nil:
+		record, err = p.Boot.Prepare(p.ctx, change, func(text string) { p.report(Note, text) })
 	default:
 		err = fmt.Errorf("cannot change %s: this host has no boot backend: %w", strings.Join(fields, ", "), errors.ErrUnsupported)
 	}
 	unsupported := errors.Is(err, errors.ErrUnsupported)
 	switch {
-	case !r.live() && (unsupported || err == nil && to.FIPS != have.FIPS):
-		t.Target.ActualOS = &have
-		if p.Plan.Work.OS != nil {
-			say(Warning, "this tree cannot take the kernel or OS change; it is owed to the first live run")
+	case !p.live() && (unsupported || err == nil && to.FIPS != have.FIPS):
+		p.txn.Target.ActualOS = &have
+		if p.proposal.Plan.Work.OS != nil {
+			p.report(Warning, "this tree cannot take the kernel or OS change; the first live run will make it")
 		}
 		return nil
-	case unsupported && alreadyRunning(p.Plan):
+	case unsupported && alreadyRunning(p.proposal.Plan):
 		return nil
 	}
-	t.Prepared = record
+	p.txn.Prepared = record
 	return err
 }
 
@@ -204,8 +197,8 @@ func alreadyRunning(p *plan.Plan) bool {
 	return !slices.ContainsFunc(p.Changes, func(c policy.Change) bool { return slices.Contains(kinds, c.Kind) && !c.Inert() })
 }
 
-func (r *runner) checkFIPS(want bool) error {
-	flag, _ := r.host.ReadFile("/proc/sys/crypto/fips_enabled")
+func (e *Engine) checkFIPS(want bool) error {
+	flag, _ := e.host.ReadFile("/proc/sys/crypto/fips_enabled")
 	if on := strings.TrimSpace(string(flag)) == "1"; on != want {
 		return &plan.UnreconcilableError{Field: "fips", Reason: "the running kernel is not in that mode, and only an installer can switch it"}
 	}

@@ -12,7 +12,7 @@ import (
 // does, and how it is undone.
 type program struct {
 	steps
-	// Inherited is what an update that it took over had written, and still owed.
+	// Inherited is what an update that it took over had written, and had still to do.
 	Inherited steps `json:"inherited,omitzero"`
 	// Validators are those that could not run before the writes.
 	Validators []plan.Validator `json:"validators,omitempty"`
@@ -31,7 +31,7 @@ type steps struct {
 // written is all that may differ from the committed generation by now.
 func (p *program) written(t *store.Transaction) plan.Work {
 	switch {
-	case !t.Wrote:
+	case !t.OwnWriteBegun:
 		return p.Inherited.Work
 	case p.Inherited.Work.Empty():
 		return p.Work
@@ -39,8 +39,8 @@ func (p *program) written(t *store.Transaction) plan.Work {
 	return p.Inherited.Work.Then(p.Work)
 }
 
-// side is the work whose After side the journal names.
-func (p *program) side(t *store.Transaction) plan.Work {
+// work is that of the direction that the transaction is going in.
+func (p *program) work(t *store.Transaction) plan.Work {
 	if t.Reverting {
 		return p.written(t).Reverse()
 	}
@@ -53,7 +53,7 @@ func (p *program) actions(t *store.Transaction) []plan.Action {
 		return p.Actions
 	}
 	done, undo := p.Actions, p.Undo
-	if !t.Wrote {
+	if !t.OwnWriteBegun {
 		done, undo = p.Inherited.Actions, p.Inherited.Undo
 	}
 	if t.Activated {
@@ -110,70 +110,46 @@ func (p *program) units() []string {
 	return slices.DeleteFunc(units, func(unit string) bool { return unit == "" })
 }
 
-// legacy is what a newer target inherits from a transaction that it can take over.
-func (p *program) legacy(t *store.Transaction) steps {
-	if !t.Wrote && !t.Reverting {
+// handover is what a newer target inherits from a transaction that it can take over.
+func (p *program) handover(t *store.Transaction) steps {
+	if !t.OwnWriteBegun && !t.Reverting {
 		return p.Inherited
 	}
-	var owed []plan.Action
+	var left []plan.Action
 	all := p.actions(t)
 	if t.Phase == plan.PhaseActivate {
-		owed = inPhase(all, plan.PhaseActivate)[t.Done:]
-		if t.Fallback {
-			owed = append(owed, plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot, Reasons: []string{t.Cause}})
+		left = inPhase(all, plan.PhaseActivate)[t.ActionsDone:]
+		if t.RebootFallback {
+			left = append(left, plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot, Reasons: []string{t.Cause}})
 		}
-		if len(owed) > 0 {
-			owed = slices.Concat(inPhase(all, plan.PhaseDrain), owed)
+		if len(left) > 0 {
+			left = slices.Concat(inPhase(all, plan.PhaseDrain), left)
 		}
 	}
 	if t.Reverting {
-		// The files are the old ones again, so these are owed either way.
-		return steps{Actions: owed, Undo: owed}
+		// The files are the old ones again, so these must run either way.
+		return steps{Actions: left, Undo: left}
 	}
 	for _, a := range all {
-		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || has(owed, policy.Drain)) {
-			owed = append(owed, a)
+		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || has(left, policy.Drain)) {
+			left = append(left, a)
 		}
 	}
 	// A newer config may drop what the other checks look at, and brings its own.
 	checks := slices.DeleteFunc(p.checks(t), func(c policy.Check) bool { return c.Unit == "" })
-	return steps{Work: p.written(t), Actions: owed, Undo: p.Undo, Checks: checks}
+	return steps{Work: p.written(t), Actions: left, Undo: p.Undo, Checks: checks}
 }
 
 func inPhase(actions []plan.Action, phase plan.Phase) []plan.Action {
-	var some []plan.Action
+	var found []plan.Action
 	for _, a := range actions {
 		if a.Phase == phase {
-			some = append(some, a)
+			found = append(found, a)
 		}
 	}
-	return some
+	return found
 }
 
 func has(actions []plan.Action, kind policy.ActionType) bool {
 	return slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Type == kind })
-}
-
-// early reports whether a transaction has not begun its own writes.
-func early(t *store.Transaction) bool { return !t.Wrote && !t.Reverting }
-
-// yields reports whether a newer target can take a transaction over: the tree
-// is wholly one config's, and no trial runs.
-func yields(t *store.Transaction) bool {
-	if early(t) {
-		return true
-	}
-	return (t.Phase == plan.PhaseActivate || t.Phase == plan.PhaseVerify) && (t.Trial == 0 || t.Reverting)
-}
-
-// onDisk is the generation whose files the tree has, or is getting.
-func onDisk(s *store.State) *store.Generation {
-	switch t := s.Open; {
-	case t == nil || t.Reverting:
-	case t.Wrote:
-		return &t.Target
-	case t.Base != nil:
-		return t.Base
-	}
-	return s.Current()
 }

@@ -3,8 +3,6 @@ package executor
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -24,7 +22,7 @@ type Proposal struct {
 	Input plan.Input
 	// Generation is what the host will have, and Parent what it has.
 	Generation, Parent uint64
-	// Resumes is set if the target is already written. Plan then shows what is still owed.
+	// Resumes is set if the target is already written. Plan then shows what is still to do.
 	Resumes bool
 
 	target Target
@@ -53,15 +51,15 @@ func (e *Engine) propose(ctx context.Context, s *store.State, t Target) (*Propos
 	if g := s.Current(); g != nil {
 		p.Parent = g.Number
 	}
-	base := onDisk(s)
+	base := s.OnDisk()
 	if open := s.Open; open != nil {
-		p.Resumes = open.Wrote && !open.Reverting && p.is(base) && !t.Force
-		if yields(open) {
+		p.Resumes = open.OwnWriteBegun && !open.Reverting && p.is(base) && !t.Force
+		if open.CanBeSuperseded() {
 			prog, err := e.readProgram(open)
 			if err != nil {
 				return nil, err
 			}
-			p.inherited = prog.legacy(open)
+			p.inherited = prog.handover(open)
 		}
 	}
 	if p.Input, err = e.input(ctx, base, t.Config); err != nil {
@@ -70,14 +68,14 @@ func (e *Engine) propose(ctx context.Context, s *store.State, t Target) (*Propos
 	in := &p.Input
 	in.Policy, in.Force, in.LeaveDrift = t.Policy, t.Force, t.LeaveDrift
 	in.Facts.Owed, in.Facts.OwedUndo = p.inherited.Actions, p.inherited.Undo
-	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersOwed {
+	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
 	}
 	if p.Plan, err = plan.New(*in); err != nil {
 		return nil, err
 	}
-	if open := s.Open; open != nil && !yields(open) {
-		p.Plan.Warnings = append(p.Plan.Warnings, unfinished(open).Error())
+	if inTheWay(s) {
+		p.Plan.Warnings = append(p.Plan.Warnings, unfinished(s.Open).Error())
 	}
 	return p, nil
 }
@@ -90,7 +88,7 @@ func (p *Proposal) is(g *store.Generation) bool {
 func (p *Proposal) mark() store.Mark { return store.Mark{Number: p.Generation, Digest: p.digest} }
 
 func unfinished(t *store.Transaction) error {
-	if t.Trial > 0 && !t.Reverting {
+	if t.NeedsConfirmation() {
 		return fmt.Errorf("generation %d is on trial, and %w: run `mcagent confirm` or `mcagent rollback`", t.Target.Number, ErrUnfinished)
 	}
 	return fmt.Errorf("generation %d is unfinished, and %w: see `mcagent status`", t.Target.Number, ErrUnfinished)
@@ -171,7 +169,7 @@ func (p *Proposal) program() *program {
 // fingerprint is equal for two proposals that do the same to the same generation.
 func (p *Proposal) fingerprint() string {
 	var parent store.Generation
-	if g := onDisk(p.state); g != nil {
+	if g := p.state.OnDisk(); g != nil {
 		parent = *g
 	}
 	return digestOf(struct {
@@ -183,9 +181,14 @@ func (p *Proposal) fingerprint() string {
 	}{parent.Mark, p.mark(), p.source, p.Plan.Changes, p.Plan.Validators, p.program()})
 }
 
-// digestOf names plain data as the store would.
-func digestOf(v any) string {
-	data, _ := json.Marshal(v) // Plain data always marshals.
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
+// encode marshals plain data. A failure is a bug, and must never be stored as an empty record.
+func encode(v any) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
 }
+
+// digestOf names plain data as the store would.
+func digestOf(v any) string { return config.ContentOf(encode(v)).Digest }

@@ -10,28 +10,30 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
-// runner is one visit to the state, with the lock held.
+// maxBoots bounds the boots in each direction of an update that never gets through its checks.
+const maxBoots = 3
+
+// runner drives the open transaction for one call of the Engine, with the lock held.
 type runner struct {
 	*Engine
-	ctx  context.Context // A runner lives for one call.
-	opts Options
+	ctx    context.Context
+	opts   Options
+	bootID string
 
 	state *store.State
 	// txn is state.Open, and prog its program.
 	txn  *store.Transaction
 	prog *program
-	// saved is the digest of the state as it is on disk.
-	saved  string
-	bootID string
-
-	// changed says that this visit has saved the state.
+	// saved is the digest of the state on disk, and changed says that this call has saved it.
+	saved   string
 	changed bool
-	// guard is set in the guard, which owns nothing and has no Node.
-	guard bool
+
+	// isGuard is set in the guard, which claims no transaction and has no Node.
+	isGuard bool
 	// fresh says that the host was just seen to be as the plan assumes.
 	fresh bool
-	// admitted says that the Node has given its permit and its lock in this visit.
-	admitted bool
+	// locked says that the Node has given its permit and its lock in this call.
+	locked bool
 }
 
 func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
@@ -43,184 +45,136 @@ func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: digestOf(s), bootID: now.bootID}
+	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: digestOf(s), bootID: now.BootID}
 	if r.txn == nil {
 		return r, nil
 	}
 	if r.prog, err = e.readProgram(r.txn); err != nil {
 		return nil, err
 	}
-	if e.live() && r.txn.BootID != now.bootID {
-		noticeBoot(r.txn, now)
+	if e.live() && r.txn.BootID != now.BootID {
+		r.txn.NoticeBoot(now)
 	}
 	return r, r.save()
 }
 
-// pause ends a visit with the update still open, and is no failure.
-type pause struct {
-	result Result
-	reason string
-}
+// A phase returns one of these errors to steer drive. Any other fails the update.
+type (
+	// waitError ends the call with the update still open, and is no failure.
+	waitError struct {
+		result Result
+		reason string
+	}
+	// interruptedError ends the call with no verdict on the update.
+	interruptedError struct{ error }
+	// haltError is a failure after which the policy wants the host left as it is.
+	haltError struct{ error }
+)
 
-func (p *pause) Error() string { return p.reason }
-
-// interruption ends a visit without a verdict on the update.
-type interruption struct{ error }
-
-func (i interruption) Unwrap() error { return i.error }
-
-// standstill is a failure after which the policy wants the host left as it is.
-type standstill struct{ error }
-
-func (s standstill) Unwrap() error { return s.error }
+func (w *waitError) Error() string       { return w.reason }
+func (i interruptedError) Unwrap() error { return i.error }
+func (h haltError) Unwrap() error        { return h.error }
 
 var errStopping = errors.New("the host is shutting down")
 
-func (r *runner) save() error {
-	digest := digestOf(r.state)
-	if digest == r.saved {
-		return nil
-	}
-	if err := r.store.Save(r.state); err != nil {
-		return interruption{err}
-	}
-	r.saved, r.changed = digest, true
-	return nil
-}
-
-// begin journals a phase that has work to do. One that has none is passed in memory alone.
-func (r *runner) begin() error {
-	if err := r.save(); err != nil {
-		return err
-	}
-	r.say(Began, "")
-	return nil
-}
-
-func (r *runner) say(kind EventKind, text string) { r.emit(r.event(kind, text)) }
-
-func (r *runner) event(kind EventKind, text string) Event {
-	if t := r.txn; t != nil {
-		return Event{Kind: kind, Generation: t.Target.Number, Phase: t.Phase, Reverting: t.Reverting, Text: text}
-	}
-	return Event{Kind: kind, Generation: outcomeAt(r.state).Generation, Phase: plan.PhaseFinish, Text: text}
-}
-
-func (r *runner) actions() []plan.Action { return r.prog.actions(r.txn) }
-
-// stopping reports whether the host is on its way down, when anything may fail.
-func (r *runner) stopping() bool {
-	if !r.live() {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
-	defer cancel()
-	state, _ := r.System.SystemState(ctx)
-	return state == "stopping"
-}
-
 // resume takes the open transaction up where the journal has it.
 func (r *runner) resume() (Outcome, error) {
-	t := r.txn
-	switch {
-	case r.stopping() && t != nil && t.RebootOwed:
+	switch stopping := r.stopping(); {
+	case stopping && r.txn != nil && r.txn.RebootDue:
 		return r.outcome(Rebooting, "the reboot"), nil
-	case r.stopping():
+	case stopping:
 		return Outcome{}, errStopping
-	case t == nil:
-		return r.conclude(outcomeAt(r.state), nil)
+	case r.txn == nil:
+		return r.cleanUp(outcomeAt(r.state), nil)
 	}
-	if t.Halted && !t.Reverting {
-		t.Cause = ""
+	r.txn.Resume(r.opts.Reboot)
+	if !r.isGuard {
+		r.claim()
+		r.warn(r.guardUnits().install(r.ctx))
 	}
-	t.Halted, t.Consent = false, t.Consent || r.opts.Reboot
-	if early(t) {
-		t.Phase = plan.PhaseWait
-	}
-	if !r.guard {
-		r.own()
-		if err := r.arm(); err != nil {
-			r.say(Warning, err.Error())
-		}
-	}
-	if err := r.giveUp(); err != nil {
+	if err := r.revertIfExpired(); err != nil {
 		return Outcome{}, err
 	}
 	return r.drive()
 }
 
-// own makes this process the one that the guard watches.
-func (r *runner) own() {
+// claim makes this process the one that the guard watches.
+func (r *runner) claim() {
 	if r.live() {
-		r.txn.Owner = store.Owner{BootID: r.bootID, PID: os.Getpid(), Start: r.System.ProcessStart(os.Getpid())}
-		r.txn.NodeDrains = r.txn.NodeDrains || r.Node != nil
+		r.txn.Claim(store.Owner{BootID: r.bootID, PID: os.Getpid(), Start: r.System.ProcessStart(os.Getpid())}, r.Node != nil)
 	}
+}
+
+// revertIfExpired turns a transaction back if it is out of time, or out of boots.
+func (r *runner) revertIfExpired() error {
+	switch t := r.txn; {
+	case t.Reverting || t.Halted || t.State() == store.Pending:
+		return nil
+	case t.Overdue(r.clock()) && t.Trial > 0:
+		return r.revert(fmt.Errorf("its trial of %s was not confirmed", t.Trial))
+	case t.Overdue(r.clock()):
+		return r.revert(fmt.Errorf("its agent did not finish it within %s", t.AgentTimeout))
+	case t.Boots > maxBoots:
+		return r.revert(errors.New("the host kept rebooting before it could be checked"))
+	}
+	return nil
+}
+
+// phases has the work of each phase, in either direction. Each can be repeated.
+var phases = map[plan.Phase]func(*runner) error{
+	plan.PhaseWait:     (*runner).wait,
+	plan.PhaseDrain:    (*runner).drain,
+	plan.PhaseWrite:    (*runner).write,
+	plan.PhaseOS:       (*runner).changeOS,
+	plan.PhaseActivate: (*runner).activate,
+	plan.PhaseVerify:   (*runner).verify,
+	plan.PhaseFinish:   (*runner).commitOS,
 }
 
 // drive runs phases until the transaction has ended or must wait.
 func (r *runner) drive() (Outcome, error) {
-	for {
-		t := r.txn
-		err := r.step()
-		if err == nil && t.Phase == plan.PhaseFinish {
-			return r.end()
-		}
+	for t := r.txn; ; {
+		err := r.ctx.Err()
 		if err == nil {
-			t.Phase, t.Waiting = next[t.Phase], ""
-			continue
+			err = phases[t.Phase](r)
 		}
-		var wait *pause
-		switch {
-		case errors.As(err, &wait):
-			return r.park(wait)
+		switch wait, waits := errors.AsType[*waitError](err); {
+		case err == nil && t.Phase == plan.PhaseFinish:
+			return r.finish()
+		case err == nil:
+			t.NextPhase()
+		case waits:
+			return r.leaveOpen(wait.result, wait.reason)
 		case errors.Is(err, ErrSuperseded):
-			return r.park(&pause{Superseded, ErrSuperseded.Error()})
-		case errors.As(err, &interruption{}):
+			return r.leaveOpen(Superseded, ErrSuperseded.Error())
+		case errors.As(err, &interruptedError{}):
 			return Outcome{}, err
 		case r.ctx.Err() != nil:
 			return Outcome{}, context.Cause(r.ctx)
 		case r.stopping():
 			return Outcome{}, errStopping
 		case errors.Is(err, ErrStale):
-			return r.dropStale(err)
-		case !t.Written:
+			// The cordon and the lock stay, for the plan that is made next.
+			t.AwaitNewPlan(err.Error())
+			return r.outcome(Refused, ""), errors.Join(err, r.save())
+		case t.State() == store.Pending:
 			return r.refuse(t.Target, err)
-		case t.Reverting || errors.As(err, &standstill{}):
+		case t.Reverting || errors.As(err, &haltError{}):
 			return r.halt(err)
-		}
-		if err := r.revert(err); err != nil {
-			return Outcome{}, err
+		default:
+			if err := r.revert(err); err != nil {
+				return Outcome{}, err
+			}
 		}
 	}
 }
 
-var next = map[plan.Phase]plan.Phase{
-	plan.PhaseWait: plan.PhaseDrain, plan.PhaseDrain: plan.PhaseWrite, plan.PhaseWrite: plan.PhaseOS,
-	plan.PhaseOS: plan.PhaseActivate, plan.PhaseActivate: plan.PhaseVerify, plan.PhaseVerify: plan.PhaseFinish,
-}
-
-func (r *runner) step() error {
-	if err := r.ctx.Err(); err != nil {
-		return err
+func (r *runner) leaveOpen(result Result, reason string) (Outcome, error) {
+	// A reboot that was asked for is not saved as a wait: if it does not come, the guard asks again.
+	if r.txn.Waiting = reason; result == Rebooting {
+		return r.outcome(result, reason), nil
 	}
-	switch r.txn.Phase {
-	case plan.PhaseWait:
-		return r.wait()
-	case plan.PhaseDrain:
-		return r.drain()
-	case plan.PhaseWrite:
-		return r.write()
-	case plan.PhaseOS:
-		return r.changeOS()
-	case plan.PhaseActivate:
-		return r.activate()
-	case plan.PhaseVerify:
-		return r.verify()
-	case plan.PhaseFinish:
-		return r.commitOS()
-	case plan.PhasePrepare:
-	}
-	return interruption{fmt.Errorf("cannot go on: the journal names the phase %q: %w", r.txn.Phase, store.ErrDamaged)}
+	return r.outcome(result, reason), r.save()
 }
 
 func (r *runner) outcome(result Result, reason string) Outcome {
@@ -228,17 +182,43 @@ func (r *runner) outcome(result Result, reason string) Outcome {
 	return Outcome{Result: result, Generation: t.Target.Number, Reason: reason, Cause: t.Cause, Reverting: t.Reverting}
 }
 
-func (r *runner) park(p *pause) (Outcome, error) {
-	// A reboot that was asked for is not waited for: if it does not come, the guard asks again.
-	if r.txn.Waiting = p.reason; p.result == Rebooting {
-		return r.outcome(p.result, p.reason), nil
+func (r *runner) save() error {
+	digest := digestOf(r.state)
+	if digest == r.saved {
+		return nil
 	}
-	return r.outcome(p.result, p.reason), r.save()
+	if err := r.store.Save(r.state); err != nil {
+		return interruptedError{err}
+	}
+	r.saved, r.changed = digest, true
+	return nil
 }
 
-// wanted gives ErrSuperseded if the caller has a newer target that can take over.
-func (r *runner) wanted() error {
-	if r.opts.StillWanted != nil && !r.txn.Reverting && yields(r.txn) && !r.opts.StillWanted(r.ctx) {
+// beginPhase journals a phase that has work to do. One that has none is passed in memory alone.
+func (r *runner) beginPhase() error {
+	if err := r.save(); err != nil {
+		return err
+	}
+	r.report(Began, "")
+	return nil
+}
+
+func (r *runner) actions() []plan.Action { return r.prog.actions(r.txn) }
+
+func (r *runner) clock() store.Moment { return r.momentIn(r.bootID) }
+
+// stopping reports whether the host is on its way down, when anything may fail.
+func (r *runner) stopping() bool {
+	if !r.live() {
+		return false
+	}
+	state, _ := r.System.SystemState(context.WithoutCancel(r.ctx))
+	return state == "stopping"
+}
+
+// checkStillWanted returns ErrSuperseded if the caller has a newer target that can take over.
+func (r *runner) checkStillWanted() error {
+	if r.opts.StillWanted != nil && !r.txn.Reverting && r.txn.CanBeSuperseded() && !r.opts.StillWanted(r.ctx) {
 		return ErrSuperseded
 	}
 	return nil

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +23,7 @@ type savedPlan struct {
 // Save writes the proposal for OpenPlan. It holds the config's secrets, so the
 // caller keeps it private.
 func (p *Proposal) Save(w io.Writer) error {
-	if err := complete(p.target.Config); err != nil {
+	if err := checkFetched(p.target.Config); err != nil {
 		return err
 	}
 	pack := blob.NewPackWriter(w)
@@ -34,10 +33,7 @@ func (p *Proposal) Save(w io.Writer) error {
 			return err
 		}
 	}
-	head, err := json.Marshal(savedPlan{store.Format, p.target, p.Parent, p.fingerprint()})
-	if err != nil {
-		return err
-	}
+	head := encode(savedPlan{store.Format, p.target, p.Parent, p.fingerprint()})
 	if err := pack.Put(config.ContentOf(head).Digest, head); err != nil {
 		return err
 	}

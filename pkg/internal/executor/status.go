@@ -112,11 +112,11 @@ func (e *Engine) Status() (*Status, error) {
 		}
 		st.Update = &Progress{
 			Record: recordOf(&t.Target), Phase: t.Phase, Waiting: t.Waiting, Cause: t.Cause,
-			Reverting: t.Reverting, Halted: t.Halted, Written: t.Written, Trial: t.Trial > 0 && !t.Reverting,
-			RebootPending: t.RebootOwed && t.BootID == now.bootID,
+			Reverting: t.Reverting, Halted: t.Halted, Written: t.TreeDirty, Trial: t.NeedsConfirmation(),
+			RebootPending: t.RebootDue && t.BootID == now.BootID,
 		}
 		if t.Deadline != nil {
-			st.Update.RevertsAt = now.wall.Add(now.until(t.Deadline)).Truncate(time.Second)
+			st.Update.RevertsAt = now.Wall.Add(now.Until(t.Deadline)).Truncate(time.Second)
 		}
 	}
 	return st, nil
@@ -140,21 +140,21 @@ func stateOf(s *store.State) State {
 
 func owed(s *store.State) (list []string) {
 	if g := s.Current(); g != nil && g.ActualOS != nil {
-		list = append(list, "the kernel or OS change, to the first live run")
+		list = append(list, "the kernel or OS change, which the first live run makes")
 	}
-	if g := s.Current(); g != nil && g.OwnersOwed {
-		list = append(list, "the owners of files, to the first run as root")
+	if g := s.Current(); g != nil && g.OwnersPending {
+		list = append(list, "the owners of files, which the first run as root sets")
 	}
 	if s.Open != nil {
 		return list
 	}
 	if s.Drained {
-		list = append(list, "the uncordon, to the agent")
+		list = append(list, "the uncordon, which the agent does when it next runs")
 	}
-	if owesUnlock(s) {
-		list = append(list, "the unlock, to the agent")
+	if mustUnlock(s) {
+		list = append(list, "the release of the lock, which the agent does when it next runs")
 	}
-	for _, unit := range s.OwedRestarts {
+	for _, unit := range s.PendingRestarts {
 		list = append(list, "the restart of "+unit)
 	}
 	return list
@@ -194,9 +194,9 @@ func (e *Engine) Drift(ctx context.Context) (*Drift, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := onDisk(s)
+	g := s.OnDisk()
 	switch {
-	case s.Open != nil && midWrite(s.Open):
+	case s.Open != nil && s.Open.State() == store.Writing:
 		return nil, unfinished(s.Open)
 	case g == nil:
 		return nil, ErrUnmanaged

@@ -30,7 +30,7 @@ func (e *Engine) AppliedInput(ctx context.Context) (plan.Input, error) {
 	if err != nil {
 		return plan.Input{}, err
 	}
-	if g := onDisk(s); g != nil {
+	if g := s.OnDisk(); g != nil {
 		return e.ownInput(ctx, g)
 	}
 	return plan.Input{}, ErrUnmanaged
@@ -90,9 +90,6 @@ func (e *Engine) readProgram(t *store.Transaction) (*program, error) {
 
 // contentsOf lists the digests of all that a config declares.
 func contentsOf(c *config.Resolved) []string {
-	if c == nil {
-		return nil
-	}
 	digests := make([]string, 0, len(c.Entries))
 	for _, entry := range c.Entries {
 		if entry.Content != nil {

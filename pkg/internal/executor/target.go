@@ -56,7 +56,7 @@ func number(s *store.State, source string, asked uint64, digest string) (uint64,
 	last, known := s.Sources[source]
 	newest := s.Current()
 	// A target that has written nothing gives its number up to the next without one.
-	if t := s.Open; t != nil && !t.Reverting && (t.Written || asked != 0) {
+	if t := s.Open; t != nil && !t.Reverting && (t.TreeDirty || asked != 0) {
 		newest = &t.Target
 		if newest.Source == source {
 			last, known = newest.Mark, true

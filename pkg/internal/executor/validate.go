@@ -17,78 +17,69 @@ import (
 )
 
 // validate runs the validators on a private view of the new files. Where there
-// can be no such view, it gives them back, to run once the files are written.
-func (r *runner) validate(p *plan.Plan, say func(EventKind, string)) (late []plan.Validator, err error) {
-	if len(p.Validators) == 0 {
-		return nil, nil
+// can be no such view, it leaves them in the program, to run once the files are written.
+func (p *preparer) validate() error {
+	validators, work := p.proposal.Plan.Validators, p.prog.Work
+	if len(validators) == 0 {
+		return nil
 	}
-	if !r.live() {
-		say(Note, "validators are skipped on an offline tree")
-		return nil, nil
+	if !p.live() {
+		p.report(Note, "validators are skipped on an offline tree")
+		return nil
 	}
 	var paths []string
-	for _, v := range p.Validators {
+	for _, v := range validators {
 		paths = append(paths, v.Paths...)
 		// The config may bring the validator itself.
-		if slices.ContainsFunc(p.Work.Paths, func(op plan.PathOp) bool { return op.Path == v.Command[0] }) {
+		if slices.ContainsFunc(work.Paths, func(op plan.PathOp) bool { return op.Path == v.Command[0] }) {
 			paths = append(paths, v.Command[0])
 		}
 	}
-	scratch := r.store.Path("preview")
+	scratch := p.store.Path("preview")
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
-		return nil, err
+		return err
 	}
-	defer func() { _ = os.Remove(scratch) }()
-	var verdict error
-	err = r.host.Preview(p.Work, p.Blobs, paths, scratch, func() error {
-		verdict = r.runValidators(p.Validators)
-		return nil
-	})
+	defer os.Remove(scratch)
+	err := p.host.Preview(work, p.proposal.Plan.Blobs, paths, scratch, func() error { return p.runValidators(p.ctx, validators) })
 	if errors.Is(err, host.ErrNoPreview) {
-		say(Warning, err.Error()+"; validators run after the writes instead, and a failure rolls back")
-		return p.Validators, nil
+		p.report(Warning, err.Error()+"; validators run after the writes instead, and a failure rolls back")
+		p.prog.Validators = validators
+		return nil
 	}
-	return nil, errors.Join(err, r.withOutput(verdict))
+	return p.withOutput(err)
 }
 
-func (r *runner) runValidators(validators []plan.Validator) error {
+// runValidators runs a command with "{}" once for each of its paths, and any other once.
+func (e *Engine) runValidators(ctx context.Context, validators []plan.Validator) error {
 	for _, v := range validators {
+		subjects := v.Paths
 		if !slices.ContainsFunc(v.Command, func(arg string) bool { return strings.Contains(arg, "{}") }) {
-			if err := r.runValidator(v.Command, some(v.Paths)); err != nil {
-				return err
-			}
-			continue
+			subjects = []string{abbreviate(v.Paths)}
 		}
-		for _, p := range v.Paths {
+		for _, subject := range subjects {
 			argv := slices.Clone(v.Command)
 			for i := range argv {
-				argv[i] = strings.ReplaceAll(argv[i], "{}", p)
+				argv[i] = strings.ReplaceAll(argv[i], "{}", subject)
 			}
-			if err := r.runValidator(argv, p); err != nil {
-				return err
+			limited, cancel := context.WithTimeoutCause(ctx, actionTimeout, timedOut(actionTimeout))
+			err := e.System.Run(limited, argv...)
+			cancel()
+			if err != nil {
+				return fmt.Errorf("cannot accept %s: its validator failed: %w", subject, err)
 			}
 		}
-	}
-	return nil
-}
-
-func (r *runner) runValidator(argv []string, subject string) error {
-	ctx, cancel := context.WithTimeoutCause(r.ctx, actionTimeout, timedOut(actionTimeout))
-	defer cancel()
-	if err := r.System.Run(ctx, argv...); err != nil {
-		return fmt.Errorf("cannot accept %s: its validator failed: %w", subject, err)
 	}
 	return nil
 }
 
 const outputFile = "output.log"
 
-// lineNumber finds the one part of a complaint that cannot be a secret.
+// lineNumber finds the one part of a command's output that cannot be a secret.
 const lineNumber = `(?:\bline |/[^\s:]+:)(\d{1,5})[:,]`
 
 // withOutput puts what a failed command printed in a private file, and says
 // so in the error. The output itself may quote a secret.
-func (r *runner) withOutput(err error) error {
+func (e *Engine) withOutput(err error) error {
 	var failed *host.CommandError
 	if !errors.As(err, &failed) || len(failed.Output) == 0 {
 		return err
@@ -96,7 +87,7 @@ func (r *runner) withOutput(err error) error {
 	if m := regexp.MustCompile(lineNumber).FindSubmatch(failed.Output); m != nil {
 		err = fmt.Errorf("%w, at line %s", err, m[1])
 	}
-	if atomicfile.Write(r.store.Path(outputFile), failed.Output, 0o600) != nil {
+	if atomicfile.Write(e.store.Path(outputFile), failed.Output, 0o600) != nil {
 		return err
 	}
 	return fmt.Errorf("%w; its output is in %s", err, path.Join(store.Dir, outputFile))

@@ -11,16 +11,21 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// bootTimeout bounds the wait for a boot to finish. One slow job is no reason to roll back.
-const bootTimeout = 3 * time.Minute
+const (
+	// bootTimeout bounds the wait for a boot to finish. One slow job is no reason to roll back.
+	bootTimeout = 3 * time.Minute
+	// nodeCheckTimeout bounds one call of Engine.Health.
+	nodeCheckTimeout = 2 * time.Minute
+)
 
+// verify is the phase that checks the host and the node, and then runs the trial.
 func (r *runner) verify() error {
 	t := r.txn
 	if !t.Verified {
 		if err := r.verifyHost(); err != nil {
 			return err
 		}
-		t.Verified = true
+		t.PassHostChecks()
 	}
 	if t.Reverting {
 		return nil
@@ -34,26 +39,26 @@ func (r *runner) verify() error {
 		t.Deadline = nil
 		return nil
 	}
-	if !t.OnTrial {
-		t.OnTrial, t.Deadline = true, r.clock().after(t.Trial)
+	if !t.TrialBegun {
+		t.BeginTrial(r.clock())
 	}
-	return &pause{OnTrial, "`mcagent confirm`, or else the trial's end"}
+	return &waitError{OnTrial, "`mcagent confirm`, or else the trial's end"}
 }
 
 // verifyHost looks at what the update changed: the disk, the boot and the services.
 func (r *runner) verifyHost() error {
 	t := r.txn
-	r.say(Began, "")
+	r.report(Began, "")
 	if r.live() && t.Booted {
 		if err := r.verifyBoot(); err != nil {
 			return err
 		}
 	}
-	paths, err := r.host.Differing(r.prog.side(t))
+	paths, err := r.host.Differing(r.prog.work(t))
 	if err != nil {
 		return err
 	} else if len(paths) > 0 {
-		return fmt.Errorf("cannot verify %s: something else changed it after it was written", some(paths))
+		return fmt.Errorf("cannot verify %s: something else changed it after it was written", abbreviate(paths))
 	}
 	checks := r.prog.checks(t)
 	if !r.live() || len(checks) == 0 {
@@ -62,27 +67,26 @@ func (r *runner) verifyHost() error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	failed, err := r.runChecks(checks)
+	failed, err := healthChecker{r.System, r.now, r.sleep, t.Booted}.run(r.ctx, checks)
+	err = r.withOutput(err)
 	halts := func(a plan.Action) bool {
 		return a.Unit != "" && a.Unit == failed.Unit && a.OnFailure == policy.FailHalt
 	}
 	if err != nil && (r.prog.HaltOnFailure && failed.Unit == "" || slices.ContainsFunc(r.actions(), halts)) {
-		return standstill{err}
+		return haltError{err}
 	}
 	return err
 }
 
 func (r *runner) verifyBoot() error {
 	t := r.txn
-	if err := r.mendAfterBoot(); err != nil {
+	if err := r.rewriteAfterBoot(); err != nil {
 		return err
 	}
 	if err := r.awaitBoot(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, askTimeout)
-	defer cancel()
-	if state, _ := r.System.SystemState(ctx); state == "maintenance" {
+	if state, _ := r.System.SystemState(r.ctx); state == "maintenance" {
 		return errors.New("the host has booted into emergency mode")
 	}
 	switch {
@@ -102,13 +106,11 @@ func (r *runner) awaitBoot() error {
 		return nil
 	}
 	for start := r.now(); r.now().Sub(start) < bootTimeout; {
-		ctx, cancel := context.WithTimeout(r.ctx, askTimeout)
-		state, err := r.System.SystemState(ctx)
-		cancel()
+		state, err := r.System.SystemState(r.ctx)
 		if err == nil && state != "initializing" && state != "starting" {
 			break
 		}
-		if err := r.pause(r.ctx, 250*time.Millisecond); err != nil {
+		if err := r.sleep(r.ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -122,29 +124,27 @@ func (r *runner) verifyNode() error {
 	if r.Health == nil {
 		return r.awaitAgent("to check the node")
 	}
-	if t.Deadline == nil {
-		t.Deadline = r.clock().after(t.Patience)
-	}
+	t.StartDeadline(r.clock(), t.AgentTimeout)
 	for {
-		// The deadline is on disk before each look, since the agent may not outlive it.
+		// The deadline is on disk before each try, since the agent may not outlive it.
 		if err := r.save(); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(r.ctx, min(max(r.clock().until(t.Deadline), time.Second), askTimeout))
+		ctx, cancel := context.WithTimeout(r.ctx, min(max(r.clock().Until(t.Deadline), time.Second), nodeCheckTimeout))
 		unhealthy := r.Health(ctx, t.ActivatedAt)
 		cancel()
 		switch {
 		case unhealthy == nil:
-			t.NodeChecks = false
+			t.PassNodeChecks()
 			return nil
-		case r.overdue():
-			return fmt.Errorf("the node did not become healthy within %s: %w", t.Patience, unhealthy)
+		case t.Overdue(r.clock()):
+			return fmt.Errorf("the node did not become healthy within %s: %w", t.AgentTimeout, unhealthy)
 		}
 		if waiting := "the node to become healthy: " + unhealthy.Error(); waiting != t.Waiting {
 			t.Waiting = waiting
-			r.say(Note, "waiting for "+waiting)
+			r.report(Note, "waiting for "+waiting)
 		}
-		if err := errors.Join(r.wanted(), r.pause(r.ctx, 500*time.Millisecond)); err != nil {
+		if err := errors.Join(r.checkStillWanted(), r.sleep(r.ctx, 500*time.Millisecond)); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,36 +10,36 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
+// write is the phase that stops the units that go away, and then changes the files.
 func (r *runner) write() error {
 	t := r.txn
-	if early(t) {
-		if err := r.lastLook(); err != nil {
+	if t.BeforeOwnWrite() {
+		if err := r.checkBeforeWrite(); err != nil {
 			return err
 		}
-		t.Written, t.Wrote = true, true
+		t.BeginWrite()
 	}
-	if err := r.begin(); err != nil {
+	if err := r.beginPhase(); err != nil {
 		return err
 	}
 	for _, stop := range inPhase(r.actions(), plan.PhaseWrite) {
-		err := r.act(stop)
+		err := r.runAction(stop)
 		if err != nil && (!t.Reverting || r.ctx.Err() != nil) {
 			return err
-		} else if err != nil {
-			r.say(Warning, err.Error())
 		}
+		r.warn(err)
 	}
-	if err := r.host.Write(r.prog.side(t), r.store.Blobs); err != nil {
+	if err := r.host.Write(r.prog.work(t), r.store.Blobs); err != nil {
 		return err
 	}
 	if t.Reverting || !r.live() {
 		return nil
 	}
-	return r.withOutput(r.runValidators(r.prog.Validators))
+	return r.withOutput(r.runValidators(r.ctx, r.prog.Validators))
 }
 
-// lastLook is at the host as it is before the first write.
-func (r *runner) lastLook() error {
+// checkBeforeWrite makes sure that the plan still fits the host, and notes which of its units run.
+func (r *runner) checkBeforeWrite() error {
 	if !r.fresh {
 		if err := r.checkFresh(r.prog.Work); err != nil {
 			return err
@@ -50,7 +49,7 @@ func (r *runner) lastLook() error {
 	if !r.live() || len(units) == 0 {
 		return nil
 	}
-	active, err := r.activeUnits()
+	active, err := r.System.ActiveUnits(r.ctx)
 	// For a unit that an inherited update has touched, what counts is the time before that.
 	touched := (&program{steps: r.prog.Inherited}).units()
 	for _, unit := range active {
@@ -61,14 +60,14 @@ func (r *runner) lastLook() error {
 	return err
 }
 
-// mendAfterBoot writes again what a boot does not keep: each OSTree deployment
+// rewriteAfterBoot writes again what a boot does not keep: each OSTree deployment
 // has an /etc of its own, and some directories are emptied.
-func (r *runner) mendAfterBoot() error {
+func (r *runner) rewriteAfterBoot() error {
 	lost := []string{"/run/", "/tmp/", "/dev/"}
 	if r.host.Exists("/run/ostree-booted") {
 		lost = append(lost, "/etc/")
 	}
-	work := host.Only(r.prog.side(r.txn), func(p string) bool {
+	work := host.Only(r.prog.work(r.txn), func(p string) bool {
 		return slices.ContainsFunc(lost, func(dir string) bool { return strings.HasPrefix(p, dir) })
 	})
 	if work.Empty() {
@@ -79,18 +78,15 @@ func (r *runner) mendAfterBoot() error {
 
 var errNoBackend = errors.New("the boot backend that began this update is gone")
 
+// changeOS is the phase that sets or restores the next boot.
 func (r *runner) changeOS() error {
 	t := r.txn
 	if !t.Reverting && t.Prepared != nil {
-		// The record stays in Prepared too, until its Apply is known to have ended.
-		if len(t.OS) == 0 || !bytes.Equal(t.OS[len(t.OS)-1], t.Prepared) {
-			t.OS = append(slices.Clip(t.OS), t.Prepared)
-		}
-		t.Booted = false
+		t.BeginOSChange()
 	} else if !t.Reverting || len(t.OS) == 0 {
 		return nil
 	}
-	if err := r.begin(); err != nil {
+	if err := r.beginPhase(); err != nil {
 		return err
 	}
 	if r.Boot == nil {
@@ -111,7 +107,8 @@ func (r *runner) changeOS() error {
 	return nil
 }
 
-// commitOS is tried until it works, since the update itself has passed its checks.
+// commitOS is the last phase. It is tried until it works, since the update
+// itself has passed its checks.
 func (r *runner) commitOS() error {
 	t := r.txn
 	if t.Reverting || len(t.OS) == 0 {

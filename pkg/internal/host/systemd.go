@@ -12,6 +12,8 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
+
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
 )
 
 // Job is something that systemd can do to a unit.
@@ -73,6 +75,16 @@ func (h *Host) withSystemd(ctx context.Context, do func(*systemd.Conn) error) er
 	return do(conn)
 }
 
+// askTimeout bounds a request that waits for no job. systemd answers none while it reloads.
+const askTimeout = 2 * time.Minute
+
+// ask is withSystemd for such a request.
+func (h *Host) ask(ctx context.Context, do func(context.Context, *systemd.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return do(ctx, conn) })
+}
+
 // dial prefers systemd's own socket, which works early in boot and without a
 // bus, but only for root.
 func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
@@ -107,8 +119,9 @@ func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
 // unprocessed until another arrives.
 func awaitAnswer(ctx context.Context, conn *dbus.Conn) error {
 	manager := conn.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")
-	for wait := 5 * time.Millisecond; ; wait = min(2*wait, time.Second) {
-		short, cancel := context.WithTimeout(ctx, wait)
+	timeouts := backoff.Exponential{Initial: 5 * time.Millisecond, Max: time.Second}
+	for try := 1; ; try++ {
+		short, cancel := context.WithTimeout(ctx, timeouts.Delay(try, 0))
 		err := manager.CallWithContext(short, "org.freedesktop.DBus.Peer.Ping", 0).Err
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
@@ -165,7 +178,7 @@ var ErrDisconnected = errors.New("systemd closed the connection")
 
 // QueueJob queues a job and does not wait for it.
 func (h *Host) QueueJob(ctx context.Context, job Job, unit string) error {
-	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return queue(ctx, conn, job, unit, nil) })
+	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error { return queue(ctx, conn, job, unit, nil) })
 }
 
 func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result chan<- string) error {
@@ -192,7 +205,7 @@ func (h *Host) Schedule(ctx context.Context, timer string, after time.Duration, 
 		Name:       strings.TrimSuffix(timer, ".timer") + ".service",
 		Properties: []systemd.Property{anyTime, forget, systemd.PropExecStart(argv, false)},
 	}
-	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
+	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		_, err := conn.StartTransientUnitAux(ctx, timer, "replace", []systemd.Property{
 			anyTime, forget, property("RemainAfterElapse", false),
 			property("OnActiveSec", uint64(after.Microseconds())), property("AccuracyUSec", uint64(time.Second.Microseconds())),
@@ -213,7 +226,7 @@ func (h *Host) DaemonReload(ctx context.Context) error {
 
 // Reboot asks the host's systemd for an orderly reboot, and returns at once.
 func (h *Host) Reboot(ctx context.Context) error {
-	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
+	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
 		return err
 	})
@@ -221,7 +234,7 @@ func (h *Host) Reboot(ctx context.Context) error {
 
 // SystemState is what `systemctl is-system-running` prints.
 func (h *Host) SystemState(ctx context.Context) (state string, err error) {
-	err = h.withSystemd(ctx, func(conn *systemd.Conn) error {
+	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		p, err := conn.SystemStateContext(ctx)
 		if err == nil {
 			state, _ = p.Value.Value().(string)
@@ -233,7 +246,7 @@ func (h *Host) SystemState(ctx context.Context) (state string, err error) {
 
 // ActiveUnits lists the units that are active or becoming so, sorted.
 func (h *Host) ActiveUnits(ctx context.Context) (names []string, err error) {
-	err = h.withSystemd(ctx, func(conn *systemd.Conn) error {
+	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		units, err := conn.ListUnitsContext(ctx)
 		for _, u := range units {
 			if running(u.ActiveState) {

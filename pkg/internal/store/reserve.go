@@ -26,6 +26,6 @@ func (s *Store) Reserve() error {
 	return nil
 }
 
-func (s *Store) spendReserve() bool { return os.Remove(s.Path(reserveFile)) == nil }
+func (s *Store) releaseReserve() bool { return os.Remove(s.Path(reserveFile)) == nil }
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

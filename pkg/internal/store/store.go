@@ -121,10 +121,13 @@ func decodeState(data []byte) (*State, error) {
 	if checksum(env.State) != env.SHA256 || json.Unmarshal(env.State, state) != nil {
 		return nil, ErrDamaged
 	}
-	return state, nil
+	return state, state.Open.check()
 }
 
 func encodeState(state *State) ([]byte, error) {
+	if err := state.Open.check(); err != nil {
+		return nil, err
+	}
 	body, err := json.Marshal(state)
 	if err != nil {
 		return nil, err
@@ -150,12 +153,12 @@ func (s *Store) save(state *State) error {
 	if err := s.step("save", StateFile); err != nil {
 		return err
 	}
-	// The spare stands in for a damaged state, so it must never be an older one.
+	// The spare is read in place of a damaged state, so it must never be an older one.
 	if err := os.Remove(s.Path(spareFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	err = atomicfile.Write(s.Path(StateFile), data, 0o600)
-	if isFull(err) && s.spendReserve() {
+	if isFull(err) && s.releaseReserve() {
 		err = atomicfile.Write(s.Path(StateFile), data, 0o600)
 	}
 	if err != nil {

@@ -101,7 +101,7 @@ func FuzzJournal(f *testing.F) {
 	f.Add(`{"history":[null],"open":{"done":-1}}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		_, _ = decodeState([]byte(body))
-		state, err := decodeState([]byte(`{"format":1,"sha256":"` + checksum([]byte(body)) + `","state":` + body + `}`))
+		state, err := decodeState(sealed(body))
 		if err != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-// Package executortest stands in for a running systemd, so that tests can fail,
+// Package executortest fakes a running systemd, so that tests can fail,
 // hang or reboot it at any step. The files under it are real.
 package executortest
 
@@ -16,7 +16,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/host"
 )
 
-// System is an update.System. Set it as an Engine's System over an offline
+// System is an executor.System. Set it as an Engine's System over an offline
 // tree, and point the Engine's Executable at any small file.
 type System struct {
 	// Hook, if set, sees each request that changes something, such as "restart
@@ -91,7 +91,7 @@ func (s *System) request(text string) error {
 	return err
 }
 
-// Booted implements update.System, as do the methods below.
+// Booted implements executor.System, as do the methods below.
 func (*System) Booted() bool { return true }
 
 // BootID changes with each Boot.

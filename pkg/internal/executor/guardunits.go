@@ -30,79 +30,79 @@ const (
 	guardEarly   = "mcagent-guard-early.service"
 	guardWants   = "sysinit.target.wants"
 
-	// standInTimer runs the guard once if we are killed while we install its units.
-	standInTimer = "mcagent-guard-once.timer"
-	standInDelay = 5 * time.Second
+	// onceTimer runs the guard once if we are killed while we install its units.
+	onceTimer = "mcagent-guard-once.timer"
+	onceDelay = 5 * time.Second
+
+	guardJobTimeout = 2 * time.Minute
 
 	guardBinary = store.Dir + "/guard"
-	// spareBinary is for a host whose /var is mounted noexec.
-	spareBinary = "/usr/local/libexec/mcagent-guard"
+	// noexecBinary is for a host whose /var is mounted noexec.
+	noexecBinary = "/usr/local/libexec/mcagent-guard"
 )
 
-// arm installs and starts the guard. Its units exist only while a transaction
-// is open, so they need no package, and leave nothing behind.
-func (r *runner) arm() error {
-	if !r.live() {
+// guardUnits installs and removes the guard. Its units exist only while a
+// transaction is open, so they need no package, and leave nothing behind.
+type guardUnits struct {
+	host  *host.Host
+	store *store.Store
+	// system is nil for an offline tree, which gets no guard.
+	system     System
+	executable string
+}
+
+func (e *Engine) guardUnits() guardUnits { return guardUnits{e.host, e.store, e.System, e.Executable} }
+
+// install writes and starts the units. It can be repeated.
+func (g guardUnits) install(ctx context.Context) error {
+	if g.system == nil {
 		return nil
 	}
-	if err := r.installGuard(); err != nil {
+	if err := g.writeAndStart(ctx); err != nil {
 		return fmt.Errorf("cannot install the guard: %w", err)
 	}
 	return nil
 }
 
-func (r *runner) installGuard() error {
-	binary, err := r.copyBinary()
+func (g guardUnits) writeAndStart(ctx context.Context) error {
+	binary, err := g.copyBinary()
 	if err != nil {
 		return err
 	}
-	work, blobs, err := r.guardWork(binary)
+	work, blobs, err := g.work(binary)
 	if err != nil {
 		return err
 	}
-	if differing, err := r.host.Differing(work); err != nil || len(differing) > 0 {
-		defer r.scheduleStandIn(binary)()
-		if err := r.host.Write(work, blobs); err != nil {
+	if differing, err := g.host.Differing(work); err != nil || len(differing) > 0 {
+		// These two may fail: the next run or boot also removes what a kill leaves.
+		_ = g.system.Schedule(context.WithoutCancel(ctx), onceTimer, onceDelay, binary, "resume", "--guard")
+		defer func() { _ = g.system.QueueJob(context.WithoutCancel(ctx), host.Stop, onceTimer) }()
+		if err := g.host.Write(work, blobs); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, askTimeout)
-	defer cancel()
 	start := func() error {
-		return errors.Join(r.System.QueueJob(ctx, host.Start, guardService), r.System.QueueJob(ctx, host.Start, guardTimer))
+		return errors.Join(g.system.QueueJob(ctx, host.Start, guardService), g.system.QueueJob(ctx, host.Start, guardTimer))
 	}
 	// systemd finds a new unit by itself, unless it remembers one as missing.
 	if start() == nil {
 		return nil
 	}
-	if err := r.System.DaemonReload(ctx); err != nil {
+	reload, cancel := context.WithTimeout(ctx, guardJobTimeout)
+	defer cancel()
+	if err := g.system.DaemonReload(reload); err != nil {
 		return err
 	}
 	return start()
 }
 
-// scheduleStandIn may fail: the next run or boot also removes what a kill leaves.
-func (r *runner) scheduleStandIn(binary string) (dismiss func()) {
-	ask := func(request func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
-		defer cancel()
-		_ = request(ctx)
-	}
-	ask(func(ctx context.Context) error {
-		return r.System.Schedule(ctx, standInTimer, standInDelay, binary, "resume", "--guard")
-	})
-	return func() {
-		ask(func(ctx context.Context) error { return r.System.QueueJob(ctx, host.Stop, standInTimer) })
-	}
-}
-
-func (e *Engine) guardWork(binary string) (work plan.Work, blobs config.MemBlobs, err error) {
-	dir, err := e.host.Resolve(unitDir)
+func (g guardUnits) work(binary string) (work plan.Work, blobs config.MemBlobs, err error) {
+	dir, err := g.host.Resolve(unitDir)
 	if err != nil {
 		return work, nil, err
 	}
 	wants := path.Join(dir, guardWants)
-	for d := wants; !e.host.Exists(d); d = path.Dir(d) {
+	for d := wants; !g.host.Exists(d); d = path.Dir(d) {
 		work.Paths = append(work.Paths, plan.PathOp{Path: d, After: plan.Node{Type: plan.Directory, Mode: 0o755}})
 	}
 	blobs = config.MemBlobs{}
@@ -120,29 +120,31 @@ func (e *Engine) guardWork(binary string) (work plan.Work, blobs config.MemBlobs
 	return work, blobs, nil
 }
 
-// armed looks for the file that is made first and removed last.
-func (e *Engine) armed() bool {
+// installed looks for the file that is made first and removed last.
+func (g guardUnits) installed() bool {
 	first := path.Join(unitDir, guardEarly)
-	return e.host.Exists(first) || e.host.Staged(first) || e.host.Staged(path.Join(unitDir, guardWants))
+	return g.host.Exists(first) || g.host.Staged(first) || g.host.Staged(path.Join(unitDir, guardWants))
 }
 
-func (r *runner) disarm() error {
-	if !r.armed() {
+// remove stops the units and removes their files. The guard itself passes
+// fromGuard, and its service is then left to end by itself.
+func (g guardUnits) remove(ctx context.Context, fromGuard bool) error {
+	if !g.installed() {
 		return nil
 	}
-	if r.live() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
+	if g.system != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), guardJobTimeout)
 		defer cancel()
 		// With no transaction the service ends by itself, so a failure to stop it does no harm.
-		_ = r.System.RunJob(ctx, host.Stop, guardTimer)
-		if !r.guard {
-			// Last, so that it removes the files if we are killed before we have.
-			defer func() { _ = r.System.RunJob(ctx, host.Stop, guardService) }()
+		_ = g.system.RunJob(ctx, host.Stop, guardTimer)
+		if !fromGuard {
+			// The service stops last, so that it removes the files if we are killed before we have.
+			defer func() { _ = g.system.RunJob(ctx, host.Stop, guardService) }()
 		}
 	}
-	work, _, err := r.guardWork(guardBinary)
+	work, _, err := g.work(guardBinary)
 	if err == nil {
-		err = r.host.Write(work.Reverse(), nil)
+		err = g.host.Write(work.Reverse(), nil)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot remove the guard: %w", err)
@@ -162,27 +164,27 @@ type binaryStamp struct {
 const stampNote = "guard.json"
 
 // copyBinary keeps a copy of this program that no upgrade or eviction takes away.
-func (r *runner) copyBinary() (string, error) {
+func (g guardUnits) copyBinary() (string, error) {
 	binary := guardBinary
 	var fs unix.Statfs_t
-	if unix.Statfs(r.store.Path(), &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0 {
-		binary = spareBinary
+	if unix.Statfs(g.store.Path(), &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0 {
+		binary = noexecBinary
 	}
-	target, err := r.host.Path(binary)
+	target, err := g.host.Path(binary)
 	if err != nil {
 		return "", err
 	}
-	self, err := os.Open(r.Executable)
+	self, err := os.Open(g.executable)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = self.Close() }()
+	defer self.Close()
 	var st syscall.Stat_t
 	if err := syscall.Fstat(int(self.Fd()), &st); err != nil {
 		return "", err
 	}
 	stamp, last := binaryStamp{binary, st.Size, st.Ino, st.Mtim.Nano(), st.Ctim.Nano()}, binaryStamp{}
-	if info, err := os.Stat(target); err == nil && info.Size() == st.Size && r.store.ReadNote(stampNote, &last) == nil && last == stamp {
+	if info, err := os.Stat(target); err == nil && info.Size() == st.Size && g.store.ReadNote(stampNote, &last) == nil && last == stamp {
 		return binary, nil
 	}
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
@@ -191,18 +193,18 @@ func (r *runner) copyBinary() (string, error) {
 	if err := atomicfile.Copy(target, self, 0o700); err != nil {
 		return "", err
 	}
-	if r.host.SELinux() {
+	if g.host.SELinux() {
 		// systemd may not execute what is labelled as /var/lib.
 		if err := unix.Setxattr(target, "security.selinux", []byte("system_u:object_r:bin_t:s0"), 0); err != nil {
 			return "", fmt.Errorf("cannot label %s: %w", binary, err)
 		}
 	}
-	return binary, r.store.WriteNote(stampNote, stamp)
+	return binary, g.store.WriteNote(stampNote, stamp)
 }
 
-func (e *Engine) removeGuardBinary() {
-	for _, binary := range []string{guardBinary, spareBinary} {
-		if p, err := e.host.Path(binary); err == nil {
+func (g guardUnits) removeBinary() {
+	for _, binary := range []string{guardBinary, noexecBinary} {
+		if p, err := g.host.Path(binary); err == nil {
 			_ = os.Remove(p)
 		}
 	}

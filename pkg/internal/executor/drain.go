@@ -8,10 +8,9 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-func (r *runner) drains() bool { return r.live() && r.txn.NodeDrains && has(r.actions(), policy.Drain) }
-
+// wait is the phase that gets the window and the lock, for a plan that drains.
 func (r *runner) wait() error {
-	if !r.drains() {
+	if !r.live() || !r.txn.NodeDrains || !has(r.actions(), policy.Drain) {
 		return nil
 	}
 	if r.Node == nil {
@@ -19,14 +18,17 @@ func (r *runner) wait() error {
 	}
 	r.fresh = false
 	if r.txn.Waiting == "" {
-		r.say(Began, "")
+		r.report(Began, "")
 	}
-	return r.admit()
+	return r.permitAndLock()
 }
 
-// admit gets the permit and the lock. Both must hold at once.
-func (r *runner) admit() error {
-	r.agentIsBack()
+// permitAndLock gets the permit and the lock. Both must hold at once.
+func (r *runner) permitAndLock() error {
+	if r.txn.Trial == 0 {
+		// The agent is back, so the wait for it is over.
+		r.txn.Deadline = nil
+	}
 	if err := r.permit(); err != nil {
 		return err
 	}
@@ -37,22 +39,23 @@ func (r *runner) admit() error {
 	if err := r.Node.Lock(r.ctx); err != nil {
 		return r.waitFor(err)
 	}
-	r.admitted = true
+	r.locked = true
 	return nil
 }
 
-// permit gives the node back while it waits, unless files are already written.
+// permit asks whether the host may be disrupted now. If not, the node goes back in
+// service while it waits, unless files are already written.
 func (r *runner) permit() error {
-	if err := r.wanted(); err != nil {
+	if err := r.checkStillWanted(); err != nil {
 		return err
 	}
 	refusal := r.Node.Permit(r.ctx)
 	if refusal == nil {
 		return nil
 	}
-	if t := r.txn; !t.Written && r.ctx.Err() == nil {
-		t.Phase, t.Drained = plan.PhaseWait, false
-		if err := r.payDebts(); err != nil {
+	if t := r.txn; t.State() == store.Pending && r.ctx.Err() == nil {
+		t.CancelDrain()
+		if err := r.uncordonAndUnlock(); err != nil {
 			refusal = fmt.Errorf("%w; %w", refusal, err)
 		}
 	}
@@ -63,36 +66,35 @@ func (r *runner) waitFor(reason error) error {
 	if err := r.ctx.Err(); err != nil {
 		return err
 	}
-	return &pause{Waiting, reason.Error()}
+	return &waitError{Waiting, reason.Error()}
 }
 
+// drain is the phase that takes the node out of service.
 func (r *runner) drain() error {
 	t := r.txn
 	switch {
 	case !has(r.actions(), policy.Drain):
 		return nil
 	case !r.live():
-		r.skip(inPhase(r.actions(), plan.PhaseDrain))
+		r.skip(offline, inPhase(r.actions(), plan.PhaseDrain)...)
 		return nil
 	case !t.NodeDrains || t.Reverting && (t.Drained || r.Node == nil):
 		return nil
 	case t.Reverting:
 		// A broken host is worse than an undrained restart. A reboot insists on the drain later.
-		if err := r.evict(); err != nil {
-			r.say(Warning, err.Error())
-		}
+		r.warn(r.drainNode())
 		return nil
 	}
-	if err := r.evict(); err != nil {
+	if err := r.drainNode(); err != nil {
 		return err
 	}
 	return r.permit()
 }
 
-func (r *runner) evict() error {
+func (r *runner) drainNode() error {
 	r.state.Drained = true
 	if r.txn.Phase == plan.PhaseDrain {
-		r.say(Began, "")
+		r.report(Began, "")
 	}
 	if err := r.save(); err != nil {
 		return err
@@ -101,12 +103,12 @@ func (r *runner) evict() error {
 	if err := r.Node.Drain(r.ctx); err != nil {
 		return fmt.Errorf("cannot drain the host: %w", err)
 	}
-	r.txn.Drained, r.txn.Disrupted = true, true
+	r.txn.EndDrain()
 	return nil
 }
 
-// clearForReboot makes sure once more that the host is drained, and may go down.
-func (r *runner) clearForReboot() error {
+// drainForReboot makes sure once more that the host is drained, and may go down.
+func (r *runner) drainForReboot() error {
 	t := r.txn
 	switch {
 	case !t.NodeDrains:
@@ -117,20 +119,20 @@ func (r *runner) clearForReboot() error {
 		return r.awaitAgent("to drain the host before it reboots")
 	case t.Reverting:
 		// What is being undone may be the very thing that keeps a second drain from working.
-		was := t.Drained
-		err := r.evict()
-		if err != nil && was && r.ctx.Err() == nil {
-			r.say(Warning, err.Error())
+		drainedBefore := t.Drained
+		err := r.drainNode()
+		if err != nil && drainedBefore && r.ctx.Err() == nil {
+			r.warn(err)
 			return nil
 		}
 		return err
 	}
-	if !r.admitted {
-		if err := r.admit(); err != nil {
+	if !r.locked {
+		if err := r.permitAndLock(); err != nil {
 			return err
 		}
 	}
-	if err := r.evict(); err != nil {
+	if err := r.drainNode(); err != nil {
 		return err
 	}
 	return r.permit()
@@ -138,24 +140,19 @@ func (r *runner) clearForReboot() error {
 
 // awaitAgent leaves to the agent what only it can do, but not for ever.
 func (r *runner) awaitAgent(what string) error {
-	if t := r.txn; t.Deadline == nil && !t.Reverting {
-		t.Deadline = r.clock().after(t.Patience)
-	}
-	return &pause{Waiting, "the agent, " + what}
+	r.txn.StartDeadline(r.clock(), r.txn.AgentTimeout)
+	return &waitError{Waiting, "the agent, " + what}
 }
 
-func (r *runner) agentIsBack() {
-	if r.txn.Trial == 0 {
-		r.txn.Deadline = nil
-	}
+func mustUnlock(s *store.State) bool { return s.Locked && (s.Failure == nil || !s.Failure.KeepsLock) }
+
+// needsCleanUp reports whether an update that has ended left an uncordon, an unlock or a restart to do.
+func needsCleanUp(s *store.State) bool {
+	return s.Drained || mustUnlock(s) || len(s.PendingRestarts) > 0
 }
 
-func owesUnlock(s *store.State) bool { return s.Locked && (s.Failure == nil || !s.Failure.KeepsLock) }
-
-func owing(s *store.State) bool { return s.Drained || owesUnlock(s) || len(s.OwedRestarts) > 0 }
-
-// payDebts puts the node back in service, and then gives up its slot.
-func (r *runner) payDebts() error {
+// uncordonAndUnlock puts the node back in service, and then gives up its slot.
+func (r *runner) uncordonAndUnlock() error {
 	if r.Node == nil || !r.live() {
 		return nil
 	}
@@ -169,7 +166,7 @@ func (r *runner) payDebts() error {
 			return err
 		}
 	}
-	if owesUnlock(r.state) {
+	if mustUnlock(r.state) {
 		if err := r.Node.Unlock(r.ctx); err != nil {
 			return fmt.Errorf("cannot give up the lock: %w", err)
 		}

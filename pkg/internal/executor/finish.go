@@ -15,10 +15,10 @@ import (
 // keptGenerations bounds the history.
 const keptGenerations = 20
 
-// end closes a transaction that has come through its last phase, in either direction.
-func (r *runner) end() (Outcome, error) {
+// finish closes a transaction that has come through its last phase, in either direction.
+func (r *runner) finish() (Outcome, error) {
 	t := r.txn
-	r.say(Began, "")
+	r.report(Began, "")
 	out, verdict := r.outcome(Done, ""), error(nil)
 	if t.Reverting {
 		out.Result, out.Reverting = RolledBack, false
@@ -32,7 +32,7 @@ func (r *runner) end() (Outcome, error) {
 	if err := r.close(); err != nil {
 		return Outcome{}, err
 	}
-	return r.conclude(out, verdict)
+	return r.cleanUp(out, verdict)
 }
 
 func (r *runner) commit() {
@@ -54,10 +54,10 @@ func (r *runner) commit() {
 	for _, a := range inPhase(r.prog.Actions, plan.PhaseFinish) {
 		switch {
 		case !r.live():
-			r.skip([]plan.Action{a})
+			r.skip(offline, a)
 		case a.Type == policy.Uncordon || t.Booted || a.IfActive && !slices.Contains(t.WasActive, a.Unit):
-		case !slices.Contains(s.OwedRestarts, a.Unit):
-			s.OwedRestarts = append(s.OwedRestarts, a.Unit)
+		case !slices.Contains(s.PendingRestarts, a.Unit):
+			s.PendingRestarts = append(s.PendingRestarts, a.Unit)
 		}
 	}
 }
@@ -68,17 +68,16 @@ func (r *runner) close() error {
 	return r.save()
 }
 
-// conclude tidies up when no transaction is open, and passes the verdict on.
-func (r *runner) conclude(out Outcome, verdict error) (Outcome, error) {
-	if err := r.disarm(); err != nil {
-		r.say(Warning, err.Error())
-	}
+// cleanUp removes the guard and gives the node back, once no transaction is open.
+// It returns the verdict on the update, with any error of its own.
+func (r *runner) cleanUp(out Outcome, verdict error) (Outcome, error) {
+	r.warn(r.guardUnits().remove(r.ctx, r.isGuard))
 	if r.changed && r.state.Serial > 1 {
 		if err := r.store.Prune(r.state); err != nil {
-			r.say(Warning, "cannot free the contents that are no longer needed: "+err.Error())
+			r.report(Warning, "cannot free the contents that are no longer needed: "+err.Error())
 		}
 	}
-	err := r.payDebts()
+	err := r.uncordonAndUnlock()
 	if err == nil {
 		err = r.restartAgent()
 	}
@@ -86,7 +85,7 @@ func (r *runner) conclude(out Outcome, verdict error) (Outcome, error) {
 	case err == nil:
 	case verdict != nil:
 		verdict = fmt.Errorf("%w; also, %w", verdict, err)
-	case errors.As(err, &interruption{}):
+	case errors.As(err, &interruptedError{}):
 		return Outcome{}, err
 	default:
 		out.Result, out.Reason = Waiting, "another try: "+err.Error()
@@ -99,23 +98,21 @@ func (r *runner) restartAgent() error {
 	if !r.live() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), askTimeout)
-	defer cancel()
-	for _, unit := range r.state.OwedRestarts {
+	for _, unit := range r.state.PendingRestarts {
 		r.announce(plan.Action{Phase: plan.PhaseFinish, Type: policy.Restart, Unit: unit})
-		if err := r.System.QueueJob(ctx, host.Restart, unit); err != nil {
-			r.say(Warning, fmt.Sprintf("cannot restart %s: %v", unit, err))
+		if err := r.System.QueueJob(context.WithoutCancel(r.ctx), host.Restart, unit); err != nil {
+			r.report(Warning, fmt.Sprintf("cannot restart %s: %v", unit, err))
 		}
 	}
-	r.state.OwedRestarts = nil
+	r.state.PendingRestarts = nil
 	return r.save()
 }
 
 // recordFailure keeps the rollout's slot once the host has been changed under it.
 func (r *runner) recordFailure(g store.Generation, cause string) *store.Failure {
-	f := &store.Failure{Mark: g.Mark, Source: g.Source, Name: g.Name, Time: r.clock().wall, Error: cause}
+	f := &store.Failure{Mark: g.Mark, Source: g.Source, Name: g.Name, Time: r.clock().Wall, Error: cause}
 	f.KeepsLock = r.state.Failure != nil && r.state.Failure.KeepsLock
-	if t := r.txn; t != nil && t.Written && t.Target.Serial == g.Serial {
+	if t := r.txn; t != nil && t.TreeDirty && t.Target.Serial == g.Serial {
 		f.Disrupted, f.KeepsLock = t.Disrupted, r.state.Locked
 	}
 	r.state.Failure = f
@@ -130,13 +127,13 @@ func (r *runner) refuse(g store.Generation, cause error) (Outcome, error) {
 	}
 	var unreconcilable *plan.UnreconcilableError
 	r.recordFailure(g, cause.Error()).Unreconcilable = errors.As(cause, &unreconcilable)
-	if r.txn != nil && r.txn.Written {
+	if r.txn != nil && r.txn.TreeDirty {
 		return out, errors.Join(cause, r.save())
 	}
 	if err := r.close(); err != nil {
 		return out, fmt.Errorf("%w; also, %w", cause, err)
 	}
-	return r.conclude(out, cause)
+	return r.cleanUp(out, cause)
 }
 
 // drop closes a transaction that has written nothing.
@@ -145,30 +142,21 @@ func (r *runner) drop(result Result) (Outcome, error) {
 	if err := r.close(); err != nil {
 		return Outcome{}, err
 	}
-	return r.conclude(out, nil)
-}
-
-// dropStale leaves the cordon and the lock to the plan that is made next.
-func (r *runner) dropStale(cause error) (Outcome, error) {
-	out := r.outcome(Refused, "")
-	r.txn.Fingerprint, r.txn.Phase, r.txn.Waiting = "", plan.PhaseWait, "a new plan: "+cause.Error()
-	return out, errors.Join(cause, r.save())
+	return r.cleanUp(out, nil)
 }
 
 // revert turns the transaction back.
 func (r *runner) revert(cause error) error {
 	t := r.txn
-	if t.Fallback {
+	if t.RebootFallback {
 		cause = fmt.Errorf("%s; and with a reboot in its place: %w", t.Cause, cause)
 	}
-	t.Cause, t.Reverting, t.Aborted = cause.Error(), true, errors.Is(cause, errAborted)
-	t.Phase, t.Done, t.Boots, t.Waiting, t.Deadline = plan.PhaseDrain, 0, 0, "", nil
-	t.Halted, t.Fallback, t.Ready, t.Booted, t.RebootOwed, t.Verified, t.OnTrial = false, false, false, false, false, false, false
+	t.Revert(cause.Error(), errors.Is(cause, errAborted))
 	if err := r.save(); err != nil {
 		return err
 	}
 	if !t.Aborted {
-		r.say(Warning, t.Cause+"; rolling back")
+		r.report(Warning, t.Cause+"; rolling back")
 	}
 	return nil
 }
@@ -176,14 +164,12 @@ func (r *runner) revert(cause error) error {
 // halt leaves the transaction open, and the node as drained as it is.
 func (r *runner) halt(cause error) (Outcome, error) {
 	t := r.txn
-	t.Halted, t.Deadline = true, nil
+	waiting := "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a corrected config"
 	if t.Reverting {
 		cause = fmt.Errorf("%s; the rollback failed too: %w", t.Cause, cause)
-		t.Waiting = "an operator to mend the cause and run `mcagent resume`"
-	} else {
-		t.Cause = cause.Error()
-		t.Waiting = "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a mended config"
+		waiting = "an operator to fix the cause and run `mcagent resume`"
 	}
+	t.Halt(cause.Error(), waiting)
 	r.recordFailure(t.Target, cause.Error())
 	return r.outcome(Halted, t.Waiting), errors.Join(fmt.Errorf("generation %d has halted: %w", t.Target.Number, cause), r.save())
 }
