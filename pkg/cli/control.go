@@ -33,17 +33,22 @@ func (a *app) addControlForms(cmd *cobra.Command, fleetOnly bool) {
 		_ = cmd.Flags().MarkHidden("cluster") // It is implied, but people will type it.
 		f.clusterSwitches = []string{"node", "pool", "cluster"}
 	}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range []string{"node", "pool"} {
+			// An unset shell variable must not turn a resync of one host into one of all.
+			if cmd.Flags().Changed(name) && cmd.Flag(name).Value.String() == "" {
+				return fmt.Errorf("cannot use --%s with an empty name", name)
+			}
+		}
+		return nil
+	}
 	f.addTo(cmd)
 }
 
 func (a *app) control(cmd *cobra.Command, p pools) error {
 	r := rollout.Request{Verb: rollout.Verb(cmd.Name())}
-	for name, value := range map[string]*string{"node": &r.Node, "pool": &r.Pool} {
-		// An unset shell variable must not turn a resync of one host into one of all.
-		if *value, _ = cmd.Flags().GetString(name); *value == "" && cmd.Flags().Changed(name) {
-			return fmt.Errorf("cannot use --%s with an empty name", name)
-		}
-	}
+	r.Node, _ = cmd.Flags().GetString("node")
+	r.Pool, _ = cmd.Flags().GetString("pool") // forget has no such flag.
 	if err := r.Check(); err != nil {
 		return usageError(cmd, err)
 	}

@@ -109,17 +109,12 @@ func (a *app) runFleetDaemon(cmd *cobra.Command, f *serverFlags) (err error) {
 	if o.Name, err = plaintextName(cmd.Flag("name").Value.String(), f.tls.plaintext); err != nil {
 		return err
 	}
-	var cache *agent.DiskCache
-	defer func() {
-		if cache != nil {
-			err = errors.Join(err, cache.Close())
-		}
-	}()
 	return a.runDaemon(cmd, func(e *executor.Engine) (daemon.Mode, error) {
-		var err error
-		if cache, err = agent.OpenCache(e.Store().Path("server")); err != nil {
+		cache, err := agent.OpenCache(e.Store().Path("server"))
+		if err != nil {
 			return daemon.Mode{}, err
 		}
+		a.atExit(func() { _ = cache.Close() }) // All that the agent has acknowledged is synced already.
 		o.Cache = cache
 		return agent.New(o).Mode(), nil
 	})

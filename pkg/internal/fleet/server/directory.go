@@ -135,7 +135,7 @@ func (s *Server) read(ctx context.Context) *directory {
 		d = nil
 		klog.ErrorS(err, "No rollout goes on until the directory is mended", "dir", s.opts.Dir)
 	}
-	_ = s.step(func() error { // a failure to save is logged, shown and tried again
+	_ = s.step(func() error { // A failure to save is logged, shown and tried again.
 		for _, p := range s.state.Pools {
 			p.current, p.problem = false, ""
 		}

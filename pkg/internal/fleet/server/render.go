@@ -46,7 +46,7 @@ func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Poo
 	if ctx.Err() != nil {
 		return false
 	}
-	_ = s.step(func() error { // a failure to save is logged, shown and tried again
+	_ = s.step(func() error { // A failure to save is logged, shown and tried again.
 		p := s.state.Pools[spec.Name]
 		if err != nil {
 			klog.ErrorS(err, "Cannot render a pool", "pool", spec.Name)

@@ -17,7 +17,7 @@ const (
 	stateFile   = "state.json"
 )
 
-// state is what outlives the process. Each blob that it leads to is durable before it is.
+// state is what outlives the process. Sync each blob that it leads to before saving it.
 type state struct {
 	FormatVersion int              `json:"formatVersion"`
 	Pools         map[string]*pool `json:"pools"`
