@@ -91,7 +91,7 @@ func TestWhatABackendCannotDoIsRefusedByName(t *testing.T) {
 	rig.Equal(t, "it is unsupported", errors.Is(err, errors.ErrUnsupported), true)
 
 	s.write("/boot/loader/entries/a.conf", "linux /vmlinuz\n")
-	s.chosen = func() (string, error) { return entriesName, nil }
+	s.chosen = func() (string, error) { return blsName, nil }
 	_, err = s.prepare(config.OS{}, config.OS{Image: "registry.example/os", Extensions: []string{"usbguard"}, KernelType: "realtime"})
 	wantError(t, err, "extensions, kernelType, osImageURL", "bls")
 	for _, arg := range []string{"x=$(id)", "y=a;b"} {

@@ -1,5 +1,6 @@
 // Package boot changes what a host boots: its kernel arguments, image, kernel
-// and extensions. Each way to do that is a backend, in a file of its own.
+// and extensions. Each way to do that is a backend: a file of its own, and a row
+// of the table in backends.go.
 package boot
 
 import (
@@ -32,6 +33,8 @@ type Host interface {
 
 // backend is one way to change the next boot. Each method can be repeated.
 type backend interface {
+	// detect reports whether the host boots this way. The host may be an offline tree.
+	detect(ctx context.Context) bool
 	// own gives the kernel arguments that the host has apart from the config from.
 	// earlier is what they were when a config was last laid over them.
 	own(ctx context.Context, earlier []string, from config.OS) ([]string, error)
@@ -63,8 +66,8 @@ type origins struct {
 	MadeCmdline bool `json:"madeCmdline,omitempty"`
 }
 
-// memory outlives an update.
-type memory struct {
+// note is what the manager stores beside the state, since it outlives an update.
+type note struct {
 	origins
 	// Open is set from the first Apply of an update to its end. The next boot is
 	// then not the committed one, so the origins cannot be read off it.
@@ -77,9 +80,9 @@ type memory struct {
 	Leaving string `json:"leaving,omitempty"`
 }
 
-const memoryNote = "boot.json"
+const noteName = "boot.json"
 
-// Manager implements update.Boot.
+// Manager implements executor.Boot.
 type Manager struct {
 	host  Host
 	store *store.Store
@@ -133,8 +136,8 @@ func (m *Manager) Facts(ctx context.Context, from config.OS) (facts plan.BootFac
 }
 
 func (m *Manager) origins(ctx context.Context, b backend, from config.OS) (o origins, err error) {
-	var known memory
-	if err := m.store.ReadNote(memoryNote, &known); err != nil || known.Open {
+	var known note
+	if err := m.store.ReadNote(noteName, &known); err != nil || known.Open {
 		return known.origins, err
 	}
 	o = known.origins
@@ -149,8 +152,8 @@ func (m *Manager) origins(ctx context.Context, b backend, from config.OS) (o ori
 
 // Prepare checks and downloads, and leaves the next boot as it is.
 func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress func(string)) (json.RawMessage, error) {
-	var known memory
-	err := m.store.ReadNote(memoryNote, &known)
+	var known note
+	err := m.store.ReadNote(noteName, &known)
 	if err != nil {
 		return nil, err
 	}
@@ -180,14 +183,13 @@ func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress fu
 
 // Apply makes the next boot the new one.
 func (m *Manager) Apply(ctx context.Context, data json.RawMessage) error {
-	return m.with(data, func(b backend, r *record) error {
-		known := memory{origins: r.origins, Open: true, Base: r.Base.ID}
-		// These two edit what the last Apply left. The others make the next boot anew,
-		// so for them a change that replaces this one begins where this one did.
-		if r.Backend != entriesName && r.Backend != grubbyName {
+	return m.withRecord(data, func(b backend, r *record) error {
+		known := note{origins: r.origins, Open: true, Base: r.Base.ID}
+		// If the next boot is made anew, a change that replaces this one begins where this one did.
+		if !kindOf(r.Backend).incremental {
 			known.Committed = &r.From
 		}
-		if err := m.store.WriteNote(memoryNote, known); err != nil {
+		if err := m.store.WriteNote(noteName, known); err != nil {
 			return err
 		}
 		defer m.host.Sync()
@@ -197,35 +199,35 @@ func (m *Manager) Apply(ctx context.Context, data json.RawMessage) error {
 
 // Commit makes the change permanent.
 func (m *Manager) Commit(ctx context.Context, data json.RawMessage) error {
-	return m.with(data, func(b backend, r *record) error {
+	return m.withRecord(data, func(b backend, r *record) error {
 		if err := b.commit(ctx, r); err != nil {
 			return err
 		}
 		m.host.Sync()
-		return m.store.WriteNote(memoryNote, memory{origins: r.origins})
+		return m.store.WriteNote(noteName, note{origins: r.origins})
 	})
 }
 
 // Revert makes the next boot the old one.
 func (m *Manager) Revert(ctx context.Context, data json.RawMessage) error {
-	return m.with(data, func(b backend, r *record) error {
+	return m.withRecord(data, func(b backend, r *record) error {
 		if err := b.revert(ctx, r); err != nil {
 			return err
 		}
 		m.host.Sync()
-		known := memory{origins: r.origins}
+		known := note{origins: r.origins}
 		if d, ok := b.(deployments); ok {
 			if s, err := d.status(ctx); err == nil && s.booted.ID != s.next {
 				known.Leaving = s.booted.ID
 			}
 		}
-		return m.store.WriteNote(memoryNote, known)
+		return m.store.WriteNote(noteName, known)
 	})
 }
 
 // Verify checks that the running system is the new one, or with reverted, the old one.
 func (m *Manager) Verify(ctx context.Context, data json.RawMessage, reverted bool) error {
-	return m.with(data, func(b backend, r *record) error {
+	return m.withRecord(data, func(b backend, r *record) error {
 		if d, ok := b.(deployments); ok {
 			if err := d.verify(ctx, r, reverted); err != nil {
 				return err
@@ -243,7 +245,7 @@ func (m *Manager) Verify(ctx context.Context, data json.RawMessage, reverted boo
 	})
 }
 
-func (m *Manager) with(data json.RawMessage, do func(backend, *record) error) error {
+func (m *Manager) withRecord(data json.RawMessage, do func(backend, *record) error) error {
 	var r record
 	if json.Unmarshal(data, &r) != nil || m.backend(r.Backend) == nil {
 		return fmt.Errorf("cannot read the journal's change of the boot: %w", store.ErrDamaged)

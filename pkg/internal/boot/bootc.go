@@ -80,8 +80,11 @@ func (b bootc) read(ctx context.Context) (bootcStatus, error) {
 	return shown.Status, nil
 }
 
-// manages reports whether the booted system is an image with nothing layered on it.
-func (b bootc) manages(ctx context.Context) bool {
+// detect asks for an image with nothing layered on it.
+func (b bootc) detect(ctx context.Context) bool {
+	if !ostree(b).detect(ctx) || !installed(b, "bootc") {
+		return false
+	}
 	s, err := b.read(ctx)
 	return err == nil && s.Booted.Image.Image.Image != "" && !s.Booted.Incompatible
 }
@@ -121,7 +124,7 @@ func (b bootc) download(ctx context.Context, r *record, progress func(string)) e
 		return nil
 	}
 	s, err := b.read(ctx)
-	if err := errors.Join(err, lendSecret(b)); err != nil {
+	if err := errors.Join(err, linkPullSecret(b)); err != nil {
 		return err
 	}
 	to, other := r.Image.reference(s.Booted.image()), installed(b, "rpm-ostree")
@@ -153,8 +156,8 @@ func (b bootc) download(ctx context.Context, r *record, progress func(string)) e
 func (b bootc) stage(ctx context.Context, r *record) error {
 	if r.Image.Ref != "" {
 		s, err := b.read(ctx)
-		// A reboot since the download has taken back the secret.
-		if err := errors.Join(err, lendSecret(b)); err != nil {
+		// A reboot since the download has removed the link to the pull secret.
+		if err := errors.Join(err, linkPullSecret(b)); err != nil {
 			return err
 		}
 		if _, err := b.Output(ctx, switchTo(r.Image.reference(s.Booted.image()))...); err != nil {

@@ -36,6 +36,7 @@ type status struct {
 
 // deployer is a tool that makes deployments.
 type deployer interface {
+	detect(ctx context.Context) bool
 	status(ctx context.Context) (status, error)
 	// arguments are those of the next boot, or of the booted deployment.
 	arguments(ctx context.Context) ([]string, error)

@@ -27,6 +27,11 @@ const (
 // grub keeps the arguments in a drop-in, which each later update-grub reads too.
 type grub struct{ Host }
 
+// detect asks an offline tree for no menu, since it may get one only when it is installed.
+func (g grub) detect(context.Context) bool {
+	return installed(g, "update-grub") && (g.Exists(grubConfig) || !g.Live())
+}
+
 // own reads the settings as update-grub does, less the drop-in.
 func (g grub) own(ctx context.Context, _ []string, _ config.OS) ([]string, error) {
 	out, err := g.Output(ctx, "sh", "-c", `for file in /etc/default/grub /etc/default/grub.d/*.cfg; do
@@ -105,11 +110,11 @@ func (g grub) canBootOnce(ctx context.Context) bool {
 		slices.Contains([]string{"ext2", "xfs", "fat"}, strings.TrimSpace(string(filesystem)))
 }
 
-func (g grub) commit(ctx context.Context, r *record) error { return g.settle(ctx, r, r.To) }
-func (g grub) revert(ctx context.Context, r *record) error { return g.settle(ctx, r, r.From) }
+func (g grub) commit(ctx context.Context, r *record) error { return g.setDefault(ctx, r, r.To) }
+func (g grub) revert(ctx context.Context, r *record) error { return g.setDefault(ctx, r, r.From) }
 
-// settle makes os what each later boot has.
-func (g grub) settle(ctx context.Context, r *record, os config.OS) error {
+// setDefault makes os what each later boot has.
+func (g grub) setDefault(ctx context.Context, r *record, os config.OS) error {
 	if err := write(g, grubDropIn, dropIn(r.OwnArguments, os)); err != nil {
 		return err
 	}

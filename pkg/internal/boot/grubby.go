@@ -14,6 +14,8 @@ import (
 // grubby edits the entries, and each place from which a new kernel takes its arguments.
 type grubby struct{ Host }
 
+func (g grubby) detect(context.Context) bool { return installed(g, "grubby") }
+
 func (g grubby) line(ctx context.Context) ([]string, error) {
 	out, err := g.Output(ctx, "grubby", "--info=DEFAULT")
 	if err != nil {
@@ -70,7 +72,7 @@ func (g grubby) set(ctx context.Context, r *record, os config.OS) error {
 		keys = append(keys, lacking(group, keys)...)
 	}
 	want := slices.DeleteFunc(kargs.Overlay(r.OwnArguments, os), func(arg string) bool { return !slices.Contains(keys, keyOf(arg)) })
-	// One removal misses a word that follows its like, so each copy gets its own.
+	// One removal misses a word that follows a copy of itself, so each copy gets its own.
 	copies := among(slices.Concat(r.OwnArguments, r.From.KernelArguments, r.To.KernelArguments), keys)
 	command := []string{"grubby", "--update-kernel=ALL", "--remove-args=" + strings.Join(append(lacking(keys, copies), copies...), " ")}
 	if len(want) > 0 {

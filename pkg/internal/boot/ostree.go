@@ -21,6 +21,10 @@ const (
 // ostree deploys the commits of plain OSTree refs.
 type ostree struct{ Host }
 
+func (o ostree) detect(context.Context) bool {
+	return o.Exists("/run/ostree-booted") || o.Exists("/ostree/repo")
+}
+
 func (o ostree) run(ctx context.Context, args ...string) (string, error) {
 	out, err := o.Output(ctx, append([]string{"ostree"}, args...)...)
 	return strings.TrimSpace(string(out)), err
@@ -92,11 +96,11 @@ func (o ostree) download(ctx context.Context, r *record, progress func(string)) 
 		}
 	}
 	// A commit that no ref leads to is pruned. So is the base's, when a revert is repeated.
-	return errors.Join(o.keep(ctx, "mcagent/next", want.Digest), o.keep(ctx, "mcagent/own", r.OwnImage.Digest),
-		o.keep(ctx, "mcagent/base", r.Base.commit()))
+	return errors.Join(o.setRef(ctx, "mcagent/next", want.Digest), o.setRef(ctx, "mcagent/own", r.OwnImage.Digest),
+		o.setRef(ctx, "mcagent/base", r.Base.commit()))
 }
 
-func (o ostree) keep(ctx context.Context, ref, commit string) error {
+func (o ostree) setRef(ctx context.Context, ref, commit string) error {
 	_, err := o.run(ctx, "refs", repoFlag, "--force", "--create="+ref, commit)
 	return err
 }

@@ -1,36 +1,38 @@
 package boot
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/mcagent/mcagent/pkg/config"
 )
 
-//go:embed packages.yaml
-var packagesYAML []byte
-
-type packageTable struct{ Extensions, Kernels map[string][]string }
-
-var packages = sync.OnceValue(func() (table packageTable) {
-	if err := yaml.Unmarshal(packagesYAML, &table); err != nil {
-		panic(err)
+// The packages that each extension and each kernel type stands for, on rpm-ostree hosts.
+var (
+	extensions = map[string][]string{
+		"ipsec":                {"NetworkManager-libreswan", "libreswan", "openvswitch3.5-ipsec"},
+		"kerberos":             {"krb5-workstation", "libkadm5"},
+		"kernel-devel":         {"kernel-devel", "kernel-headers"},
+		"sandboxed-containers": {"kata-containers"},
+		"sysstat":              {"sysstat"},
+		"two-node-ha":          {"pacemaker", "pcs", "fence-agents-all"},
+		"usbguard":             {"usbguard"},
 	}
-	return table
-})
+	kernels = map[string][]string{
+		"default":   {"kernel", "kernel-core", "kernel-modules", "kernel-modules-core", "kernel-modules-extra"},
+		"realtime":  {"kernel-rt-core", "kernel-rt-modules", "kernel-rt-modules-extra"},
+		"64k-pages": {"kernel-64k-core", "kernel-64k-modules", "kernel-64k-modules-core", "kernel-64k-modules-extra"},
+	}
+)
 
 func checkChoices(os config.OS) error {
 	for _, name := range os.Extensions {
-		if packages().Extensions[name] == nil {
-			return fmt.Errorf("there is no extension %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(packages().Extensions)), ", "))
+		if extensions[name] == nil {
+			return fmt.Errorf("there is no extension %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(extensions)), ", "))
 		}
 	}
 	switch {
@@ -44,13 +46,13 @@ func checkChoices(os config.OS) error {
 
 func extensionPackages(os config.OS) (names []string) {
 	for _, name := range os.Extensions {
-		names = append(names, packages().Extensions[name]...)
+		names = append(names, extensions[name]...)
 	}
 	return names
 }
 
 func layeredPackages(os config.OS) []string {
-	return slices.Concat(packages().Kernels[os.KernelType], extensionPackages(os))
+	return slices.Concat(kernels[os.KernelType], extensionPackages(os))
 }
 
 // dropped gives the packages that only the old config wants. Those that the host had first stay.

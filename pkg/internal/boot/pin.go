@@ -33,8 +33,8 @@ func (m *Manager) PinImage(ctx context.Context, ref string) (string, error) {
 	return registry.Secrets{Files: append(ostreeSecrets(), kubeletSecret), Read: m.host.ReadFile}.Pin(ctx, ref)
 }
 
-// lendSecret lets the tools use the kubelet's pull secret until the next boot, if they have none.
-func lendSecret(h Host) error {
+// linkPullSecret lets the tools use the kubelet's pull secret until the next boot, if they have none.
+func linkPullSecret(h Host) error {
 	if slices.ContainsFunc(ostreeSecrets(), h.Exists) || !h.Exists(kubeletSecret) {
 		return nil
 	}

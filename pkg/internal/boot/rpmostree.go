@@ -16,6 +16,10 @@ import (
 // rpmOSTree builds the next deployment in steps, each on the one before.
 type rpmOSTree struct{ Host }
 
+func (o rpmOSTree) detect(ctx context.Context) bool {
+	return ostree(o).detect(ctx) && installed(o, "rpm-ostree")
+}
+
 func (o rpmOSTree) run(ctx context.Context, args ...string) error {
 	_, err := o.Output(ctx, append([]string{"rpm-ostree"}, args...)...)
 	return err
@@ -75,7 +79,7 @@ func moveTo(want image, s status) []string {
 	const bypass = "--bypass-driver"
 	have, ref := s.nextImage, want.Ref
 	if !strings.Contains(ref, ":") {
-		ref = ":" + ref // or else it is looked for on the present remote
+		ref = ":" + ref // Or else it is looked for on the present remote.
 	}
 	switch {
 	case want.Ref == "":
@@ -105,7 +109,7 @@ func install(names []string) []string {
 
 func (o rpmOSTree) download(ctx context.Context, r *record, progress func(string)) error {
 	s, err := o.status(ctx)
-	if err := errors.Join(err, checkChoices(r.To), lendSecret(o)); err != nil {
+	if err := errors.Join(err, checkChoices(r.To), linkPullSecret(o)); err != nil {
 		return err
 	}
 	// A kernel cannot be resolved beside the one that it replaces, so it is downloaded with the swap.
@@ -128,7 +132,7 @@ func flagged(flag string, values []string) (args []string) {
 
 func (o rpmOSTree) stage(ctx context.Context, r *record) error {
 	s, err := o.status(ctx)
-	if err := errors.Join(err, lendSecret(o)); err != nil {
+	if err := errors.Join(err, linkPullSecret(o)); err != nil {
 		return err
 	}
 	swap, err := o.swapKernel(ctx, r, s.booted)
@@ -153,13 +157,13 @@ func (o rpmOSTree) stage(ctx context.Context, r *record) error {
 // swapKernel gives the commands that change the kernel type. They name only those of the
 // default kernel's packages that this image has, as rpm-ostree refuses any other.
 func (o rpmOSTree) swapKernel(ctx context.Context, r *record, booted deployment) (steps [][]string, err error) {
-	stock := packages().Kernels["default"]
+	stock := kernels["default"]
 	var restored []string
-	if old := among(among(packages().Kernels[r.From.KernelType], r.dropped()), booted.Packages); len(old) > 0 {
+	if old := among(among(kernels[r.From.KernelType], r.dropped()), booted.Packages); len(old) > 0 {
 		restored = among(stock, booted.removed)
 		steps = append(steps, slices.Concat([]string{"override", "reset"}, restored, flagged("--uninstall", old)))
 	}
-	if added := lacking(packages().Kernels[r.To.KernelType], booted.Packages); len(added) > 0 {
+	if added := lacking(kernels[r.To.KernelType], booted.Packages); len(added) > 0 {
 		out, err := o.Output(ctx, "rpm", "--query", "--all", "--queryformat=%{NAME} ")
 		if err != nil {
 			return nil, err

@@ -19,7 +19,7 @@ func (h *Host) Differing(work plan.Work) ([]string, error) {
 		// Others may keep a directory in use, or make one that we were about to make.
 		same[i] = have.Type == plan.Directory && op.After.Type == plan.Absent && op.Before.Type == plan.Directory
 		if err == nil && !same[i] {
-			same[i], err = h.holds(a, have, op.After)
+			same[i], err = h.matches(a, have, op.After)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w", op.Path, err)

@@ -21,8 +21,8 @@ const (
 	maxOutput = 64 << 10
 )
 
-// ErrOffline is returned for anything that needs a running host.
-var ErrOffline = errors.New("an offline tree runs nothing")
+// errOffline is returned for anything that needs a running host.
+var errOffline = errors.New("an offline tree runs nothing")
 
 // LookPath finds a program on the host, and gives its path there.
 func (h *Host) LookPath(name string) (string, error) {
@@ -43,11 +43,11 @@ func (h *Host) LookPath(name string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// Command prepares a program of a live host to run there, with a fixed
+// command prepares a program of a live host to run there, with a fixed
 // environment and no shell. When ctx ends, its children are killed too.
-func (h *Host) Command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
+func (h *Host) command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
 	if !h.live {
-		return nil, ErrOffline
+		return nil, errOffline
 	}
 	program, err := h.LookPath(argv[0])
 	if err != nil {
@@ -81,7 +81,7 @@ func (e *CommandError) Unwrap() error { return e.Err }
 
 // Run runs a command that may print file contents. It fails with a *CommandError.
 func (h *Host) Run(ctx context.Context, argv ...string) error {
-	cmd, err := h.Command(ctx, argv...)
+	cmd, err := h.command(ctx, argv...)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (h *Host) Run(ctx context.Context, argv ...string) error {
 // Output runs a tool that prints no secrets. It gives the standard output, and
 // quotes the end of the standard error if the tool fails.
 func (h *Host) Output(ctx context.Context, argv ...string) ([]byte, error) {
-	cmd, err := h.Command(ctx, argv...)
+	cmd, err := h.command(ctx, argv...)
 	if err != nil {
 		return nil, err
 	}
@@ -105,14 +105,14 @@ func (h *Host) Output(ctx context.Context, argv ...string) ([]byte, error) {
 
 // Follow is Output for a slow tool. It passes on each line as it comes, on the caller's goroutine.
 func (h *Host) Follow(ctx context.Context, line func(string), argv ...string) error {
-	cmd, err := h.Command(ctx, argv...)
+	cmd, err := h.command(ctx, argv...)
 	if err != nil {
 		return err
 	}
 	lines, stdout := io.Pipe()
 	ended := make(chan error)
 	go func() {
-		err := runQuoting(ctx, cmd, stdout)
+		err := runWithStderr(ctx, cmd, stdout)
 		_ = stdout.Close()
 		ended <- err
 	}()
@@ -121,19 +121,19 @@ func (h *Host) Follow(ctx context.Context, line func(string), argv ...string) er
 			line(text)
 		}
 	}
-	_, _ = io.Copy(io.Discard, lines) // what follows a line that was too long
+	_, _ = io.Copy(io.Discard, lines) // The scanner stops at a line that is too long.
 	return <-ended
 }
 
 func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	var stdout bytes.Buffer
-	if err := runQuoting(ctx, cmd, &stdout); err != nil {
+	if err := runWithStderr(ctx, cmd, &stdout); err != nil {
 		return nil, err
 	}
 	return stdout.Bytes(), nil
 }
 
-func runQuoting(ctx context.Context, cmd *exec.Cmd, stdout io.Writer) error {
+func runWithStderr(ctx context.Context, cmd *exec.Cmd, stdout io.Writer) error {
 	var stderr tail
 	cmd.Stdout, cmd.Stderr = stdout, &stderr
 	if err := run(ctx, cmd); err != nil {

@@ -10,15 +10,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
-)
 
-// maxLinks is the kernel's own bound on the links in one path.
-const maxLinks = 40
+	"github.com/mcagent/mcagent/pkg/internal/symlink"
+)
 
 // Host is a root directory, and perhaps the system that runs on it.
 type Host struct {
@@ -67,27 +64,17 @@ func (h *Host) Privileged() bool { return h.privileged }
 // Resolve follows the links in p as a chroot would, and gives the real path
 // within the root. What does not exist is taken as written.
 func (h *Host) Resolve(p string) (string, error) {
-	done, todo := "/", strings.Split(p, "/")
-	for links := 0; len(todo) > 0; {
-		next := path.Join(done, todo[0])
-		todo = todo[1:]
-		target, err := os.Readlink(filepath.Join(h.dir, next))
-		if err != nil {
-			if !isAbsent(err) && !errors.Is(err, unix.EINVAL) {
-				return "", err
-			}
-			done = next
-			continue
+	real, err := symlink.Resolve(p, func(name string) (string, error) {
+		target, err := os.Readlink(filepath.Join(h.dir, name))
+		if isAbsent(err) || errors.Is(err, unix.EINVAL) {
+			return "", nil
 		}
-		if links++; links > maxLinks {
-			return "", &fs.PathError{Op: "resolve", Path: p, Err: unix.ELOOP}
-		}
-		if path.IsAbs(target) {
-			done = "/"
-		}
-		todo = append(strings.Split(target, "/"), todo...)
+		return target, err
+	})
+	if errors.Is(err, symlink.ErrLoop) {
+		err = &fs.PathError{Op: "resolve", Path: p, Err: unix.ELOOP}
 	}
-	return done, nil
+	return real, err
 }
 
 // Path resolves p and gives it as this process sees it. The result can go stale,

@@ -14,8 +14,8 @@ import (
 // A new directory is filled under its temporary name, and then renamed with all
 // that is in it. So it appears whole, and its files need no rename of their own.
 
-// building gives where p is made, and whether that is inside a new directory.
-func (w *writer) building(p string) (string, bool) {
+// stagingPath gives where p is made, and whether that is inside a new directory.
+func (w *writer) stagingPath(p string) (string, bool) {
 	dir, name := path.Split(p)
 	if made, ok := w.newDirs[dir]; ok {
 		return made + name, true
@@ -29,8 +29,8 @@ func (w *writer) makeDirs() error {
 		if op.After.Type == plan.Absent {
 			return nil
 		}
-		p, inside := w.building(op.Path)
-		a, err := w.place(p)
+		p, inside := w.stagingPath(op.Path)
+		a, err := w.openParent(p)
 		if err != nil || op.After.Type != plan.Directory {
 			return err
 		}
@@ -45,14 +45,14 @@ func (w *writer) makeDirs() error {
 		if err := w.host.step("mkdir", op.Path); err != nil {
 			return err
 		}
-		// It is private until finishDirs, so that its final owner cannot meddle while it is filled.
+		// It is private until finishDirs, so that its final owner cannot change it while it is filled.
 		return unix.Mkdirat(a.dir, a.name, 0o700)
 	})
 }
 
 func (w *writer) publishDirs() error {
 	return w.each(slices.All(w.stagedDirs), func(op plan.PathOp) error {
-		a, err := w.place(op.Path)
+		a, err := w.openParent(op.Path)
 		if err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func (a at) removeTemp() error {
 	n, err := a.stat()
 	switch {
 	case err != nil || n.Type == plan.Absent:
-		return err // on a read-only mount even unlinking nothing fails
+		return err // On a read-only mount, even unlinking a missing name fails.
 	case n.Type == plan.Directory && n.UID == os.Geteuid() && n.Mode&0o077 == 0:
 		return a.removeAll()
 	}

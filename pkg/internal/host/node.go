@@ -99,7 +99,7 @@ func readXattrs(list func([]byte) (int, error), get func(string, []byte) (int, e
 	}
 	xattrs := map[string][]byte{}
 	for name := range strings.SplitSeq(string(buf[:size-1]), "\x00") {
-		// The kernel's seal covers the inode number, so it cannot be carried over.
+		// The kernel's signature covers the inode number, so it cannot be carried over.
 		if name == "security.evm" {
 			continue
 		}
@@ -114,8 +114,8 @@ func readXattrs(list func([]byte) (int, error), get func(string, []byte) (int, e
 	return xattrs, nil
 }
 
-// holds reports whether the path is already as wanted.
-func (h *Host) holds(a at, have, want plan.Node) (bool, error) {
+// matches reports whether the path is already as wanted.
+func (h *Host) matches(a at, have, want plan.Node) (bool, error) {
 	if want.Type == plan.Hardlink {
 		target, err := h.stat(want.Target)
 		return have.Type == plan.File && have.Device == target.Device && have.Inode == target.Inode, err
@@ -157,7 +157,7 @@ func (h *Host) stat(p string) (plan.Node, error) {
 	return n, err
 }
 
-// stat gives an Absent node, and no usable place, if a parent is missing.
+// stat gives an Absent node, and no open directory, if a parent is missing.
 func (c *cursor) stat(p string) (at, plan.Node, error) {
 	a, err := c.at(p)
 	if isAbsent(err) {

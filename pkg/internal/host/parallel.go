@@ -7,22 +7,22 @@ import (
 )
 
 const (
-	// minShare is the least that is worth a thread, and maxShares bounds what we take of a busy host.
-	minShare  = 64
-	maxShares = 4
+	// minPerWorker is the fewest paths that are worth a thread, and maxWorkers bounds our load on a busy host.
+	minPerWorker = 64
+	maxWorkers   = 4
 )
 
 // forEach calls do for each index below n, and gives the first error. Large work
 // is cut into runs that go side by side, each in order and with its own cursor.
 func (h *Host) forEach(n int, do func(c *cursor, i int) error) error {
-	shares := min(n/minShare, maxShares, runtime.GOMAXPROCS(0))
-	if shares < 2 || h.serial || h.Step != nil {
+	count := min(n/minPerWorker, maxWorkers, runtime.GOMAXPROCS(0))
+	if count < 2 || h.serial || h.Step != nil {
 		return h.run(0, n, do)
 	}
-	errs := make([]error, shares)
+	errs := make([]error, count)
 	var workers sync.WaitGroup
-	for s := range shares {
-		workers.Go(func() { errs[s] = h.run(n*s/shares, n*(s+1)/shares, do) })
+	for s := range count {
+		workers.Go(func() { errs[s] = h.run(n*s/count, n*(s+1)/count, do) })
 	}
 	workers.Wait()
 	return cmp.Or(errs...)

@@ -79,13 +79,13 @@ func (h *Host) mountPreview(work plan.Work, blobs config.Blobs, dirs []string, s
 		return fmt.Errorf("%w: %w", ErrNoPreview, err)
 	}
 	// The writes go through the scratch path, so they cannot land on the host.
-	future, err := Open(view)
+	preview, err := Open(view)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = future.Close() }()
-	future.serial = true // the view is this thread's, and a plan's blobs are not for sharing
-	if err := future.Write(Only(work, func(p string) bool { return below(p, dirs) }), blobs); err != nil {
+	defer func() { _ = preview.Close() }()
+	preview.serial = true // Only this thread sees the view, and a plan's blobs are not safe for concurrent use.
+	if err := preview.Write(Only(work, func(p string) bool { return below(p, dirs) }), blobs); err != nil {
 		return err
 	}
 	for _, dir := range dirs {

@@ -16,34 +16,28 @@ import (
 )
 
 const (
-	// accountsLock is the file that lckpwdf(3) locks, and its patience.
-	accountsLock     = ".pwd.lock"
-	accountsPatience = 15 * time.Second
+	// accountsLock is the file that lckpwdf(3) locks. The timeout is the same as its own.
+	accountsLock        = ".pwd.lock"
+	accountsLockTimeout = 15 * time.Second
 	// maxRecordFile bounds a file that its ordinary owner can grow at will.
 	maxRecordFile = 256 << 20
 )
 
-// editRecords edits the files that stay. Those that may go were done by clear.
-func (w *writer) editRecords() error {
+// editRecords edits either the files that may go, or those that stay.
+func (w *writer) editRecords(mayGo bool) error {
 	for _, op := range w.work.Records {
-		if op.After.Type != plan.Absent {
-			if err := w.editRecord(op); err != nil {
-				return err
-			}
+		if mayGo != (op.After.Type == plan.Absent) {
+			continue
+		}
+		if err := w.rewriteRecords(op); err != nil {
+			return fmt.Errorf("cannot edit %s: %w", op.Path, err)
 		}
 	}
 	return nil
 }
 
-func (w *writer) editRecord(op plan.RecordOp) error {
-	if err := w.rewriteRecords(op); err != nil {
-		return fmt.Errorf("cannot edit %s: %w", op.Path, err)
-	}
-	return nil
-}
-
 func (w *writer) rewriteRecords(op plan.RecordOp) error {
-	a, err := w.place(op.Path)
+	a, err := w.openParent(op.Path)
 	if isAbsent(err) && len(op.Apply(nil)) == 0 {
 		return nil
 	} else if err != nil {
@@ -60,7 +54,7 @@ func (w *writer) rewriteRecords(op plan.RecordOp) error {
 	if err != nil {
 		return err
 	}
-	if err := a.dropTemp(); err != nil {
+	if err := a.temp().removeTemp(); err != nil {
 		return err
 	}
 	edited := op.Apply(old)
@@ -127,7 +121,7 @@ func lockAccounts(a at) (unlock func(), err error) {
 		if err == nil {
 			return unlock, nil
 		}
-		if !errors.Is(err, filelock.ErrHeld) || time.Since(start) > accountsPatience {
+		if !errors.Is(err, filelock.ErrHeld) || time.Since(start) > accountsLockTimeout {
 			unlock()
 			return nil, fmt.Errorf("cannot lock %s: %w", path.Base(a.name), err)
 		}

@@ -36,7 +36,7 @@ func (w *writer) relabel() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), relabelTimeout)
 	defer cancel()
-	cmd, err := w.host.Command(ctx, "restorecon", "-i", "-F", "-0", "-f", "-")
+	cmd, err := w.host.command(ctx, "restorecon", "-i", "-F", "-0", "-f", "-")
 	if err == nil {
 		cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
 		_, err = output(ctx, cmd)

@@ -57,7 +57,7 @@ func (h *Host) Booted() bool { return h.Exists("/run/systemd/system") }
 // restart of D-Bus or of systemd itself.
 func (h *Host) withSystemd(ctx context.Context, do func(*systemd.Conn) error) error {
 	if !h.live {
-		return ErrOffline
+		return errOffline
 	}
 	var conn *systemd.Conn
 	var err error
@@ -102,7 +102,7 @@ func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
 	}
 	if err = conn.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err == nil {
 		if h.Privileged() {
-			err = awaitAnswer(ctx, conn)
+			err = pingUntilAnswered(ctx, conn)
 		} else {
 			err = conn.Hello()
 		}
@@ -114,10 +114,10 @@ func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
 	return conn, nil
 }
 
-// awaitAnswer pings until systemd answers. When systemd reads a connection's
+// pingUntilAnswered pings until systemd answers. When systemd reads a connection's
 // first message together with the end of the handshake, it leaves the message
 // unprocessed until another arrives.
-func awaitAnswer(ctx context.Context, conn *dbus.Conn) error {
+func pingUntilAnswered(ctx context.Context, conn *dbus.Conn) error {
 	manager := conn.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")
 	timeouts := backoff.Exponential{Initial: 5 * time.Millisecond, Max: time.Second}
 	for try := 1; ; try++ {

@@ -27,8 +27,9 @@ func (h *Host) Write(work plan.Work, blobs config.Blobs) error {
 	}
 	defer w.cursor.close()
 	defer w.flusher.close()
+	editRecords := func() error { return w.editRecords(false) }
 	for _, stage := range []func() error{
-		w.clear, w.makeDirs, w.stage, w.flush, w.publishDirs, w.editRecords, w.publish, w.hardlinks, w.finishDirs, w.relabel, w.flush,
+		w.clear, w.makeDirs, w.stage, w.flush, w.publishDirs, editRecords, w.publish, w.hardlinks, w.finishDirs, w.relabel, w.flush,
 	} {
 		if err := stage(); err != nil {
 			w.discard()
@@ -84,12 +85,8 @@ func (w *writer) each(ops func(func(int, plan.PathOp) bool), do func(plan.PathOp
 
 // clear removes, deepest first, what goes away and what no rename could replace.
 func (w *writer) clear() error {
-	for _, op := range w.work.Records {
-		if op.After.Type == plan.Absent {
-			if err := w.editRecord(op); err != nil {
-				return err
-			}
-		}
+	if err := w.editRecords(true); err != nil {
+		return err
 	}
 	defer w.cursor.close() // Its directory may be gone.
 	return w.each(slices.Backward(w.work.Paths), func(op plan.PathOp) error {
@@ -102,7 +99,7 @@ func (w *writer) clear() error {
 		}
 		wantDir := op.After.Type == plan.Directory
 		if op.After.Type == plan.Absent || wantDir {
-			if err := a.dropTemp(); err != nil {
+			if err := a.temp().removeTemp(); err != nil {
 				return err
 			}
 		}
@@ -112,8 +109,6 @@ func (w *writer) clear() error {
 		return w.remove(op, a, have)
 	})
 }
-
-func (a at) dropTemp() error { return a.temp().removeTemp() }
 
 func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
 	if err := w.host.step("remove", op.Path); err != nil {
@@ -130,8 +125,8 @@ func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
 	return err
 }
 
-// eachAtOnce is each for the files and symbolic links, which do not depend on one another.
-func (w *writer) eachAtOnce(do func(c *cursor, i int) error) error {
+// eachInParallel is each for the files and symbolic links, which do not depend on one another.
+func (w *writer) eachInParallel(do func(c *cursor, i int) error) error {
 	return w.host.forEach(len(w.work.Paths), func(c *cursor, i int) error {
 		if op := &w.work.Paths[i]; op.After.Type == plan.File || op.After.Type == plan.Symlink {
 			if err := do(c, i); err != nil {
@@ -144,9 +139,9 @@ func (w *writer) eachAtOnce(do func(c *cursor, i int) error) error {
 
 // stage makes each file and symbolic link where no reader sees it yet.
 func (w *writer) stage() error {
-	return w.eachAtOnce(func(c *cursor, i int) error {
+	return w.eachInParallel(func(c *cursor, i int) error {
 		op := &w.work.Paths[i]
-		p, hidden := w.building(op.Path)
+		p, hidden := w.stagingPath(op.Path)
 		a, err := c.at(p)
 		if err != nil {
 			return err
@@ -156,10 +151,10 @@ func (w *writer) stage() error {
 			if err != nil {
 				return err
 			}
-			if same, err := w.host.holds(a, have, op.After); err != nil {
+			if same, err := w.host.matches(a, have, op.After); err != nil {
 				return err
 			} else if same {
-				return a.dropTemp()
+				return a.temp().removeTemp()
 			}
 			a, w.staged[i] = a.temp(), true
 		}
@@ -175,8 +170,8 @@ func (w *writer) stage() error {
 	})
 }
 
-// place opens the parent of a path that is to be written.
-func (w *writer) place(p string) (at, error) {
+// openParent opens the parent of a path that is to be written.
+func (w *writer) openParent(p string) (at, error) {
 	a, err := w.cursor.at(p)
 	if err != nil {
 		return a, fmt.Errorf("cannot open %s: %w", path.Dir(p), err)
@@ -268,7 +263,7 @@ func (w *writer) stageLink(p string, temp at, n plan.Node) error {
 }
 
 func (w *writer) publish() error {
-	return w.eachAtOnce(func(c *cursor, i int) error {
+	return w.eachInParallel(func(c *cursor, i int) error {
 		if !w.staged[i] {
 			return nil
 		}
@@ -304,7 +299,7 @@ func (w *writer) hardlink(op plan.PathOp) error {
 	if err != nil {
 		return err
 	}
-	a, err := w.place(op.Path)
+	a, err := w.openParent(op.Path)
 	if err != nil {
 		return err
 	}
@@ -329,7 +324,7 @@ func (w *writer) finishDirs() error {
 		if err != nil {
 			return err
 		}
-		if same, err := w.host.holds(a, have, op.After); err != nil || same {
+		if same, err := w.host.matches(a, have, op.After); err != nil || same {
 			return err
 		}
 		if err := w.host.step("chmod", op.Path); err != nil {
@@ -359,7 +354,7 @@ func (w *writer) discard() {
 	for i, op := range w.work.Paths {
 		if w.staged[i] || op.After.Type == plan.Hardlink || op.After.Type == plan.Directory {
 			if a, err := w.cursor.at(op.Path); err == nil {
-				_ = a.dropTemp()
+				_ = a.temp().removeTemp()
 			}
 		}
 	}

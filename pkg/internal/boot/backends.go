@@ -13,9 +13,10 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
+// The names of the backends, as settings and the journal have them.
 const (
 	grubName      = "grub"
-	entriesName   = "bls"
+	blsName       = "bls"
 	grubbyName    = "grubby"
 	ostreeName    = "ostree"
 	rpmOSTreeName = "rpm-ostree"
@@ -23,60 +24,65 @@ const (
 	none          = "none"
 )
 
-// Backends lists the names that a host's settings may choose.
-func Backends() []string {
-	return []string{grubName, entriesName, grubbyName, ostreeName, rpmOSTreeName, bootcName, none}
+// kind is a row of the table of backends.
+type kind struct {
+	name string
+	open func(Host) backend
+	// offline says that it runs none of the host's programs, so it works on an offline tree.
+	offline bool
+	// incremental says that it edits what its last apply left. The others make the next boot anew.
+	incremental bool
 }
 
-// backend is nil for one that cannot be used here. All but one run the host's programs.
-func (m *Manager) backend(name string) backend {
-	if name == entriesName {
-		return entries{m.host}
-	} else if !m.host.Live() {
-		return nil
+// kinds is the table of backends. A host gets the first that detects it.
+var kinds = []kind{
+	{name: bootcName, open: func(h Host) backend { return deployments{bootc{h}} }},
+	{name: rpmOSTreeName, open: func(h Host) backend { return deployments{rpmOSTree{h}} }},
+	{name: ostreeName, open: func(h Host) backend { return deployments{ostree{h}} }},
+	{name: grubbyName, open: func(h Host) backend { return grubby{h} }, incremental: true},
+	{name: grubName, open: func(h Host) backend { return grub{h} }},
+	{name: blsName, open: func(h Host) backend { return bls{h} }, offline: true, incremental: true},
+}
+
+// Backends lists the names that a host's settings may choose.
+func Backends() (names []string) {
+	for _, k := range kinds {
+		names = append(names, k.name)
 	}
-	switch name {
-	case grubName:
-		return grub{m.host}
-	case grubbyName:
-		return grubby{m.host}
-	case ostreeName:
-		return deployments{ostree{m.host}}
-	case rpmOSTreeName:
-		return deployments{rpmOSTree{m.host}}
-	case bootcName:
-		return deployments{bootc{m.host}}
+	return append(names, none)
+}
+
+// kindOf returns the zero kind for a name that is not in the table.
+func kindOf(name string) kind {
+	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.name == name }); i >= 0 {
+		return kinds[i]
+	}
+	return kind{}
+}
+
+// backend returns nil for a name that cannot be used on this host.
+func (m *Manager) backend(name string) backend {
+	if k := kindOf(name); k.open != nil && (k.offline || m.host.Live()) {
+		return k.open(m.host)
 	}
 	return nil
+}
+
+// detect gives an offline tree no backend if its own needs a running host, since
+// that one would later undo what another had edited.
+func (m *Manager) detect() string {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	i := slices.IndexFunc(kinds, func(k kind) bool { return k.open(m.host).detect(ctx) })
+	if i < 0 || !kinds[i].offline && !m.host.Live() {
+		return none
+	}
+	return kinds[i].name
 }
 
 func installed(h Host, program string) bool {
 	_, err := h.LookPath(program)
 	return err == nil
-}
-
-func (m *Manager) detect() string {
-	h := m.host
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	switch deployed := h.Exists("/run/ostree-booted") || h.Exists("/ostree/repo"); {
-	case !h.Live() && (deployed || installed(h, "update-grub") || installed(h, "grubby")):
-		return none
-	case deployed && installed(h, "bootc") && (bootc{h}).manages(ctx):
-		return bootcName
-	case deployed && installed(h, "rpm-ostree"):
-		return rpmOSTreeName
-	case deployed:
-		return ostreeName
-	case installed(h, "grubby"):
-		return grubbyName
-	case installed(h, "update-grub") && h.Exists(grubConfig):
-		return grubName
-	}
-	if found, _ := readEntries(h); len(found) > 0 {
-		return entriesName
-	}
-	return none
 }
 
 // backendFor names the backend for a change, or refuses it field by field.
@@ -144,7 +150,7 @@ func (m *Manager) updaters(ctx context.Context) (names []string) {
 	if !m.host.Live() {
 		return nil
 	}
-	active, _ := m.host.ActiveUnits(ctx) // only a warning depends on it
+	active, _ := m.host.ActiveUnits(ctx) // Only a warning depends on it.
 	for _, u := range [][2]string{
 		{"zincati.service", "Zincati"}, {"update-engine.service", "update_engine"},
 		{"bootc-fetch-apply-updates.timer", "bootc's timer"}, {"rpm-ostreed-automatic.timer", "rpm-ostree's timer"},

@@ -17,10 +17,15 @@ import (
 // kernelCmdline is what kernel-install gives the entry of each new kernel.
 const kernelCmdline = "/etc/kernel/cmdline"
 
-// entries edits the entries of the Boot Loader Specification.
-type entries struct{ Host }
+// bls edits the entries of the Boot Loader Specification.
+type bls struct{ Host }
 
-// entry is one of them.
+func (b bls) detect(context.Context) bool {
+	found, _ := readEntries(b)
+	return len(found) > 0
+}
+
+// entry is the file of one boot entry.
 type entry struct{ path, text string }
 
 func keyAndValue(line string) (key, value string) {
@@ -75,7 +80,7 @@ func rootOf(line []string) []string {
 // readEntries gives those that boot this system, by name. Others may share the partition.
 func readEntries(h Host) (found []entry, err error) {
 	machine, _ := read(h, "/etc/machine-id")
-	machine = machineID.FindString(machine) // an image may say "uninitialized"
+	machine = machineID.FindString(machine) // An image may say "uninitialized".
 	running := cmdline(h)
 	for _, dir := range []string{"/boot/loader/entries", "/efi/loader/entries", "/boot/efi/loader/entries"} {
 		if !h.Exists(dir) {
@@ -105,7 +110,7 @@ func readEntries(h Host) (found []entry, err error) {
 	return found, nil
 }
 
-func (b entries) own(_ context.Context, earlier []string, from config.OS) ([]string, error) {
+func (b bls) own(_ context.Context, earlier []string, from config.OS) ([]string, error) {
 	all, err := readEntries(b)
 	if len(all) == 0 {
 		return nil, cmp.Or(err, errors.New("it has no entry in loader/entries"))
@@ -118,22 +123,22 @@ func (b entries) own(_ context.Context, earlier []string, from config.OS) ([]str
 	return kargs.Own(all[running].options(), earlier, from), nil
 }
 
-func (b entries) prepare(_ context.Context, r *record, _ func(string)) error {
+func (b bls) prepare(_ context.Context, r *record, _ func(string)) error {
 	r.MadeCmdline = r.MadeCmdline && kargs.Declared(r.From) || !b.Exists(kernelCmdline)
-	return refuseCharacters(r.To, entriesName, scriptCharacters)
+	return refuseCharacters(r.To, blsName, scriptCharacters)
 }
 
-func (b entries) apply(_ context.Context, r *record) error  { return b.set(r, r.To) }
-func (b entries) revert(_ context.Context, r *record) error { return b.set(r, r.From) }
-func (entries) commit(context.Context, *record) error       { return nil }
+func (b bls) apply(_ context.Context, r *record) error  { return b.set(r, r.To) }
+func (b bls) revert(_ context.Context, r *record) error { return b.set(r, r.From) }
+func (bls) commit(context.Context, *record) error       { return nil }
 
-func (b entries) set(r *record, os config.OS) error {
+func (b bls) set(r *record, os config.OS) error {
 	all, err := readEntries(b)
 	if err != nil {
 		return err
 	}
 	for _, e := range all {
-		if line := r.relaid(e.options(), os); !slices.Equal(line, e.options()) {
+		if line := r.withConfig(e.options(), os); !slices.Equal(line, e.options()) {
 			if err := write(b, e.path, e.withOptions(line)); err != nil {
 				return err
 			}
@@ -144,7 +149,7 @@ func (b entries) set(r *record, os config.OS) error {
 	}
 	text, err := read(b, kernelCmdline)
 	if err == nil && text == "" {
-		text, err = read(b, "/usr/lib/kernel/cmdline") // which the new file hides
+		text, err = read(b, "/usr/lib/kernel/cmdline") // The new file will hide this one.
 	}
 	if err != nil {
 		return err
@@ -153,11 +158,11 @@ func (b entries) set(r *record, os config.OS) error {
 	if text == "" {
 		line = r.OwnArguments
 	}
-	return write(b, kernelCmdline, comments+strings.Join(r.relaid(line, os), " ")+"\n")
+	return write(b, kernelCmdline, comments+strings.Join(r.withConfig(line, os), " ")+"\n")
 }
 
-// relaid gives a line that has either config on it, with os in its place.
-func (r *record) relaid(line []string, os config.OS) []string {
+// withConfig takes both configs of the change off a command line, and puts os on it.
+func (r *record) withConfig(line []string, os config.OS) []string {
 	return kargs.Overlay(kargs.Own(kargs.Own(line, r.OwnArguments, r.To), r.OwnArguments, r.From), os)
 }
 
