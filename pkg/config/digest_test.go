@@ -33,6 +33,8 @@ var notInTheDigest = []string{
 	".Name", ".Pins", ".Origins", ".Warnings", ".Ignored", ".Blobs",
 	// The digest of the contents stands for their size too.
 	".Entries.Content.Size", ".Entries.Append.Size",
+	// Only an offline plan sets these. Such a config cannot be applied, and Unknown is in its digest.
+	".Entries.Content.Unfetched", ".Entries.Append.Unfetched",
 }
 
 // Two configs with one digest count as the same, so a field that Digest misses would never be applied.
