@@ -45,28 +45,39 @@ type Rollback struct {
 	Actions    []Action          `json:"actions"`
 }
 
-// Input and its parts are what a plan depends on. A caller describes a host by implementing Tree.
 type (
-	Input     = model.Input
-	Facts     = model.Facts
+	// Input is all that a plan depends on: two configs, a policy and Facts.
+	Input = model.Input
+	// Facts is what the planner knows of a host.
+	Facts = model.Facts
+	// BootFacts is the part of Facts that says how a host boots.
 	BootFacts = model.BootFacts
-	Tree      = model.Tree
-	Node      = model.Node
-	NodeType  = model.NodeType
-	Ledger    = model.Ledger
-)
-
-// Action and the types beside it are the parts of a plan, and this package's other results.
-type (
-	Action              = model.Action
-	Phase               = model.Phase
-	Validator           = model.Validator
-	Work                = model.Work
-	PathOp              = model.PathOp
-	RecordOp            = model.RecordOp
-	OSChange            = model.OSChange
+	// Tree is what a caller implements to show the planner a host's files.
+	Tree = model.Tree
+	// Node is the whole state of one path.
+	Node = model.Node
+	// NodeType is the type of a Node.
+	NodeType = model.NodeType
+	// Ledger records what we own. Each plan gives the one for the next plan's Facts.
+	Ledger = model.Ledger
+	// Action is one step that makes a change take effect.
+	Action = model.Action
+	// Phase is the stage of an update in which an Action runs.
+	Phase = model.Phase
+	// Validator is a command that must accept the new files before any is written.
+	Validator = model.Validator
+	// Work is what a plan writes. It may hold password hashes.
+	Work = model.Work
+	// PathOp is the part of Work that replaces one whole path.
+	PathOp = model.PathOp
+	// RecordOp is the part of Work that edits some lines of one shared file.
+	RecordOp = model.RecordOp
+	// OSChange is the part of Work that only a boot brings about.
+	OSChange = model.OSChange
+	// UnreconcilableError is what New returns for a config that no retry can apply.
 	UnreconcilableError = model.UnreconcilableError
-	Explanation         = actions.Explanation
+	// Explanation is the result of Explain.
+	Explanation = actions.Explanation
 )
 
 // The types of node.
