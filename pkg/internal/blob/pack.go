@@ -135,7 +135,7 @@ type reader struct {
 func (r *reader) Read(p []byte) (int, error) {
 	n, err := r.section.Read(p)
 	r.sum.Write(p[:n])
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = cmp.Or(r.verify(), io.EOF)
 	}
 	return n, err

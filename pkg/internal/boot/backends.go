@@ -21,7 +21,8 @@ const (
 	ostreeName    = "ostree"
 	rpmOSTreeName = "rpm-ostree"
 	bootcName     = "bootc"
-	none          = "none"
+	// None is for a host that has no backend.
+	None = "none"
 )
 
 // kind is a row of the table of backends.
@@ -49,7 +50,7 @@ func Backends() (names []string) {
 	for _, k := range kinds {
 		names = append(names, k.name)
 	}
-	return append(names, none)
+	return append(names, None)
 }
 
 // kindOf returns the zero kind for a name that is not in the table.
@@ -75,7 +76,7 @@ func (m *Manager) detect() string {
 	defer cancel()
 	i := slices.IndexFunc(kinds, func(k kind) bool { return k.open(m.host).detect(ctx) })
 	if i < 0 || !kinds[i].offline && !m.host.Live() {
-		return none
+		return None
 	}
 	return kinds[i].name
 }

@@ -108,7 +108,7 @@ func (m *Manager) name() (string, error) {
 
 // Name gives the backend, or "" if there is none.
 func (m *Manager) Name() string {
-	if name, _ := m.name(); name != none {
+	if name, _ := m.name(); name != None {
 		return name
 	}
 	return ""

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
@@ -24,7 +25,7 @@ type Engine struct {
 	Health func(ctx context.Context, since time.Time) error
 	// HealthTimeout is also how long the guard waits for the agent. Zero means ten minutes.
 	HealthTimeout time.Duration
-	// Boot is nil where nothing can change kernel arguments or the image.
+	// Boot changes kernel arguments and the image. The one that New sets has no backend.
 	Boot Boot
 	// Events, if set, is told what happens, on the caller's goroutine.
 	Events func(Event)
@@ -114,6 +115,7 @@ func New(h *host.Host) (*Engine, error) {
 		return nil, fmt.Errorf("cannot read the state: %w; use sudo, or plan against a config with --from", err)
 	}
 	e := &Engine{host: h, store: store.New(dir), Executable: "/proc/self/exe", now: time.Now, sleep: wait.Sleep}
+	e.Boot = boot.New(h, e.store, func() (string, error) { return boot.None, nil })
 	if h.Live() {
 		e.System = h
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -151,15 +150,10 @@ func (p *preparer) prepareOS() error {
 			return err
 		}
 	}
-	change := plan.OSChange{From: have, To: to}
 	var record json.RawMessage
 	var err error
-	switch fields := osFields(change); {
-	case len(fields) == 0:
-	case p.Boot != nil:
-		record, err = p.Boot.Prepare(p.ctx, change, func(text string) { p.report(Note, text) })
-	default:
-		err = fmt.Errorf("cannot change %s: this host has no boot backend: %w", strings.Join(fields, ", "), errors.ErrUnsupported)
+	if needsBackend(have, to) {
+		record, err = p.Boot.Prepare(p.ctx, plan.OSChange{From: have, To: to}, func(text string) { p.report(Note, text) })
 	}
 	unsupported := errors.Is(err, errors.ErrUnsupported)
 	switch {
@@ -176,19 +170,11 @@ func (p *preparer) prepareOS() error {
 	return err
 }
 
-// osFields names what needs a backend. FIPS mode is only ever checked.
-func osFields(c plan.OSChange) (fields []string) {
-	note := func(name string, from, to []string) {
-		if len(from)+len(to) > 0 && !reflect.DeepEqual(from, to) && !slices.Contains(fields, name) {
-			fields = append(fields, name)
-		}
-	}
-	note("kernelArguments", c.From.KernelArguments, c.To.KernelArguments)
-	note("kernelArguments", c.From.AbsentKernelArguments, c.To.AbsentKernelArguments)
-	note("osImageURL", []string{c.From.Image, c.From.PinnedImage}, []string{c.To.Image, c.To.PinnedImage})
-	note("extensions", c.From.Extensions, c.To.Extensions)
-	note("kernelType", []string{c.From.KernelType}, []string{c.To.KernelType})
-	return fields
+// needsBackend leaves out FIPS mode, which is only ever checked.
+func needsBackend(from, to config.OS) bool {
+	return !slices.Equal(from.KernelArguments, to.KernelArguments) || !slices.Equal(from.AbsentKernelArguments, to.AbsentKernelArguments) ||
+		from.Image != to.Image || from.PinnedImage != to.PinnedImage ||
+		!slices.Equal(from.Extensions, to.Extensions) || from.KernelType != to.KernelType
 }
 
 // alreadyRunning reports whether the plan found the running system to be as its OS changes want.

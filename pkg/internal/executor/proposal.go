@@ -101,11 +101,13 @@ func (e *Engine) input(ctx context.Context, base *store.Generation, to *config.R
 		return in, err
 	}
 	in.Facts = plan.Facts{Tree: e.host.Tree(), First: base == nil, IgnoreOwners: !e.host.Privileged() && !e.live()}
-	if in.Facts.Ledger, err = e.readLedger(base); err != nil {
-		return in, err
-	}
 	var have config.OS
 	if base != nil {
+		ledger, err := readRecord[plan.Ledger](e, "list of owned paths", base, base.Ledger)
+		if err != nil {
+			return in, err
+		}
+		in.Facts.Ledger = *ledger
 		if base.ActualOS != nil && e.live() {
 			actual := *in.From
 			actual.OS = *base.ActualOS
@@ -133,18 +135,14 @@ func (e *Engine) auditLocked(ctx context.Context) bool {
 	return err != nil || bytes.Contains(out, []byte("enabled 2"))
 }
 
-func (e *Engine) bootFacts(ctx context.Context, from config.OS) (facts plan.BootFacts, err error) {
-	if e.Boot != nil {
-		if facts, err = e.Boot.Facts(ctx, from); err != nil {
-			return facts, err
-		}
-	}
-	if e.live() && facts.Cmdline == nil {
+func (e *Engine) bootFacts(ctx context.Context, from config.OS) (plan.BootFacts, error) {
+	facts, err := e.Boot.Facts(ctx, from)
+	if err == nil && e.live() && facts.Cmdline == nil {
 		if line, err := e.host.ReadFile("/proc/cmdline"); err == nil {
 			facts.Cmdline = config.SplitKernelArguments(string(line))
 		}
 	}
-	return facts, nil
+	return facts, err
 }
 
 // program gives what the proposal would journal.

@@ -92,10 +92,8 @@ func (e *Engine) Status() (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	st := &Status{State: stateOf(s), Drained: s.Drained, Locked: s.Locked, Following: s.Following, Held: s.Held, Owed: owed(s)}
-	if e.Boot != nil {
-		st.Backend = e.Boot.Name()
-	}
+	st := &Status{State: stateOf(s), Drained: s.Drained, Locked: s.Locked, Following: s.Following, Held: s.Held, Owed: leftToDo(s)}
+	st.Backend = e.Boot.Name()
 	if g := s.Current(); g != nil {
 		st.Record, st.Sources = recordOf(g), map[string]uint64{}
 		for source, mark := range s.Sources {
@@ -138,7 +136,7 @@ func stateOf(s *store.State) State {
 	return StateDone
 }
 
-func owed(s *store.State) (list []string) {
+func leftToDo(s *store.State) (list []string) {
 	if g := s.Current(); g != nil && g.ActualOS != nil {
 		list = append(list, "the kernel or OS change, which the first live run makes")
 	}

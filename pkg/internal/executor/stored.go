@@ -53,39 +53,31 @@ func (e *Engine) readConfig(g *store.Generation) (*config.Resolved, error) {
 	last.Lock()
 	defer last.Unlock()
 	if last.digest != g.Config {
-		c := &config.Resolved{Blobs: e.store.Blobs}
-		if err := blob.ReadJSON(e.store.Blobs, g.Config, c); err != nil {
-			return nil, fmt.Errorf("cannot read the config of generation %d: %w", g.Number, err)
+		c, err := readRecord[config.Resolved](e, "config", g, g.Config)
+		if err != nil {
+			return nil, err
 		}
+		c.Blobs = e.store.Blobs
 		last.digest, last.value = g.Config, c
 	}
 	return last.value, nil
 }
 
 func (e *Engine) readPolicy(g *store.Generation) (*policy.Policy, error) {
-	p := &policy.Policy{}
-	if err := blob.ReadJSON(e.store.Blobs, g.Policy, p); err != nil {
-		return nil, fmt.Errorf("cannot read the policy of generation %d: %w", g.Number, err)
-	}
-	return p, nil
-}
-
-func (e *Engine) readLedger(g *store.Generation) (l plan.Ledger, err error) {
-	if g == nil {
-		return l, nil
-	}
-	if err := blob.ReadJSON(e.store.Blobs, g.Ledger, &l); err != nil {
-		return l, fmt.Errorf("cannot read what generation %d owns: %w", g.Number, err)
-	}
-	return l, nil
+	return readRecord[policy.Policy](e, "policy", g, g.Policy)
 }
 
 func (e *Engine) readProgram(t *store.Transaction) (*program, error) {
-	p := &program{}
-	if err := blob.ReadJSON(e.store.Blobs, t.Program, p); err != nil {
-		return nil, fmt.Errorf("cannot read the journal of generation %d: %w", t.Target.Number, err)
+	return readRecord[program](e, "journal", &t.Target, t.Program)
+}
+
+// readRecord decodes one of a generation's blobs. what names it in an error.
+func readRecord[T any](e *Engine, what string, g *store.Generation, digest string) (*T, error) {
+	record := new(T)
+	if err := blob.ReadJSON(e.store.Blobs, digest, record); err != nil {
+		return nil, fmt.Errorf("cannot read the %s of generation %d: %w", what, g.Number, err)
 	}
-	return p, nil
+	return record, nil
 }
 
 // contentsOf lists the digests of all that a config declares.

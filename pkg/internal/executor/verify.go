@@ -92,8 +92,6 @@ func (r *runner) verifyBoot() error {
 	switch {
 	case len(t.OS) == 0:
 		return nil
-	case r.Boot == nil:
-		return errNoBackend
 	case t.Reverting:
 		return r.Boot.Verify(r.ctx, t.OS[0], true)
 	}

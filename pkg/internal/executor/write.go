@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,8 +75,6 @@ func (r *runner) rewriteAfterBoot() error {
 	return r.host.Write(work, r.store.Blobs)
 }
 
-var errNoBackend = errors.New("the boot backend that began this update is gone")
-
 // changeOS is the phase that sets or restores the next boot.
 func (r *runner) changeOS() error {
 	t := r.txn
@@ -88,9 +85,6 @@ func (r *runner) changeOS() error {
 	}
 	if err := r.beginPhase(); err != nil {
 		return err
-	}
-	if r.Boot == nil {
-		return errNoBackend
 	}
 	if !t.Reverting {
 		if err := r.Boot.Apply(r.ctx, t.Prepared); err != nil {
@@ -117,11 +111,7 @@ func (r *runner) commitOS() error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	err := errNoBackend
-	if r.Boot != nil {
-		err = r.Boot.Commit(r.ctx, t.OS[len(t.OS)-1])
-	}
-	if err != nil {
+	if err := r.Boot.Commit(r.ctx, t.OS[len(t.OS)-1]); err != nil {
 		return r.waitFor(fmt.Errorf("another try to make the new boot permanent: %w", err))
 	}
 	return nil
