@@ -49,7 +49,7 @@ func New(in Input) (*Plan, error) {
 	if p.Work.OS != nil {
 		p.Backend = in.Facts.Boot.Backend
 	}
-	if err := forward.Err(); err != nil {
+	if err := delta.Host.Err(); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -20,11 +20,7 @@ type lineDiff struct {
 
 func (l *lineDiff) add(f *accountFile, undo func(), details ...string) {
 	l.undo, l.paths = append(l.undo, undo), append(l.paths, f.Real)
-	for _, detail := range details {
-		if !slices.Contains(l.details, detail) {
-			l.details = append(l.details, detail)
-		}
-	}
+	l.details = model.AppendNew(l.details, details...)
 }
 
 // addChanges names the changes of users and groups, and undoes the edits that
@@ -56,7 +52,7 @@ func accountOf(u *config.User) *config.User {
 		return nil
 	}
 	account := *u
-	account.SSHKeys, account.Groups = nil, slices.Compact(slices.Sorted(slices.Values(u.Groups)))
+	account.SSHKeys, account.Groups = nil, model.SortedSet(u.Groups)
 	if len(u.SSHKeys) > 0 && reflect.DeepEqual(account, config.User{Name: u.Name}) {
 		return nil
 	}
@@ -86,7 +82,7 @@ func (a *Accounts) addChange(c policy.Change, diff *lineDiff, f *accountFile, de
 	default:
 		c.Effect = policy.Update
 	}
-	if c.Paths = slices.Compact(slices.Sorted(slices.Values(diff.paths))); there && stays {
+	if c.Paths = model.SortedSet(diff.paths); there && stays {
 		c.Details = diff.details
 	} else if stays && c.Effect == policy.Repair {
 		c.Details = []string{"missing"}

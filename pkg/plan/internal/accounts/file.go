@@ -141,12 +141,7 @@ func (f *accountFile) restoreOriginals(claims map[string]model.LineClaim) {
 }
 
 // find gives an account's line, from /etc or else from the vendor.
-func (f *accountFile) find(name string) string {
-	if line := f.Get(name); line != "" {
-		return line
-	}
-	return f.vendor[name]
-}
+func (f *accountFile) find(name string) string { return cmp.Or(f.Get(name), f.vendor[name]) }
 
 func (f *accountFile) editClaim(name string, change func(*model.LineClaim)) {
 	claim := f.claims[name]
@@ -156,10 +151,7 @@ func (f *accountFile) editClaim(name string, change func(*model.LineClaim)) {
 
 // add makes a line. One that we had made before comes back as others left it.
 func (f *accountFile) add(name, line string) {
-	if earlier := f.madeBefore[name]; earlier != "" {
-		line = earlier
-	}
-	f.Set(name, line)
+	f.Set(name, cmp.Or(f.madeBefore[name], line))
 	f.editClaim(name, func(h *model.LineClaim) { h.Made = true })
 }
 
@@ -212,16 +204,13 @@ func (f *accountFile) remove(name string) {
 // usedIDs maps each ID that an account has, or that one of ours had, to the account.
 func (f *accountFile) usedIDs() map[int]string {
 	used := map[int]string{}
-	note := func(lines map[string]string) {
+	for _, lines := range []map[string]string{f.vendor, f.Original, f.Checkpoint()} {
 		for _, name := range slices.Sorted(maps.Keys(lines)) {
 			if id, ok := number(lines[name], fieldID); ok {
 				used[id] = name
 			}
 		}
 	}
-	note(f.vendor)
-	note(f.Original)
-	note(f.Checkpoint())
 	return used
 }
 

@@ -22,12 +22,17 @@ func declaredKeys(u *config.User) map[string]string {
 	if u == nil || u.Absent {
 		return nil
 	}
+	lines := trimmedLines(strings.Join(u.SSHKeys, "\n"))
+	return model.AuthorizedKeys.Records([]byte(strings.Join(lines, "\n")))
+}
+
+// trimmedLines gives the lines of a text without outer blanks, sorted and each once.
+func trimmedLines(text string) []string {
 	var lines []string
-	for line := range strings.Lines(strings.Join(u.SSHKeys, "\n")) {
+	for line := range strings.Lines(text) {
 		lines = append(lines, strings.TrimSpace(line))
 	}
-	slices.Sort(lines)
-	return model.AuthorizedKeys.Records([]byte(strings.Join(slices.Compact(lines), "\n")))
+	return model.SortedSet(lines)
 }
 
 // EnsureKeys puts each declared key where sshd reads it, and revokes each dropped one.
@@ -76,11 +81,8 @@ func (k *userKeys) ensure(sshd *sshdConfig) error {
 	if k.user, ok = loginOf(cmp.Or(a.passwd.find(k.name), a.passwd.OnHost[k.name])); !ok {
 		// The account is removed, or is missing and stays so. Either way it has no keys.
 		k.keys = nil
-	}
-	if ok {
-		if err := k.locate(sshd); err != nil {
-			return err
-		}
+	} else if err := k.locate(sshd); err != nil {
+		return err
 	}
 	for _, file := range slices.Sorted(maps.Keys(s.Facts.Ledger.Keys[k.name])) {
 		f, err := k.open(file)
@@ -173,9 +175,7 @@ func (k *userKeys) open(file string) (*desired.SharedFile, error) {
 	if k.state.InStateDir(f.Real) {
 		return nil, fmt.Errorf("%s is in mcagent's state directory", file)
 	}
-	if !slices.Contains(k.files, f) {
-		k.files = append(k.files, f)
-	}
+	k.files = model.AppendNew(k.files, f)
 	return f, nil
 }
 
@@ -192,7 +192,7 @@ func (k *userKeys) edit() {
 			_, wasDeclared := k.old[id]
 			switch {
 			case declared && read:
-				if placed[id] = true; !sameKeyLines(f.Get(id), line) {
+				if placed[id] = true; !slices.Equal(trimmedLines(f.Get(id)), trimmedLines(line)) {
 					f.Set(id, line)
 				}
 			case declared && !ours:
@@ -217,18 +217,6 @@ func (k *userKeys) declaresContents(file string) bool {
 	return p != nil && p.Entry != nil && !p.Claim.Shared
 }
 
-func sameKeyLines(a, b string) bool {
-	normal := func(lines string) []string {
-		var list []string
-		for line := range strings.Lines(lines) {
-			list = append(list, strings.TrimSpace(line))
-		}
-		slices.Sort(list)
-		return slices.Compact(list)
-	}
-	return slices.Equal(normal(a), normal(b))
-}
-
 // change names what this user's edits do to the host, and reports whether there
 // is a change. earlier has each file's edits for other users, which are left out.
 func (k *userKeys) change(earlier []map[string]string) (policy.Change, bool) {
@@ -249,14 +237,11 @@ func (k *userKeys) change(earlier []map[string]string) (policy.Change, bool) {
 			} else if f.Get(id) == "" {
 				verb = "remove "
 			}
-			if detail := verb + fingerprint(id); !slices.Contains(c.Details, detail) {
-				c.Details = append(c.Details, detail)
-			}
+			c.Details = model.AppendNew(c.Details, verb+fingerprint(id))
 			c.Paths = append(c.Paths, f.Real)
 		}
 	}
-	slices.Sort(c.Paths)
-	c.Paths = slices.Compact(c.Paths)
+	c.Paths = model.SortedSet(c.Paths)
 	redeclared := !maps.Equal(k.old, k.keys)
 	switch {
 	case len(c.Paths) == 0:
@@ -300,7 +285,7 @@ func (k *userKeys) warn(c policy.Change) {
 	if !c.Inert() && !slices.ContainsFunc(k.read, func(f *desired.SharedFile) bool { return len(f.Keys()) > 0 }) {
 		k.state.Warn("the last SSH key of user %s is removed", k.name)
 	}
-	if slices.ContainsFunc(slices.Sorted(maps.Keys(k.keys)), func(id string) bool { return !model.ParseKey(id).WellFormed }) {
+	if slices.ContainsFunc(slices.Sorted(maps.Keys(k.keys)), func(id string) bool { _, ok := model.ParseKey(id); return !ok }) {
 		k.state.Warn("user %s has an SSH key that is not a key type followed by base64; sshd will skip it", k.name)
 	}
 }

@@ -137,15 +137,15 @@ func TestAnUpdateAndItsRollback(t *testing.T) {
 	} {
 		p := forward(t, tc.file, func() ([]string, error) { return []string{tc.running}, nil })
 		back := p.Rollback()
-		if got, undo := describe(p.Actions()), describe(back.Actions()); got != tc.want || undo != tc.undo || p.Err() != nil {
-			t.Errorf("%s: got %q, undone by %q, and %v; want %q, undone by %q", tc.file, got, undo, p.Err(), tc.want, tc.undo)
+		if got, undo := describe(p.Actions()), describe(back.Actions()); got != tc.want || undo != tc.undo || p.delta.Host.Err() != nil {
+			t.Errorf("%s: got %q, undone by %q, and %v; want %q, undone by %q", tc.file, got, undo, p.delta.Host.Err(), tc.want, tc.undo)
 		}
 	}
 }
 
 func TestAFailureToListUnitsFailsThePlan(t *testing.T) {
 	errBus := errors.New("no bus")
-	if p := forward(t, "/etc/app.env", func() ([]string, error) { return nil, errBus }); !errors.Is(p.Err(), errBus) {
-		t.Errorf("got %v, want %v", p.Err(), errBus)
+	if p := forward(t, "/etc/app.env", func() ([]string, error) { return nil, errBus }); !errors.Is(p.delta.Host.Err(), errBus) {
+		t.Errorf("got %v, want %v", p.delta.Host.Err(), errBus)
 	}
 }

@@ -83,8 +83,7 @@ func (p *Planner) Validators() []model.Validator {
 		all = append(all, p.checks.dryRuns...)
 	}
 	for i := range all {
-		slices.Sort(all[i].Paths)
-		all[i].Paths = slices.Compact(all[i].Paths)
+		all[i].Paths = model.SortedSet(all[i].Paths)
 	}
 	return all
 }
@@ -94,15 +93,14 @@ func (p *Planner) Validators() []model.Validator {
 func (p *Planner) Checks() []policy.Check {
 	p.checks.add(p.policy.Checks)
 	own := p.checks.declared
-	touched := slices.Clone(p.checks.atBoot)
+	var touched []string
 	for _, a := range p.actions.nodes {
 		if a.Unit != "" && a.Type != policy.Stop && (!a.IfActive || p.actions.find(policy.Stop, a.Unit) == nil) {
 			touched = append(touched, a.Unit)
 		}
 	}
-	slices.Sort(touched)
 	var checks []policy.Check
-	for _, name := range slices.Compact(touched) {
+	for _, name := range model.SortedSet(p.checks.atBoot, touched) {
 		switch {
 		case name == agentUnit:
 		case p.actions.reboots() && !p.units.StartsAtBoot(name):

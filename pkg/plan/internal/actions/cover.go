@@ -124,15 +124,15 @@ func changeTo(name string) policy.Change {
 // ruleFor matches a change by its declared name, and else by its real path.
 func ruleFor(p *policy.Policy, c policy.Change) policy.Rule {
 	rule := p.Match(c)
-	if rule.Steps == nil && c.Kind != policy.KindUnit && len(c.Paths) == 1 && c.Paths[0] != c.Name {
+	if rule.Steps != nil {
+		return rule
+	}
+	if c.Kind != policy.KindUnit && len(c.Paths) == 1 && c.Paths[0] != c.Name {
 		moved := c
 		moved.Name = c.Paths[0]
 		if r := p.Match(moved); r.Steps != nil {
 			return r
 		}
-	}
-	if rule.Steps != nil {
-		return rule
 	}
 	// The agent knows what its own files need, under any policy.
 	switch {

@@ -67,7 +67,7 @@ func Explain(in model.Input, delta *diff.Delta, c policy.Change) (Explanation, e
 		c.Kind = policy.KindSSHKeys
 		e.SSHKeys = new(explainRule(ruleFor(p.policy, c)))
 	}
-	return e, p.Err()
+	return e, delta.Host.Err()
 }
 
 func explainRule(rule policy.Rule) Explanation {

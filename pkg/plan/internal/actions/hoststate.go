@@ -50,9 +50,7 @@ func (h *hostState) canonicalName(name string) string { return h.load(name).Name
 
 // installed lists the names that have a file, a quadlet or a place in the config.
 func (h *hostState) installed() []string {
-	names := slices.Concat(h.catalog.Installed(), h.declaredUnits(), slices.Sorted(maps.Keys(h.allQuadlets())))
-	slices.Sort(names)
-	return slices.Compact(names)
+	return model.SortedSet(h.catalog.Installed(), h.declaredUnits(), slices.Collect(maps.Keys(h.allQuadlets())))
 }
 
 func (h *hostState) declaredUnits() []string {
@@ -98,11 +96,7 @@ func (h *hostState) reaches(from, to string, keys []string) bool {
 func reachable(start string, next func(string) []string) []string {
 	all := []string{start}
 	for i := 0; i < len(all); i++ {
-		for _, name := range next(all[i]) {
-			if !slices.Contains(all, name) {
-				all = append(all, name)
-			}
-		}
+		all = model.AppendNew(all, next(all[i])...)
 	}
 	return all
 }

@@ -4,7 +4,7 @@
 // nothing covers takes a reboot.
 //
 // A caller makes the [Planner] of an update with [Forward], and that of its
-// rollback with [Planner.Rollback]. It reads both, and then checks [Planner.Err].
+// rollback with [Planner.Rollback]. It reads both, and then checks the delta's Host.Err.
 package actions
 
 import (
@@ -44,7 +44,7 @@ func newPlanner(in model.Input, delta *diff.Delta) *Planner {
 		sysctls: derive.NewSysctls(in.Facts.Ledger.Sysctls),
 	}
 	old, next := newHostState(delta.Before, cmp.Or(in.From, &config.Resolved{})), newHostState(delta.After, in.To)
-	p.units = newUnitView(old, next, p.facts, p.policy)
+	p.units = newUnitView(old, next, p.facts, p.policy, delta.Host.Fail)
 	return p
 }
 
@@ -119,9 +119,6 @@ func (p *Planner) Ledger() model.Ledger {
 	}
 	return ledger
 }
-
-// Err gives the first failure to read the host. If there is one, no result can be trusted.
-func (p *Planner) Err() error { return cmp.Or(p.delta.Host.Err(), p.units.running.err) }
 
 func (p *Planner) reboot(reason string) { p.actions.add(model.Action{Type: policy.Reboot}, reason) }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -42,8 +43,7 @@ func (v *unitView) referringTo(file policy.Change) []string {
 			names = append(names, refs.units[link]...)
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return model.SortedSet(names)
 }
 
 // references builds a host's index on first use, since that reads every unit.
@@ -58,9 +58,8 @@ func (v *unitView) references(h *hostState) *references {
 			names = append(append(names, h.canonicalName(name)), v.instances(name)...)
 		}
 	}
-	slices.Sort(names)
 	realDirs := map[string]string{}
-	for _, name := range slices.Compact(names) {
+	for _, name := range model.SortedSet(names) {
 		refs.addConditions(name, h.load(name))
 		for _, file := range namedFiles(h.load(name)) {
 			dir := path.Dir(file)
@@ -130,8 +129,7 @@ func namedFiles(u *unit.Unit) []string {
 			}
 		}
 	}
-	slices.Sort(files)
-	return slices.Compact(files)
+	return model.SortedSet(files)
 }
 
 func namesFiles(key string) bool {

@@ -3,10 +3,10 @@ package actions
 import (
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -46,8 +46,7 @@ func suggestedRule(key string, values []string, actions string) string {
 	if len(values) == 0 {
 		return ""
 	}
-	slices.Sort(values)
-	values = slices.Compact(values)
+	values = model.SortedSet(values)
 	for i, value := range values {
 		if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'#,:?[]{}\`, r) }) {
 			values[i] = strconv.Quote(value)

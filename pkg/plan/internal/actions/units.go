@@ -48,8 +48,7 @@ func (u unitUpdater) Update(names []string, anytime bool) {
 			all = slices.Concat(all, []string{own}, u.instances(own), u.members(own))
 		}
 	}
-	slices.Sort(all)
-	for _, name := range slices.Compact(all) {
+	for _, name := range model.SortedSet(all) {
 		u.rule.last = reload
 		u.updateOne(name, anytime || u.restartsAnytime(name))
 	}

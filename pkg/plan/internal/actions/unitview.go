@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
@@ -26,17 +27,25 @@ type unitView struct {
 	policy  *policy.Policy
 	// live is set if running can be asked. Otherwise each installed unit counts as running.
 	live, imagined bool
-	running        *runningUnits
+	// running asks systemd once, and only if a change calls for it.
+	running func() []string
 	// stopsWith maps a unit to the running ones that stop with it. It is built on first use.
 	stopsWith map[string][]string
 }
 
-func newUnitView(old, next *hostState, facts *model.Facts, p *policy.Policy) *unitView {
-	v := &unitView{
-		old: old, next: next, policy: p, running: &runningUnits{source: facts.Units},
-		live: facts.Units != nil && !facts.Imagined, imagined: facts.Imagined,
-	}
+func newUnitView(old, next *hostState, facts *model.Facts, p *policy.Policy, fail func(error)) *unitView {
+	v := &unitView{old: old, next: next, policy: p, live: facts.Units != nil && !facts.Imagined, imagined: facts.Imagined}
 	v.forward = v
+	v.running = sync.OnceValue(func() []string {
+		if facts.Units == nil {
+			return nil
+		}
+		names, err := facts.Units.Active()
+		if err != nil {
+			fail(fmt.Errorf("cannot list the running units: %w", err))
+		}
+		return names
+	})
 	return v
 }
 
@@ -46,36 +55,15 @@ func (v *unitView) reversed() *unitView {
 	return &back
 }
 
-// runningUnits asks systemd once, and only if a change calls for it.
-type runningUnits struct {
-	source model.Units
-	asked  bool
-	names  []string
-	err    error
-}
-
-func (l *runningUnits) list() []string {
-	if !l.asked && l.source != nil {
-		l.asked = true
-		if l.names, l.err = l.source.Active(); l.err != nil {
-			l.err = fmt.Errorf("cannot list the running units: %w", l.err)
-		}
-	}
-	return l.names
-}
-
 // wasRunning reports whether a unit runs before the update.
 func (v *unitView) wasRunning(name string) bool {
 	v = v.forward
 	u := v.old.load(name)
 	if v.live {
-		_, found := slices.BinarySearch(v.running.list(), u.Name)
+		_, found := slices.BinarySearch(v.running(), u.Name)
 		return found
 	}
-	if desired.IsDisabled(v.old.declared(name)) {
-		return false
-	}
-	return v.exists(v.old, name)
+	return !desired.IsDisabled(v.old.declared(name)) && v.exists(v.old, name)
 }
 
 // exists reports whether a host can run a unit. An imagined host has the units
@@ -153,7 +141,7 @@ func (v *unitView) members(group string) []string {
 	if !unit.IsGroup(group) {
 		return nil
 	}
-	names := slices.Concat(v.running.list(), v.next.installed())
+	names := slices.Concat(v.running(), v.next.installed())
 	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(unit.DropInNames(name), group) })
 }
 
@@ -163,7 +151,7 @@ func (v *unitView) instances(template string) []string {
 	if !unit.IsTemplate(template) || v.old.load(unit.Prefix(template)+".socket").Bool("Socket", "Accept", false) {
 		return nil
 	}
-	names := slices.Concat(v.running.list(), v.old.declaredUnits(), v.next.declaredUnits())
+	names := slices.Concat(v.running(), v.old.declaredUnits(), v.next.declaredUnits())
 	return slices.DeleteFunc(names, func(name string) bool { return unit.Template(name) != template })
 }
 
@@ -172,7 +160,7 @@ func (v *unitView) dependents(name string) []string {
 	v = v.forward
 	if v.stopsWith == nil {
 		v.stopsWith = map[string][]string{}
-		names := v.running.list()
+		names := v.running()
 		if !v.live {
 			names = v.old.installed()
 		}

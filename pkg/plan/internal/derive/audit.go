@@ -13,12 +13,12 @@ const auditdConf = "/etc/audit/auditd.conf"
 // has auditd read its own settings again, which covers all but local_events.
 func deriveAudit(c *Context) {
 	if c.Name == auditdConf || hostview.Within(c.Name, "/etc/audit/plugins.d") {
-		if !c.rebootIfUnfetched() && auditsLocally(c.Old) != auditsLocally(c.Next) {
+		if auditsLocally(c.Old) != auditsLocally(c.Next) {
 			c.reboot("auditd reads local_events only when it starts")
 		}
 		return
 	}
-	if c.rebootIfUnfetched() || !c.Installed("augenrules") {
+	if !c.Installed("augenrules") {
 		return
 	}
 	next := auditRules(c.Next)

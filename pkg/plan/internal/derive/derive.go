@@ -16,22 +16,27 @@ import (
 )
 
 // formats has a row for each name in [policy.Formats].
-var formats = map[string]func(*Context){
-	"audit":      deriveAudit,
-	"hostname":   deriveHostname,
-	"keyfile":    deriveKeyfile,
-	"kubelet":    deriveKubelet,
-	"modprobe":   deriveModprobe,
-	"modules":    deriveModules,
-	"networkd":   deriveNetworkd,
-	"quadlet":    deriveQuadlet,
-	"registries": deriveRegistries,
-	"service":    deriveService,
-	"sysctl":     deriveSysctl,
-	"systemd":    deriveSystemd,
-	"tmpfiles":   deriveTmpfiles,
-	"udev":       deriveUdev,
-	"unit":       deriveUnit,
+var formats = map[string]struct {
+	derive func(*Context)
+	// needsContents reboots instead if the file's contents were not fetched, and
+	// needsMasked if it masks a file of an imagined host, which cannot be read.
+	needsContents, needsMasked bool
+}{
+	"audit":      {derive: deriveAudit, needsContents: true},
+	"hostname":   {derive: deriveHostname, needsContents: true},
+	"keyfile":    {derive: deriveKeyfile, needsContents: true},
+	"kubelet":    {derive: deriveKubelet, needsContents: true},
+	"modprobe":   {derive: deriveModprobe, needsContents: true},
+	"modules":    {derive: deriveModules, needsContents: true, needsMasked: true},
+	"networkd":   {derive: deriveNetworkd},
+	"quadlet":    {derive: deriveQuadlet},
+	"registries": {derive: deriveRegistries},
+	"service":    {derive: deriveService},
+	"sysctl":     {derive: deriveSysctl, needsContents: true, needsMasked: true},
+	"systemd":    {derive: deriveSystemd, needsContents: true},
+	"tmpfiles":   {derive: deriveTmpfiles, needsContents: true},
+	"udev":       {derive: deriveUdev, needsContents: true, needsMasked: true},
+	"unit":       {derive: deriveUnit},
 }
 
 // Context is all that a format sees.
@@ -81,10 +86,14 @@ type Units interface {
 
 // Actions asks for what a change needs, by the rules of one format.
 func Actions(format string, c *Context) {
-	if derive, known := formats[format]; known {
-		derive(c)
-	} else {
+	switch f, known := formats[format]; {
+	case !known:
 		c.reboot("this release cannot derive " + format)
+	case f.needsContents && c.rebootIfUnfetched():
+	case f.needsMasked && c.Imagined && c.Next.Real(c.Name) == "/dev/null":
+		c.reboot("it masks a file whose contents are unknown")
+	default:
+		f.derive(c)
 	}
 }
 
@@ -110,15 +119,6 @@ func (c *Context) rebootIfUnfetched() bool {
 		return false
 	}
 	c.reboot("its contents were not fetched")
-	return true
-}
-
-// rebootIfMasksUnknown reboots, and reports true, if the file masks one of an imagined host's own.
-func (c *Context) rebootIfMasksUnknown() bool {
-	if !c.Imagined || c.Next.Real(c.Name) != "/dev/null" {
-		return false
-	}
-	c.reboot("it masks a file whose contents are unknown")
 	return true
 }
 

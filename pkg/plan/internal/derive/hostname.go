@@ -4,9 +4,6 @@ import "slices"
 
 // deriveHostname sets the running host's name from /etc/hostname.
 func deriveHostname(c *Context) {
-	if c.rebootIfUnfetched() {
-		return
-	}
 	next := c.Next.Directives(c.Name)
 	switch {
 	case slices.Equal(c.Old.Directives(c.Name), next):

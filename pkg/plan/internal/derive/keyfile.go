@@ -10,9 +10,6 @@ import (
 
 // deriveKeyfile has NetworkManager read a profile and bring it up.
 func deriveKeyfile(c *Context) {
-	if c.rebootIfUnfetched() {
-		return
-	}
 	var profile unit.Settings
 	for _, v := range []*hostview.View{c.Old, c.Next} {
 		profile = v.Settings(c.Name)

@@ -26,9 +26,6 @@ var placementFlag = sync.OnceValue(func() *regexp.Regexp {
 // deriveKubelet reboots for a change in how the kubelet places pods, in a file of
 // flags or of settings. The rule itself restarts the kubelet for any other change.
 func deriveKubelet(c *Context) {
-	if c.rebootIfUnfetched() {
-		return
-	}
 	if MovesPods(c.Old.Directives(c.Name), c.Next.Directives(c.Name)) {
 		c.reboot("running pods do not take up its new flags")
 	}

@@ -10,9 +10,6 @@ import (
 // deriveModprobe reboots for a directive that comes too late for its module.
 // All others are read when the module is next loaded.
 func deriveModprobe(c *Context) {
-	if c.rebootIfUnfetched() {
-		return
-	}
 	_, old, next := c.lineChanges(hostview.ConfigDirs("modprobe.d"))
 	added := onlyIn(next, old)
 	for i, line := range slices.Concat(added, onlyIn(old, next)) {

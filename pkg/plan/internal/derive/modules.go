@@ -13,9 +13,6 @@ const modulesLoadUnit = "systemd-modules-load.service"
 
 // deriveModules loads the modules that a file of modules-load.d adds. To drop one takes a reboot.
 func deriveModules(c *Context) {
-	if c.rebootIfUnfetched() || c.rebootIfMasksUnknown() {
-		return
-	}
 	_, oldLines, nextLines := c.lineChanges(hostview.ConfigDirs("modules-load.d"))
 	old, next := modulesIn(oldLines), modulesIn(nextLines)
 	for _, module := range onlyIn(old, next) {

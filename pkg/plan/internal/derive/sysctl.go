@@ -45,9 +45,6 @@ type sysctlValue struct {
 
 // deriveSysctl sets the keys whose effective value the file changes, and no other.
 func deriveSysctl(c *Context) {
-	if c.rebootIfUnfetched() || c.rebootIfMasksUnknown() {
-		return
-	}
 	if c.Name == sysctlConf && c.Op != policy.Remove && bootSkipsSysctlConf(c, c.Next) {
 		c.Warn("this host does not read " + sysctlConf + " at boot: put its keys in /etc/sysctl.d")
 	}

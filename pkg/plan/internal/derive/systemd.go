@@ -20,9 +20,6 @@ var managerKeys = []string{
 
 // deriveSystemd reloads the manager for the settings of system.conf that a reload applies.
 func deriveSystemd(c *Context) {
-	if c.rebootIfUnfetched() {
-		return
-	}
 	old, next := managerSettings(c.Old), managerSettings(c.Next)
 	for _, setting := range slices.Concat(old, next) {
 		switch {

@@ -9,7 +9,7 @@ import (
 
 // deriveTmpfiles runs the new lines of a file of tmpfiles.d, if that does what a boot would.
 func deriveTmpfiles(c *Context) {
-	if c.rebootIfUnfetched() || !c.Installed("systemd-tmpfiles") {
+	if !c.Installed("systemd-tmpfiles") {
 		return
 	}
 	file, old, next := c.lineChanges(hostview.ConfigDirs("tmpfiles.d"))

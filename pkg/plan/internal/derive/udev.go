@@ -51,9 +51,6 @@ func parseUdevRule(line string) udevRule {
 
 // deriveUdev has udev read its rules, and go over the devices that are already there.
 func deriveUdev(c *Context) {
-	if c.rebootIfUnfetched() || c.rebootIfMasksUnknown() {
-		return
-	}
 	_, old, next := c.lineChanges(hostview.ConfigDirs("udev/rules.d"))
 	if slices.Equal(old, next) {
 		return

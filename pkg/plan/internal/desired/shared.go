@@ -71,9 +71,8 @@ func (f *SharedFile) Set(key, line string) {
 
 // Keys gives the keys that have lines, sorted.
 func (f *SharedFile) Keys() []string {
-	keys := slices.Concat(slices.Sorted(maps.Keys(f.Original)), f.EditedKeys)
-	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return f.Get(key) == "" })
+	keys := model.SortedSet(slices.Collect(maps.Keys(f.Original)), f.EditedKeys)
+	return slices.DeleteFunc(keys, func(key string) bool { return f.Get(key) == "" })
 }
 
 // Checkpoint gives the records that were set so far.

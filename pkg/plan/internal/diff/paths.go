@@ -66,7 +66,11 @@ func partOf(s *desired.State, p *desired.Path) (part, bool) {
 	if !pt.was && !pt.is {
 		return pt, false
 	}
-	pt.kind, pt.name = subjectOf(s, p, pt.is)
+	if pt.is {
+		pt.kind, pt.name = classify(p.Real, p.Claim, p.Entry)
+	} else {
+		pt.kind, pt.name = classify(p.Real, p.OldClaim, s.OldEntry(p))
+	}
 	differs := s.Differs(p)
 	switch {
 	case !s.Writes(p):
@@ -102,15 +106,8 @@ func partOf(s *desired.State, p *desired.Path) (part, bool) {
 	return pt, true
 }
 
-// subjectOf gives the kind and the name of the change that a path belongs to.
-func subjectOf(s *desired.State, p *desired.Path, declared bool) (policy.Kind, string) {
-	if declared {
-		return classify(p.Real, p.Claim, p.Entry)
-	}
-	return classify(p.Real, p.OldClaim, s.OldEntry(p))
-}
-
-// classify is subjectOf for a real path, our claim on it, and its entry if it has one.
+// classify gives the kind and the name of the change that a real path belongs to,
+// from our claim on it and its entry, if it has one.
 func classify(file string, claim model.Claim, e *config.Entry) (policy.Kind, string) {
 	name := cmp.Or(claim.Name, file)
 	switch {
@@ -190,7 +187,12 @@ func unitDetail(p *desired.Path, declared bool) string {
 func unitStateParts(s *desired.State) []part {
 	declares := func(u *config.Unit) bool { return u != nil && (u.Enabled != nil || u.Unmask) }
 	var parts []part
-	add := func(name string, old, u *config.Unit) {
+	var names []string
+	for _, u := range slices.Concat(s.From.Units, s.To.Units) {
+		names = append(names, u.Name)
+	}
+	for _, name := range model.SortedSet(names) {
+		old, u := model.FindUnit(s.From, name), model.FindUnit(s.To, name)
 		pt := part{kind: policy.KindUnit, name: name, was: declares(old), is: declares(u)}
 		var details []string
 		for _, state := range [...]struct {
@@ -214,14 +216,6 @@ func unitStateParts(s *desired.State) []part {
 		}
 		parts = append(parts, pt)
 	}
-	for i, u := range s.To.Units {
-		add(u.Name, model.FindUnit(s.From, u.Name), &s.To.Units[i])
-	}
-	for i, u := range s.From.Units {
-		if model.FindUnit(s.To, u.Name) == nil {
-			add(u.Name, &s.From.Units[i], nil)
-		}
-	}
 	return parts
 }
 
@@ -237,11 +231,7 @@ func changeOf(parts []part) (policy.Change, bool) {
 		if pt.written != nil {
 			c.Paths = append(c.Paths, pt.written.Real)
 		}
-		for _, detail := range pt.details {
-			if !slices.Contains(c.Details, detail) {
-				c.Details = append(c.Details, detail)
-			}
-		}
+		c.Details = model.AppendNew(c.Details, pt.details...)
 		if pt.effect == policy.Adopt || pt.effect == policy.Release {
 			ownerMoves = true
 		} else if pt.effect != "" {

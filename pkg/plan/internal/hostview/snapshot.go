@@ -35,7 +35,8 @@ func NewSnapshot(tree model.Tree) *Snapshot {
 // Err gives the first failure to read, through the snapshot or any view of it.
 func (s *Snapshot) Err() error { return s.err }
 
-func (s *Snapshot) fail(err error) { s.err = cmp.Or(s.err, err) }
+// Fail keeps a failure to read the host, unless there was an earlier one.
+func (s *Snapshot) Fail(err error) { s.err = cmp.Or(s.err, err) }
 
 // IsDir reports whether a path and all its parents are directories.
 func (s *Snapshot) IsDir(dir string) bool {
@@ -65,7 +66,7 @@ func (s *Snapshot) node(file string, ask func(string) (model.Node, error)) model
 	}
 	node, err := ask(file)
 	if err != nil {
-		s.fail(err)
+		s.Fail(err)
 		return model.Node{}
 	}
 	return node
@@ -77,7 +78,7 @@ func (s *Snapshot) List(dir string) []string {
 		return nil
 	}
 	names, err := s.tree.List(dir)
-	s.fail(err)
+	s.Fail(err)
 	return names
 }
 

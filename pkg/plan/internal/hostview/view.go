@@ -116,12 +116,10 @@ func (v *View) ListReal(dir string) []string {
 			v.index(file)
 		}
 	}
-	names := slices.Concat(v.host.List(dir), v.children[dir])
 	if len(v.children[dir]) == 0 {
-		return names
+		return slices.Clone(v.host.List(dir))
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+	return slices.DeleteFunc(model.SortedSet(v.host.List(dir), v.children[dir]), func(name string) bool {
 		node, replaced := v.nodes[path.Join(dir, name)]
 		return replaced && node.Type == model.Absent
 	})
@@ -132,7 +130,7 @@ func (v *View) ListReal(dir string) []string {
 func (v *View) Read(file string) ([]byte, bool) {
 	data, err := v.TryRead(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		v.host.fail(err)
+		v.host.Fail(err)
 	}
 	return data, err == nil
 }

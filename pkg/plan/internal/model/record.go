@@ -73,7 +73,8 @@ func (f RecordFormat) Key(line string) string {
 		return ""
 	}
 	if f == AuthorizedKeys {
-		return ParseKey(line).ID
+		id, _ := ParseKey(line)
+		return id
 	}
 	name, _, _ := strings.Cut(line, ":")
 	return name
@@ -96,22 +97,16 @@ func (f RecordFormat) Records(text []byte) map[string]string {
 	return records
 }
 
-// AuthorizedKey identifies one line of an authorized_keys file.
-type AuthorizedKey struct {
-	// ID is the type and the base64, or the whole line if it is not well formed.
-	ID         string
-	WellFormed bool
-}
-
-// ParseKey reads a line of an authorized_keys file, whose key may follow some options.
-func ParseKey(line string) AuthorizedKey {
+// ParseKey identifies a line of an authorized_keys file, whose key may follow some
+// options. The ID is the type and the base64, or the whole line if it is not well formed.
+func ParseKey(line string) (id string, wellFormed bool) {
 	line = strings.TrimSpace(line)
 	for _, start := range [...]int{0, endOfOptions(line)} {
 		if words := strings.Fields(line[start:]); len(words) >= 2 && IsKeyType(words[0]) {
-			return AuthorizedKey{ID: words[0] + " " + words[1], WellFormed: true}
+			return words[0] + " " + words[1], true
 		}
 	}
-	return AuthorizedKey{ID: line}
+	return line, false
 }
 
 // IsKeyType reports whether a word names one of SSH's types of key.
