@@ -23,7 +23,7 @@ func TestTheTextLeadsWithFailures(t *testing.T) {
 	failure.Cause = "one\ntwo"
 	s.AddBlocker(failure)
 	s.Pools = []PoolStatus{{Name: "db", Paused: true}, {"web", "new", false, Counts{Machines: 2, Updated: 1, Ready: 1, Unavailable: 1, Degraded: 1}}}
-	s.Nodes = []NodeStatus{{Name: "a", Pool: "web", Generation: 2, State: "Degraded", Message: "\x1b[2J"}}
+	s.Nodes = []NodeStatus{{Name: "b", Pool: "web", Generation: 2, State: "Done"}, {Name: "a", Pool: "web", Generation: 2, State: "Degraded", Message: "\x1b[2J"}}
 	s.Unmanaged, s.Unselected = []Unmanaged{{"w", "it runs Windows"}}, []string{"machineconfig/x"}
 	const want = `Pool web: node a failed, which halts the rollout
   Cause:  one
@@ -39,6 +39,7 @@ db    0/0      0      0            0         none (paused)
 web   1/2      1      1            1         new
 
 NODE  POOL  GENERATION  STATE     MESSAGE
+b     web   2           Done
 a     web   2           Degraded  \x1b[2J
 
 UNMANAGED  WHY

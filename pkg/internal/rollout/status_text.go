@@ -15,29 +15,37 @@ import (
 const maxRows = 20
 
 // table lays text out in columns. It escapes each cell, since nodes supply some of them.
-type table struct{ *tabwriter.Writer }
+type table struct{ strings.Builder }
 
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
-
-func (t table) row(cells ...string) {
-	for len(cells) > 0 && cells[len(cells)-1] == "" {
-		cells = cells[:len(cells)-1]
-	}
+func (t *table) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = display.Escape(cell)
 	}
-	_, _ = fmt.Fprintln(t, strings.Join(cells, "\t")) // Flush reports an error.
+	t.WriteString(strings.Join(cells, "\t") + "\n")
+}
+
+// writeTo aligns the columns, and drops the padding before a last cell that is empty.
+func (t *table) writeTo(w io.Writer) error {
+	var aligned, out strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	fmt.Fprint(columns, t.String())
+	_ = columns.Flush() // A Builder takes every write.
+	for line := range strings.Lines(aligned.String()) {
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 // section begins a new table after an empty line.
-func (t table) section(header ...string) {
+func (t *table) section(header ...string) {
 	t.row()
 	t.row(header...)
 }
 
 // WriteText writes the status, with what blocks first.
 func (s *Status) WriteText(w io.Writer) error {
-	t := newTable(w)
+	t := new(table)
 	for i, b := range s.Blockers {
 		if i > 0 {
 			t.row()
@@ -71,10 +79,10 @@ func (s *Status) WriteText(w io.Writer) error {
 	if len(s.Unselected) > 0 {
 		t.section("No pool selects " + strings.Join(s.Unselected, ", ") + ".")
 	}
-	return t.Flush()
+	return t.writeTo(w)
 }
 
-func (s *Status) writeBlocker(t table, b Blocker) {
+func (s *Status) writeBlocker(t *table, b Blocker) {
 	switch {
 	case b.Pool != "":
 		t.row("Pool " + b.Pool + ": " + b.Summary)
@@ -99,7 +107,7 @@ func (s *Status) writeBlocker(t table, b Blocker) {
 	}
 }
 
-func (s *Status) writeNodes(t table) {
+func (s *Status) writeNodes(t *table) {
 	nodes := s.Nodes
 	if len(nodes) > maxRows {
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n NodeStatus) bool { return n.Idle })
@@ -118,7 +126,7 @@ func (s *Status) writeNodes(t table) {
 
 // WriteChanges writes a line for each thing that differs from an earlier status.
 func (s *Status) WriteChanges(w io.Writer, earlier *Status) error {
-	t := newTable(w)
+	t := new(table)
 	before := make(map[string]string, len(earlier.Nodes))
 	for _, n := range earlier.Nodes {
 		before[n.Name] = n.Message
@@ -139,5 +147,5 @@ func (s *Status) WriteChanges(w io.Writer, earlier *Status) error {
 	if len(s.Blockers) == 0 {
 		t.row("All pools are up to date.")
 	}
-	return t.Flush()
+	return t.writeTo(w)
 }
