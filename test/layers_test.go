@@ -17,9 +17,8 @@ import (
 // package may import only those of earlier lines.
 var layers = []string{
 	"version gctune notify wait backoff atomicfile filelock symlink",
-	"dataurl document unit source/registry",
+	"document unit source/registry",
 
-	"config/schema",
 	"config/ignition",
 	"config/butane",
 	"config",

@@ -10,7 +10,7 @@ import (
 	"io/fs"
 )
 
-// ContentOf returns the name of data.
+// ContentOf returns the digest and size of data.
 func ContentOf(data []byte) Content {
 	sum := sha256.Sum256(data)
 	return Content{Digest: hex.EncodeToString(sum[:]), Size: int64(len(data))}
@@ -19,7 +19,7 @@ func ContentOf(data []byte) Content {
 // MemBlobs holds contents in memory, by digest.
 type MemBlobs map[string][]byte
 
-// Add keeps data, which must not change afterwards, and returns its name.
+// Add keeps data, which must not change afterwards, and returns its digest and size.
 func (m MemBlobs) Add(data []byte) Content {
 	c := ContentOf(data)
 	m[c.Digest] = data

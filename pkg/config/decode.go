@@ -13,7 +13,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -21,7 +21,7 @@ import (
 
 func sourceOf(resource *document.Node) string { return resource.Get("source").Str() }
 
-func isRemote(resource *document.Node) bool { return !dataurl.Is(sourceOf(resource)) }
+func isRemote(resource *document.Node) bool { return !ignition.IsDataURL(sourceOf(resource)) }
 
 func isGzip(resource *document.Node) bool { return resource.Get("compression") != nil }
 
@@ -89,7 +89,7 @@ func (v *verifier) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// measure copies the contents of a resource to w, and returns their name.
+// measure copies the contents of a resource to w, and returns their digest and size.
 func (r *resolver) measure(resource *document.Node, raw io.Reader, w io.Writer) (Content, error) {
 	decoded, err := decode(resource, raw)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config/internal/butane"
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -167,7 +166,7 @@ func (l *loader) addButane(doc *document.Node) {
 	}
 	t := butane.Translator{Report: &l.report, Parser: &l.parser, FilesDir: l.options.FilesDir}
 	if f.os = t.Translate(doc); f.os != nil {
-		(&schema.Checker{Report: &l.report}).Check(osSchema(), f.os)
+		l.checkOS(f.os)
 	}
 	f.LocalFiles = t.LocalFiles
 	l.addFragment(f, doc)
@@ -176,7 +175,7 @@ func (l *loader) addButane(doc *document.Node) {
 // addFragment completes f with its checked Ignition config, which may be nil.
 func (l *loader) addFragment(f *Fragment, config *document.Node) {
 	if l.report.Failures() == 0 {
-		f.layers = l.unfold(config, 0, nil)
+		f.layers = l.expandIncludes(config, 0, nil)
 		// All that was ignored since the last fragment ended is in this one.
 		ignored := l.report.Ignored()
 		f.ignored, l.ignoredSoFar = slices.Clip(ignored[l.ignoredSoFar:]), len(ignored)

@@ -10,8 +10,8 @@ import (
 
 const unitDir = "/etc/systemd/system/"
 
-// A claim is a declaration of what is at a path.
-type claim struct {
+// A declaredPath says what is at a path.
+type declaredPath struct {
 	path string
 	kind EntryType
 	// node is an element of storage, or a unit or drop-in if ofUnit is set.
@@ -20,47 +20,47 @@ type claim struct {
 }
 
 func (r *resolver) resolveEntries() {
-	claims := r.settle(append(r.unitClaims(), storageClaims(r.merged.Get("storage"))...))
-	r.out.Entries = slices.Grow(r.out.Entries, len(claims))
-	for _, c := range claims {
+	declared := r.dedupeByPath(append(r.unitPaths(), storagePaths(r.merged.Get("storage"))...))
+	r.out.Entries = slices.Grow(r.out.Entries, len(declared))
+	for _, d := range declared {
 		// Nothing is fetched or unpacked for a config that is already refused.
 		if r.report.Failures() > 0 {
 			return
 		}
-		r.origins.begin(c.path)
-		r.origins.entryType(c)
-		e := Entry{Path: c.path, Type: c.kind}
-		if c.ofUnit {
-			r.resolveUnitFile(&e, c.node)
+		r.origins.begin(d.path)
+		r.origins.entryType(d)
+		e := Entry{Path: d.path, Type: d.kind}
+		if d.ofUnit {
+			r.resolveUnitFile(&e, d.node)
 		} else {
-			r.resolveNode(&e, c.node)
+			r.resolveNode(&e, d.node)
 		}
 		r.origins.end()
 		r.out.Entries = append(r.out.Entries, e)
 	}
 }
 
-func storageClaims(storage *document.Node) []claim {
-	claims := make([]claim, 0, len(storage.Get("files").Items()))
+func storagePaths(storage *document.Node) []declaredPath {
+	declared := make([]declaredPath, 0, len(storage.Get("files").Items()))
 	for _, list := range storage.Items() {
 		kind := map[string]EntryType{"files": File, "directories": Directory, "links": Symlink}[list.Key]
 		if kind == "" {
 			continue
 		}
 		for _, n := range list.Kids {
-			c := claim{path: n.Get("path").Text, kind: kind, node: n}
+			d := declaredPath{path: n.Get("path").Text, kind: kind, node: n}
 			if n.Get("hard").True() {
-				c.kind = Hardlink
+				d.kind = Hardlink
 			}
-			claims = append(claims, c)
+			declared = append(declared, d)
 		}
 	}
-	return claims
+	return declared
 }
 
-// unitClaims sets the states of the units, and returns their files.
-func (r *resolver) unitClaims() []claim {
-	var claims []claim
+// unitPaths sets the states of the units, and returns their files.
+func (r *resolver) unitPaths() []declaredPath {
+	var declared []declaredPath
 	for _, n := range r.merged.Get("systemd", "units").Items() {
 		u := Unit{Name: n.Get("name").Text, Unmask: n.Get("mask").False()}
 		if enabled := n.Get("enabled"); enabled != nil {
@@ -68,26 +68,26 @@ func (r *resolver) unitClaims() []claim {
 		}
 		switch {
 		case n.Get("mask").True():
-			claims = append(claims, claim{unitDir + u.Name, Symlink, n, true})
+			declared = append(declared, declaredPath{unitDir + u.Name, Symlink, n, true})
 			if n.Get("enabled").True() {
 				r.report.Warnf(n.Get("enabled"), "ignored, since the unit is masked")
 				u.Enabled = nil
 			}
 		case !n.Get("contents").Empty():
-			claims = append(claims, claim{unitDir + u.Name, File, n, true})
+			declared = append(declared, declaredPath{unitDir + u.Name, File, n, true})
 		}
 		for _, dropin := range n.Get("dropins").Items() {
 			if meansAbsent(dropin) {
-				claims = append(claims, claim{dropinPath(n, dropin), Absent, dropin, true})
+				declared = append(declared, declaredPath{dropinPath(n, dropin), Absent, dropin, true})
 			} else if dropin.Get("contents") != nil {
-				claims = append(claims, claim{dropinPath(n, dropin), File, dropin, true})
+				declared = append(declared, declaredPath{dropinPath(n, dropin), File, dropin, true})
 			}
 		}
 		r.out.Units = append(r.out.Units, u)
 		r.origins.item(u.Name, n)
 	}
 	slices.SortFunc(r.out.Units, func(a, b Unit) int { return strings.Compare(a.Name, b.Name) })
-	return claims
+	return declared
 }
 
 func dropinPath(unit, dropin *document.Node) string {
@@ -102,9 +102,9 @@ func meansAbsent(dropin *document.Node) bool {
 	return dropin.Source().MachineConfig
 }
 
-// settle sorts claims, and leaves one for each path. Those of units come first.
-func (r *resolver) settle(claims []claim) []claim {
-	slices.SortFunc(claims, func(a, b claim) int {
+// dedupeByPath sorts what is declared, and leaves one for each path. That of a unit wins.
+func (r *resolver) dedupeByPath(declared []declaredPath) []declaredPath {
+	slices.SortFunc(declared, func(a, b declaredPath) int {
 		if order := strings.Compare(a.path, b.path); order != 0 || a.ofUnit == b.ofUnit {
 			return order
 		} else if a.ofUnit {
@@ -112,15 +112,15 @@ func (r *resolver) settle(claims []claim) []claim {
 		}
 		return 1
 	})
-	kept := claims[:0]
-	for _, c := range claims {
+	kept := declared[:0]
+	for _, d := range declared {
 		switch last := len(kept) - 1; {
-		case last < 0 || kept[last].path != c.path:
-			kept = append(kept, c)
+		case last < 0 || kept[last].path != d.path:
+			kept = append(kept, d)
 		case kept[last].kind == Absent:
-			kept[last] = c
+			kept[last] = d
 		default:
-			r.report.Warnf(c.node, "ignored, since the unit at %s has the same path", kept[last].node.Place())
+			r.report.Warnf(d.node, "ignored, since the unit at %s has the same path", kept[last].node.Place())
 		}
 	}
 	r.checkParents(kept)
@@ -128,17 +128,17 @@ func (r *resolver) settle(claims []claim) []claim {
 }
 
 // checkParents refuses a path below one that is declared as a file.
-func (r *resolver) checkParents(sorted []claim) {
+func (r *resolver) checkParents(sorted []declaredPath) {
 	checked := "/"
-	for _, c := range sorted {
-		if c.kind == Absent {
+	for _, d := range sorted {
+		if d.kind == Absent {
 			continue
 		}
-		parent := path.Dir(c.path)
+		parent := path.Dir(d.path)
 		for dir := parent; dir != checked && dir != "/"; dir = path.Dir(dir) {
-			i, found := slices.BinarySearchFunc(sorted, dir, func(c claim, p string) int { return strings.Compare(c.path, p) })
+			i, found := slices.BinarySearchFunc(sorted, dir, func(d declaredPath, p string) int { return strings.Compare(d.path, p) })
 			if found && (sorted[i].kind == File || sorted[i].kind == Hardlink) {
-				r.report.Errorf(c.node, "%s is below %s, which %s declares as a file", c.path, dir, sorted[i].node.Place())
+				r.report.Errorf(d.node, "%s is below %s, which %s declares as a file", d.path, dir, sorted[i].node.Place())
 			}
 		}
 		checked = parent
@@ -181,7 +181,7 @@ func (r *resolver) resolveFile(e *Entry, n *document.Node) {
 	case contents != nil:
 		e.Content = new(r.content(e, contents))
 	case n.Get("overwrite").True() && n.Get("append") == nil:
-		r.report.Warnf(n, "has overwrite and no contents, so the file will be empty")
+		// Only a cluster's render gets here, and its hosts have the file empty already.
 		e.Content = new(r.addText(""))
 	default:
 		// The file that is there is the base, so it is not in the way.

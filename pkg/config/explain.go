@@ -13,7 +13,7 @@ type How string
 const (
 	// Explicit is a value that the config gives.
 	Explicit How = "explicit"
-	// Kept is a default or a look-up that an earlier config resolved.
+	// Kept is a look-up that an earlier config resolved.
 	Kept    How = "kept"
 	Default How = "default"
 )

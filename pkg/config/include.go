@@ -4,8 +4,6 @@ import (
 	"io"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -23,8 +21,8 @@ type layer struct {
 	depth int
 }
 
-// unfold appends config to layers, and then what it includes.
-func (r *reader) unfold(config *document.Node, depth int, layers []layer) []layer {
+// expandIncludes appends config to layers, and then each config that it includes.
+func (r *reader) expandIncludes(config *document.Node, depth int, layers []layer) []layer {
 	if config == nil {
 		return layers
 	}
@@ -49,7 +47,7 @@ func (r *reader) unfold(config *document.Node, depth int, layers []layer) []laye
 		case isRemote(ref):
 			layers = append(layers, layer{ref: ref, depth: depth + 1})
 		default:
-			text, err := r.readWhole(ref, dataurl.Open(sourceOf(ref)))
+			text, err := r.readWhole(ref, ignition.OpenData(sourceOf(ref)))
 			if err != nil {
 				r.report.Errorf(ref, "%w", err)
 				break
@@ -85,7 +83,7 @@ func (r *reader) include(ref *document.Node, name, text string, depth int, layer
 	if ignition.Read(&r.report, docs[0]); r.report.Failures() > 0 {
 		return layers
 	}
-	return r.unfold(docs[0], depth, layers)
+	return r.expandIncludes(docs[0], depth, layers)
 }
 
 // mergeLayers merges the layers that are at hand. It returns nil if there are none.
@@ -94,16 +92,19 @@ func mergeLayers(layers []layer) *document.Node {
 	for i, l := range layers {
 		configs[i] = l.config
 	}
-	return schema.Merge(ignition.Schema(), configs...)
+	return ignition.Merge(configs...)
 }
+
+// isRef reports whether l is yet to be fetched.
+func (l layer) isRef() bool { return l.ref != nil }
 
 // mergeSettings merges the ignition sections alone.
 func mergeSettings(layers []layer) *document.Node {
-	var sections []*document.Node
+	var configs []*document.Node
 	for _, l := range layers {
 		if section := l.config.Get("ignition"); !section.Empty() {
-			sections = append(sections, section)
+			configs = append(configs, l.config.WithKids([]*document.Node{section}))
 		}
 	}
-	return schema.Merge(ignition.Schema().At("ignition"), sections...)
+	return ignition.Merge(configs...).Get("ignition")
 }

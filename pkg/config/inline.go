@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -14,11 +14,11 @@ const (
 	// smallFile is the most that is decoded in one piece, or held in memory.
 	smallFile = 256 << 10
 	// unpackedFiles bounds all compressed data URLs together, in files of the
-	// largest size, so that many bombs take no longer than a few.
+	// largest size, so that many decompression bombs take no longer than a few.
 	unpackedFiles = 4
 )
 
-// content returns the name of what a resource of e holds.
+// content returns the digest and size of what a resource of e holds.
 func (r *resolver) content(e *Entry, resource *document.Node) Content {
 	if r.report.Failures() > 0 {
 		return Content{}
@@ -37,16 +37,16 @@ func (r *resolver) content(e *Entry, resource *document.Node) Content {
 func (r *resolver) inlineContent(resource *document.Node) (Content, error) {
 	url, limit := sourceOf(resource), r.options.MaxFileSize
 	if len(resource.Kids) == 1 && int64(len(url)) <= min(smallFile, limit) {
-		r.scratch = dataurl.Append(r.scratch[:0], url)
+		r.scratch = ignition.AppendData(r.scratch[:0], url)
 		return ContentOf(r.scratch), nil
 	}
 	if !isGzip(resource) {
-		return r.measure(resource, dataurl.Open(url), io.Discard)
+		return r.measure(resource, ignition.OpenData(url), io.Discard)
 	}
 	if statedSize(url) > limit {
 		return Content{}, r.errTooLarge()
 	}
-	c, err := r.measure(resource, dataurl.Open(url), io.Discard)
+	c, err := r.measure(resource, ignition.OpenData(url), io.Discard)
 	if r.decoded += c.Size; err == nil && r.decoded/unpackedFiles > max(limit, DefaultMaxFileSize) {
 		err = fmt.Errorf("the compressed files unpack to more than %d times the limit for one file; --max-file-size raises it", unpackedFiles)
 	}
@@ -54,13 +54,13 @@ func (r *resolver) inlineContent(resource *document.Node) (Content, error) {
 }
 
 // statedSize returns the size in the trailer of gzip data, if it is plausible.
-// It spares unpacking most bombs.
+// It lets most data that is too large be refused without unpacking it.
 func statedSize(url string) int64 {
 	const maxRatio = 1032
 	if len(url) < smallFile || len(url) > 32*smallFile {
 		return 0
 	}
-	data := dataurl.Append(nil, url)
+	data := ignition.AppendData(nil, url)
 	if len(data) < 4 {
 		return 0
 	}

@@ -96,6 +96,10 @@ func conclude(r *document.Report, strict bool, earlier []Warning) ([]Warning, er
 	warnings := slices.Clone(earlier)
 	var errs []error
 	for _, p := range r.Warnings() {
+		// The check of a merge repeats the warnings about its parts.
+		if slices.Contains(earlier, Warning(p)) {
+			continue
+		}
 		warnings = append(warnings, Warning(p))
 		if strict {
 			errs = append(errs, fmt.Errorf("%w (an error in strict mode)", p))

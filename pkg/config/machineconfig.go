@@ -2,59 +2,92 @@ package config
 
 import (
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
-// osSchema returns the shape of a MachineConfig's spec. Its rules drop the
-// values that never win a merge: false, empty and "default".
-func osSchema() *schema.Type {
-	word := schema.Text().With(checkWord)
-	return schema.Object(
-		schema.Opt("kernelArguments", schema.List(schema.Text().With(ignition.CheckKernelArguments))),
-		schema.Opt("extensions", schema.Set(word)),
-		schema.Opt("kernelType", schema.Text().With(checkKernelType)),
-		schema.Opt("fips", schema.Bool().With(func(_ *schema.Checker, n *document.Node) bool { return n.True() })),
-		schema.Opt("osImageURL", word),
-		schema.Opt("baseOSExtensionsContainerImage", word),
-	)
+// machineConfig has the keys of a MachineConfig.
+type machineConfig struct {
+	APIVersion any `json:"apiVersion"`
+	Kind       any `json:"kind"`
+	Metadata   any `json:"metadata"`
+	Status     any `json:"status"`
+	Spec       struct {
+		osSpec
+		Config ignition.Embedded `json:"config"`
+	} `json:"spec"`
 }
 
-// checkWord admits what can be one argument of a command, and is no option.
-func checkWord(c *schema.Checker, n *document.Node) bool {
+// osSpec has the keys of a MachineConfig's spec other than config. It merges by
+// Ignition's rules, so a field that a fragment may omit is a pointer.
+type osSpec struct {
+	KernelArguments                []string `json:"kernelArguments"`
+	Extensions                     []string `json:"extensions"`
+	KernelType                     *string  `json:"kernelType"`
+	FIPS                           *bool    `json:"fips"`
+	OSImageURL                     *string  `json:"osImageURL"`
+	BaseOSExtensionsContainerImage *string  `json:"baseOSExtensionsContainerImage"`
+}
+
+// IgnoreDuplicates tells Ignition's merge to join kernel arguments with their repeats.
+func (osSpec) IgnoreDuplicates() map[string]struct{} {
+	return map[string]struct{}{"KernelArguments": {}}
+}
+
+// checkOS checks a normalized osSpec, and drops the values that never win a
+// merge: false, empty and "default".
+func (l *loader) checkOS(spec *document.Node) {
+	spec.Kids = slices.DeleteFunc(spec.Kids, func(n *document.Node) bool {
+		switch n.Key {
+		case "kernelArguments":
+			n.Kids = slices.DeleteFunc(n.Kids, func(arg *document.Node) bool { return !ignition.CheckKernelArguments(&l.report, arg) })
+		case "extensions":
+			n.Kids = slices.DeleteFunc(n.Kids, func(name *document.Node) bool { return l.checkWord(name) == "" })
+			ignition.DropRepeats(n)
+		case "fips":
+			return n.False()
+		case "kernelType":
+			n.Text = strings.ToLower(strings.TrimSpace(n.Text))
+			if !slices.Contains([]string{"", "default", "realtime", "64k-pages"}, n.Text) {
+				l.report.Errorf(n, `expected "default", "realtime" or "64k-pages"`)
+			}
+			return n.Text == "" || n.Text == "default"
+		default:
+			l.checkWord(n)
+		}
+		return n.Empty()
+	})
+}
+
+// checkWord admits what can be one argument of a command, and is no option. It returns the word.
+func (l *loader) checkWord(n *document.Node) string {
 	n.Text = strings.TrimSpace(n.Text)
 	if strings.HasPrefix(n.Text, "-") || strings.ContainsFunc(n.Text, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
-		c.Errorf(n, "expected one word of ASCII that does not begin with -")
+		l.report.Errorf(n, "expected one word of ASCII that does not begin with -")
 	}
-	return n.Text != ""
+	ignition.CheckFilledIn(&l.report, n, n.Text)
+	return n.Text
 }
 
-func checkKernelType(c *schema.Checker, n *document.Node) bool {
-	switch n.Text = strings.ToLower(strings.TrimSpace(n.Text)); n.Text {
-	case "", "default":
-		return false
-	case "realtime", "64k-pages":
-	default:
-		c.Errorf(n, `expected "default", "realtime" or "64k-pages"`)
-	}
-	return true
-}
-
-func machineConfigSchema() *schema.Type {
-	// The Ignition config is checked later, by the rules of its own version.
-	spec := osSchema().Extend("", schema.Opt("config", &schema.Type{Unchecked: true, Fields: ignition.Schema().Fields}))
-	return schema.Object(append(schema.Ignored("apiVersion", "kind", "metadata", "status"), schema.Opt("spec", spec))...)
-}
-
-func metadataSchema() *schema.Type {
-	return schema.Object(append([]schema.Field{schema.Opt("name", schema.Text())}, schema.Ignored(
-		"labels", "annotations", "namespace", "generateName", "uid", "resourceVersion", "generation", "selfLink",
-		"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences", "finalizers", "managedFields",
-	)...)...)
+// checkMetadata warns of the keys that Kubernetes does not know. Of the others,
+// it passes over those that only the API server reads.
+func (l *loader) checkMetadata(metadata *document.Node) {
+	metadata.Kids = slices.DeleteFunc(metadata.Kids, func(n *document.Node) bool {
+		return slices.ContainsFunc([]string{
+			"namespace", "generateName", "uid", "resourceVersion", "generation", "selfLink", "creationTimestamp",
+			"deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences", "finalizers", "managedFields",
+		}, func(key string) bool { return strings.EqualFold(key, n.Key) })
+	})
+	ignition.Normalizer{Report: &l.report}.Normalize(metadata, reflect.TypeFor[struct {
+		Name        string `json:"name"`
+		Labels      any    `json:"labels"`
+		Annotations any    `json:"annotations"`
+	}]())
 }
 
 func (l *loader) addMachineConfig(doc *document.Node) {
@@ -63,12 +96,13 @@ func (l *loader) addMachineConfig(doc *document.Node) {
 		l.report.Warnf(n, "read as %s/v1", machineConfigGroup)
 	}
 	failures := l.report.Failures()
-	(&schema.Checker{Report: &l.report}).Check(machineConfigSchema(), doc)
+	ignition.Normalizer{Report: &l.report}.Normalize(doc, reflect.TypeFor[machineConfig]())
 	if l.report.Failures() > failures {
 		return
 	}
-	f.os = doc.Get("spec")
+	f.os = doc.Ensure(document.Map, "spec")
 	config := f.os.Take("config")
+	l.checkOS(f.os)
 	if config != nil {
 		ignition.Read(&l.report, config)
 	}
@@ -76,13 +110,13 @@ func (l *loader) addMachineConfig(doc *document.Node) {
 }
 
 // newFragment names the config in doc, and reads its metadata, which may be nil.
-func (l *loader) newFragment(doc, metadata *document.Node, machineConfig bool) *Fragment {
+func (l *loader) newFragment(doc, metadata *document.Node, isMachineConfig bool) *Fragment {
 	file := doc.Source().File
 	f := &Fragment{Name: filepath.Base(file), File: file, doc: doc.Derive(document.Null, "", ""), strict: l.options.Strict}
 	if name := strings.TrimSpace(metadata.Find("name").Str()); name != "" {
 		f.Name = name
 	}
-	doc.SetSource(&document.Source{File: file, Fragment: f.Name, MachineConfig: machineConfig})
+	doc.SetSource(&document.Source{File: file, Fragment: f.Name, MachineConfig: isMachineConfig})
 	if metadata == nil {
 		return f
 	}
@@ -96,7 +130,7 @@ func (l *loader) newFragment(doc, metadata *document.Node, machineConfig bool) *
 			l.report.Errorf(label, "unknown label; did you mean %q?", roleLabel)
 		}
 	}
-	(&schema.Checker{Report: &l.report}).Check(metadataSchema(), metadata)
+	l.checkMetadata(metadata)
 	return f
 }
 

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -57,7 +58,8 @@ func (in *Input) Select(roles ...string) (*Config, error) {
 	var chosen, rendered []*Fragment
 	for _, f := range in.Fragments {
 		switch {
-		case f.Role == "" && isRendered(f):
+		// A dump of a cluster has its renders beside their parts, old ones too.
+		case f.Role == "" && ignition.IsRenderName(f.Name):
 			rendered = append(rendered, f)
 		case f.Role == "" || slices.Contains(roles, f.Role):
 			chosen = append(chosen, f)
@@ -92,13 +94,6 @@ func (in *Input) Merge(chosen []*Fragment, roles ...string) (*Config, error) {
 		in.addIgnored(c, roles)
 	}
 	return c, err
-}
-
-// isRendered reports whether f is named as a cluster names the merge for a
-// pool. A dump has those beside their parts, old ones too.
-func isRendered(f *Fragment) bool {
-	hash := f.Name[strings.LastIndexByte(f.Name, '-')+1:]
-	return strings.HasPrefix(f.Name, "rendered-") && len(hash) >= 8 && strings.Trim(hash, "0123456789abcdef") == ""
 }
 
 // checkRoles keeps a mistyped role from dropping what the right one declares.
@@ -137,9 +132,13 @@ func merge(fragments []*Fragment, report *document.Report, warnings []Warning) (
 		specs, c.layers, c.strict = append(specs, f.os), append(c.layers, f.layers...), c.strict || f.strict
 		c.ignored = append(c.ignored, f.ignored...)
 	}
-	c.os, c.merged = schema.Merge(osSchema(), specs...), mergeLayers(c.layers)
+	c.os, c.merged = ignition.MergeAs(reflect.TypeFor[osSpec](), specs), mergeLayers(c.layers)
 	if n := countEntries(c.merged); n > maxEntries {
 		return nil, errTooManyEntries(n)
+	}
+	// A remote config may yet mend a conflict, so Resolve checks a merge that has one.
+	if len(c.layers) > 1 && !slices.ContainsFunc(c.layers, layer.isRef) {
+		ignition.CheckMerged(report, c.merged)
 	}
 	var err error
 	if c.Warnings, err = conclude(report, c.strict, warnings); err != nil {

@@ -60,10 +60,10 @@ func (w *originWriter) field(n *document.Node) {
 }
 
 // entryType records the type of an entry, and any other type that it replaced.
-func (w *originWriter) entryType(c claim) {
-	w.value("type", Explicit, string(c.kind), c.node)
-	for old := c.node.Overrode; old != nil && !c.ofUnit; old = old.Overrode {
-		if kind := declaredType(old); kind != declaredType(c.node) {
+func (w *originWriter) entryType(d declaredPath) {
+	w.value("type", Explicit, string(d.kind), d.node)
+	for old := d.node.Overrode; old != nil && !d.ofUnit; old = old.Overrode {
+		if kind := declaredType(old); kind != declaredType(d.node) {
 			w.place(string(kind), old)
 		}
 	}

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
-// remoteContent returns the name of a remote file, which it fetches unless the
+// remoteContent returns the digest of a remote file, which it fetches unless the
 // entry is as it was. The Content has no digest if the file stays unknown.
 func (r *resolver) remoteContent(e *Entry, resource *document.Node) Content {
 	// Of the entry, the key has the path and the attributes.
@@ -43,7 +43,7 @@ func (r *resolver) remoteContent(e *Entry, resource *document.Node) Content {
 }
 
 // stillHave reports whether an earlier download need not be repeated. A caller
-// that gives no Blobs only wants the names.
+// that gives no Blobs only wants the digests.
 func (r *resolver) stillHave(c Content) bool {
 	if r.previous.Blobs == nil {
 		return true
@@ -133,7 +133,7 @@ func (r *resolver) authorities(settings, resource *document.Node) [][]byte {
 			return nil
 		case !isRemote(ca):
 			var err error
-			if text, err = r.readWhole(ca, dataurl.Open(sourceOf(ca))); err != nil {
+			if text, err = r.readWhole(ca, ignition.OpenData(sourceOf(ca))); err != nil {
 				r.report.Errorf(ca, "%w", err)
 			}
 		case reached:

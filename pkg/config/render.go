@@ -31,15 +31,14 @@ func (c *Config) render() *document.Node {
 // renderLayers returns one Ignition config. What must override a remote config
 // is included after it, since an include overrides the config that names it.
 func (c *Config) renderLayers() *document.Node {
-	isRef := func(l layer) bool { return l.ref != nil }
-	first := slices.IndexFunc(c.layers, isRef)
+	first := slices.IndexFunc(c.layers, layer.isRef)
 	if first < 0 {
 		return renderIgnition(c.merged)
 	}
 	config := renderIgnition(mergeLayers(c.layers[:first]))
 	includes := config.Get("ignition").Ensure(document.Map, "config").Ensure(document.List, "merge")
 	for rest := c.layers[first:]; len(rest) > 0; {
-		n := slices.IndexFunc(rest, isRef)
+		n := slices.IndexFunc(rest, layer.isRef)
 		if n < 0 {
 			n = len(rest)
 		}

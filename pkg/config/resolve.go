@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -17,8 +17,8 @@ const DefaultMaxFileSize = 1 << 30
 // ResolveOptions says where Resolve finds what a config leaves open. The zero
 // value stays off the network.
 type ResolveOptions struct {
-	// Previous is what the last config resolved to. Its look-ups and defaults
-	// hold for entries that have not changed, and its Blobs serve their contents.
+	// Previous is what the last config resolved to. Its look-ups hold
+	// for entries that have not changed, and its Blobs serve their contents.
 	Previous *Resolved
 	// Refresh looks everything up anew.
 	Refresh bool
@@ -119,6 +119,7 @@ func (r *resolver) fetchIncludes() {
 	}
 	if grown {
 		r.merged = mergeLayers(layers)
+		ignition.CheckMerged(&r.report, r.merged)
 	}
 }
 
@@ -194,60 +195,6 @@ func (r *resolver) resolveImage(n *document.Node) {
 		r.out.Pins.Images = map[string]string{os.Image: os.PinnedImage}
 		r.origins.value("pinnedImage", how, os.PinnedImage, n)
 	}
-}
-
-// resolveSections digests the parts of a config that are compared and not applied.
-func (r *resolver) resolveSections() {
-	for _, key := range []string{"disks", "raid", "filesystems", "luks"} {
-		if n := r.merged.Get("storage", key); n != nil {
-			put(&r.out.Frozen, "storage."+key, keyOf(meanings(n.Kids)...))
-		}
-	}
-	var parts []string
-	settings := r.merged.Get("ignition")
-	for _, n := range settings.Items() {
-		if n = meaning(n); n != nil {
-			parts = append(parts, n.Key+string(n.JSON()))
-		}
-	}
-	// What an include declares is compared where it lands. Only its address is left.
-	for _, l := range r.config.layers {
-		if l.ref != nil {
-			parts = append(parts, string(l.ref.JSON()))
-		}
-	}
-	if len(parts) > 0 {
-		r.out.Ignition = keyOf(sortedSet(parts)...)
-	}
-}
-
-func meanings(list []*document.Node) []string {
-	var texts []string
-	for _, n := range list {
-		if n = meaning(n); n != nil {
-			texts = append(texts, string(n.JSON()))
-		}
-	}
-	return sortedSet(texts)
-}
-
-// meaning returns n without defaults that are spelled out, and with one
-// encoding and one order where those do not matter.
-func meaning(n *document.Node) *document.Node {
-	return n.Edit(func(n *document.Node) *document.Node {
-		number, _ := n.Int()
-		switch {
-		case n.Kind == document.Bool && n.True() == (n.Key == "shouldExist"), n.Empty():
-			return nil
-		case n.Kind == document.Number && number == 0 && n.Key != "httpResponseHeaders":
-			return nil
-		case n.Key == "source" && dataurl.Is(n.Text):
-			n.Text = ContentOf(dataurl.Append(nil, n.Text)).Digest
-		case n.Key == "certificateAuthorities" || n.Key == "noProxy" || n.Key == "httpHeaders":
-			slices.SortFunc(n.Kids, func(a, b *document.Node) int { return slices.Compare(a.JSON(), b.JSON()) })
-		}
-		return n
-	})
 }
 
 // keyOf returns a digest of parts.

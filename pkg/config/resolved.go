@@ -73,7 +73,7 @@ type Owner struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Content names decoded bytes.
+// Content identifies decoded bytes.
 type Content struct {
 	// Digest is their SHA-256 in hex. It is empty if they were not fetched.
 	Digest string `json:"digest"`

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 )
 
 // sources serves contents from where they already are, in the config's own text
@@ -41,11 +41,11 @@ func (s *sources) Open(digest string) (io.ReadCloser, error) {
 	case !src.isURL:
 		return io.NopCloser(strings.NewReader(src.text)), nil
 	case src.gzip:
-		return gzip.NewReader(dataurl.Open(src.text))
+		return gzip.NewReader(ignition.OpenData(src.text))
 	case len(src.text) <= smallFile:
 		return &smallURL{text: src.text}, nil
 	}
-	return io.NopCloser(dataurl.Open(src.text)), nil
+	return io.NopCloser(ignition.OpenData(src.text)), nil
 }
 
 // smallURL decodes a data URL in one piece, and straight into a buffer that has room for it.
@@ -56,7 +56,7 @@ type smallURL struct {
 
 func (u *smallURL) Read(p []byte) (int, error) {
 	if u.text != "" {
-		u.rest, u.text = dataurl.Append(p[:0:len(p)], u.text), ""
+		u.rest, u.text = ignition.AppendData(p[:0:len(p)], u.text), ""
 	}
 	if len(u.rest) == 0 {
 		return 0, io.EOF

@@ -37,7 +37,7 @@ func TestExplainAgreesWithThePlan(t *testing.T) {
 		{"by-file.service", `systemd: {units: [{name: by-file.service, contents: "[Service]\nNice=1"}]}`, "run unit (rule by-file of site)"},
 		{"/etc/systemd/system/by-file.service", `systemd: {units: [{name: by-file.service, contents: "[Service]\nNice=1"}]}`, "run unit (rule by-file of site)"},
 		{"/etc/systemd/system/a.service", `storage: {directories: [{path: /etc/systemd/system/a.service, mode: 0751}]}`, "run dirs (rule dirs of site)"},
-		{"/srv/alias/a", `storage: {links: [{path: /srv/alias, target: real}], files: [{path: /srv/alias/a, contents: {inline: "1"}}]}`, "run real (rule real of site)"},
+		{"/srv/alias/a", `storage: {links: [{path: /srv/alias, target: real}]} + storage: {files: [{path: /srv/alias/a, contents: {inline: "1"}}]}`, "run real (rule real of site)"},
 		{"/srv/a", `storage: {links: [{path: /etc/app.conf, target: /srv/a}], files: [{path: /srv/a, contents: {inline: "1"}}]}`,
 			"as /etc/app.conf links to it: run linked (rule linked of site)"},
 		{"/srv/a", `storage: {files: [{path: /srv/a, contents: {inline: "1"}}]}`, "reboot (no rule covers it)"},
@@ -77,9 +77,16 @@ func causesIn(text string) []string {
 	return causes
 }
 
+// resolveButane resolves a config. The entries of one that follows " + " are added
+// to it, since no valid config declares both a link and a path below it.
 func resolveButane(t *testing.T, text string) *config.Resolved {
 	t.Helper()
+	text, below, found := strings.Cut(text, " + ")
 	c, err := new(scenario).resolve(t, []byte(text))
 	rig.Must(t, err)
+	if found {
+		more := resolveButane(t, below)
+		c.Entries, c.Blobs = append(c.Entries, more.Entries...), more.Blobs
+	}
 	return c
 }

@@ -5,18 +5,8 @@ import (
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
-	s "github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
-
-func bootDeviceSchema() *s.Type {
-	luks := ignition.Schema().At("storage").At("luks").Elem
-	return s.Object(
-		s.Opt("layout", s.Text()),
-		s.Opt("luks", luks.At("clevis").Extend("", s.Opt("device", s.Text()), s.Opt("discard", s.Bool()), s.Opt("cex", luks.At("cex")))),
-		s.Opt("mirror", s.Object(s.Opt("devices", s.List(s.Text())))),
-	)
-}
 
 // translateBootDevice spells boot_device out as the disks, arrays and volumes that
 // it stands for. Like all of those, they are recorded and not made.
@@ -61,17 +51,14 @@ func (b storageBuilder) yes(key string) *document.Node {
 	return b.at.Derive(document.Bool, key, "true")
 }
 
-// add appends an entry to a list. One that is declared with the same first field overrides it.
+// add appends an entry to a list. One that is declared with the same first field
+// is merged over it, so that declared partitions join those of a mirror by label.
 func (b storageBuilder) add(list string, fields ...*document.Node) {
-	entries, key := b.storage.Ensure(document.List, list), fields[0]
-	i := slices.IndexFunc(entries.Kids, func(n *document.Node) bool { return n.Get(key.Key).Str() == key.Text })
-	if i < 0 {
-		i, entries.Kids = len(entries.Kids), append(entries.Kids, b.at.Derive(document.Map, "", ""))
-	}
-	for _, field := range fields {
-		if field != nil && entries.Kids[i].Get(field.Key) == nil {
-			entries.Kids[i].Put(field)
-		}
+	entries, entry, key := b.storage.Ensure(document.List, list), b.at.Derive(document.Map, "", "", fields...), fields[0]
+	if i := slices.IndexFunc(entries.Kids, func(n *document.Node) bool { return n.Get(key.Key).Str() == key.Text }); i >= 0 {
+		entries.Kids[i] = ignition.MergeEntry(list, entry, entries.Kids[i])
+	} else {
+		entries.Kids = append(entries.Kids, entry)
 	}
 }
 

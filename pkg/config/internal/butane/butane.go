@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
-	s "github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -39,8 +38,8 @@ func (t *Translator) Translate(doc *document.Node) (openshift *document.Node) {
 	if !ok {
 		return nil
 	}
-	shape := s.Checker{Report: t.Report, Minor: minor, SnakeCase: true, ShapeOnly: true}
-	if shape.Check(schema(IsMachineConfig(doc)), doc); t.Failures() > failures {
+	normalizer := ignition.Normalizer{Report: t.Report, SnakeCase: true, Extra: butaneKeys(IsMachineConfig(doc))}
+	if normalizer.NormalizeSpec(doc, minor); t.Failures() > failures {
 		return nil
 	}
 	if n := doc.Take("grub"); !n.Empty() {
@@ -48,6 +47,9 @@ func (t *Translator) Translate(doc *document.Node) (openshift *document.Node) {
 	}
 	if n := doc.Get("systemd").Take("quadlets"); !n.Empty() {
 		t.Errorf(n, "not supported: declare each as a file in /etc/containers/systemd")
+	}
+	for _, key := range []string{"variant", "version", "metadata"} {
+		doc.Take(key)
 	}
 	openshift = doc.Take("openshift")
 	defer t.closeFiles()
@@ -104,35 +106,6 @@ func resourcePaths() []string {
 		"storage.files.contents", "storage.files.append", "storage.luks.keyFile",
 		"ignition.config.merge", "ignition.config.replace", "ignition.security.tls.certificateAuthorities",
 	}
-}
-
-func schema(openshift bool) *s.Type {
-	contentsLocal := s.Opt("contentsLocal", s.Text())
-	file := ignition.Schema().At("storage").At("files").Elem
-	t := ignition.Schema().
-		Extend("", append(s.Ignored("variant", "version"), s.Opt("bootDevice", bootDeviceSchema()), s.Opt("grub", s.Any()))...).
-		Extend("storage", s.Opt("trees", s.List(s.Object(
-			s.Req("local", s.Text()), s.Opt("path", s.Text()),
-			s.Opt("fileMode", s.Int()), s.Opt("dirMode", s.Int()),
-			s.Opt("user", file.At("user")), s.Opt("group", file.At("group")),
-		)))).
-		// A tree may give the target.
-		Extend("storage.links", s.Opt("target", s.Text())).
-		Extend("storage.filesystems", s.Opt("withMountUnit", s.Bool())).
-		Extend("systemd", s.Opt("quadlets", s.Any())).
-		Extend("systemd.units", contentsLocal).
-		Extend("systemd.units.dropins", contentsLocal).
-		Extend("passwd.users", s.Opt("sshAuthorizedKeysLocal", s.List(s.Text())))
-	for _, path := range resourcePaths() {
-		t = t.Extend(path, s.Opt("inline", s.Text()), s.Opt("local", s.Text()))
-	}
-	if !openshift {
-		return t
-	}
-	return t.Extend("", append(s.Ignored("metadata"), s.Opt("openshift", s.Object(
-		s.Opt("kernelArguments", s.List(s.Text())), s.Opt("extensions", s.List(s.Text())),
-		s.Opt("fips", s.Bool()), s.Opt("kernelType", s.Text()),
-	)))...)
 }
 
 // each calls visit for each mapping at a dotted path. Lists on the way need no mention.

@@ -63,7 +63,7 @@ func TestEntriesGiveATreeItsAttributes(t *testing.T) {
 // A host that was provisioned from the same config has Butane's own units, and any other text would reboot it.
 func TestMountUnits(t *testing.T) {
 	const (
-		tang, custom = "tang: [{url: 'http://a'}]", "custom: {pin: a, config: a, needs_network: true}"
+		tang, custom = "tang: [{url: 'http://a', thumbprint: a}]", "custom: {pin: sss, config: a, needs_network: true}"
 		mount, swap  = "format: xfs, path: /var/my-data", "format: swap"
 	)
 	for _, c := range []struct{ clevis, filesystem, name, end string }{
@@ -72,7 +72,7 @@ func TestMountUnits(t *testing.T) {
 		{tang, mount + ", mount_options: [ro]", `var-my\x2ddata.mount`, "Options=ro,_netdev\n\n[Install]\nRequiredBy=remote-fs.target"},
 		{tang, swap, "dev-mapper-a.swap", "What=/dev/mapper/a\nOptions=_netdev\n\n[Install]\nRequiredBy=swap.target"},
 	} {
-		doc, err := translate(t, "luks: [{name: a, clevis: {"+c.clevis+"}}], filesystems: [{device: /dev/mapper/a, with_mount_unit: true, "+c.filesystem+"}]")
+		doc, err := translate(t, "luks: [{name: a, device: /a, clevis: {"+c.clevis+"}}], filesystems: [{device: /dev/mapper/a, with_mount_unit: true, "+c.filesystem+"}]")
 		rig.Must(t, err)
 		unit := doc.Get("systemd", "units").Items()[0]
 		if unit.Get("name").Text != c.name || !unit.Get("enabled").True() || !strings.HasSuffix(unit.Get("contents").Text, c.end) {
@@ -82,9 +82,9 @@ func TestMountUnits(t *testing.T) {
 }
 
 func TestKeysWithAnAbbreviation(t *testing.T) {
-	doc, err := translate(t, "disks: [{device: /a, partitions: [{size_mib: 1, start_mib: 2, type_guid: a}]}]")
+	doc, err := translate(t, "disks: [{device: /a, partitions: [{label: a, size_mib: 1, start_mib: 2, type_guid: ''}]}]")
 	rig.Must(t, err)
-	if got := string(doc.Get("storage", "disks").JSON()); !strings.Contains(got, `"sizeMiB":1,"startMiB":2,"typeGuid":"a"`) {
+	if got := string(doc.Get("storage", "disks").JSON()); !strings.Contains(got, `"sizeMiB":1,"startMiB":2,"typeGuid":""`) {
 		t.Errorf("got %s", got)
 	}
 }

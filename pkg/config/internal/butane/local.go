@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -26,7 +26,7 @@ func (t *Translator) translateResources(doc *document.Node) {
 			case local != nil:
 				from, text = local, t.readLocal(local, local.Text)
 			}
-			resource.Put(from.Derive(document.String, "source", dataurl.Encode([]byte(text))))
+			resource.Put(ignition.NewResource(from, "", []byte(text)).Get("source"))
 		})
 	}
 }

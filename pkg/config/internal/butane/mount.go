@@ -27,7 +27,7 @@ func (t *Translator) addMountUnits(doc *document.Node) {
 			t.Errorf(flag, "a mount unit needs a format, and an absolute path unless it is swap")
 			return
 		}
-		name, text := mountUnit(fs, remote[fs.Get("device").Text])
+		name, text := mountUnit(fs, remote[fs.Get("device").Str()])
 		if declared[name] == nil {
 			declared[name] = flag.Derive(document.Map, "", "", flag.Derive(document.String, "name", name))
 			units := doc.Ensure(document.Map, "systemd").Ensure(document.List, "units")
@@ -47,8 +47,8 @@ func networkDevices(doc *document.Node) map[string]bool {
 	devices := map[string]bool{}
 	each(doc, "storage.luks", func(n *document.Node) {
 		if n.Get("clevis", "tang") != nil {
-			devices["/dev/mapper/"+n.Get("name").Text] = true
-			devices["/dev/disk/by-id/dm-name-"+n.Get("name").Text] = true
+			devices["/dev/mapper/"+n.Get("name").Str()] = true
+			devices["/dev/disk/by-id/dm-name-"+n.Get("name").Str()] = true
 		}
 	})
 	return devices
@@ -57,7 +57,7 @@ func networkDevices(doc *document.Node) map[string]bool {
 // mountUnit returns the unit that Butane makes, so that a host provisioned from
 // the same config already has it.
 func mountUnit(fs *document.Node, remote bool) (name, text string) {
-	device, format := fs.Get("device").Text, fs.Get("format").Text
+	device, format := fs.Get("device").Str(), fs.Get("format").Text
 	options, target := fs.Get("mountOptions").Strings(), "local-fs"
 	if remote {
 		options, target = slices.Concat(options, []string{"_netdev"}), "remote-fs"

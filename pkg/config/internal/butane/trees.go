@@ -35,7 +35,9 @@ func (t *Translator) translateTrees(storage *document.Node) {
 		}
 	}
 	for _, n := range trees.Kids {
-		if dir, ok := t.locate(n, n.Get("local").Text); ok {
+		if local := n.Get("local"); local.Empty() {
+			t.Errorf(n, "local is missing")
+		} else if dir, ok := t.locate(n, local.Text); ok {
 			x.walk(n, dir)
 		}
 	}

@@ -1,18 +1,17 @@
+// Package ignition reads Ignition configs of specs 2 and 3 into trees of the
+// latest spec, and merges them.
+//
+// Ignition's library decides which keys each spec has, what is valid and how
+// entries merge. The configs stay trees of package document, which know the file
+// and line of each value, and are copied into the library's types to ask it.
+// docs/ignition.md lists where mcagent departs from its answers.
 package ignition
 
 import (
 	"strconv"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
-)
-
-// Minor versions of spec 3.
-const (
-	Latest = 6
-	// SpecialModeBits is the first to honour setuid, setgid and sticky.
-	SpecialModeBits = 6
 )
 
 const supported = "2.0.0 to 2.4.0 and 3.0.0 to 3.6.0"
@@ -27,7 +26,7 @@ func Read(r *document.Report, config *document.Node) {
 	}
 	major, minor, ok := ParseVersion(version.Text)
 	switch {
-	case ok && major == 3 && minor <= Latest:
+	case ok && major == 3 && minor <= latest:
 		Check(r, config, minor)
 	case ok && major == 2 && minor <= 4:
 		readSpec2(r, config)
@@ -52,8 +51,46 @@ func readUnversioned(r *document.Report, config *document.Node) {
 
 // Check is Read for a config that is known to be of spec 3.minor.
 func Check(r *document.Report, config *document.Node, minor int) {
-	c := schema.Checker{Report: r, Minor: minor}
-	c.Check(Schema(), config)
+	failures := r.Failures()
+	Normalizer{Report: r}.NormalizeSpec(config, minor)
+	config.Get("ignition").Take("version")
+	c := checker{Report: r}
+	// The library would report the values that are already refused again, as missing.
+	if c.tidy(config, ""); r.Failures() == failures {
+		c.validate(config, minor)
+		c.prune(config)
+	}
+}
+
+// CheckMerged reports what is wrong with a merge of configs that are each valid.
+func CheckMerged(r *document.Report, config *document.Node) {
+	(&checker{Report: r}).validate(config, latest)
+}
+
+// checker applies mcagent's own rules and then the library's to one config.
+type checker struct {
+	*document.Report
+	// validHeader is the last header of a data URL that the library accepted.
+	validHeader string
+	// reported keeps a problem that the library finds twice from being shown twice.
+	reported map[problem]bool
+}
+
+// refusef reports an error that only warns in a cluster's render. An earlier
+// release may have accepted the render, nobody can edit it, and nodes must still
+// be able to stay on it or return to it.
+func refusef(r *document.Report, n *document.Node, format string, args ...any) {
+	if source := n.Source(); source.MachineConfig && IsRenderName(source.Fragment) {
+		r.Warnf(n, format, args...)
+	} else {
+		r.Errorf(n, format, args...)
+	}
+}
+
+// IsRenderName reports whether name is one that a cluster gives to the merge for a pool.
+func IsRenderName(name string) bool {
+	hash := name[strings.LastIndexByte(name, '-')+1:]
+	return strings.HasPrefix(name, "rendered-") && len(hash) >= 8 && strings.Trim(hash, "0123456789abcdef") == ""
 }
 
 // ParseVersion reads a stable version, such as 3.2.0 or 3.2.

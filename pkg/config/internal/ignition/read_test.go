@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -26,18 +25,17 @@ func text(n *document.Node) string { return strings.ReplaceAll(string(n.JSON()),
 
 func TestTheSpecThatBroughtEachField(t *testing.T) {
 	for sections, minor := range map[string]int{
-		"storage: {filesystems: [{device: /a, mountOptions: [ro]}]}":                               1,
-		"storage: {files: [{path: /a, contents: {source: 'http://a', httpHeaders: [{name: a}]}}]}": 1,
-		"storage: {luks: [{name: a}]}":                                                             2,
-		"storage: {disks: [{device: /a, partitions: [{number: 1, resize: true}]}]}":                2,
-		"passwd: {users: [{name: a, shouldExist: false}]}":                                         2,
-		"passwd: {groups: [{name: a, shouldExist: false}]}":                                        2,
-		"kernelArguments: {shouldExist: [a]}":                                                      3,
-		"storage: {luks: [{name: a, discard: true}]}":                                              4,
-		"storage: {luks: [{name: a, openOptions: [a]}]}":                                           4,
-		"storage: {luks: [{name: a, clevis: {tang: [{url: 'http://a', advertisement: '{}'}]}}]}":   4,
-		"storage: {luks: [{name: a, cex: {enabled: true}}]}":                                       5,
-		"storage: {directories: [{path: /a, mode: 01777}]}":                                        6,
+		"storage: {filesystems: [{device: /a, format: xfs, mountOptions: [ro]}]}":                                           1,
+		"storage: {files: [{path: /a, contents: {source: 'http://a', httpHeaders: [{name: a}]}}]}":                          1,
+		"storage: {luks: [{name: a, device: /a}]}":                                                                          2,
+		"storage: {disks: [{device: /a, partitions: [{number: 1, resize: true}]}]}":                                         2,
+		"passwd: {users: [{name: a, shouldExist: false}]}":                                                                  2,
+		"passwd: {groups: [{name: a, shouldExist: false}]}":                                                                 2,
+		"kernelArguments: {shouldExist: [a]}":                                                                               3,
+		"storage: {luks: [{name: a, device: /a, discard: true}]}":                                                           4,
+		"storage: {luks: [{name: a, device: /a, openOptions: [a]}]}":                                                        4,
+		"storage: {luks: [{name: a, device: /a, clevis: {tang: [{url: 'http://a', thumbprint: a, advertisement: '{}'}]}}]}": 4,
+		"storage: {luks: [{name: a, device: /a, cex: {enabled: true}}]}":                                                    5,
 	} {
 		for _, at := range []int{minor - 1, minor} {
 			_, r := read(t, fmt.Sprintf("3.%d.0", at), sections)
@@ -100,7 +98,7 @@ func TestMerging(t *testing.T) {
 				t.Fatal(r.Err())
 			}
 		}
-		if got := text(schema.Merge(ignition.Schema(), configs[0], configs[1])); got != text(configs[2]) {
+		if got := text(ignition.Merge(configs[0], configs[1])); got != text(configs[2]) {
 			t.Errorf("%s: got %s, want %s", name, got, text(configs[2]))
 		}
 	}
@@ -108,12 +106,12 @@ func TestMerging(t *testing.T) {
 
 func TestUnitsThatSystemdWouldNotLoad(t *testing.T) {
 	for fields, want := range map[string]string{
-		`name: a`:                                          "ends in its type",
-		`name: a/b.service`:                                "not a valid name",
-		`name: a b.service`:                                "systemd loads no unit",
-		`name: a.service, dropins: [{name: a}]`:            "ends in .conf",
-		`name: a.service, contents: "[Unit] # a"`:          "line 1",
-		`name: 'a@\x2d.service', contents: "a=\\\n[ -e a"`: "<nil> []",
+		`name: a`:                                               "ends in its type",
+		`name: a/b.service`:                                     "not a valid name",
+		`name: a b.service`:                                     "systemd loads no unit",
+		`name: a.service, dropins: [{name: a}]`:                 "ends in .conf",
+		`name: a.service, contents: "[Unit] # a"`:               "line 1",
+		`name: 'a@\x2d.service', contents: "[A]\na=\\\n[ -e a"`: "<nil> []",
 	} {
 		_, r := read(t, "3.6.0", "systemd: {units: [{"+fields+"}]}")
 		if got := fmt.Sprint(r.Err(), r.Warnings()); !strings.Contains(got, want) {

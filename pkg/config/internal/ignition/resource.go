@@ -1,34 +1,38 @@
 package ignition
 
 import (
-	"crypto/sha256"
-	"crypto/sha512"
-	"encoding/hex"
+	"encoding/base64"
 	"net/url"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
-	"github.com/mcagent/mcagent/pkg/internal/dataurl"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
-func checkSource(c *schema.Checker, n *document.Node) bool {
-	source := strings.TrimSpace(n.Text)
-	if source == "" {
-		source = "data:,"
+// NewFile returns an element of storage.files that counts as written at from,
+// and whose data counts as written at dataFrom.
+func NewFile(from *document.Node, path string, dataFrom *document.Node, data []byte) *document.Node {
+	return from.Derive(document.Map, "", "", from.Derive(document.String, "path", path), NewResource(dataFrom, "contents", data))
+}
+
+// NewResource returns a resource that holds data.
+func NewResource(from *document.Node, key string, data []byte) *document.Node {
+	source := base64Header + base64.StdEncoding.EncodeToString(data)
+	return from.Derive(document.Map, key, "", from.Derive(document.String, "source", source))
+}
+
+// checkSource refuses a source that mcagent cannot read. No message quotes it,
+// since it may hold credentials or misplaced contents.
+func (c *checker) checkSource(n *document.Node) {
+	if n.Text = strings.TrimSpace(n.Text); n.Text == "" {
+		n.Text = "data:,"
 	}
-	if dataurl.Is(source) {
-		var err error
-		if n.Text, err = dataurl.Clean(source); err != nil {
-			c.Errorf(n, "%w", err)
-		}
-		return true
+	if IsDataURL(n.Text) {
+		c.checkDataURL(n)
+		return
 	}
-	n.Text = source
-	// The parser's errors quote the URL, and text here may be misplaced contents.
-	u, err := url.Parse(source)
+	u, err := url.Parse(n.Text)
 	if err != nil {
 		u = &url.URL{}
 	}
@@ -40,61 +44,17 @@ func checkSource(c *schema.Checker, n *document.Node) bool {
 	case "tftp", "s3", "gs", "arn", "oem", "ftp", "file", "oci":
 		c.Errorf(n, "the scheme %q is not supported; use data, http or https", u.Scheme)
 	default:
-		c.Errorf(n, `expected a URL whose scheme is data, http or https; text is given as "data:,TEXT"`)
+		c.Errorf(n, `expected a URL whose scheme is data, http or https; text is given as "data:,TEXT"%s`, templateHint(n.Text))
 	}
-	return true
 }
 
-func checkCompression(c *schema.Checker, n *document.Node) bool {
-	n.Text = strings.ToLower(strings.TrimSpace(n.Text))
-	if n.Text != "" && n.Text != "gzip" {
-		c.Errorf(n, `the only compression is "gzip"`)
+// checkHeader checks the name or the value of an HTTP header.
+func (c *checker) checkHeader(n *document.Node) {
+	valid := httpguts.ValidHeaderFieldName
+	if n.Key == "value" {
+		n.Text, valid = strings.TrimSpace(n.Text), httpguts.ValidHeaderFieldValue
 	}
-	return n.Text != ""
-}
-
-func checkHash(c *schema.Checker, n *document.Node) bool {
-	n.Text = strings.ToLower(strings.TrimSpace(n.Text))
-	function, digits, _ := strings.Cut(n.Text, "-")
-	sum, err := hex.DecodeString(digits)
-	valid := err == nil && (function == "sha256" && len(sum) == sha256.Size || function == "sha512" && len(sum) == sha512.Size)
-	if n.Text != "" && !valid {
-		c.Errorf(n, `expected "sha256-" and 64 hex digits, or "sha512-" and 128`)
+	if !valid(n.Text) {
+		c.Errorf(n, "not a valid %s for an HTTP header", n.Key)
 	}
-	return valid
-}
-
-func checkHeader(c *schema.Checker, header *document.Node) bool {
-	if n := header.Get("name"); !httpguts.ValidHeaderFieldName(n.Text) {
-		c.Errorf(n, "not a valid name for an HTTP header")
-	}
-	if n := header.Get("value"); n != nil {
-		if n.Text = strings.TrimSpace(n.Text); !httpguts.ValidHeaderFieldValue(n.Text) {
-			c.Errorf(n, "not a valid value for an HTTP header")
-		}
-	}
-	return true
-}
-
-func checkResource(c *schema.Checker, n *document.Node) bool {
-	source := n.Get("source")
-	switch {
-	case source == nil && n.Get("verification") != nil:
-		c.Errorf(n, "verification needs a source")
-	case source == nil && len(n.Kids) > 0:
-		c.Warnf(n, "ignored, since it has no source")
-	case n.Get("httpHeaders") != nil && dataurl.Is(source.Text):
-		c.Errorf(n.Get("httpHeaders"), "headers need an http or https source")
-	}
-	return source != nil
-}
-
-func checkProxy(c *schema.Checker, n *document.Node) bool {
-	if n.Text == "" {
-		return false
-	}
-	if u, err := url.Parse(n.Text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		c.Errorf(n, "expected an http or https URL")
-	}
-	return true
 }

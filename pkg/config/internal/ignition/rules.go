@@ -1,14 +1,16 @@
 package ignition
 
 import (
+	"cmp"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -18,61 +20,127 @@ const (
 	maxPath = 4095
 )
 
-// checkPath checks and cleans the path of a file, directory or link.
-func checkPath(c *schema.Checker, entry *document.Node) bool {
-	n := entry.Get("path")
+// tidy gives the values in n one spelling, and refuses those that the library
+// accepts and no host can take. The section is the key of n, or of the list it is in.
+func (c *checker) tidy(n *document.Node, section string) {
+	failures := c.Failures()
+	n.Kids = slices.DeleteFunc(n.Kids, func(kid *document.Node) bool {
+		if kid.Kind >= document.List {
+			c.tidy(kid, cmp.Or(kid.Key, section))
+			return false
+		}
+		return c.Full() || !c.checkScalar(kid, section)
+	})
+	switch {
+	case c.Failures() > failures:
+	case n.Kind == document.List && section != "options" && section != "mountOptions":
+		DropRepeats(n)
+	case n.Kind == document.List:
+	case (section == "users" || section == "groups") && n.Get("name") == nil:
+		c.Errorf(n, "name is missing")
+	case section == "links" && n.Get("target").Empty():
+		c.Errorf(n, "target is missing")
+	}
+}
+
+// DropRepeats keeps the first of equal texts in a list.
+func DropRepeats(list *document.Node) {
+	seen := map[string]bool{}
+	list.Kids = slices.DeleteFunc(list.Kids, func(n *document.Node) bool {
+		repeated := n.Kind == document.String && seen[n.Text]
+		seen[n.Text] = true
+		return repeated
+	})
+}
+
+// checkScalar reports whether n says anything, and so is to be kept.
+func (c *checker) checkScalar(n *document.Node, section string) bool {
+	key := n.Key
+	if key == "" || key == "name" {
+		key = section + "." + key
+	}
+	switch key {
+	case "path":
+		if section != "filesystems" {
+			c.checkPath(n, section == "files")
+		}
+	case "target":
+		c.checkPathText(n)
+	case "mode":
+		c.checkMode(n)
+	case "id", "uid", "gid", "httpTotal", "httpResponseHeaders":
+		if i, _ := n.Int(); i < 0 || int64(i) >= math.MaxUint32 {
+			c.Errorf(n, "expected a number from 0 to %d", uint32(math.MaxUint32-1))
+		}
+	case "source":
+		c.checkSource(n)
+	case "compression", "hash":
+		n.Text = strings.ToLower(strings.TrimSpace(n.Text))
+		return n.Text != ""
+	case "httpProxy", "httpsProxy":
+		return n.Text != ""
+	case "httpHeaders.name", "value":
+		c.checkHeader(n)
+	case "units.name", "dropins.name":
+		c.checkUnitName(n, section == "units")
+	case "contents":
+		c.checkUnitText(n)
+	case "users.name", "groups.name", "user.name", "group.name", "groups.", "primaryGroup":
+		c.checkAccountName(n)
+		return n.Text != ""
+	case "passwordHash", "gecos", "shell", "homeDir":
+		c.checkAccountField(n)
+	case "sshAuthorizedKeys.":
+		c.checkSSHKeys(n)
+	case "shouldExist.", "shouldNotExist.":
+		return CheckKernelArguments(c.Report, n)
+	}
+	return true
+}
+
+// prune drops the mappings and lists in n that say nothing.
+func (c *checker) prune(n *document.Node) {
+	n.Kids = slices.DeleteFunc(n.Kids, func(kid *document.Node) bool {
+		if kid.Kind < document.List {
+			return false
+		}
+		c.prune(kid)
+		if kid.Get("source") == nil && (kid.Get("compression") != nil || kid.Get("verification") != nil) {
+			c.Warnf(kid, "ignored, since it has no source")
+			return true
+		}
+		return len(kid.Kids) == 0
+	})
+}
+
+// checkPath cleans the path of a file, directory or link. Where that could change
+// what was meant, it leaves the path for the library to refuse.
+func (c *checker) checkPath(n *document.Node, isFile bool) {
+	c.checkPathText(n)
 	switch p := n.Text; {
-	case !path.IsAbs(p):
-		c.Errorf(n, "the path must begin with /")
-	case len(p) > maxPath || len(p) > maxName && slices.ContainsFunc(strings.Split(p, "/"), tooLong):
-		c.Errorf(n, "the path is too long: the limits are %d bytes, and %d for each name in it", maxPath, maxName)
-	case strings.IndexByte(p, 0) >= 0 || !utf8.ValidString(p):
-		c.Errorf(n, "the path holds a NUL or is not UTF-8")
-	case strings.Contains(p, "/../") || strings.HasSuffix(p, "/.."):
-		c.Errorf(n, `the path must not hold ".."`)
+	case len(p) > maxName && slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool { return len(name) > maxName }):
+		c.Errorf(n, "the path is too long: the limit is %d bytes for each name in it", maxName)
+	case !path.IsAbs(p) || strings.Contains(p, "/../") || strings.HasSuffix(p, "/.."):
 	case path.Clean(p) == "/":
 		c.Errorf(n, "the root directory cannot be declared")
-	default:
+	case !isFile || !strings.HasSuffix(p, "/"):
 		if strings.TrimSpace(p) != p {
 			c.Warnf(n, "the path ends in white space")
 		}
 		n.Text = path.Clean(p)
 	}
-	return true
 }
 
-func tooLong(name string) bool { return len(name) > maxName }
-
-func checkFile(c *schema.Checker, file *document.Node) bool {
-	if n := file.Get("path"); len(n.Text) > 1 && strings.HasSuffix(n.Text, "/") {
-		c.Errorf(n, "the path of a file must not end in /")
+func (c *checker) checkPathText(n *document.Node) {
+	if len(n.Text) > maxPath {
+		c.Errorf(n, "the path is too long: the limit is %d bytes", maxPath)
+	} else if strings.IndexByte(n.Text, 0) >= 0 || !utf8.ValidString(n.Text) {
+		c.Errorf(n, "the path holds a NUL or is not UTF-8")
 	}
-	return checkPath(c, file)
-}
-
-func checkLink(c *schema.Checker, link *document.Node) bool {
-	if n := link.Get("target"); len(n.Text) > maxPath || strings.IndexByte(n.Text, 0) >= 0 || !utf8.ValidString(n.Text) {
-		c.Errorf(n, "the target is too long, holds a NUL or is not UTF-8")
-	}
-	return checkPath(c, link)
-}
-
-func checkOwner(c *schema.Checker, owner *document.Node) bool {
-	if owner.Get("id") != nil && owner.Get("name") != nil {
-		c.Warnf(owner.Take("name"), "ignored, since id is set too")
-	}
-	return true
-}
-
-func checkNatural(c *schema.Checker, n *document.Node) bool {
-	if i, _ := n.Int(); i < 0 || int64(i) >= math.MaxUint32 {
-		c.Errorf(n, "expected a number from 0 to %d", uint32(math.MaxUint32-1))
-	}
-	return true
 }
 
 func isFileName(name string) bool {
-	return !tooLong(name) && isLine(name) && !strings.Contains(name, "/")
+	return len(name) <= maxName && isLine(name) && !strings.Contains(name, "/")
 }
 
 // isLine reports whether text is valid UTF-8 with no control character.
@@ -80,52 +148,80 @@ func isLine(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
-func checkAccountName(c *schema.Checker, n *document.Node) bool {
+func (c *checker) checkAccountName(n *document.Node) {
 	name := strings.TrimSpace(n.Text)
-	if !isFileName(name) || strings.ContainsAny(name, ":, ") || strings.HasPrefix(name, "-") || name == "." || name == ".." {
-		c.Errorf(n, "not a valid name for a user or a group")
+	if n.Text = name; !isFileName(name) || strings.ContainsAny(name, ":, ") || strings.HasPrefix(name, "-") || name == "." || name == ".." {
+		c.Errorf(n, "not a valid name for a user or a group%s", templateHint(name))
+	} else {
+		CheckFilledIn(c.Report, n, name)
 	}
-	n.Text = name
-	return name != ""
 }
 
 // checkAccountField keeps out what would add a field or a line to /etc/passwd.
-func checkAccountField(c *schema.Checker, n *document.Node) bool {
-	n.Text = strings.TrimSpace(n.Text)
-	if !isLine(n.Text) || strings.Contains(n.Text, ":") {
-		c.Errorf(n, "must not hold a colon or a control character")
-	}
-	return true
-}
-
-func checkHome(c *schema.Checker, n *document.Node) bool {
-	if checkAccountField(c, n); n.Text != "" && !path.IsAbs(n.Text) {
+func (c *checker) checkAccountField(n *document.Node) {
+	switch n.Text = strings.TrimSpace(n.Text); {
+	case !isLine(n.Text) || strings.Contains(n.Text, ":"):
+		c.Errorf(n, "must not hold a colon or a control character%s", templateHint(n.Text))
+	case n.Key == "homeDir" && n.Text != "" && !path.IsAbs(n.Text):
 		c.Errorf(n, "the path must begin with /")
+	case n.Key != "gecos":
+		CheckFilledIn(c.Report, n, n.Text)
 	}
-	return true
 }
 
-func checkSSHKey(c *schema.Checker, n *document.Node) bool {
+func (c *checker) checkSSHKeys(n *document.Node) {
 	if strings.Contains(n.Text, "PRIVATE KEY-----") {
 		c.Errorf(n, "this is a private key; give the public one")
 	} else if !utf8.ValidString(n.Text) || strings.IndexByte(n.Text, 0) >= 0 {
 		c.Errorf(n, "the key holds a NUL or is not UTF-8")
 	}
-	return true
+	for line := range strings.Lines(n.Text) {
+		// The base64 of each key begins with AAAA. Its options and comment may hold any text.
+		words := strings.Fields(line)
+		if i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "AAAA") }); i >= 0 {
+			CheckFilledIn(c.Report, n, words[i])
+		} else if len(words) > 0 && words[0][0] != '#' {
+			CheckFilledIn(c.Report, n, strings.Join(words, " "))
+		}
+	}
 }
 
-// CheckKernelArguments is the rule for a string of one or more kernel arguments.
-func CheckKernelArguments(c *schema.Checker, n *document.Node) bool {
+// placeholder matches ${X}, $(X), %{X}, {{X}}, {%X%}, <%X%>, <X>, and a word that is $X.
+// A password hash has more than one $, so it is no such word.
+var placeholder = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`[$%{]\{|\$\(|[{<]%|<[^<>]+>|(^|[ /])\$[A-Za-z_]\w*($|[ /])`)
+})
+
+func hasPlaceholder(text string) bool {
+	return strings.ContainsAny(text, "${<") && placeholder().MatchString(text)
+}
+
+// CheckFilledIn refuses n if text, which is a part of it, holds a template's placeholder.
+func CheckFilledIn(r *document.Report, n *document.Node, text string) {
+	if hasPlaceholder(text) {
+		refusef(r, n, "this is a placeholder of a template that was not filled in")
+	}
+}
+
+func templateHint(text string) string {
+	if hasPlaceholder(text) {
+		return " (is this a template that was not filled in?)"
+	}
+	return ""
+}
+
+// CheckKernelArguments checks a string of kernel arguments, and reports whether it has any.
+func CheckKernelArguments(r *document.Report, n *document.Node) bool {
 	parts := strings.Split(n.Text, `"`)
 	if len(parts)%2 == 0 {
-		c.Errorf(n, "a double quote is not closed")
+		r.Errorf(n, "a double quote is not closed")
 	}
 	for i, part := range parts {
 		if quoted := i%2 == 1; !quoted {
 			part = strings.Join(strings.Fields(part), " ")
 		}
 		if !isLine(part) {
-			c.Errorf(n, "a kernel argument must not hold a control character")
+			r.Errorf(n, "a kernel argument must not hold a control character")
 			break
 		}
 	}

@@ -1,11 +1,14 @@
 package ignition
 
 import (
+	"cmp"
 	"path"
+	"reflect"
 	"slices"
 	"strconv"
 
-	s "github.com/mcagent/mcagent/pkg/config/internal/schema"
+	v31 "github.com/coreos/ignition/v2/config/v3_1/types"
+
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -14,40 +17,63 @@ const (
 	sectorsPerMiB = 2048
 )
 
-// spec2 returns the shape of specs 2.0 to 2.4 together.
-func spec2() *s.Type {
-	filesystem := s.Opt("filesystem", s.Text())
-	options := s.Opt("options", s.List(s.Text()))
-	file := s.Req("name", s.Text())
-	user := Schema().At("passwd").At("users").Elem
-	return Schema().
-		Extend("", s.Opt("networkd", s.Object(s.Opt("units", s.List(s.Object(
-			file, s.Opt("contents", s.Text()),
-			s.Opt("dropins", s.List(s.Object(file, s.Opt("contents", s.Text())))),
-		)))))).
-		Extend("ignition.config", s.Opt("append", s.List(resource(0)))).
-		Extend("storage.files", filesystem, s.Opt("append", s.Bool())).
-		Extend("storage.directories", filesystem).
-		Extend("storage.links", filesystem).
-		Extend("storage.disks.partitions", s.Opt("size", s.Int()), s.Opt("start", s.Int())).
-		Extend("storage", s.Opt("filesystems", s.List(s.Object(
-			s.Opt("name", s.Text()), s.Opt("path", s.Text()),
-			s.Opt("mount", s.Object(
-				s.Req("device", s.Text()), s.Opt("format", s.Text()), s.Opt("label", s.Text()), s.Opt("uuid", s.Text()),
-				s.Opt("wipeFilesystem", s.Bool()), options,
-				s.Opt("create", s.Object(s.Opt("force", s.Bool()), options)),
-			)),
-		)))).
-		Extend("systemd.units", s.Opt("enable", s.Bool())).
-		Extend("passwd.users", s.Opt("create", user.Extend("", s.Opt("name", &s.Type{}))))
+// spec2Keys has the keys of specs 2.0 to 2.4 that differ from those of spec 3.1,
+// by the name of the library's type.
+func spec2Keys() map[string]reflect.Type {
+	type filesystemName struct {
+		Filesystem string `json:"filesystem"`
+	}
+	type filesystem struct {
+		Name  string `json:"name"`
+		Path  string `json:"path"`
+		Mount struct {
+			v31.Filesystem
+			Create struct {
+				Force   bool     `json:"force"`
+				Options []string `json:"options"`
+			} `json:"create"`
+		} `json:"mount"`
+	}
+	type networkdUnit struct {
+		v31.Dropin
+		Dropins []v31.Dropin `json:"dropins"`
+	}
+	return map[string]reflect.Type{
+		"Config": reflect.TypeFor[struct {
+			Networkd struct {
+				Units []networkdUnit `json:"units"`
+			} `json:"networkd"`
+		}](),
+		"IgnitionConfig": reflect.TypeFor[struct {
+			Append []v31.Resource `json:"append"`
+		}](),
+		"Storage": reflect.TypeFor[struct {
+			Filesystems []filesystem `json:"filesystems"`
+		}](),
+		"File": reflect.TypeFor[struct {
+			filesystemName
+			Append bool `json:"append"`
+		}](),
+		"Directory": reflect.TypeFor[filesystemName](),
+		"Link":      reflect.TypeFor[filesystemName](),
+		"Partition": reflect.TypeFor[struct {
+			Size  int `json:"size"`
+			Start int `json:"start"`
+		}](),
+		"Unit": reflect.TypeFor[struct {
+			Enable bool `json:"enable"`
+		}](),
+		"PasswdUser": reflect.TypeFor[struct {
+			Create v31.PasswdUser `json:"create"`
+		}](),
+	}
 }
 
 // readSpec2 translates a config of spec 2 in place.
 func readSpec2(r *document.Report, config *document.Node) {
 	failures := r.Failures()
 	// Spec 2.4 has what came with 3.1.
-	shape := s.Checker{Report: r, Minor: 1, ShapeOnly: true}
-	shape.Check(spec2(), config)
+	Normalizer{Report: r, Extra: spec2Keys()}.NormalizeSpec(config, 1)
 	if r.Failures() > failures {
 		return
 	}
@@ -181,8 +207,8 @@ func translatePartitions(r *document.Report, storage *document.Node) {
 func translateNetworkd(r *document.Report, networkd, files *document.Node) {
 	add := func(n *document.Node, dir string, suffixes ...string) {
 		name := n.Get("name")
-		if !isFileName(name.Text) || !slices.Contains(suffixes, path.Ext(name.Text)) {
-			r.Errorf(name, "expected a file name that ends in one of %v", suffixes)
+		if !isFileName(name.Str()) || !slices.Contains(suffixes, path.Ext(name.Str())) {
+			r.Errorf(cmp.Or(name, n), "expected a file name that ends in one of %v", suffixes)
 		} else if contents := n.Get("contents"); !contents.Empty() {
 			files.Kids = append(files.Kids, NewFile(n, dir+name.Text, contents, []byte(contents.Text)))
 		}
@@ -190,7 +216,7 @@ func translateNetworkd(r *document.Report, networkd, files *document.Node) {
 	for _, unit := range networkd.Get("units").Items() {
 		add(unit, networkDir, ".network", ".netdev", ".link")
 		for _, dropin := range unit.Get("dropins").Items() {
-			add(dropin, networkDir+unit.Get("name").Text+".d/", ".conf")
+			add(dropin, networkDir+unit.Get("name").Str()+".d/", ".conf")
 		}
 	}
 }

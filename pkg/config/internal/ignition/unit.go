@@ -1,47 +1,40 @@
 package ignition
 
 import (
+	"fmt"
 	"path"
+	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/mcagent/mcagent/pkg/config/internal/schema"
+	"github.com/coreos/ignition/v2/config/shared/parse"
+
 	"github.com/mcagent/mcagent/pkg/internal/document"
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 )
 
-func checkUnitName(c *schema.Checker, n *document.Node) bool {
+// checkUnitName checks the name of a unit or drop-in, of which the library checks only the suffix.
+func (c *checker) checkUnitName(n *document.Node, isUnit bool) {
 	n.Text = strings.TrimSpace(n.Text)
-	suffix := path.Ext(n.Text)
-	switch suffix {
-	case ".service", ".socket", ".device", ".mount", ".automount", ".swap", ".target", ".path", ".timer", ".snapshot", ".slice", ".scope":
-	default:
-		c.Errorf(n, "a unit's name ends in its type, such as .service")
-		return true
-	}
-	if !isFileName(n.Text) || n.Text == suffix {
-		c.Errorf(n, "not a valid name for a unit")
-	} else if !unit.ValidName(n.Text) && suffix != ".snapshot" {
+	switch suffix := path.Ext(n.Text); {
+	case !isFileName(n.Text) || isUnit && n.Text == suffix:
+		c.Errorf(n, "not a valid name for a unit or a drop-in")
+	case hasPlaceholder(n.Text):
+		CheckFilledIn(c.Report, n, n.Text)
+	case isUnit && !unit.ValidName(n.Text) && suffix != ".snapshot":
 		c.Warnf(n, `systemd loads no unit whose name has more than letters, digits and ":-_.\@"`)
 	}
-	return true
 }
 
-func checkDropinName(c *schema.Checker, n *document.Node) bool {
-	if n.Text = strings.TrimSpace(n.Text); !isFileName(n.Text) || path.Ext(n.Text) != ".conf" {
-		c.Errorf(n, "a drop-in's name is a file name that ends in .conf")
-	}
-	return true
-}
-
-// checkUnitText refuses the contents of a unit or drop-in that systemd would not load.
-func checkUnitText(c *schema.Checker, entry *document.Node) bool {
-	n := entry.Get("contents")
-	if !utf8.ValidString(n.Str()) {
+// checkUnitText refuses contents that systemd would not load. The library lets
+// the name of a section run on over the next lines.
+func (c *checker) checkUnitText(n *document.Node) {
+	if !utf8.ValidString(n.Text) {
 		c.Errorf(n, "the contents are not UTF-8")
 	}
 	number, continued := 0, false
-	for line := range strings.Lines(n.Str()) {
+	for line := range strings.Lines(n.Text) {
 		number++
 		line = strings.TrimSpace(line)
 		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
@@ -53,5 +46,15 @@ func checkUnitText(c *schema.Checker, entry *document.Node) bool {
 		}
 		continued = strings.HasSuffix(line, `\`)
 	}
-	return true
+}
+
+// describeUnitError names the first line that the library cannot parse. Its own
+// error names none, and may quote the contents.
+func describeUnitError(contents string) string {
+	lines := slices.Collect(strings.Lines(contents))
+	i := sort.Search(len(lines)-1, func(i int) bool {
+		_, err := parse.ParseUnitContents(new(strings.Join(lines[:i+1], "")))
+		return err != nil
+	})
+	return fmt.Sprintf("line %d of the contents is not a [Section], a Key=value or a comment, or is longer than 2048 bytes", i+1)
 }
