@@ -106,7 +106,7 @@ func (r *round) countNodes() {
 	slices.SortFunc(doneAt, time.Time.Compare)
 	if end := doneAt[want-1].Add(r.Pool.soak); r.Pool.soak > 0 && end.After(r.Now) {
 		r.canaryPhase, r.soaking = true, true
-		r.recheckAt(end)
+		r.RecheckAt = end
 	}
 }
 
@@ -219,7 +219,7 @@ func (r *round) retry() {
 	}
 	last := slices.MaxFunc(r.Nodes, func(a, b Node) int { return a.RetriedAt.Compare(b.RetriedAt) }).RetriedAt
 	if next := last.Add(RetrySpacing); next.After(r.Now) {
-		r.recheckAt(next)
+		r.RecheckAt = Earlier(r.RecheckAt, next)
 		return
 	}
 	r.start(n, n.Desired)
@@ -276,8 +276,10 @@ func (r *round) first(is func(*Node) bool) *Node {
 	return nil
 }
 
-func (r *round) recheckAt(t time.Time) {
-	if r.RecheckAt.IsZero() || t.Before(r.RecheckAt) {
-		r.RecheckAt = t
+// Earlier returns the earlier of two times to ask again, where zero means never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
+	return a
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -182,27 +181,24 @@ func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs,
 	}
 	out.Config = render.Name
 	p.warn(render.Warnings...)
-	cohorts := map[string][]*corev1.Node{}
+	cohorts := map[string][]string{}
 	for _, n := range g.Nodes {
-		cohorts[n.Annotations[cluster.CurrentConfig]] = append(cohorts[n.Annotations[cluster.CurrentConfig]], n)
+		cohorts[n.Annotations[cluster.CurrentConfig]] = append(cohorts[n.Annotations[cluster.CurrentConfig]], n.Name)
 	}
 	for _, from := range slices.Sorted(maps.Keys(cohorts)) {
-		c := Cohort{From: from}
+		c := Cohort{From: from, Nodes: cohorts[from]}
 		if c.Plan, err = p.planFrom(ctx, from, render.Object); err != nil {
 			return out, err
 		}
 		p.Disruption = max(p.Disruption, c.Plan.Disruption)
-		for _, n := range cohorts[from] {
-			c.Nodes = append(c.Nodes, n.Name)
-			if len(c.Plan.Changes) > 0 {
-				out.Change++
-			}
-			if c.Plan.Disruption >= policy.DisruptionDrain && len(p.live.Nodes) > 1 {
-				out.Drain++
-			}
-			if c.Plan.Disruption == policy.DisruptionReboot {
-				out.Reboot++
-			}
+		if len(c.Plan.Changes) > 0 {
+			out.Change += len(c.Nodes)
+		}
+		if c.Plan.Disruption >= policy.DisruptionDrain && len(p.live.Nodes) > 1 {
+			out.Drain += len(c.Nodes)
+		}
+		if c.Plan.Disruption == policy.DisruptionReboot {
+			out.Reboot += len(c.Nodes)
 		}
 		out.Cohorts = append(out.Cohorts, c)
 	}

@@ -33,9 +33,8 @@ func Follow(ctx context.Context, c *cluster.Client, show func(*rollout.Status) e
 			}
 			last = s
 		}
-		select {
-		case <-ctx.Done():
-		case <-changed:
+		if err := changed.Wait(ctx, time.Time{}); err != nil {
+			return err
 		}
 	}
 	return err

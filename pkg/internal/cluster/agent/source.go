@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
@@ -229,32 +228,19 @@ func (a *Agent) load(ctx context.Context, name string, generation uint64, curren
 	return content, a.engine.Store().WriteNote(copiesNote, append(copies, own))
 }
 
+// fetch asks until it gets an answer or times out, so that a restart of the API server
+// fails no update. A server that is starting may forbid what it will soon allow.
 func (a *Agent) fetch(ctx context.Context, name string) (cluster.Bundle, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
 	defer cancel()
-	var object *unstructured.Unstructured
-	err := retryRequest(ctx, func() (err error) {
-		object, err = a.client.Custom.Resource(cluster.MachineConfigs).Get(ctx, name, metav1.GetOptions{})
-		return err
-	})
-	if err != nil {
-		return cluster.Bundle{}, fmt.Errorf("cannot read config %s: %w", name, err)
-	}
-	return a.client.Bundle(ctx, object)
-}
-
-// retryRequest repeats a request until it gets an answer or ctx ends, so that a
-// restart of the API server fails no update. A server that is starting may
-// forbid what it will soon allow.
-func retryRequest(ctx context.Context, request func() error) error {
 	for {
-		err := request()
-		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
-			return err
+		object, err := a.client.Custom.Resource(cluster.MachineConfigs).Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			return a.client.Bundle(ctx, object)
+		}
+		if apierrors.IsNotFound(err) || wait.Sleep(ctx, time.Second) != nil {
+			return cluster.Bundle{}, fmt.Errorf("cannot read config %s: %w", name, err)
 		}
 		klog.V(1).InfoS("Asking the cluster again", "err", err)
-		if wait.Sleep(ctx, time.Second) != nil {
-			return err
-		}
 	}
 }

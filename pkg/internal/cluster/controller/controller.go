@@ -72,7 +72,7 @@ func lead(ctx context.Context, client *cluster.Client, opts Options, checkLeader
 			klog.ErrorS(err, "Cannot finish a round", "retryIn", pause)
 			c.wake.Notify()
 		}
-		if !c.sleep(ctx, pause, again) {
+		if wait.Sleep(ctx, pause) != nil || c.wake.Wait(ctx, again) != nil {
 			return
 		}
 	}
@@ -83,23 +83,6 @@ func newController(client *cluster.Client, events record.EventRecorder, opts Opt
 		Options: opts, client: client, events: events, checkLeader: checkLeader, wake: notify.New(),
 		pools: map[string]*poolState{}, writes: map[string]write{},
 	}
-}
-
-// sleep waits for pause, and then until there is a change or again has come. It returns false if ctx ends.
-func (c *controller) sleep(ctx context.Context, pause time.Duration, again time.Time) bool {
-	if wait.Sleep(ctx, pause) != nil {
-		return false
-	}
-	var timer <-chan time.Time
-	if !again.IsZero() {
-		timer = time.After(time.Until(again))
-	}
-	select {
-	case <-ctx.Done():
-	case <-c.wake:
-	case <-timer:
-	}
-	return ctx.Err() == nil
 }
 
 // round is one look at the cluster.
@@ -216,11 +199,7 @@ func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decisio
 	return nil
 }
 
-func (r *round) recheckAt(t time.Time) {
-	if !t.IsZero() && (r.again.IsZero() || t.Before(r.again)) {
-		r.again = t
-	}
-}
+func (r *round) recheckAt(t time.Time) { r.again = rollout.Earlier(r.again, t) }
 
 // outdated reports whether a write failed on a change that the watch will bring.
 func outdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }

@@ -137,15 +137,15 @@ func (c *Client) SetReport(r wire.Report) {
 	}
 }
 
-// Run follows the server until ctx ends, and calls changed when the view has.
-func (c *Client) Run(ctx context.Context, changed func()) {
+// Run follows the server until ctx ends, and calls changed when the view has. It never fails.
+func (c *Client) Run(ctx context.Context, changed func()) error {
 	c.changed = changed
 	for failures := 1; ; failures++ {
 		start := time.Now()
 		s := &session{Client: c, asked: map[string]bool{}}
 		err := s.run(ctx)
 		if ctx.Err() != nil {
-			return
+			return nil
 		}
 		c.setProblem(fmt.Sprintf("no connection to %s: %v", c.opts.Server.Address, wire.Plain(err)))
 		// Only a connection that lasted resets the back-off, or one that fails at once would be retried quickly for ever.
@@ -154,7 +154,7 @@ func (c *Client) Run(ctx context.Context, changed func()) {
 		}
 		// The jitter spreads a fleet that lost its server at one moment.
 		if wait.Sleep(ctx, reconnectBackoff.Delay(failures, rand.Float64())) != nil {
-			return
+			return nil
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,9 +48,7 @@ func (s *session) run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if s.name = identity.Name; s.name == "" {
-		s.name = s.opts.Name
-	}
+	s.name = cmp.Or(identity.Name, s.opts.Name)
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	if s.stream, err = discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx); err != nil {
@@ -291,10 +290,8 @@ func (s *session) sendReports(ctx context.Context, conn grpc.ClientConnInterface
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-s.reported:
+		if err := s.reported.Wait(ctx, time.Time{}); err != nil {
+			return err
 		}
 	}
 }

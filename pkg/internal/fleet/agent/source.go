@@ -16,7 +16,7 @@ import (
 // Mode has the daemon follow the client's server.
 func (c *Client) Mode() daemon.Mode {
 	return daemon.Mode{
-		Source: source{c},
+		Source: c,
 		Report: func(_ context.Context, r daemon.Report) error {
 			if r.Target.Generation > 0 {
 				c.SetReport(reportOf(r))
@@ -26,22 +26,16 @@ func (c *Client) Mode() daemon.Mode {
 	}
 }
 
-type source struct{ client *Client }
-
 // Name leaves the address out: a server that moves keeps counting where it was.
-func (source) Name() string { return "server" }
+func (*Client) Name() string { return "server" }
 
-func (s source) Run(ctx context.Context, changed func()) error {
-	s.client.Run(ctx, changed)
-	return nil
-}
-
-func (s source) Desired(context.Context) (daemon.Desired, error) {
-	v := s.client.View()
+// Desired implements [daemon.Source].
+func (c *Client) Desired(context.Context) (daemon.Desired, error) {
+	v := c.View()
 	m := v.Manifest
 	switch {
 	case m.Generation == 0:
-		return daemon.Desired{Waiting: cmp.Or(v.Problem, "a config from "+s.client.opts.Server.Address)}, nil
+		return daemon.Desired{Waiting: cmp.Or(v.Problem, "a config from "+c.opts.Server.Address)}, nil
 	case !v.Whole && v.Unreadable == "":
 		return daemon.Desired{Waiting: fmt.Sprintf("the blobs of generation %d", m.Generation), Notice: v.Problem}, nil
 	}
@@ -53,7 +47,7 @@ func (s source) Desired(context.Context) (daemon.Desired, error) {
 		if v.Unreadable != "" {
 			return daemon.Content{}, errors.New(v.Unreadable)
 		}
-		bundle, err := s.client.Bundle(m)
+		bundle, err := c.Bundle(m)
 		content := daemon.Content{Resolved: bundle.Config}
 		if len(bundle.Policies) > 0 {
 			content.Policies = []config.Document{{File: "the server's policies", Data: bundle.Policies}}

@@ -39,7 +39,7 @@ func follow(t testing.TB, o agent.Options, applied func(int64)) *follower {
 	look()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { c.Run(ctx, look) })
+	running.Go(func() { _ = c.Run(ctx, look) })
 	f := &follower{c, t, func() { cancel(); running.Wait() }}
 	t.Cleanup(f.stop)
 	return f

@@ -213,12 +213,7 @@ func (t *subscription) edit(r *discovery.DeltaDiscoveryRequest, held map[string]
 }
 
 func (st *stream) setFetchingLocked(fetching bool) {
-	switch {
-	case fetching && !st.fetching:
-		st.server.fetching.Add(1)
-	case !fetching && st.fetching:
-		st.server.fetching.Add(-1)
-	}
+	st.server.fetching.Add(int64(oneIf(fetching) - oneIf(st.fetching)))
 	st.fetching = fetching
 }
 
@@ -286,6 +281,7 @@ func (st *stream) resource(typeURL, name, version string, o offer) *discovery.Re
 	var data []byte
 	if typeURL == wire.ManifestType {
 		data = o.manifest.Marshal()
+		st.server.sent.manifests.Add(1)
 	} else {
 		var err error
 		if data, err = st.server.blobs.Get(name); err != nil {
@@ -293,7 +289,8 @@ func (st *stream) resource(typeURL, name, version string, o offer) *discovery.Re
 			st.server.reread.Notify() // rendering again puts it back
 			return nil
 		}
+		st.server.sent.blobs.Add(1)
 	}
-	st.server.sent.count(typeURL, len(data))
+	st.server.sent.bytes.Add(int64(len(data)))
 	return &discovery.Resource{Name: name, Version: version, Resource: wire.Wrap(typeURL, data)}
 }

@@ -13,14 +13,6 @@ type traffic struct {
 	manifests, blobs, bytes, refusals atomic.Int64
 }
 
-func (t *traffic) count(typeURL string, size int) {
-	if t.bytes.Add(int64(size)); typeURL == wire.ManifestType {
-		t.manifests.Add(1)
-	} else {
-		t.blobs.Add(1)
-	}
-}
-
 func (t *traffic) countRefusal(reason string) {
 	if reason != "" {
 		t.refusals.Add(1)

@@ -12,6 +12,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 const (
@@ -43,28 +44,16 @@ type pool struct {
 
 // decideLoop moves the rollouts on whenever something has changed.
 func (s *Server) decideLoop(ctx context.Context) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
 	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.wake:
-		case <-timer.C:
-		}
 		start := time.Now()
 		_ = s.step(nil) // An error is logged, shown in the status, and retried at nextStep.
 		s.mu.Lock()
 		next := s.nextStep
 		s.mu.Unlock()
-		if timer.Stop(); !next.IsZero() {
-			timer.Reset(time.Until(next))
-		}
 		// A step costs time in proportion to the fleet. Waiting as long again lets the next
 		// step handle many reports, so that the cost of a rollout stays linear.
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(time.Since(start), minStepInterval)):
+		if wait.Sleep(ctx, max(time.Since(start), minStepInterval)) != nil || s.wake.Wait(ctx, next) != nil {
+			return
 		}
 	}
 }
@@ -79,7 +68,7 @@ func (s *Server) step(change func() error) error {
 	if data == nil {
 		return err
 	}
-	err = s.store.save(data)
+	err = saveState(s.opts.StateDir, data)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,7 +99,7 @@ func (s *Server) decide(change func() error) ([]byte, error) {
 	})
 	if due := s.savedAt.Add(saveDelay); !s.mustSave && (!s.unsaved || now.Before(due)) {
 		if s.unsaved {
-			s.stepAtLocked(due)
+			s.nextStep = rollout.Earlier(s.nextStep, due)
 		}
 		return nil, nil
 	}
@@ -171,15 +160,7 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 		p.Stable, s.mustSave = p.Target, true
 		klog.InfoS("Pool is up to date", "pool", name, "config", p.Target.Name)
 	}
-	if !d.RecheckAt.IsZero() {
-		s.stepAtLocked(d.RecheckAt)
-	}
-}
-
-func (s *Server) stepAtLocked(t time.Time) {
-	if s.nextStep.IsZero() || t.Before(s.nextStep) {
-		s.nextStep = t
-	}
+	s.nextStep = rollout.Earlier(s.nextStep, d.RecheckAt)
 }
 
 // publishLocked offers each host what the saved state gives it, and lets go of

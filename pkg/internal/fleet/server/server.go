@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
@@ -55,7 +57,7 @@ type Options struct {
 // Server is a config server.
 type Server struct {
 	opts    Options
-	store   *stateDir
+	lock    *os.File
 	blobs   *blob.Store
 	watcher *watch.Watcher
 	// wake asks for a step, and reread for the directory to be rendered again.
@@ -109,10 +111,10 @@ func New(opts Options) (_ *Server, err error) {
 }
 
 func (s *Server) open() (err error) {
-	if s.store, err = openStateDir(s.opts.StateDir); err != nil {
+	if s.lock, err = lockStateDir(s.opts.StateDir); err != nil {
 		return err
 	}
-	if s.state, err = s.store.load(); err != nil {
+	if s.state, err = loadState(s.opts.StateDir); err != nil {
 		return err
 	}
 	s.blobs = &blob.Store{Dir: s.opts.StateDir, Slack: 1 << 20}
@@ -151,8 +153,8 @@ func (s *Server) Close() error {
 	if s.blobs != nil {
 		errs = append(errs, s.blobs.Close())
 	}
-	if s.store != nil {
-		errs = append(errs, s.store.close())
+	if s.lock != nil {
+		errs = append(errs, filelock.Release(s.lock))
 	}
 	return errors.Join(errs...)
 }

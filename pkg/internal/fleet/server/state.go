@@ -41,13 +41,8 @@ func (st *state) roots() map[string]bool {
 	return roots
 }
 
-// stateDir is a state directory, which one server has to itself.
-type stateDir struct {
-	path string
-	lock *os.File
-}
-
-func openStateDir(path string) (*stateDir, error) {
+// lockStateDir makes a state directory if need be, and takes it for this server alone.
+func lockStateDir(path string) (*os.File, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the server's state directory: %w", err)
 	}
@@ -62,11 +57,11 @@ func openStateDir(path string) (*stateDir, error) {
 		}
 		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
 	}
-	return &stateDir{path, lock}, nil
+	return lock, nil
 }
 
-func (d *stateDir) load() (*state, error) {
-	path := filepath.Join(d.path, stateFile)
+func loadState(dir string) (*state, error) {
+	path := filepath.Join(dir, stateFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &state{FormatVersion: stateFormat, Pools: map[string]*pool{}, Hosts: map[string]*host{}}, nil
@@ -104,11 +99,9 @@ func (st *state) check() error {
 	return nil
 }
 
-func (d *stateDir) save(data []byte) error {
-	if err := atomicfile.Write(filepath.Join(d.path, stateFile), data, 0o600); err != nil {
+func saveState(dir string, data []byte) error {
+	if err := atomicfile.Write(filepath.Join(dir, stateFile), data, 0o600); err != nil {
 		return fmt.Errorf("cannot save the server's state: %w", err)
 	}
 	return nil
 }
-
-func (d *stateDir) close() error { return filelock.Release(d.lock) }

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 )
 
 // Assemble is the reverse of [Build]. The config reads its contents from store
@@ -88,12 +89,7 @@ func (c *contents) document(name config.Content) ([]byte, error) {
 	if name.Size > maxDocument {
 		return nil, fmt.Errorf("%d bytes is over the limit of %d", name.Size, maxDocument)
 	}
-	r, err := c.Open(name.Digest)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	return io.ReadAll(r)
+	return blob.ReadAll(c, name.Digest)
 }
 
 // Open implements [config.Blobs].
@@ -105,7 +101,7 @@ func (c *contents) Open(digest string) (io.ReadCloser, error) {
 	r := &contentReader{store: c.store, digest: digest, left: s.size, hash: sha256.New()}
 	if s.chunks == "" {
 		r.chunks = []string{digest}
-		return r, nil
+		return io.NopCloser(r), nil
 	}
 	err := eachIndex(c.store, s.chunks, 1, func(x *index) error {
 		r.chunks = append(r.chunks, x.Chunks...)
@@ -117,7 +113,7 @@ func (c *contents) Open(digest string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r, nil
+	return io.NopCloser(r), nil
 }
 
 // contentReader joins chunks, one in memory at a time. It checks the whole
@@ -159,5 +155,3 @@ func (r *contentReader) next() error {
 	r.chunk.Reset(data)
 	return nil
 }
-
-func (r *contentReader) Close() error { return nil }

@@ -4,31 +4,33 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Walk finds the blobs that a root leads to, and which of them a store lacks.
 // It goes as deep as the stored indexes allow, and further as more arrive.
 type Walk struct {
 	store   Store
-	seen    map[ref]struct{}
-	missing map[string]struct{}
+	seen    sets.Set[ref]
+	missing sets.Set[string]
 	// queue holds the missing blobs that Next has not yet given out.
 	queue []string
 }
 
 // NewWalk walks the tree below root.
 func NewWalk(store Store, root string) (*Walk, error) {
-	w := &Walk{store: store, seen: map[ref]struct{}{}, missing: map[string]struct{}{}}
+	w := &Walk{store: store, seen: sets.New[ref](), missing: sets.New[string]()}
 	return w, w.visit(ref{root, true})
 }
 
 func (w *Walk) visit(first ref) error {
 	for todo := []ref{first}; len(todo) > 0; todo = todo[1:] {
 		r := todo[0]
-		if _, ok := w.seen[r]; ok {
+		if w.seen.Has(r) {
 			continue
 		}
-		w.seen[r] = struct{}{}
+		w.seen.Insert(r)
 		if !w.store.Has(r.digest) {
 			w.miss(r.digest)
 			continue
@@ -50,7 +52,7 @@ func (w *Walk) visit(first ref) error {
 
 func (w *Walk) miss(digest string) {
 	if !w.Lacks(digest) {
-		w.missing[digest] = struct{}{}
+		w.missing.Insert(digest)
 		w.queue = append(w.queue, digest)
 	}
 }
@@ -72,7 +74,7 @@ func (w *Walk) Stored(digest string) error {
 	}
 	delete(w.missing, digest)
 	r := ref{digest, true}
-	if _, ok := w.seen[r]; !ok {
+	if !w.seen.Has(r) {
 		return nil
 	}
 	delete(w.seen, r)
@@ -80,19 +82,14 @@ func (w *Walk) Stored(digest string) error {
 }
 
 // Lacks reports whether the tree needs a blob that is not stored.
-func (w *Walk) Lacks(digest string) bool {
-	_, ok := w.missing[digest]
-	return ok
-}
+func (w *Walk) Lacks(digest string) bool { return w.missing.Has(digest) }
 
 // Missing counts the blobs known to be missing. At zero the tree is whole.
 func (w *Walk) Missing() int { return len(w.missing) }
 
 // Reaches reports whether the tree, as far as it is known, names a blob.
 func (w *Walk) Reaches(digest string) bool {
-	_, asData := w.seen[ref{digest, false}]
-	_, asIndex := w.seen[ref{digest, true}]
-	return asData || asIndex
+	return w.seen.HasAny(ref{digest, false}, ref{digest, true})
 }
 
 // eachIndex calls f on the index digest and on those below it, in order.
