@@ -5,12 +5,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,15 +58,9 @@ func writeShare(dir string) error {
 
 // reference returns the text of docs/commands.md.
 func reference() string {
-	cobra.EnableCommandSorting = false
 	root := cli.Command()
 	root.InitDefaultCompletionCmd()
-	var commands []*cobra.Command
-	for _, cmd := range root.Commands() {
-		if cmd.IsAvailableCommand() {
-			commands = append(commands, cmd)
-		}
-	}
+	commands := slices.DeleteFunc(slices.Clone(root.Commands()), func(cmd *cobra.Command) bool { return !cmd.IsAvailableCommand() })
 
 	var b strings.Builder
 	b.WriteString("# Commands\n\n<!-- Generated from the help: go test ./docs/gen -update -->\n\n")
@@ -85,12 +81,7 @@ func describe(b *strings.Builder, cmd *cobra.Command) {
 	if flags := cmd.NonInheritedFlags(); flags.HasAvailableFlags() {
 		fmt.Fprintf(b, "\n%s", flags.FlagUsagesWrapped(100))
 	}
-	b.WriteString("```\n\n")
-	if cmd.Long != "" {
-		fmt.Fprintf(b, "%s\n", strings.TrimSpace(cmd.Long))
-	} else {
-		fmt.Fprintf(b, "%s.\n", cmd.Short)
-	}
+	fmt.Fprintf(b, "```\n\n%s\n", cmp.Or(strings.TrimSpace(cmd.Long), cmd.Short+"."))
 	if cmd.Example != "" {
 		fmt.Fprintf(b, "\n```text\n%s\n```\n", strings.Trim(cmd.Example, "\n"))
 	}

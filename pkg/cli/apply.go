@@ -126,7 +126,8 @@ func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args [
 		return err
 	}
 	defer file.Close()
-	return a.run(ctx, e, p, f)
+	out, err := a.execute(ctx, e, p, f)
+	return a.reportPlanned(p, out, err)
 }
 
 // maxPlans bounds how often a host that keeps changing is planned for.
@@ -149,11 +150,6 @@ func (a *app) change(ctx context.Context, e *executor.Engine, t executor.Target,
 		}
 		a.warn("the host changed meanwhile, so here is a new plan")
 	}
-}
-
-func (a *app) run(ctx context.Context, e *executor.Engine, p *executor.Proposal, f *changeFlags) error {
-	out, err := a.execute(ctx, e, p, f)
-	return a.reportPlanned(p, out, err)
 }
 
 var errDeclined = errors.New("cancelled; nothing was changed")

@@ -48,7 +48,7 @@ type app struct {
 
 	root      string // --root
 	rootMount string // --root-mount
-	output    format // -o, for commands that call addOutputFlag
+	output    string // -o, for commands that call addOutputFlag
 
 	ignoreWindow bool // --ignore-window
 	planFlags    planFlags
@@ -99,9 +99,11 @@ func (a *app) printError(err error) {
 	fmt.Fprintf(a.stderr, "error: %s\n", display.EscapeLines(err.Error()))
 }
 
-// warn prints one warning.
-func (a *app) warn(text string) {
-	fmt.Fprintf(a.stderr, "warning: %s\n", display.Escape(text))
+// warn prints each text as a warning.
+func (a *app) warn(texts ...string) {
+	for _, text := range texts {
+		fmt.Fprintf(a.stderr, "warning: %s\n", display.Escape(text))
+	}
 }
 
 func (a *app) rootCommand() *cobra.Command {

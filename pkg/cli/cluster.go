@@ -72,7 +72,7 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		a.warnAll(files.Warnings)
+		a.warn(warningTexts(files.Warnings)...)
 		objects, err := client.Read(cmd.Context())
 		if err != nil {
 			return err
@@ -96,9 +96,7 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 }
 
 func (a *app) showClusterPlan(p *admin.Plan, diff diffFlag) error {
-	for _, text := range p.Warnings {
-		a.warn(text)
-	}
+	a.warn(p.Warnings...)
 	if a.wantsJSON() {
 		return a.printJSON(p)
 	}
@@ -117,9 +115,7 @@ func (a *app) showClusterPlan(p *admin.Plan, diff diffFlag) error {
 				_ = view.WriteMarkdown(a.stdout, c.Plan.Warnings)
 				continue
 			}
-			for _, text := range c.Plan.Warnings {
-				a.warn(text)
-			}
+			a.warn(c.Plan.Warnings...)
 			_ = view.WriteText(a.stdout, painter)
 		}
 	}

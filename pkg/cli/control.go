@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
@@ -75,11 +76,7 @@ failed nodes try again in turn, within maxUnavailable.`)
 	a.addIgnoreWindowFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("ignore-window", "node")
 	cmd.MarkFlagsMutuallyExclusive("ignore-window", "pool")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		e, err := a.engine()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withEngine(a.engine, func(cmd *cobra.Command, e *executor.Engine) error {
 		taken, err := daemon.Retry(cmd.Context(), e, a.ignoreWindow)
 		if err != nil {
 			return err
@@ -90,7 +87,7 @@ failed nodes try again in turn, within maxUnavailable.`)
 		}
 		_, err = fmt.Fprintln(a.stdout, answer)
 		return err
-	}
+	})
 	return cmd
 }
 

@@ -5,6 +5,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/spf13/cobra"
+
 	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/cluster/agent"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
@@ -46,6 +48,17 @@ func (a *app) engine() (*executor.Engine, error) {
 		return s.BootBackend, nil
 	})
 	return e, nil
+}
+
+// withEngine gives a RunE that opens the executor and hands it to run.
+func withEngine(open func() (*executor.Engine, error), run func(*cobra.Command, *executor.Engine) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		e, err := open()
+		if err != nil {
+			return err
+		}
+		return run(cmd, e)
+	}
 }
 
 // operatorEngine gives the executor for a command that changes the host. Such a

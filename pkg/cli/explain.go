@@ -135,12 +135,7 @@ func (a *app) printExplanation(x explanation) error {
 	return err
 }
 
-func shownValue(value string) string {
-	if value == "" {
-		return "(not shown)"
-	}
-	return value
-}
+func shownValue(value string) string { return cmp.Or(value, "(not shown)") }
 
 func placeText(p config.Place) string {
 	where := p.File

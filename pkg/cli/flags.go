@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -49,42 +50,28 @@ func (a *app) checkRootFlags(cmd *cobra.Command, _ []string) error {
 }
 
 // rootDir is where this process sees the managed host's "/".
-func (a *app) rootDir() string {
-	switch {
-	case a.root != "":
-		return a.root
-	case a.rootMount != "":
-		return a.rootMount
-	}
-	return "/"
-}
+func (a *app) rootDir() string { return cmp.Or(a.root, a.rootMount, "/") }
 
 func (a *app) addIgnoreWindowFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.ignoreWindow, "ignore-window", false, "drain and reboot outside the maintenance windows; blockers, lock and drain still hold")
 }
 
-// format is a value of -o.
-type format string
-
+// The values of -o.
 const (
-	formatText     format = "text"
-	formatJSON     format = "json"
-	formatMarkdown format = "markdown"
-	formatYAML     format = "yaml"
+	formatText     = "text"
+	formatJSON     = "json"
+	formatMarkdown = "markdown"
+	formatYAML     = "yaml"
 )
 
 // addOutputFlag gives cmd the flag -o, with text and json unless formats are
 // named. a.output stays empty for the first, which is the default.
-func (a *app) addOutputFlag(cmd *cobra.Command, formats ...format) {
+func (a *app) addOutputFlag(cmd *cobra.Command, formats ...string) {
 	if len(formats) == 0 {
-		formats = []format{formatText, formatJSON}
+		formats = []string{formatText, formatJSON}
 	}
-	v := &formatFlag{dst: &a.output}
-	for _, f := range formats {
-		v.allowed = append(v.allowed, string(f))
-	}
-	cmd.Flags().VarP(v, "output", "o", "output format: "+strings.Join(v.allowed, ", "))
-	completeWith(cmd, "output", v.allowed...)
+	cmd.Flags().VarP(&formatFlag{&a.output, formats}, "output", "o", "output format: "+strings.Join(formats, ", "))
+	completeWith(cmd, "output", formats...)
 }
 
 func completeWith(cmd *cobra.Command, flag string, values ...string) {
@@ -92,24 +79,18 @@ func completeWith(cmd *cobra.Command, flag string, values ...string) {
 }
 
 type formatFlag struct {
-	dst     *format
+	dst     *string
 	allowed []string
 }
 
-func (f *formatFlag) Type() string { return "format" }
-
-func (f *formatFlag) String() string {
-	if *f.dst == "" {
-		return f.allowed[0]
-	}
-	return string(*f.dst)
-}
+func (f *formatFlag) Type() string   { return "format" }
+func (f *formatFlag) String() string { return cmp.Or(*f.dst, f.allowed[0]) }
 
 func (f *formatFlag) Set(s string) error {
 	if !slices.Contains(f.allowed, s) {
 		return fmt.Errorf("use one of %s", strings.Join(f.allowed, ", "))
 	}
-	*f.dst = format(s)
+	*f.dst = s
 	return nil
 }
 

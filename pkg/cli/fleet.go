@@ -47,56 +47,49 @@ type fleetPools struct {
 }
 
 func (p fleetPools) printStatus(ctx context.Context) error {
-	var fleet wire.Status
-	if err := p.server.call(ctx, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-		fleet, err = wire.GetStatus(ctx, conn)
-		return err
-	}); err != nil {
+	fleet, err := call(ctx, p.server, wire.GetStatus)
+	if err != nil {
 		return err
 	}
 	if p.wantsJSON() {
 		return p.printJSON(fleet)
 	}
-	for _, text := range fleet.Warnings {
-		p.warn(text)
-	}
+	p.warn(fleet.Warnings...)
 	s := fleet.Overview()
 	s.CommandFlags = " --server " + p.server.address
 	return s.WriteText(p.stdout)
 }
 
-func (p fleetPools) control(ctx context.Context, r rollout.Request) (result rollout.Result, err error) {
-	err = p.server.call(ctx, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-		result, err = wire.Control(ctx, conn, r)
-		return err
+func (p fleetPools) control(ctx context.Context, r rollout.Request) (rollout.Result, error) {
+	return call(ctx, p.server, func(ctx context.Context, conn grpc.ClientConnInterface) (rollout.Result, error) {
+		return wire.Control(ctx, conn, r)
 	})
-	return result, err
 }
 
 // call makes one call as an operator.
-func (f *serverFlags) call(ctx context.Context, do func(context.Context, grpc.ClientConnInterface) error) error {
+func call[T any](ctx context.Context, f *serverFlags, do func(context.Context, grpc.ClientConnInterface) (T, error)) (answer T, err error) {
 	home, err := os.UserConfigDir()
 	if err != nil && f.tls == (tlsFlags{}) {
-		return fmt.Errorf("cannot find an operator's certificate: %w; name its directory with --tls", err)
+		return answer, fmt.Errorf("cannot find an operator's certificate: %w; name its directory with --tls", err)
 	}
 	e, err := f.endpoint(filepath.Join(home, "mcagent", "tls"))
 	if err != nil {
-		return err
+		return answer, err
 	}
 	conn, _, err := e.Dial()
 	if err != nil {
-		return err
+		return answer, err
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	switch err := do(ctx, conn); status.Code(err) {
+	switch answer, err = do(ctx, conn); status.Code(err) {
 	case codes.OK:
-		return nil
+		return answer, nil
 	case codes.Unavailable, codes.DeadlineExceeded:
-		return fmt.Errorf("cannot reach the server at %s: %w", e.Address, wire.Plain(err))
+		return answer, fmt.Errorf("cannot reach the server at %s: %w", e.Address, wire.Plain(err))
 	default:
-		return fmt.Errorf("the server at %s refused: %w", e.Address, wire.Plain(err))
+		return answer, fmt.Errorf("the server at %s refused: %w", e.Address, wire.Plain(err))
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
 func (a *app) historyCommand() *cobra.Command {
@@ -13,11 +15,7 @@ func (a *app) historyCommand() *cobra.Command {
 		Short: "List the generations that rollback can return to",
 		Long:  "List the generations that are kept, oldest first. The last is the one that the host has.",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			e, err := a.engine()
-			if err != nil {
-				return err
-			}
+		RunE: withEngine(a.engine, func(_ *cobra.Command, e *executor.Engine) error {
 			records, err := e.History()
 			switch {
 			case err != nil:
@@ -36,7 +34,7 @@ func (a *app) historyCommand() *cobra.Command {
 				}
 			}
 			return a.printTable([]string{"GENERATION", "APPLIED", "SOURCE", "CONFIG", "CHANGES", "DISRUPTION", "NOTE"}, rows)
-		},
+		}),
 	}
 	a.addOutputFlag(cmd)
 	return cmd

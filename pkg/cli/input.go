@@ -64,7 +64,7 @@ func (a *app) merge(cmd *cobra.Command, in *inputFlags, paths []string) (merged,
 	c, err := input.Select(in.roles...)
 	if err != nil {
 		// They say which documents were skipped, and so why none is left.
-		a.warnAll(input.Warnings)
+		a.warn(warningTexts(input.Warnings)...)
 	}
 	return merged{c, input.Policies, input}, err
 }
@@ -93,18 +93,16 @@ func (in *inputFlags) refuseWarnings(warnings []string) error {
 	return nil
 }
 
-func (a *app) warnAll(warnings []config.Warning) {
+func warningTexts(warnings []config.Warning) (texts []string) {
 	for _, w := range warnings {
-		a.warn(w.String())
+		texts = append(texts, w.String())
 	}
+	return texts
 }
 
 // warningsOf lists what a reader should know about a resolved config.
 func warningsOf(c *config.Resolved) []string {
-	var texts []string
-	for _, w := range c.Warnings {
-		texts = append(texts, w.String())
-	}
+	texts := warningTexts(c.Warnings)
 	for _, what := range c.Unknown {
 		texts = append(texts, "not fetched, so unknown: "+what)
 	}

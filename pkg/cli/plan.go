@@ -209,9 +209,7 @@ func (a *app) showPlan(v *display.Plan, warnings []string) error {
 	if a.output != formatJSON && a.output != formatMarkdown {
 		return a.writePlan(a.stdout, v, warnings)
 	}
-	for _, text := range warnings {
-		a.warn(text)
-	}
+	a.warn(warnings...)
 	if a.output == formatMarkdown {
 		return v.WriteMarkdown(a.stdout, warnings)
 	}
@@ -222,9 +220,7 @@ func (a *app) showPlan(v *display.Plan, warnings []string) error {
 func (a *app) writePlan(w io.Writer, v *display.Plan, warnings []string) error {
 	painter := display.PainterFor(w)
 	err := v.WriteText(w, painter)
-	for _, text := range warnings {
-		a.warn(text)
-	}
+	a.warn(warnings...)
 	if err == nil {
 		_, err = fmt.Fprintln(w, v.Summary(painter))
 	}

@@ -24,7 +24,9 @@ declares nothing would. If that needs a reboot, run release again after it.
 
 The state is set aside, not deleted. Stop the daemon first.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.release(cmd.Context(), restore, &f) },
+		RunE: withEngine(a.operatorEngine, func(cmd *cobra.Command, e *executor.Engine) error {
+			return a.release(cmd.Context(), e, restore, &f)
+		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&restore, "restore", false, "put the originals back first")
@@ -35,11 +37,7 @@ The state is set aside, not deleted. Stop the daemon first.`,
 	return cmd
 }
 
-func (a *app) release(ctx context.Context, restore bool, f *changeFlags) error {
-	e, err := a.operatorEngine()
-	if err != nil {
-		return err
-	}
+func (a *app) release(ctx context.Context, e *executor.Engine, restore bool, f *changeFlags) error {
 	if daemon.Running(e.Host()) {
 		return errors.New("cannot release this host while its daemon runs: stop it first, as with `systemctl disable --now mcagent`")
 	}

@@ -19,7 +19,7 @@ The output holds file contents and password hashes.`,
 			if err != nil {
 				return err
 			}
-			a.warnAll(m.Warnings)
+			a.warn(warningTexts(m.Warnings)...)
 			if a.wantsJSON() {
 				return a.printJSON(json.RawMessage(m.JSON()))
 			}

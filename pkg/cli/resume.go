@@ -52,13 +52,9 @@ func (a *app) confirmCommand() *cobra.Command {
 		Short: "Keep the update that is on trial",
 		Long:  "Keep the update that apply --try began. Without this, it is reverted at its deadline.",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			e, err := a.operatorEngine()
-			if err != nil {
-				return err
-			}
+		RunE: withEngine(a.operatorEngine, func(cmd *cobra.Command, e *executor.Engine) error {
 			return a.report(e.Confirm(cmd.Context()))
-		},
+		}),
 	}
 	acceptYes(cmd)
 	a.addOutputFlag(cmd)

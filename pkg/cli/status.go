@@ -22,11 +22,7 @@ failure. The state is one of these:
   Degraded        the last update failed
   Unreconcilable  the last config cannot be applied; only another one helps`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			e, err := a.engine()
-			if err != nil {
-				return err
-			}
+		RunE: withEngine(a.engine, func(_ *cobra.Command, e *executor.Engine) error {
 			s, err := daemon.Status(e)
 			if err != nil {
 				return err
@@ -39,7 +35,7 @@ failure. The state is one of these:
 				rows = append(rows, s.Daemon.Lines()...)
 			}
 			return a.printRows(rows)
-		},
+		}),
 	}
 	a.addOutputFlag(cmd)
 	return cmd

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -39,10 +40,7 @@ Ignition, Butane and policies. With --policy and no PATH, only that policy is ch
 			if v.Valid = err == nil; !v.Valid {
 				v.Error = err.Error()
 			}
-			if printErr := a.printValidation(v); err == nil {
-				err = printErr
-			}
-			return err
+			return cmp.Or(err, a.printValidation(v))
 		},
 	}
 	in.add(cmd)
@@ -67,9 +65,7 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 		for _, f := range m.Fragments {
 			v.Fragments = append(v.Fragments, f.Name)
 		}
-		for _, w := range resolved.Warnings {
-			v.Warnings = append(v.Warnings, w.String())
-		}
+		v.Warnings = append(v.Warnings, warningTexts(resolved.Warnings)...)
 		v.Unknown = append(v.Unknown, resolved.Unknown...)
 	}
 	p, err := source.Policy(nil, m.policies, in.Options)
@@ -80,9 +76,7 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 }
 
 func (a *app) printValidation(v validation) error {
-	for _, text := range v.Warnings {
-		a.warn(text)
-	}
+	a.warn(v.Warnings...)
 	if a.wantsJSON() {
 		return a.printJSON(v)
 	}

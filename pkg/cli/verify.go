@@ -19,11 +19,7 @@ func (a *app) verifyCommand() *cobra.Command {
 drifted. It changes nothing, and shows no contents. To see the drift as a diff,
 plan the same config; to repair it, apply that.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			e, err := a.engine()
-			if err != nil {
-				return err
-			}
+		RunE: withEngine(a.engine, func(cmd *cobra.Command, e *executor.Engine) error {
 			drift, err := e.Drift(cmd.Context())
 			if err != nil {
 				return fmt.Errorf("cannot verify: %w", err)
@@ -32,7 +28,7 @@ plan the same config; to repair it, apply that.`,
 				return err
 			}
 			return exitDifferences
-		},
+		}),
 	}
 	a.addOutputFlag(cmd)
 	return cmd

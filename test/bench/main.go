@@ -69,10 +69,11 @@ func measure() error {
 	flag.Int64Var(&b.remoteMiB, "remote-mib", 1024, "size of the file for remote")
 	flag.Parse()
 
-	var errs [3]error
+	var errs [4]error
 	b.self, errs[0] = os.Executable()
 	b.mcagent, errs[1] = filepath.Abs(b.mcagent)
 	b.tools, errs[2] = filepath.Abs(b.tools)
+	*scratch, errs[3] = filepath.Abs(*scratch)
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
@@ -92,9 +93,6 @@ func measure() error {
 }
 
 func (b *bench) runPart(p part, scratch string) (err error) {
-	if scratch, err = filepath.Abs(scratch); err != nil {
-		return err
-	}
 	if b.dir, err = os.MkdirTemp(scratch, "mcagent-bench-"); err != nil {
 		return err
 	}

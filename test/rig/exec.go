@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 )
 
@@ -18,6 +19,15 @@ type Result struct {
 
 func (r Result) String() string {
 	return fmt.Sprintf("exit status %d\nstdout:\n%s\nstderr:\n%s", r.Code, r.Stdout, r.Stderr)
+}
+
+// Output ends the test unless the command succeeded, and returns its output with the space around it trimmed.
+func (r Result) Output(t testing.TB, command string) string {
+	t.Helper()
+	if r.Code != 0 {
+		t.Fatalf("%s: %v", command, r)
+	}
+	return strings.TrimSpace(r.Stdout)
 }
 
 // Capture runs a command and returns how it ended.
@@ -54,11 +64,7 @@ func (m *Machine) execWithin(limit time.Duration, args []string) Result {
 // Run runs a command that must succeed, and returns its output with the space around it trimmed.
 func (m *Machine) Run(args ...string) string {
 	m.t.Helper()
-	r := m.Exec(args...)
-	if r.Code != 0 {
-		m.t.Fatalf("%s: %s: %v", m.Name, strings.Join(args, " "), r)
-	}
-	return strings.TrimSpace(r.Stdout)
+	return m.Exec(args...).Output(m.t, m.Name+": "+strings.Join(args, " "))
 }
 
 // Sh is Run for a shell script, which stops at its first failure.

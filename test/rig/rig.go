@@ -62,7 +62,6 @@ func Repo(t testing.TB) string {
 
 var binary struct {
 	once sync.Once
-	path string
 	err  error
 }
 
@@ -74,12 +73,10 @@ func Binary(t testing.TB) string {
 		return path
 	}
 	repo := Repo(t)
-	binary.once.Do(func() {
-		binary.path = filepath.Join(repo, "bin", "test", "mcagent")
-		binary.err = buildBinary(repo, binary.path)
-	})
+	path := filepath.Join(repo, "bin", "test", "mcagent")
+	binary.once.Do(func() { binary.err = buildBinary(repo, path) })
 	Must(t, binary.err)
-	return binary.path
+	return path
 }
 
 func buildBinary(repo, path string) error {

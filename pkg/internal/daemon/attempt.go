@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/source"
@@ -181,9 +181,13 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 		case l.Source == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir):
 			return fmt.Errorf("cannot apply %s: a config may not write to the directory that it is read from", e.Path)
 		case e.Path == settings.Path && e.Content != nil:
-			text, err := readParts(c.Blobs, append([]config.Content{*e.Content}, e.Append...))
-			if err != nil {
-				return fmt.Errorf("cannot apply %s: %w", e.Path, err)
+			var text []byte
+			for _, part := range append([]config.Content{*e.Content}, e.Append...) {
+				data, err := blob.ReadAll(c.Blobs, part.Digest)
+				if err != nil {
+					return fmt.Errorf("cannot apply %s: %w", e.Path, err)
+				}
+				text = append(text, data...)
 			}
 			if _, err := settings.Parse(text); err != nil {
 				return fmt.Errorf("cannot apply %w", err)
@@ -191,21 +195,6 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 		}
 	}
 	return nil
-}
-
-func readParts(blobs config.Blobs, parts []config.Content) (text []byte, err error) {
-	for _, part := range parts {
-		r, err := blobs.Open(part.Digest)
-		if err != nil {
-			return nil, err
-		}
-		data, err := io.ReadAll(r)
-		if err := errors.Join(err, r.Close()); err != nil {
-			return nil, err
-		}
-		text = append(text, data...)
-	}
-	return text, nil
 }
 
 // releaseHost stops managing the host. Its result means what that of applyTarget does.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -24,7 +24,6 @@ const (
 	driftLimit    = 500 * time.Millisecond
 	// maxListed bounds the drift that the status names.
 	maxListed = 20
-	unitDir   = "/etc/systemd/system"
 )
 
 // driftState is the result of the last check.
@@ -106,9 +105,9 @@ func (l *loop) findDrift(ctx context.Context) (*executor.Drift, error) {
 
 // unitDirs are where a link that enables or masks a unit can appear.
 func (l *loop) unitDirs() []string {
-	dirs := []string{unitDir}
-	walk(l.engine.Host(), unitDir, func(p, _ string, entry fs.DirEntry) {
-		if ext := path.Ext(p); entry.IsDir() && (ext == ".wants" || ext == ".requires" || ext == ".upholds") {
+	dirs := []string{unit.ConfigDir}
+	walk(l.engine.Host(), unit.ConfigDir, func(p, _ string, entry fs.DirEntry) {
+		if entry.IsDir() && unit.IsDependencyDir(p) {
 			dirs = append(dirs, p)
 		}
 	})

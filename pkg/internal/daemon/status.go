@@ -36,24 +36,16 @@ func Status(e *executor.Engine) (*HostStatus, error) {
 	return out, nil
 }
 
-// Lines gives the summary as labels and texts for people.
+// Lines gives the summary as labels and texts for people. A line with no text is not to be shown.
 func (s *Summary) Lines() [][2]string {
-	head := "not running; its source was " + s.Source
-	if s.Running {
-		head = "follows " + s.Source
-		if s.ObserveOnly {
-			head = "observes " + s.Source
-		}
+	verb := "follows "
+	if !s.Running {
+		verb = "not running; its source was "
+	} else if s.ObserveOnly {
+		verb = "observes "
 	}
-	lines := [][2]string{{"Daemon", head}}
-	add := func(label, text string) {
-		if text != "" {
-			lines = append(lines, [2]string{label, text})
-		}
-	}
-	add("Waiting", s.Waiting)
-	add("Blocked", s.Blocked)
-	add("Last error", s.LastError)
+	lines := [][2]string{{"Daemon", verb + s.Source}, {"Waiting", s.Waiting}, {"Blocked", s.Blocked}, {"Last error", s.LastError}}
+	add := func(label, text string) { lines = append(lines, [2]string{label, text}) }
 	switch {
 	case s.GaveUp:
 		add("Attempts", fmt.Sprintf("%d; no more until `mcagent retry` or a new config", s.Attempts))

@@ -189,21 +189,10 @@ func (v *Plan) unified(old, updated string) []diffLine {
 				row = strings.ToValidUTF8(row[:maxLineBytes], "") + "... (--diff shows all)"
 			}
 		}
-		out = append(out, diffLine{rowStyle(row), EscapeLines(row)})
+		out = append(out, diffLine{rowStyles[row[0]], EscapeLines(row)})
 	}
 	return out
 }
 
-func rowStyle(row string) Style {
-	switch row[0] {
-	case '+':
-		return Green
-	case '-':
-		return Red
-	case '@':
-		return Cyan
-	case '\\':
-		return Dim
-	}
-	return Plain
-}
+// rowStyles goes by the first character of a row of a diff. Any other row is Plain.
+var rowStyles = map[byte]Style{'+': Green, '-': Red, '@': Cyan, '\\': Dim}

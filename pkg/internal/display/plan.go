@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -152,10 +153,7 @@ var effects = map[policy.Effect]string{
 
 // effect says what a change does to the host, and what differs.
 func effect(c policy.Change) string {
-	what := effects[c.Effect]
-	if what == "" {
-		what = string(c.Effect)
-	}
+	what := cmp.Or(effects[c.Effect], string(c.Effect))
 	return strings.Trim(what+": "+Escape(strings.Join(c.Details, ", ")), ": ")
 }
 

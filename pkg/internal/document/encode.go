@@ -116,10 +116,8 @@ func (n *Node) YAML() ([]byte, error) {
 	if err := encoder.Encode(n.toYAML()); err != nil {
 		return nil, err
 	}
-	if err := encoder.Close(); err != nil {
-		return nil, err
-	}
-	return out.Bytes(), nil
+	err := encoder.Close()
+	return out.Bytes(), err
 }
 
 func (n *Node) toYAML() *yaml.Node {

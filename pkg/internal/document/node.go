@@ -63,14 +63,11 @@ func WholeFile(name string) *Node { return &Node{source: &Source{File: name}} }
 // Get returns the value below a chain of keys, or nil.
 func (n *Node) Get(keys ...string) *Node {
 	for _, key := range keys {
-		var found *Node
-		for _, kid := range n.Items() {
-			if kid.Key == key {
-				found = kid
-				break
-			}
+		i := slices.IndexFunc(n.Items(), func(kid *Node) bool { return kid.Key == key })
+		if i < 0 {
+			return nil
 		}
-		n = found
+		n = n.Kids[i]
 	}
 	return n
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -92,14 +93,10 @@ func (p *Parser) Parse(file, data string) ([]*Node, error) {
 		return nil, problem
 	}
 	source := &Source{File: file}
-	kept := docs[:0]
 	for _, doc := range docs {
-		if doc.Kind != Null {
-			doc.source = source
-			kept = append(kept, doc)
-		}
+		doc.source = source
 	}
-	return kept, nil
+	return slices.DeleteFunc(docs, func(doc *Node) bool { return doc.Kind == Null }), nil
 }
 
 func (p *Parser) parse(data string) ([]*Node, error) {

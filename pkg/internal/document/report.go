@@ -54,7 +54,7 @@ type Report struct {
 	errs     []error
 	failures int
 	warnings []Problem
-	alike    map[warningSort]*warningCount
+	alike    map[warningSort]warningCount
 	ignored  []Ignored
 }
 
@@ -90,16 +90,14 @@ func (r *Report) Add(err error) {
 func (r *Report) Warnf(n *Node, format string, args ...any) {
 	sort := warningSort{n.Source().File, format}
 	if r.alike == nil {
-		r.alike = map[warningSort]*warningCount{}
-	}
-	if r.alike[sort] == nil {
-		r.alike[sort] = &warningCount{}
+		r.alike = map[warningSort]warningCount{}
 	}
 	count := r.alike[sort]
 	if count.seen++; count.seen <= maxAlike {
 		count.last = len(r.warnings)
 		r.warnings = append(r.warnings, n.problem(fmt.Sprintf(format, args...)))
 	}
+	r.alike[sort] = count
 }
 
 // Ignoref records a warning that n is not read, and adds n to [Report.Ignored].

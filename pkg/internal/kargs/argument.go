@@ -3,6 +3,7 @@ package kargs
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -56,13 +57,8 @@ func checkArgument(arg string) error {
 		return errors.New("it has a character that is not printable ASCII")
 	case strings.Count(arg, `"`)%2 != 0:
 		return errors.New("a quote is not closed")
-	case !isOneArgument(arg):
+	case !slices.Equal(config.SplitKernelArguments(arg), []string{arg}):
 		return errors.New("it has a space outside quotes")
 	}
 	return nil
-}
-
-func isOneArgument(arg string) bool {
-	parts := config.SplitKernelArguments(arg)
-	return len(parts) == 1 && parts[0] == arg
 }

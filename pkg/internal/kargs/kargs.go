@@ -141,12 +141,4 @@ func lastIndex(line []string, arg string) int {
 	return -1
 }
 
-func count(line []string, arg string) int {
-	n := 0
-	for _, other := range line {
-		if Equal(other, arg) {
-			n++
-		}
-	}
-	return n
-}
+func count(line []string, arg string) int { return len(line) - len(without(line, []string{arg})) }

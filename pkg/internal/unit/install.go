@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -63,10 +64,7 @@ func (c *Catalog) Enable(name string, skip func(also string) bool) ([]Link, erro
 	for _, u := range units {
 		if u.Exists() && !isGenerated(u.Path) {
 			more, err := c.installLinks(u)
-			links = append(links, more...)
-			if failure == nil {
-				failure = err
-			}
+			links, failure = append(links, more...), cmp.Or(failure, err)
 		}
 	}
 	if len(links) == 0 && failure == nil && len(units[0].Words("Install", "Also")) == 0 {
@@ -148,7 +146,7 @@ func (c *Catalog) linksTo(name string) []string {
 	c.links = map[string][]string{}
 	for _, entry := range slices.Sorted(maps.Keys(c.index())) {
 		for _, place := range c.index()[entry] {
-			if isDependencyDir(place) {
+			if IsDependencyDir(place) {
 				for _, link := range c.fs.List(place) {
 					c.indexLink(place + "/" + link)
 				}
@@ -184,7 +182,7 @@ func (c *Catalog) WantedBy(name string) []string {
 	primary, _ := c.find(name)
 	var by []string
 	for _, link := range c.linksTo(primary) {
-		if dir := path.Dir(link); isDependencyDir(dir) {
+		if dir := path.Dir(link); IsDependencyDir(dir) {
 			by = append(by, stem(path.Base(dir)))
 		}
 	}

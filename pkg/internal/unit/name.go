@@ -158,13 +158,14 @@ func OfPath(file string) (name string, role Role) {
 	switch {
 	case path.Ext(dir) == ".d" && path.Ext(base) == ".conf":
 		return owner, DropIn
-	case isDependencyDir(dir) && ValidName(base):
+	case IsDependencyDir(dir) && ValidName(base):
 		return base, Dependency
 	}
 	return "", NoRole
 }
 
-func isDependencyDir(dir string) bool {
+// IsDependencyDir reports whether dir is named like one that holds the links to a unit's dependencies.
+func IsDependencyDir(dir string) bool {
 	ext := path.Ext(dir)
 	return ext == ".wants" || ext == ".requires" || ext == ".upholds"
 }

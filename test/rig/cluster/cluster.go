@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,11 +44,11 @@ type Cluster struct {
 	Kubeconfig string
 	Network    *rig.Network
 
-	t          testing.TB
-	dir, tools string
-	ca         []byte
-	tokens     map[string]string
-	apiServer  *Process
+	t             testing.TB
+	dir, tools    string
+	ca            []byte
+	tokens        map[string]string
+	killAPIServer func()
 }
 
 // Start starts etcd and the API server.
@@ -63,7 +62,7 @@ func Start(t testing.TB) *Cluster {
 	c.Interface, err = kubernetes.NewForConfig(c.Config(c.tokens["admin"]))
 	rig.Must(t, err)
 
-	c.Spawn(t, c.tool("etcd"), "--data-dir="+c.path("etcd"), "--unsafe-no-fsync", "--election-timeout=200", "--heartbeat-interval=40",
+	c.spawn("etcd", "--data-dir="+c.path("etcd"), "--unsafe-no-fsync", "--election-timeout=200", "--heartbeat-interval=40",
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
 	c.StartAPIServer()
 	return c
@@ -109,7 +108,7 @@ func (c *Cluster) writeCredentials() {
 // StartAPIServer starts the API server, and waits until it is ready.
 func (c *Cluster) StartAPIServer() {
 	c.t.Helper()
-	c.apiServer = c.Spawn(c.t, c.tool("kube-apiserver"), "--etcd-servers=http://127.0.0.1:2379",
+	c.killAPIServer = c.spawn("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379",
 		"--secure-port=443", "--advertise-address="+rig.Gateway, "--service-cluster-ip-range=10.98.0.0/24",
 		"--tls-cert-file="+c.path("tls.crt"), "--tls-private-key-file="+c.path("tls.key"), "--token-auth-file="+c.path("tokens.csv"),
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
@@ -122,13 +121,13 @@ func (c *Cluster) StartAPIServer() {
 }
 
 // KillAPIServer kills the API server. Its data stays.
-func (c *Cluster) KillAPIServer() { c.apiServer.Kill() }
+func (c *Cluster) KillAPIServer() { c.killAPIServer() }
 
 // Config returns the settings of a client in this process that has a token.
 func (c *Cluster) Config(token string) *rest.Config {
 	return &rest.Config{
 		Host: "https://" + rig.Gateway, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: c.ca},
-		Dial: c.Network.DialContext, Proxy: noProxy, QPS: -1,
+		Dial: c.Network.DialContext, Proxy: http.ProxyURL(nil), QPS: -1,
 	}
 }
 
@@ -162,11 +161,7 @@ func (c *Cluster) Exec(stdin, name string, args ...string) rig.Result {
 // Run runs a program that must succeed, and returns its output with the space around it trimmed.
 func (c *Cluster) Run(t testing.TB, stdin, name string, args ...string) string {
 	t.Helper()
-	r := c.Exec(stdin, name, args...)
-	if r.Code != 0 {
-		t.Fatalf("%s %s: %v", filepath.Base(name), strings.Join(args, " "), r)
-	}
-	return strings.TrimSpace(r.Stdout)
+	return c.Exec(stdin, name, args...).Output(t, filepath.Base(name)+" "+strings.Join(args, " "))
 }
 
 // Prints runs a program until it succeeds, and its output has each of the parts.
@@ -212,5 +207,3 @@ func (c *Cluster) Token(t testing.TB, account, node string) string {
 	rig.Must(t, err)
 	return answer.Status.Token
 }
-
-func noProxy(*http.Request) (*url.URL, error) { return nil, nil }

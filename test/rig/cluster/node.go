@@ -92,8 +92,8 @@ func nodeName(i int) string { return fmt.Sprintf("n%d", i+1) }
 func (c *Cluster) StartNodes(count int, images string, prepare func(*rig.Machine)) []*rig.Machine {
 	c.t.Helper()
 	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
-	c.Spawn(c.t, c.tool("kube-scheduler"), common...)
-	c.Spawn(c.t, c.tool("kube-controller-manager"), slices.Concat(common, []string{
+	c.spawn("kube-scheduler", common...)
+	c.spawn("kube-controller-manager", slices.Concat(common, []string{
 		"--root-ca-file=" + c.path("tls.crt"), "--service-account-private-key-file=" + c.path("sa.key"),
 		"--flex-volume-plugin-dir=" + c.path("flex"),
 		"--controllers=daemonset,deployment,replicaset,disruption,nodelifecycle,serviceaccount,root-ca-cert-publisher,garbagecollector",

@@ -93,11 +93,7 @@ func (v *VM) WaitReboot(old string) (id string) {
 // Sh runs a script that must succeed, and gives its output with the space around it trimmed.
 func (v *VM) Sh(script string) string {
 	v.T.Helper()
-	r := v.run(script, rig.Timeout)
-	if r.Code != 0 {
-		v.T.Fatalf("%s: %v", script, r)
-	}
-	return strings.TrimSpace(r.Stdout)
+	return v.run(script, rig.Timeout).Output(v.T, script)
 }
 
 // WriteFile writes a file and its parents, durably.

@@ -70,7 +70,7 @@ func inodeOf(info fs.FileInfo) inode {
 type dirFilter struct {
 	// all matches each entry that is not hidden, and hidden matches the others too.
 	all, hidden bool
-	names       map[string]struct{}
+	names       map[string]bool
 }
 
 // New starts a watcher whose paths resolve as in a chroot to root. A burst is
@@ -180,11 +180,7 @@ func (w *Watcher) matters(name string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	in := w.dirs[path.Clean(dir)]
-	if in == nil {
-		return false
-	}
-	_, named := in.names[base]
-	return named || in.hidden && base != gitDir || in.all && !strings.HasPrefix(base, ".")
+	return in != nil && (in.names[base] || in.hidden && base != gitDir || in.all && !strings.HasPrefix(base, "."))
 }
 
 // rescanLocked watches the directories that the paths now lead through, and no others.
@@ -195,7 +191,7 @@ func (w *Watcher) rescanLocked() error {
 	}
 	for _, p := range w.paths.Nodes {
 		if dir, ok := s.follow(path.Dir(p)); ok {
-			s.watch(dir).names[path.Base(p)] = struct{}{}
+			s.watch(dir).names[path.Base(p)] = true
 		}
 	}
 	for _, p := range w.paths.Inputs {
@@ -267,7 +263,7 @@ func (s *scan) input(p string, deep bool) {
 // follow watches the way to p, and returns its real path if it exists.
 func (s *scan) follow(p string) (string, bool) {
 	resolved, err := symlink.Resolve(p, func(element string) (string, error) {
-		s.watch(path.Dir(element)).names[path.Base(element)] = struct{}{}
+		s.watch(path.Dir(element)).names[path.Base(element)] = true
 		if target, ok := s.links[element]; ok {
 			return target, nil
 		}
@@ -285,7 +281,7 @@ func (s *scan) watch(dir string) *dirFilter {
 	if in := s.dirs[dir]; in != nil {
 		return in
 	}
-	in := &dirFilter{names: map[string]struct{}{}}
+	in := &dirFilter{names: map[string]bool{}}
 	info, err := os.Stat(s.w.fullPath(dir))
 	if err == nil {
 		// The events of a directory that is mounted in two places come under the first name.
