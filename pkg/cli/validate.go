@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -83,12 +82,10 @@ func (a *app) printValidation(v validation) error {
 	if !v.Valid {
 		return nil
 	}
-	var b strings.Builder
 	for _, what := range v.Unknown {
-		fmt.Fprintf(&b, "Not fetched, so not checked: %s\n", display.Escape(what))
+		fmt.Fprintf(a.stdout, "Not fetched, so not checked: %s\n", display.Escape(what))
 	}
-	fmt.Fprintf(&b, "Valid: %s, %s, policy %s.\n",
+	_, err := fmt.Fprintf(a.stdout, "Valid: %s, %s, policy %s.\n",
 		display.Count(len(v.Fragments), "fragment"), display.Count(len(v.Warnings), "warning"), display.Escape(v.Policy))
-	_, err := fmt.Fprint(a.stdout, b.String())
 	return err
 }

@@ -128,10 +128,7 @@ func (o ostree) deploy(ctx context.Context, i image, line []string, flags ...str
 	if err := write(o, originFile, i.Origin); err != nil {
 		return err
 	}
-	command := append([]string{"admin", "deploy", "--origin-file=" + originFile, "--karg-none"}, flags...)
-	for _, arg := range line {
-		command = append(command, "--karg-append="+arg)
-	}
+	command := slices.Concat([]string{"admin", "deploy", "--origin-file=" + originFile, "--karg-none"}, flags, flagged("--karg-append", line))
 	_, err := o.run(ctx, append(command, i.Digest)...)
 	return errors.Join(err, write(o, originFile, ""))
 }
