@@ -99,8 +99,17 @@ func (c Client) Unlock(ctx context.Context) error {
 	return fmt.Errorf("cannot free the reboot slot: %w", err)
 }
 
+type request struct {
+	Params struct {
+		ID    string `json:"id"`
+		Group string `json:"group"`
+	} `json:"client_params"`
+}
+
 func (c Client) post(ctx context.Context, endpoint string) error {
-	body, err := json.Marshal(map[string]map[string]string{"client_params": {"id": c.ID, "group": cmp.Or(c.Group, "default")}})
+	var r request
+	r.Params.ID, r.Params.Group = c.ID, cmp.Or(c.Group, "default")
+	body, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
