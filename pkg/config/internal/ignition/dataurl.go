@@ -11,8 +11,9 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
-// The dataurl library parses each header and all percent-encoded data. Base64 is
-// left to the standard library, which is much faster and can stream it.
+// The dataurl library parses each header and all percent-encoded data, once, to
+// say whether they are valid. Base64, and all later decoding, is left to the
+// standard library, which is several times as fast and can stream.
 const (
 	dataScheme   = "data:"
 	base64Suffix = ";base64,"
@@ -115,7 +116,7 @@ func AppendData(dst []byte, source string) []byte {
 		dst, _ = base64.StdEncoding.AppendDecode(dst, []byte(payload))
 		return dst
 	}
-	data, _ := dataurl.Unescape(payload)
+	data, _ := url.PathUnescape(payload)
 	return append(dst, data...)
 }
 

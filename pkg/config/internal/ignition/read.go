@@ -53,7 +53,9 @@ func readUnversioned(r *document.Report, config *document.Node) {
 func Check(r *document.Report, config *document.Node, minor int) {
 	failures := r.Failures()
 	Normalizer{Report: r}.NormalizeSpec(config, minor)
-	config.Get("ignition").Take("version")
+	if settings := config.Get("ignition"); settings.Take("version") != nil && len(settings.Kids) == 0 {
+		config.Take("ignition")
+	}
 	c := checker{Report: r}
 	// The library would report the values that are already refused again, as missing.
 	if c.tidy(config, ""); r.Failures() == failures {

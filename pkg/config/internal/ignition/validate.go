@@ -28,25 +28,36 @@ type problem struct {
 }
 
 // validate reports what the library finds in a config of spec 3.minor. Its walk
-// over a whole config is slow, and compares each path with each link, so files,
-// directories and links are validated apart from the rest.
+// over a value is slow, even over an empty one, and compares each path with each
+// link. So it gets only the sections that are there, and files, directories and
+// links are validated apart.
 func (c *checker) validate(config *document.Node, minor int) {
-	t, top := specs[minor].config, vpath.New("json")
+	t := specs[minor].config
 	value := valueOf(t, config)
 	value.FieldByName("Ignition").FieldByName("Version").SetString(specs[minor].version.String())
-	c.record(config, t, value.Interface().(validator).Validate(top))
+	c.record(config, t, value.Interface().(validator).Validate(vpath.New("json")))
+	for _, n := range config.Items() {
+		section := value.FieldByIndex(fieldAt(t, n.Key).index)
+		if n.Key == "storage" {
+			c.validatePaths(n, section)
+		}
+		if !section.IsZero() {
+			c.record(n, section.Type(), validate.ValidateWithContext(section.Interface(), nil))
+		}
+	}
+}
 
-	storage, storageValue := config.Get("storage"), value.FieldByName("Storage")
-	c.record(storage, storageValue.Type(), validate.ValidateDups(storageValue, top))
+// validatePaths validates the files, directories and links of storage, and takes them out of value.
+func (c *checker) validatePaths(storage *document.Node, value reflect.Value) {
+	c.record(storage, value.Type(), validate.ValidateDups(value, vpath.New("json")))
 	for _, key := range pathLists {
-		list := storageValue.FieldByIndex(fieldAt(storageValue.Type(), key).index)
+		list := value.FieldByIndex(fieldAt(value.Type(), key).index)
 		for i, entry := range storage.Get(key).Items() {
 			c.validateEntry(entry, list.Index(i))
 		}
 		list.SetZero()
 	}
-	c.validateLinks(storage, storageValue.Type())
-	c.record(config, t, validate.ValidateWithContext(value.Interface(), nil))
+	c.validateLinks(storage, value.Type())
 }
 
 // validateEntry calls Validate on each part of value that n declares.
