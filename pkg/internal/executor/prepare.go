@@ -50,7 +50,8 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 		return r.refuse(t.Target, err)
 	}
 	hold()
-	r.state.Serial, r.state.Open, r.txn, r.prog, r.fresh = t.Target.Serial, t, t, prog, true
+	r.state.Start(t)
+	r.txn, r.prog, r.fresh = t, prog, true
 	r.claim()
 	if idle(t, prog) {
 		t.SkipToFinish()

@@ -76,6 +76,8 @@ func (e *Engine) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Propo
 		return nil, err
 	case p.Parent != saved.Parent:
 		return nil, fmt.Errorf("%w: it had generation %d, and has %d", ErrStale, saved.Parent, p.Parent)
+	case p.fingerprint() != saved.Fingerprint && saved.Format < store.Format:
+		return nil, fmt.Errorf("%w, or the earlier mcagent that made it planned differently", ErrStale)
 	case p.fingerprint() != saved.Fingerprint:
 		return nil, ErrStale
 	case hold && !t.Hold:

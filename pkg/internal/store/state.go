@@ -7,10 +7,10 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// Format is the version of what this package writes. A later one must open each
-// earlier one, and may rewrite it only while no transaction is open, since the
-// guard runs the binary that opened the transaction.
-const Format = 1
+// Format is the version of the state and of all that it names. Each earlier one
+// opens, and is saved as it was until Start: an update that an earlier release
+// opened has a guard that runs that release, which refuses a newer format.
+const Format = 2
 
 // State is all that a host remembers.
 type State struct {
@@ -35,6 +35,9 @@ type State struct {
 	// Following names the source that a daemon follows, and Held pauses it.
 	Following string `json:"following,omitempty"`
 	Held      bool   `json:"held,omitempty"`
+
+	// format is the one that it was read in. Zero stands for Format.
+	format int
 }
 
 // Current is the committed generation, or nil.

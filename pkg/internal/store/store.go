@@ -8,6 +8,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func decodeState(data []byte) (*State, error) {
 	if env.Format > Format {
 		return nil, fmt.Errorf("it has format %d, and this mcagent knows up to %d; upgrade mcagent", env.Format, Format)
 	}
-	state := &State{}
+	state := &State{format: env.Format}
 	if checksum(env.State) != env.SHA256 || json.Unmarshal(env.State, state) != nil {
 		return nil, ErrDamaged
 	}
@@ -132,7 +133,7 @@ func encodeState(state *State) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, `{"format":%d,"sha256":%q,"state":%s}`+"\n", Format, checksum(body), body), nil
+	return fmt.Appendf(nil, `{"format":%d,"sha256":%q,"state":%s}`+"\n", cmp.Or(state.format, Format), checksum(body), body), nil
 }
 
 func checksum(data []byte) string { return config.ContentOf(data).Digest }

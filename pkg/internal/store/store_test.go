@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -62,9 +63,35 @@ func TestADamagedStateIsNeverAFirstRun(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	s := newStore(t)
 	rig.Must(t, s.Save(&State{}))
-	rig.Must(t, os.WriteFile(s.Path(StateFile), []byte(`{"format":2,"state":[]}`), 0o600))
+	rig.Must(t, os.WriteFile(s.Path(StateFile), []byte(`{"format":3,"state":[]}`), 0o600))
 	if _, err := s.Load(); err == nil || !strings.Contains(err.Error(), "upgrade mcagent") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnEarlierFormatStaysUntilThisReleaseOpensAnUpdate(t *testing.T) {
+	s := newStore(t)
+	const body = `{"serial":1,"open":{"phase":"wait"}}`
+	rig.Must(t, os.WriteFile(s.Path(StateFile), fmt.Appendf(nil, `{"format":1,"sha256":%q,"state":%s}`, checksum([]byte(body)), body), 0o600))
+	for _, step := range []struct {
+		name   string
+		change func(*State)
+		want   int
+	}{
+		{"its update goes on", func(state *State) { state.Open.NextPhase() }, 1},
+		{"a takeover is prepared, and fails", func(state *State) { state.Begin(Generation{Serial: 2}, "", false, false) }, 1},
+		{"its update ends, with the guard still there", func(state *State) { state.Open = nil }, 1},
+		{"an update opens", func(state *State) { state.Start(state.Begin(Generation{Serial: 2}, "", false, false)) }, Format},
+		{"that update ends", func(state *State) { state.Open = nil }, Format},
+	} {
+		state, err := s.Load()
+		rig.Must(t, err)
+		step.change(state)
+		rig.Must(t, s.Save(state))
+		var env envelope
+		if rig.Must(t, s.ReadNote(StateFile, &env)); env.Format != step.want {
+			t.Errorf("%s: the format is %d, want %d", step.name, env.Format, step.want)
+		}
 	}
 }
 

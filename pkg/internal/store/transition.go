@@ -30,6 +30,10 @@ func (s *State) Begin(target Generation, bootID string, rebootAllowed, nodeCheck
 	return t
 }
 
+// Start puts a transaction from Begin in the journal. What it names was stored by
+// this release, so the state takes this release's format.
+func (s *State) Start(t *Transaction) { s.Serial, s.Open, s.format = t.Target.Serial, t, Format }
+
 // Claim names the process that the guard watches, and says whether it can drain the host.
 func (t *Transaction) Claim(owner Owner, drains bool) {
 	t.Owner, t.NodeDrains = owner, t.NodeDrains || drains
