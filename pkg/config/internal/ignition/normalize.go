@@ -73,9 +73,10 @@ func (z *Normalizer) scalar(n *document.Node, t reflect.Type) {
 		}
 		n.Kind = document.Number
 	default:
-		if n.Kind == document.Map {
+		switch n.Kind {
+		case document.Map:
 			z.Errorf(n, `expected text, found a mapping; put quotes around text that holds ": "`)
-		} else if n.Kind == document.List {
+		case document.List:
 			z.Errorf(n, "expected text, found a list")
 		}
 		n.Kind = document.String
