@@ -84,20 +84,22 @@ func isPercentEncoded(payload string) bool {
 	return err == nil
 }
 
-// isBase64 reports whether payload is padded base64 on one line. It allocates nothing.
-func isBase64(payload string) bool {
-	if padding := strings.IndexByte(payload, '='); 0 <= padding && padding < len(payload)-2 || strings.Contains(payload, "\n") || strings.Contains(payload, "\r") {
-		return false
+// inBase64Alphabet spares isBase64 a decoding, which takes several times as long.
+var inBase64Alphabet = func() (table [256]bool) {
+	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/" {
+		table[c] = true
 	}
-	var encoded, decoded [1024]byte
-	for payload != "" {
-		size := copy(encoded[:], payload)
-		if _, err := base64.StdEncoding.Decode(decoded[:], encoded[:size]); err != nil {
+	return table
+}()
+
+// isBase64 reports whether payload is padded base64 on one line.
+func isBase64(payload string) bool {
+	for _, c := range []byte(strings.TrimSuffix(strings.TrimSuffix(payload, "="), "=")) {
+		if !inBase64Alphabet[c] {
 			return false
 		}
-		payload = payload[size:]
 	}
-	return true
+	return len(payload)%4 == 0
 }
 
 // repairBase64 mends base64 that is wrapped, percent-encoded or short of its padding.
