@@ -62,6 +62,8 @@ type (
 	Ledger = model.Ledger
 	// Action is one step that makes a change take effect.
 	Action = model.Action
+	// Consequence is what systemd does to one unit because of an Action on another.
+	Consequence = model.Consequence
 	// Phase is the stage of an update in which an Action runs.
 	Phase = model.Phase
 	// Validator is a command that must accept the new files before any is written.

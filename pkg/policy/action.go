@@ -74,4 +74,7 @@ type Check struct {
 	// to begin holding. A zero Timeout means a minute.
 	Settle  time.Duration `json:"settle,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Optional makes a failure only a warning, unless Unit ran before the update.
+	// The planner sets it, and a policy cannot.
+	Optional bool `json:"optional,omitempty"`
 }

@@ -74,11 +74,8 @@ func (r *Rule) matches(c *Change) bool {
 // matchesUnit matches a unit by its name, or else by its changed files. The rule
 // must cover all of them, since a rule for one drop-in says nothing of the others.
 func (r *Rule) matchesUnit(c *Change) bool {
-	for _, pattern := range r.Units {
-		// A backslash in a unit's name is systemd's escape, not a glob's.
-		if doublestar.MatchUnvalidated(strings.ReplaceAll(pattern, `\`, `\\`), c.Name) {
-			return true
-		}
+	if MatchUnit(r.Units, c.Name) {
+		return true
 	}
 	for _, path := range c.Paths {
 		if !matchAny(r.Paths, path) || matchAny(r.Except, path) {
@@ -86,6 +83,14 @@ func (r *Rule) matchesUnit(c *Change) bool {
 		}
 	}
 	return len(c.Paths) > 0
+}
+
+// MatchUnit reports whether a unit's name matches any of some names or globs.
+func MatchUnit(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		// A backslash in a unit's name is systemd's escape, not a glob's.
+		return doublestar.MatchUnvalidated(strings.ReplaceAll(pattern, `\`, `\\`), name)
+	})
 }
 
 // QuotePath escapes the characters of a path that a glob would treat as special.

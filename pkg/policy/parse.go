@@ -75,6 +75,7 @@ func (d *decoder) spec(n *document.Node, p *Policy) {
 		"settle":           func(n *document.Node) { p.Settle = new(d.duration(n)) },
 		"onFailure":        func(n *document.Node) { p.OnFailure = d.onFailure(n) },
 		"exclusiveSSHKeys": func(n *document.Node) { p.ExclusiveSSHKeys = d.boolean(n) },
+		"ignoreUnits":      func(n *document.Node) { p.IgnoreUnits = append(p.IgnoreUnits, list(n, d.unitPattern)...) },
 		"followUnits":      func(n *document.Node) { p.FollowUnits = d.boolean(n) },
 	})
 }

@@ -30,6 +30,8 @@ type Policy struct {
 	FollowUnits bool `json:"followUnits,omitempty"`
 	// ExclusiveSSHKeys removes the keys of a declared user that the config does not list.
 	ExclusiveSSHKeys bool `json:"exclusiveSSHKeys,omitempty"`
+	// IgnoreUnits are names or globs of units whose failure fails no update.
+	IgnoreUnits []string `json:"ignoreUnits,omitempty"`
 }
 
 // Rule says what some changes need. A field that it leaves nil or empty is
@@ -107,6 +109,7 @@ func merge(layers []*Policy) *Policy {
 		out.Base = cmp.Or(out.Base, p.Base)
 		out.Rules = append(out.Rules, p.Rules...)
 		out.Checks = append(out.Checks, p.Checks...)
+		out.IgnoreUnits = append(out.IgnoreUnits, p.IgnoreUnits...)
 		out.Settle = cmp.Or(out.Settle, p.Settle)
 		out.OnFailure = cmp.Or(out.OnFailure, p.OnFailure)
 		out.FollowUnits = out.FollowUnits || p.FollowUnits

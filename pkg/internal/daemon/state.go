@@ -81,7 +81,8 @@ type submission struct {
 	Digest   string `json:"digest"`
 }
 
-// disruptionCount counts the times that one generation was rolled back after a drain or a reboot.
+// disruptionCount counts the times that one generation was rolled back after
+// a drain, a reboot or taking a service down.
 type disruptionCount struct {
 	Generation uint64 `json:"generation"`
 	Digest     string `json:"digest"`
@@ -111,7 +112,7 @@ func (s *storedState) fail(cause string, now time.Time, r settings.Retry, jitter
 	s.NextAttempt = now.Add(backoff.Exponential{Initial: r.Initial, Max: r.Max}.Delay(s.Attempts, jitter))
 }
 
-// countDisruption counts a failure that has cost the host a drain or a reboot.
+// countDisruption counts a failure that has cost the host a drain, a reboot or a service's downtime.
 func (s *storedState) countDisruption(generation uint64, digest string, r settings.Retry) {
 	if s.Disruptions.Generation != generation || s.Disruptions.Digest != digest {
 		s.Disruptions = disruptionCount{Generation: generation, Digest: digest}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -70,6 +69,8 @@ func (r *runner) runActions(actions []plan.Action) error {
 			return interruptedError{errStopping}
 		case t.Reverting && a.Unit != "" && !slices.Contains(t.WasActive, a.Unit):
 			r.report(Warning, err.Error()+" (it did not run before the update either)")
+		case r.mayFail(a):
+			r.report(Warning, err.Error()+" (it did not work before the update, or the policy ignores it)")
 		case a.OnFailure == policy.FailReboot && !a.Lasting:
 			r.report(Warning, err.Error()+"; falling back to a reboot")
 			t.FallBackToReboot(err.Error())
@@ -107,35 +108,12 @@ func (r *runner) runAction(a plan.Action) error {
 			r.System.Sync()
 		}
 	default:
-		err = r.runJob(ctx, a)
+		err = r.runJob(a)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot %s: %w", describe(a), err)
 	}
 	return nil
-}
-
-func (r *runner) runJob(ctx context.Context, a plan.Action) error {
-	job := host.Job(a.Type)
-	if a.IfActive || a.Type == policy.Reload {
-		status, err := r.System.Unit(ctx, a.Unit)
-		switch was := slices.Contains(r.txn.WasActive, a.Unit); {
-		case err != nil:
-			return err
-		case a.IfActive && !was && !status.Running():
-			r.skip("it is not running", a)
-			return nil
-		case was && status.Active != "active" && job == host.Reload:
-			// It has died on the other config's files, and only a start brings it back.
-			job = host.Restart
-		}
-	}
-	r.announce(a)
-	err := r.System.RunJob(ctx, job, a.Unit)
-	if errors.Is(err, host.ErrDisconnected) {
-		err = r.System.RunJob(ctx, job, a.Unit)
-	}
-	return err
 }
 
 func (r *runner) reboot() error {

@@ -105,7 +105,9 @@ type System interface {
 	Reboot(ctx context.Context) error
 	SystemState(ctx context.Context) (string, error)
 	ActiveUnits(ctx context.Context) ([]string, error)
+	ListUnits(ctx context.Context) (map[string]host.UnitStatus, error)
 	Unit(ctx context.Context, name string) (host.UnitStatus, error)
+	OwnUnit(ctx context.Context) string
 }
 
 // New gives the engine of a host, and changes nothing.

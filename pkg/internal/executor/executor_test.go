@@ -42,7 +42,7 @@ func TestAFailedRestartRollsBackAndMayBeRetried(t *testing.T) {
 	wantError(t, err, "generation 2", "cannot restart web.service")
 	m.wantRequests("restart "+web, "restart "+web)
 	equal(t, "the tree", m.tree(), before)
-	if f := m.wantStatus(StateDegraded, 1).Failure; !f.RolledBack || f.Disrupted || f.Generation != 2 {
+	if f := m.wantStatus(StateDegraded, 1).Failure; !f.RolledBack || !f.Disrupted || f.Generation != 2 {
 		t.Errorf("the failure is %+v", f)
 	}
 	m.apply(target(files{webConf: "old"}))

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -19,6 +20,9 @@ type program struct {
 	// HaltOnFailure is the policy's answer to a health check that fails.
 	HaltOnFailure bool `json:"haltOnFailure,omitempty"`
 	Repair        bool `json:"repair,omitempty"`
+	// IgnoreUnits and Settle are the policy's, for the units that no check names.
+	IgnoreUnits []string      `json:"ignoreUnits,omitempty"`
+	Settle      time.Duration `json:"settle,omitempty"`
 }
 
 type steps struct {
@@ -66,8 +70,10 @@ func (p *program) actions(t *store.Transaction) []plan.Action {
 		back = slices.Insert(back, 0, plan.Action{Phase: plan.PhaseActivate, Type: policy.DaemonReload})
 	}
 	for _, stop := range slices.Backward(stops) {
-		if slices.Contains(t.WasActive, stop.Unit) {
-			back = append(back, plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: stop.Unit, Reasons: stop.Reasons})
+		for _, unit := range unitsOf(stop) {
+			if slices.Contains(t.WasActive, unit) {
+				back = append(back, plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: unit, Reasons: stop.Reasons})
+			}
 		}
 	}
 	return back
@@ -86,6 +92,12 @@ func (p *program) checks(t *store.Transaction) []policy.Check {
 			checks = append(checks, c)
 		}
 	}
+	for _, a := range inPhase(actions, plan.PhaseActivate) {
+		checked := slices.ContainsFunc(checks, checkOf(a.Unit))
+		if a.Type == policy.Start && !checked && slices.Contains(t.WasActive, a.Unit) && !policy.MatchUnit(p.IgnoreUnits, a.Unit) {
+			checks = append(checks, policy.Check{Unit: a.Unit, Settle: p.Settle})
+		}
+	}
 	return checks
 }
 
@@ -102,7 +114,7 @@ func leftAlone(actions []plan.Action, t *store.Transaction, unit string) bool {
 func (p *program) units() []string {
 	var units []string
 	for _, a := range slices.Concat(p.Actions, p.Undo) {
-		units = append(units, a.Unit)
+		units = append(units, unitsOf(a)...)
 	}
 	for _, c := range p.Checks {
 		units = append(units, c.Unit)

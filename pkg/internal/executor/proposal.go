@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/executor/health"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -117,6 +118,8 @@ func (e *Engine) input(ctx context.Context, base *store.Generation, to *config.R
 	}
 	if e.live() && e.System.Booted() {
 		in.Facts.Units = activeUnits(sync.OnceValues(func() ([]string, error) { return e.System.ActiveUnits(ctx) }))
+		in.Facts.FailedUnits = func() ([]string, error) { return health.Failed(ctx, e.System) }
+		in.Facts.OwnUnit = sync.OnceValue(func() string { return e.System.OwnUnit(ctx) })
 		in.Facts.AuditLocked = sync.OnceValue(func() bool { return e.auditLocked(ctx) })
 	}
 	if to != nil && !reflect.DeepEqual(have, to.OS) {
@@ -152,7 +155,7 @@ func (p *Proposal) program() *program {
 		replaced := slices.ContainsFunc(checks, func(own policy.Check) bool { return own.Unit == c.Unit }) ||
 			slices.ContainsFunc(p.Plan.Changes, func(own policy.Change) bool { return own.Kind == policy.KindUnit && own.Name == c.Unit }) ||
 			slices.ContainsFunc(p.Plan.Actions, func(own plan.Action) bool { return own.Type == policy.Stop && own.Unit == c.Unit })
-		if !replaced {
+		if !replaced && !policy.MatchUnit(p.target.Policy.IgnoreUnits, c.Unit) {
 			checks = append(checks, c)
 		}
 	}
@@ -161,6 +164,8 @@ func (p *Proposal) program() *program {
 		Inherited:     p.inherited,
 		HaltOnFailure: p.target.Policy.OnFailure == policy.FailHalt,
 		Repair:        p.target.repair,
+		IgnoreUnits:   p.target.Policy.IgnoreUnits,
+		Settle:        p.target.Policy.SettleTime(),
 	}
 }
 

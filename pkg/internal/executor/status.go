@@ -81,7 +81,7 @@ type Failure struct {
 	Time       time.Time `json:"time"`
 	Error      string    `json:"error"`
 	// RolledBack says that the host had been changed, and Disrupted that it had
-	// been drained or rebooted as well.
+	// been drained or rebooted as well, or had a service taken down.
 	RolledBack bool `json:"rolledBack,omitempty"`
 	Disrupted  bool `json:"disrupted,omitempty"`
 }

@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
-
-	"github.com/mcagent/mcagent/pkg/plan"
-	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 const (
@@ -60,22 +56,7 @@ func (r *runner) verifyHost() error {
 	} else if len(paths) > 0 {
 		return fmt.Errorf("cannot verify %s: something else changed it after it was written", abbreviate(paths))
 	}
-	checks := r.prog.checks(t)
-	if !r.live() || len(checks) == 0 {
-		return nil
-	}
-	if err := r.save(); err != nil {
-		return err
-	}
-	failed, err := healthChecker{r.System, r.now, r.sleep, t.Booted}.run(r.ctx, checks)
-	err = r.withOutput(err)
-	halts := func(a plan.Action) bool {
-		return a.Unit != "" && a.Unit == failed.Unit && a.OnFailure == policy.FailHalt
-	}
-	if err != nil && (r.prog.HaltOnFailure && failed.Unit == "" || slices.ContainsFunc(r.actions(), halts)) {
-		return haltError{err}
-	}
-	return err
+	return r.verifyServices()
 }
 
 func (r *runner) verifyBoot() error {

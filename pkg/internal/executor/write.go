@@ -23,7 +23,7 @@ func (r *runner) write() error {
 	}
 	for _, stop := range inPhase(r.actions(), plan.PhaseWrite) {
 		err := r.runAction(stop)
-		if err != nil && (!t.Reverting || r.ctx.Err() != nil) {
+		if err != nil && (!t.Reverting && !r.mayFail(stop) || r.ctx.Err() != nil) {
 			return err
 		}
 		r.warn(err)
@@ -44,19 +44,7 @@ func (r *runner) checkBeforeWrite() error {
 			return err
 		}
 	}
-	units := r.prog.units()
-	if !r.live() || len(units) == 0 {
-		return nil
-	}
-	active, err := r.System.ActiveUnits(r.ctx)
-	// For a unit that an inherited update has touched, what counts is the time before that.
-	touched := (&program{steps: r.prog.Inherited}).units()
-	for _, unit := range active {
-		if slices.Contains(units, unit) && !slices.Contains(touched, unit) && !slices.Contains(r.txn.WasActive, unit) {
-			r.txn.WasActive = append(slices.Clip(r.txn.WasActive), unit)
-		}
-	}
-	return err
+	return r.recordBaseline()
 }
 
 // rewriteAfterBoot writes again what a boot does not keep: each OSTree deployment

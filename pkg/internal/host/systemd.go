@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,28 +26,11 @@ const (
 	Reload  Job = "reload"
 )
 
-// UnitStatus is how a unit is doing.
-type UnitStatus struct {
-	// Load, Active, Sub and Result are systemd's own words.
-	Load, Active, Sub, Result string
-	// Run differs for each time the unit was started. It is zero if it never was.
-	Run uint64
-	// Busy is set while a job for the unit is queued or running.
-	Busy bool
-	// Skipped is set if the last start was skipped by a condition.
-	Skipped bool
-	// MayExit is set for a service that is not meant to keep running.
-	MayExit bool
-	// WantedBy lists the units that start this one when they start.
-	WantedBy []string
-}
+// aloneSuffix marks a job that systemd does not pass on to other units.
+const aloneSuffix = " alone"
 
-// Running reports whether the unit is active or becoming so.
-func (s UnitStatus) Running() bool { return running(s.Active) }
-
-func running(activeState string) bool {
-	return slices.Contains([]string{"active", "activating", "reloading", "refreshing"}, activeState)
-}
+// Alone gives the job for the unit only: no other is started, stopped or restarted with it.
+func (j Job) Alone() Job { return j + aloneSuffix }
 
 // Booted reports whether systemd runs on this host.
 func (h *Host) Booted() bool { return h.Exists("/run/systemd/system") }
@@ -134,9 +116,9 @@ func pingUntilAnswered(ctx context.Context, conn *dbus.Conn) error {
 // exist succeeds.
 func (h *Host) RunJob(ctx context.Context, job Job, unit string) error {
 	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
-		result := make(chan string, 1)
+		result, stops := make(chan string, 1), job == Stop || job == Stop.Alone()
 		if err := queue(ctx, conn, job, unit, result); err != nil {
-			if job == Stop && isBusError(err, "NoSuchUnit") {
+			if stops && isBusError(err, "NoSuchUnit") {
 				return nil
 			}
 			return err
@@ -147,7 +129,7 @@ func (h *Host) RunJob(ctx context.Context, job Job, unit string) error {
 			return err
 		case outcome != "done" && outcome != "skipped":
 			return fmt.Errorf("its job ended as %q; see journalctl -u %s", outcome, unit)
-		case job == Stop:
+		case stops:
 			// Or else a failed unit stays listed after its file is gone.
 			_ = conn.ResetFailedUnitContext(ctx, unit)
 		}
@@ -182,6 +164,10 @@ func (h *Host) QueueJob(ctx context.Context, job Job, unit string) error {
 }
 
 func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result chan<- string) error {
+	mode := "replace"
+	if plain, alone := strings.CutSuffix(string(job), aloneSuffix); alone {
+		job, mode = Job(plain), "ignore-requirements"
+	}
 	call := map[Job]func(context.Context, string, string, chan<- string) (int, error){
 		Start: conn.StartUnitContext, Stop: conn.StopUnitContext,
 		Restart: conn.RestartUnitContext, Reload: conn.ReloadUnitContext,
@@ -190,7 +176,7 @@ func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result
 		// A unit that hit its start limit on a bad config would refuse the good one.
 		_ = conn.ResetFailedUnitContext(ctx, unit)
 	}
-	_, err := call(ctx, unit, "replace", result)
+	_, err := call(ctx, unit, mode, result)
 	return err
 }
 
@@ -242,47 +228,4 @@ func (h *Host) SystemState(ctx context.Context) (state string, err error) {
 		return err
 	})
 	return state, err
-}
-
-// ActiveUnits lists the units that are active or becoming so, sorted.
-func (h *Host) ActiveUnits(ctx context.Context) (names []string, err error) {
-	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
-		units, err := conn.ListUnitsContext(ctx)
-		for _, u := range units {
-			if running(u.ActiveState) {
-				names = append(names, u.Name)
-			}
-		}
-		return err
-	})
-	slices.Sort(names)
-	return names, err
-}
-
-// Unit tells how a unit is doing.
-func (h *Host) Unit(ctx context.Context, name string) (s UnitStatus, err error) {
-	err = h.withSystemd(ctx, func(conn *systemd.Conn) error {
-		props, err := conn.GetAllPropertiesContext(ctx, name)
-		if err != nil {
-			return err
-		}
-		text := func(key string) string { v, _ := props[key].(string); return v }
-		s = UnitStatus{Load: text("LoadState"), Active: text("ActiveState"), Sub: text("SubState"), Result: text("Result")}
-		s.Run, _ = props["InactiveExitTimestampMonotonic"].(uint64)
-		if started, _ := props["ExecMainStartTimestampMonotonic"].(uint64); started > s.Run {
-			s.Run = started
-		}
-		if job, _ := props["Job"].([]any); len(job) > 0 {
-			s.Busy = job[0] != uint32(0)
-		}
-		checked, _ := props["ConditionTimestampMonotonic"].(uint64)
-		s.Skipped = checked != 0 && props["ConditionResult"] == false || s.Result == "exec-condition"
-		triggers, _ := props["TriggeredBy"].([]string)
-		s.MayExit = text("Type") == "oneshot" || text("Type") == "dbus" || len(triggers) > 0
-		wanted, _ := props["WantedBy"].([]string)
-		required, _ := props["RequiredBy"].([]string)
-		s.WantedBy = slices.Concat(wanted, required)
-		return nil
-	})
-	return s, err
 }

@@ -101,7 +101,7 @@ type Failure struct {
 	// Unreconcilable says that trying again cannot help.
 	Unreconcilable bool `json:"unreconcilable,omitempty"`
 	// RolledBack says that the host had been changed, and Disrupted that it had
-	// been drained or rebooted as well.
+	// been drained or rebooted as well, or had a service taken down.
 	RolledBack bool `json:"rolledBack,omitempty"`
 	Disrupted  bool `json:"disrupted,omitempty"`
 	// KeepsLock holds the rollout's slot, so that the fault spreads no further.

@@ -41,7 +41,8 @@ type Transaction struct {
 	// RebootFallback says that a reboot takes the place of an action that failed.
 	RebootFallback bool `json:"fallback,omitempty"`
 
-	// Drained is set once a drain has ended well, and Disrupted also by a reboot.
+	// Drained is set once a drain has ended well, and Disrupted also by a reboot,
+	// or when a unit that ran is stopped, is restarted or dies.
 	Drained   bool `json:"drained,omitempty"`
 	Disrupted bool `json:"disrupted,omitempty"`
 	// TreeDirty says that files may differ from the committed generation, by its
@@ -83,6 +84,9 @@ type Transaction struct {
 	TrialBegun bool          `json:"onTrial,omitempty"`
 	// Deadline is when it is reverted.
 	Deadline *Deadline `json:"deadline,omitempty"`
+	// WorkingServices lists all services and sockets that worked before it wrote.
+	// Those that are enabled must work after a boot.
+	WorkingServices []string `json:"workingServices,omitempty"`
 }
 
 // Owner is the process that drives a transaction.

@@ -23,6 +23,7 @@ func (s *State) Begin(target Generation, bootID string, rebootAllowed, nodeCheck
 	t.Drained, t.Disrupted = old.Drained, old.Disrupted
 	if old.TreeDirty {
 		t.TreeDirty, t.Activated, t.WasActive = true, old.Activated, old.WasActive
+		t.WorkingServices = old.WorkingServices
 	}
 	if old.TreeDirty && !old.Reverting {
 		t.Base, t.OS, t.Booted = s.OnDisk(), old.OS, old.Booted
@@ -86,6 +87,9 @@ func (t *Transaction) CountActions(done int, readyToBoot bool) {
 
 // Activate comes before anything runs on the new files. In a rollback, nothing does.
 func (t *Transaction) Activate() { t.Activated = t.Activated || !t.Reverting }
+
+// InterruptService records that a unit that ran before has been taken down, if only for a restart.
+func (t *Transaction) InterruptService() { t.Disrupted = true }
 
 // FallBackToReboot lets a reboot take the place of an action that failed.
 func (t *Transaction) FallBackToReboot(cause string) {

@@ -22,6 +22,8 @@ type System struct {
 	// Hook, if set, sees each request that changes something, such as "restart
 	// web.service" or "reboot". Its error fails the request, and the unit.
 	Hook func(request string) error
+	// Own is the unit that the caller runs in, if any.
+	Own string
 
 	mu       sync.Mutex
 	boots    int
@@ -182,6 +184,15 @@ func (s *System) ActiveUnits(context.Context) ([]string, error) {
 	defer s.lock()()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.units)), func(name string) bool { return !s.units[name].Running() }), nil
 }
+
+// ListUnits gives each unit that was set or acted on.
+func (s *System) ListUnits(context.Context) (map[string]host.UnitStatus, error) {
+	defer s.lock()()
+	return maps.Clone(s.units), nil
+}
+
+// OwnUnit gives Own.
+func (s *System) OwnUnit(context.Context) string { return s.Own }
 
 // Unit knows each name, as a unit that has never run.
 func (s *System) Unit(_ context.Context, name string) (host.UnitStatus, error) {

@@ -37,8 +37,25 @@ type Action struct {
 	// Lasting marks a command whose result outlives a boot, and that a boot does not replace.
 	Lasting   bool             `json:"lasting,omitempty"`
 	OnFailure policy.OnFailure `json:"onFailure,omitempty"`
-	// Timeout bounds the action. Zero means five minutes.
+	// Timeout bounds the action. Zero means five minutes, beyond a unit's own timeouts.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Also is what systemd does to other units as a consequence.
+	Also []Consequence `json:"also,omitempty"`
+	// Awaits names the running jobs that the action would end, and that finish first.
+	Awaits []string `json:"awaits,omitempty"`
+	// Alone keeps systemd from passing the action on, since it would reach the unit that mcagent runs in.
+	Alone bool `json:"alone,omitempty"`
+	// Optional makes a failure only a warning, unless the unit ran before the update.
+	Optional bool `json:"optional,omitempty"`
+	// OrRestart restarts a socket-activated service that does not survive its reload.
+	OrRestart bool `json:"orRestart,omitempty"`
+}
+
+// Consequence is what systemd does to one unit because of an action on another.
+type Consequence struct {
+	// Type is Stop, Start, Restart or Reload.
+	Type policy.ActionType `json:"type"`
+	Unit string            `json:"unit"`
 }
 
 // Validator is a command that must accept the new files before any is written.

@@ -37,6 +37,10 @@ type Facts struct {
 	// Units answers for the host's systemd. It is nil for an offline tree, whose
 	// plan is made as if each installed unit were running.
 	Units Units
+	// FailedUnits lists the units that have failed or are in a crash loop, and
+	// OwnUnit names the service that mcagent runs in, if any. Either may be nil.
+	FailedUnits func() ([]string, error)
+	OwnUnit     func() string
 	// Imagined marks a host that is only a config, of which the worst is assumed.
 	Imagined bool
 	// IgnoreOwners is set when owners cannot be changed. They are then not compared.

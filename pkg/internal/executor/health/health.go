@@ -1,4 +1,6 @@
-package executor
+// Package health tells whether a host's services work: which ones do before an
+// update, and whether they and the policy's checks hold after it.
+package health
 
 import (
 	"cmp"
@@ -22,6 +24,14 @@ const (
 	maxRestarts = 2
 )
 
+// System is the part of a running host that a check looks at.
+type System interface {
+	Run(ctx context.Context, argv ...string) error
+	ActiveUnits(ctx context.Context) ([]string, error)
+	ListUnits(ctx context.Context) (map[string]host.UnitStatus, error)
+	Unit(ctx context.Context, name string) (host.UnitStatus, error)
+}
+
 // probe follows one check over time.
 type probe struct {
 	policy.Check
@@ -32,32 +42,46 @@ type probe struct {
 	// run is the unit's last run that was seen.
 	run      uint64
 	restarts int
+	// startLimit is the unit's own time to start, once it was seen to be starting.
+	startLimit time.Duration
+	// mayRetry lets the unit start over for as long as the check lasts.
+	mayRetry bool
 }
 
 // permanentError is a failure that waiting will not end.
 type permanentError struct{ error }
 
-// healthChecker runs the policy's health checks.
-type healthChecker struct {
-	system System
-	now    func() time.Time
-	sleep  func(context.Context, time.Duration) error
-	// booted says that a boot, and no action, was to start the units.
-	booted bool
+// Checker runs health checks. Set all of its fields.
+type Checker struct {
+	System System
+	Now    func() time.Time
+	Sleep  func(context.Context, time.Duration) error
+	// Warn is told of each optional check that fails.
+	Warn func(error)
+	// Booted says that a boot, and no action, was to start the units.
+	Booted bool
 }
 
-// run waits until each check has held for its settle time, all side by side.
-func (h healthChecker) run(ctx context.Context, checks []policy.Check) (failed policy.Check, err error) {
-	probes := make([]*probe, len(checks))
-	for i, c := range checks {
-		probes[i] = &probe{Check: c}
+// Run waits until each check has held for its settle time, all side by side.
+// The units of atBoot may start over a few times first, as services do while
+// they wait for each other during a boot.
+func (h Checker) Run(ctx context.Context, checks, atBoot []policy.Check) (failed policy.Check, err error) {
+	var probes []*probe
+	for i, c := range slices.Concat(checks, atBoot) {
+		probes = append(probes, &probe{Check: c, mayRetry: i >= len(checks)})
 	}
-	for start := h.now(); ; {
+	for start := h.Now(); ; {
 		settled := true
-		for _, p := range probes {
-			if !h.now().Before(p.due) {
+		for _, p := range slices.Clone(probes) {
+			if !h.Now().Before(p.due) {
 				if err := h.poll(ctx, p, start); err != nil {
-					return p.Check, fmt.Errorf("the health check of %s failed: %w", subjectOf(p.Check), err)
+					err = fmt.Errorf("the health check of %s failed: %w", subjectOf(p.Check), err)
+					if !p.Optional || ctx.Err() != nil {
+						return p.Check, err
+					}
+					h.Warn(err)
+					probes = slices.DeleteFunc(probes, func(other *probe) bool { return other == p })
+					continue
 				}
 			}
 			settled = settled && p.settled()
@@ -65,7 +89,7 @@ func (h healthChecker) run(ctx context.Context, checks []policy.Check) (failed p
 		if settled {
 			return failed, nil
 		}
-		if err := h.sleep(ctx, unitInterval); err != nil {
+		if err := h.Sleep(ctx, unitInterval); err != nil {
 			return failed, err
 		}
 	}
@@ -89,9 +113,9 @@ func (p *probe) interval() time.Duration {
 }
 
 // poll tries a check once. It fails only when there is no point in another try.
-func (h healthChecker) poll(ctx context.Context, p *probe, start time.Time) error {
+func (h Checker) poll(ctx context.Context, p *probe, start time.Time) error {
 	limit := cmp.Or(p.Timeout, checkTimeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut(limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not end within %s", limit))
 	defer cancel()
 	var err error
 	switch {
@@ -102,23 +126,23 @@ func (h healthChecker) poll(ctx context.Context, p *probe, start time.Time) erro
 	case p.TCP != "":
 		err = dial(ctx, p.TCP)
 	default:
-		err = h.system.Run(ctx, p.Command...)
+		err = h.System.Run(ctx, p.Command...)
 	}
-	now := h.now()
+	now := h.Now()
 	p.due = now.Add(p.interval())
 	if err == nil {
 		p.since = cmp.Or(p.since, now)
 		return nil
 	}
 	p.since = time.Time{}
-	if errors.As(err, &permanentError{}) || now.Sub(start) >= limit {
+	if errors.As(err, &permanentError{}) || now.Sub(start) >= limit+p.startLimit {
 		return err
 	}
 	return nil
 }
 
-func (h healthChecker) pollUnit(ctx context.Context, p *probe) error {
-	status, err := h.system.Unit(ctx, p.Unit)
+func (h Checker) pollUnit(ctx context.Context, p *probe) error {
+	status, err := h.System.Unit(ctx, p.Unit)
 	if err != nil {
 		return err
 	}
@@ -128,18 +152,21 @@ func (h healthChecker) pollUnit(ctx context.Context, p *probe) error {
 		p.restarts++
 	}
 	p.run = status.Run
-	if p.restarts > maxRestarts {
+	if p.startLimit = 0; p.Timeout == 0 && p.restarts == 0 && status.Starting() {
+		p.startLimit = status.StartLimit()
+	}
+	if p.restarts > maxRestarts && !p.mayRetry {
 		return permanentError{fmt.Errorf("it restarts in a loop; see journalctl -u %s", p.Unit)}
 	}
-	if h.booted && status.Active == "inactive" && status.Run == 0 && !status.Busy && !status.Skipped && status.Load == "loaded" {
+	if h.Booted && status.Active == "inactive" && status.Run == 0 && !status.Busy && !status.Skipped && status.Load == "loaded" {
 		return h.neverStarted(ctx, status)
 	}
 	return judgeUnit(p.Unit, status)
 }
 
 // neverStarted judges a unit that this boot has not run: that is right unless something wanted it.
-func (h healthChecker) neverStarted(ctx context.Context, status host.UnitStatus) error {
-	active, err := h.system.ActiveUnits(ctx)
+func (h Checker) neverStarted(ctx context.Context, status host.UnitStatus) error {
+	active, err := h.System.ActiveUnits(ctx)
 	for _, other := range status.WantedBy {
 		if slices.Contains(active, other) {
 			return fmt.Errorf("%s wants it, but it has not started", other)

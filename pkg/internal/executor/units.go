@@ -1,0 +1,197 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/executor/health"
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// reloadSettle is how long a socket-activated service must outlive its reload.
+const reloadSettle = time.Second
+
+// unitsOf lists an action's unit, and those that systemd passes the action on to.
+func unitsOf(a plan.Action) []string {
+	units := []string{a.Unit}
+	for _, c := range a.Also {
+		units = append(units, c.Unit)
+	}
+	return units
+}
+
+func (r *runner) wasActive(unit string) bool { return slices.Contains(r.txn.WasActive, unit) }
+
+// mayFail reports whether the failure of an action says nothing about the update.
+func (r *runner) mayFail(a plan.Action) bool {
+	return a.Unit != "" && (policy.MatchUnit(r.prog.IgnoreUnits, a.Unit) || (a.Optional || a.IfActive) && !r.wasActive(a.Unit))
+}
+
+// recordBaseline notes what works before the first write, so that it can be required afterwards.
+func (r *runner) recordBaseline() error {
+	if !r.live() {
+		return nil
+	}
+	t := r.txn
+	now, err := health.Record(r.ctx, r.System, r.prog.units(), has(r.prog.Actions, policy.Reboot))
+	if err != nil {
+		return fmt.Errorf("cannot tell which units work: %w", err)
+	}
+	// For a unit that an inherited update has touched, what counts is the time before that.
+	touched := (&program{steps: r.prog.Inherited}).units()
+	for _, unit := range now.Running {
+		if !slices.Contains(touched, unit) && !r.wasActive(unit) {
+			t.WasActive = append(slices.Clip(t.WasActive), unit)
+		}
+	}
+	if t.WorkingServices == nil {
+		t.WorkingServices = now.Services
+	}
+	return nil
+}
+
+// runJob has systemd stop, start, restart or reload a unit, and waits for the result.
+func (r *runner) runJob(a plan.Action) error {
+	ctx, job, was := context.WithoutCancel(r.ctx), host.Job(a.Type), r.wasActive(a.Unit)
+	status, err := r.System.Unit(ctx, a.Unit)
+	switch {
+	case err != nil:
+		return err
+	case a.IfActive && !was && !status.Running():
+		r.skip("it is not running", a)
+		return nil
+	case (job == host.Stop || job == host.Restart) && a.Unit == r.System.OwnUnit(ctx):
+		// The plan spares this unit, unless another process made it.
+		r.report(Warning, "cannot "+describe(a)+", since mcagent runs in it")
+		return nil
+	case was && status.Active != "active" && job == host.Reload:
+		// It has died on the other config's files, and only a start brings it back.
+		job = host.Restart
+	}
+	r.awaitJobs(a.Awaits)
+	ends := func(c plan.Consequence) bool {
+		return (c.Type == policy.Stop || c.Type == policy.Restart) && r.wasActive(c.Unit)
+	}
+	if was && (job == host.Stop || job == host.Restart || !status.Running()) || slices.ContainsFunc(a.Also, ends) {
+		r.txn.InterruptService()
+	}
+	r.announce(a)
+	if err := r.awaitJob(ctx, job, a); err != nil || !a.OrRestart || job != host.Reload {
+		return err
+	}
+	if _, err := r.checker().Run(ctx, []policy.Check{{Unit: a.Unit, Settle: reloadSettle}}, nil); err == nil {
+		return nil
+	}
+	r.report(Note, a.Unit+" did not survive its reload, so it is restarted")
+	r.txn.InterruptService()
+	return r.awaitJob(ctx, host.Restart, a)
+}
+
+// awaitJob runs one job. Unless the action has a timeout, each unit that the job
+// involves gets the time that systemd gives it.
+func (r *runner) awaitJob(ctx context.Context, job host.Job, a plan.Action) error {
+	limit := a.Timeout
+	if limit == 0 {
+		limit = actionTimeout
+		for _, unit := range unitsOf(a) {
+			// A unit that cannot be asked adds no time.
+			status, _ := r.System.Unit(ctx, unit)
+			if job != host.Stop {
+				limit += status.StartLimit()
+			}
+			limit += status.StopLimit()
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut(limit))
+	defer cancel()
+	if a.Alone {
+		job = job.Alone()
+	}
+	err := r.System.RunJob(ctx, job, a.Unit)
+	if errors.Is(err, host.ErrDisconnected) {
+		err = r.System.RunJob(ctx, job, a.Unit)
+	}
+	return err
+}
+
+// awaitJobs lets the running jobs of timers finish, each within its own time limit.
+func (r *runner) awaitJobs(units []string) {
+	for _, unit := range units {
+		r.report(Note, "waiting for "+unit+" to finish")
+		for start := r.now(); ; {
+			status, err := r.System.Unit(r.ctx, unit)
+			if err != nil || !status.Running() || r.now().Sub(start) > actionTimeout+status.StartLimit() || r.sleep(r.ctx, 250*time.Millisecond) != nil {
+				break
+			}
+		}
+	}
+}
+
+func (r *runner) checker() health.Checker {
+	warn := func(err error) { r.report(Warning, err.Error()+" (this update is not the cause)") }
+	return health.Checker{System: r.System, Now: r.now, Sleep: r.sleep, Warn: warn, Booted: r.txn.Booted}
+}
+
+// verifyServices runs the plan's health checks, and after a boot checks each
+// enabled service that worked before the update.
+func (r *runner) verifyServices() error {
+	if !r.live() {
+		return nil
+	}
+	checks := r.prog.checks(r.txn)
+	for i, c := range checks {
+		checks[i].Optional = c.Optional && !r.wasActive(c.Unit)
+	}
+	atBoot, err := r.bootChecks(checks)
+	if err != nil || len(checks)+len(atBoot) == 0 {
+		return err
+	}
+	if err := r.save(); err != nil {
+		return err
+	}
+	failed, err := r.checker().Run(r.ctx, checks, atBoot)
+	if err = r.withOutput(err); err == nil {
+		return nil
+	}
+	if r.wasActive(failed.Unit) {
+		r.txn.InterruptService()
+	}
+	acts := func(a plan.Action) bool { return a.Unit != "" && slices.Contains(unitsOf(a), failed.Unit) }
+	halts := func(a plan.Action) bool { return acts(a) && a.OnFailure == policy.FailHalt }
+	if r.prog.HaltOnFailure && (failed.Unit == "" || slices.ContainsFunc(atBoot, checkOf(failed.Unit))) || slices.ContainsFunc(r.actions(), halts) {
+		return haltError{err}
+	}
+	return err
+}
+
+func checkOf(unit string) func(policy.Check) bool {
+	return func(c policy.Check) bool { return c.Unit == unit }
+}
+
+// bootChecks gives a check for each service that a boot must bring back, and that has none yet.
+func (r *runner) bootChecks(have []policy.Check) ([]policy.Check, error) {
+	t := r.txn
+	if !t.Booted {
+		return nil, nil
+	}
+	exempt := []string{r.System.OwnUnit(r.ctx), guardService, guardEarly}
+	for _, a := range r.actions() {
+		if a.Type == policy.Stop && !t.Reverting {
+			exempt = append(exempt, unitsOf(a)...)
+		}
+	}
+	units, err := health.Enabled(r.ctx, r.System, slices.DeleteFunc(slices.Clone(t.WorkingServices), func(unit string) bool {
+		return slices.Contains(exempt, unit) || policy.MatchUnit(r.prog.IgnoreUnits, unit) || slices.ContainsFunc(have, checkOf(unit))
+	}))
+	var checks []policy.Check
+	for _, unit := range units {
+		// What also fails on the old config would not have survived any boot, and a rollback can do no more for it.
+		checks = append(checks, policy.Check{Unit: unit, Settle: r.prog.Settle, Optional: t.Reverting})
+	}
+	return checks, err
+}
