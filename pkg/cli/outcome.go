@@ -95,6 +95,8 @@ func outcomeMessage(out executor.Outcome, err error) (string, error) {
 		return "Reboot pending: any boot completes the update. To reboot now: mcagent resume --reboot", cmp.Or[error](err, exitRebootPending)
 	case executor.RolledBack:
 		return fmt.Sprintf("Rolled back: nothing of generation %d remains.", n), err
+	case executor.Incomplete:
+		return fmt.Sprintf("Rolled back in part: the rest of generation %d is tried again until it is undone, or a new config takes over.", n), err
 	case executor.Halted:
 		return fmt.Sprintf("Halted: generation %d stays open, for `mcagent resume`, `mcagent rollback` or a new config.", n), err
 	case executor.Waiting:

@@ -58,6 +58,8 @@ func statusRows(s *executor.Status) [][2]string {
 		add(true, "Phase", phaseText(u))
 		add(true, "Waiting", u.Waiting)
 		add(true, "Cause", u.Cause)
+		add(true, "Obstacle", u.Obstacle)
+		add(true, "Not restored", strings.Join(u.Unrestored, "\n"))
 		add(u.RebootPending, "Reboot", "pending; any boot completes the update")
 		add(u.Trial, "Trial", "`mcagent confirm` keeps it")
 		add(!u.RevertsAt.IsZero(), "Reverts at", showTime(u.RevertsAt))
@@ -67,7 +69,12 @@ func statusRows(s *executor.Status) [][2]string {
 	add(true, "Owed", strings.Join(s.Owed, "\n"))
 	if f := s.Failure; f != nil {
 		end := "the host was not changed"
-		if f.RolledBack {
+		switch u := s.Update; {
+		case u != nil && u.Written && u.Digest == f.Digest && u.Obstacle != "":
+			end = "rolled back in part"
+		case u != nil && u.Written && u.Digest == f.Digest && !f.RolledBack:
+			end = "the host still has its changes"
+		case f.RolledBack:
 			end = "rolled back"
 		}
 		add(true, "Failed", fmt.Sprintf("%s, at %s; %s", generationText(f.Generation, f.Name, f.Source), showTime(f.Time), end))

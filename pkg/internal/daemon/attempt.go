@@ -92,6 +92,9 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 	l.readStatus()
 	st := l.status
 	switch {
+	case out.Result == executor.Incomplete:
+		l.countFailure()
+		l.recheckLater(out.Reason)
 	case l.countFailure():
 	case stopped(ctx, out):
 	case errors.Is(err, executor.ErrLocked), errors.Is(err, executor.ErrHeld), errors.Is(err, executor.ErrUnfinished):

@@ -55,7 +55,7 @@ const (
 	releaseHost                   // Stop managing the host.
 	resumeUpdate                  // Go on with an update that has written.
 	cancelUpdate                  // Drop an update that has written nothing.
-	cleanUp                       // Undrain, unlock or restart what an ended update left.
+	cleanUp                       // Undrain, unlock or restart what an ended update left, or retry a rollback.
 )
 
 // step is what the loop does next. The zero step stands for nothing to do.
@@ -118,7 +118,7 @@ func (o *observed) updateStep() step {
 	case u == nil:
 		return onlyIf(leftOutOfService(st) || len(st.Owed) > 0 && o.live, cleanUp)
 	case !o.ownsUpdate():
-		return step{}
+		return onlyIf(u.Obstacle != "", cleanUp)
 	case u.Written:
 		return onlyIf(due || !u.Halted, resumeUpdate)
 	}

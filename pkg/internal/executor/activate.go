@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -35,7 +34,13 @@ func (r *runner) activate() error {
 	if err := r.runActions(actions); err != nil {
 		return err
 	}
-	if t.RebootFallback || has(actions, policy.Reboot) {
+	if !t.Reverting && !t.RebootDue {
+		for _, a := range r.prog.Optional {
+			r.warn(r.runAction(a))
+		}
+	}
+	// A reboot into the new OS would undo nothing.
+	if (t.RebootFallback || has(actions, policy.Reboot)) && !t.Remaining.Boot {
 		return r.reboot()
 	}
 	t.Activate()
@@ -51,7 +56,6 @@ func bootWouldDo(actions []plan.Action) bool {
 // runActions stops at a failure on the way forward. On the way back it does all it can.
 func (r *runner) runActions(actions []plan.Action) error {
 	t := r.txn
-	var failures []error
 	for i := t.ActionsDone; i < len(actions) && actions[i].Type != policy.Reboot; i++ {
 		a := actions[i]
 		if t.RebootFallback && !a.Lasting {
@@ -63,7 +67,11 @@ func (r *runner) runActions(actions []plan.Action) error {
 		if err := cmp.Or(r.save(), r.ctx.Err()); err != nil {
 			return err
 		}
-		switch err := r.runAction(a); {
+		err := r.runAction(a)
+		if err != nil && a.Type == policy.Run && !t.Reverting {
+			t.FailedCommand = describe(a)
+		}
+		switch {
 		case err == nil:
 		case r.stopping():
 			return interruptedError{errStopping}
@@ -75,17 +83,15 @@ func (r *runner) runActions(actions []plan.Action) error {
 			r.report(Warning, err.Error()+"; falling back to a reboot")
 			t.FallBackToReboot(err.Error())
 		case t.Reverting:
-			failures = append(failures, err)
+			r.postpone(a, err)
 		case a.OnFailure == policy.FailHalt:
 			return haltError{err}
 		default:
 			return err
 		}
-		if len(failures) == 0 {
-			t.CountActions(i+1, bootWouldDo(actions[i+1:]))
-		}
+		t.CountActions(i+1, bootWouldDo(actions[i+1:]))
 	}
-	return errors.Join(failures...)
+	return nil
 }
 
 // runAction runs one action to its end, even if the caller wants to stop.

@@ -9,8 +9,11 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
-// lockTimeout covers another process's short use of the lock, not its whole update.
-const lockTimeout = 20 * time.Second
+const (
+	// lockTimeout covers another process's short use of the lock, not its whole update.
+	lockTimeout      = 20 * time.Second
+	retryLockTimeout = 10 * time.Minute
+)
 
 // FinishOpen drives an open update that no newer target can take over, as far as
 // it goes. Its error wraps ErrUnfinished if that update is still in the way.
@@ -102,7 +105,7 @@ func (e *Engine) Resume(ctx context.Context, opts Options) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	if s.Open == nil && !needsCleanUp(s) && !e.guardUnits().installed() {
+	if s.Open == nil && !needsCleanUp(s) && !e.guardUnits().Installed() {
 		return outcomeAt(s), nil
 	}
 	return e.withLock(ctx, opts, (*runner).resume)
@@ -198,9 +201,7 @@ func (e *Engine) withLock(ctx context.Context, opts Options, do func(*runner) (O
 	case !e.live() && e.host.Booted():
 		return Outcome{Result: Refused}, fmt.Errorf("cannot use %s as an offline tree: systemd is running on it; drop --root, or use --root-mount", e.host.Dir())
 	}
-	limited, cancel := context.WithTimeout(ctx, lockTimeout)
-	unlock, err := e.store.Lock(limited)
-	cancel()
+	unlock, err := e.lock(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -210,6 +211,22 @@ func (e *Engine) withLock(ctx context.Context, opts Options, do func(*runner) (O
 		return Outcome{}, err
 	}
 	return do(r)
+}
+
+// lock also outwaits another try at a rollback, or else a service that is slow to
+// fail could keep out the very config that mends it.
+func (e *Engine) lock(ctx context.Context) (unlock func(), err error) {
+	for waited := time.Duration(0); ; waited += lockTimeout {
+		limited, cancel := context.WithTimeout(ctx, lockTimeout)
+		unlock, err = e.store.Lock(limited)
+		cancel()
+		if !errors.Is(err, ErrLocked) || ctx.Err() != nil || waited >= retryLockTimeout {
+			return unlock, err
+		}
+		if s, _ := e.store.Load(); s == nil || s.Open == nil || !s.Open.Incomplete() {
+			return nil, err
+		}
+	}
 }
 
 // withLockIf runs do with the lock held if the state calls for it. It asks before

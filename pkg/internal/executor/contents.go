@@ -37,7 +37,7 @@ func (p *preparer) addBlobs() (err error) {
 		records = [...][]byte{encode(target.Config), encode(ledger), encode(target.Policy), encode(p.prog)}
 	})
 	from := config.ChainBlobs(target.Config.Blobs, p.proposal.Plan.Blobs)
-	used, held := slices.Concat(filesOf(p.prog.Work), filesOf(p.prog.Inherited.Work)), heldBy(target.Config, ledger)
+	used, held := slices.Concat(filesOf(p.prog.Work), filesOf(p.prog.Inherited.Work), filesOf(p.prog.Inherited.Unrestored)), heldBy(target.Config, ledger)
 	for i, digest := range slices.Concat(used, held) {
 		// Copy checks a stored copy, which is worth the time only if this update uses it.
 		if i < len(used) || !p.store.Blobs.Has(digest) {

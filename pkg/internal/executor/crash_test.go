@@ -160,7 +160,7 @@ func (s story) recover(m *machine) {
 			m.reboot()
 		}
 		over := m.guard()
-		if u := m.status().Update; s.node || u != nil && u.Halted {
+		if u := m.status().Update; s.node || u != nil && u.Obstacle != "" {
 			_, _ = m.resume(Options{})
 		}
 		if over {

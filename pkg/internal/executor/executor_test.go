@@ -213,7 +213,7 @@ func TestAFailedRollbackStaysCordonedWithBothErrors(t *testing.T) {
 		}
 		return nil
 	}
-	err := m.expect(Halted, target(files{webConf: "broken", "/etc/drained.conf": "x"}), Options{})
+	err := m.expect(Incomplete, target(files{webConf: "broken", "/etc/drained.conf": "x"}), Options{})
 	wantError(t, err, "it crashed", "the disk is gone")
 	node.want("lock", "drain")
 	m.step = nil

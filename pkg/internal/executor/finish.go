@@ -71,7 +71,10 @@ func (r *runner) close() error {
 // cleanUp removes the guard and gives the node back, once no transaction is open.
 // It returns the verdict on the update, with any error of its own.
 func (r *runner) cleanUp(out Outcome, verdict error) (Outcome, error) {
-	r.warn(r.guardUnits().remove(r.ctx, r.isGuard))
+	if r.live() {
+		r.warn(r.host.Undo(store.Dir).Discard())
+	}
+	r.warn(r.guardUnits().Remove(r.ctx, r.isGuard))
 	if r.changed && r.state.Serial > 1 {
 		if err := r.store.Prune(r.state); err != nil {
 			r.report(Warning, "cannot free the contents that are no longer needed: "+err.Error())
@@ -161,15 +164,10 @@ func (r *runner) revert(cause error) error {
 	return nil
 }
 
-// halt leaves the transaction open, and the node as drained as it is.
+// halt leaves the transaction open, and the node as drained as it is. Only a policy asks for that.
 func (r *runner) halt(cause error) (Outcome, error) {
 	t := r.txn
-	waiting := "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a corrected config"
-	if t.Reverting {
-		cause = fmt.Errorf("%s; the rollback failed too: %w", t.Cause, cause)
-		waiting = "an operator to fix the cause and run `mcagent resume`"
-	}
-	t.Halt(cause.Error(), waiting)
+	t.Halt(cause.Error(), "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a corrected config")
 	r.recordFailure(t.Target, cause.Error())
 	return r.outcome(Halted, t.Waiting), errors.Join(fmt.Errorf("generation %d has halted: %w", t.Target.Number, cause), r.save())
 }

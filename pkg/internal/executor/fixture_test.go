@@ -131,7 +131,7 @@ func (m *machine) run(t Target, opts Options) (out Outcome, err error) {
 func (m *machine) expect(want Result, t Target, opts Options) error {
 	m.t.Helper()
 	out, err := m.run(t, opts)
-	if failed := want == Refused || want == RolledBack || want == Halted; out.Result != want || failed != (err != nil) {
+	if failed := want == Refused || want == RolledBack || want == Incomplete || want == Halted; out.Result != want || failed != (err != nil) {
 		m.t.Fatalf("got %+v, %v; want %q", out, err, want)
 	}
 	return err

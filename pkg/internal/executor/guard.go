@@ -5,6 +5,9 @@ import (
 	"errors"
 	"time"
 
+	sd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/mcagent/mcagent/pkg/internal/executor/guard"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -13,6 +16,10 @@ const (
 	// guardRetryInterval spaces the tries at something that keeps failing.
 	guardRetryInterval = 5 * time.Second
 )
+
+func (e *Engine) guardUnits() guard.Units {
+	return guard.Units{Host: e.host, Store: e.store, System: e.System, Executable: e.Executable}
+}
 
 // Guard watches the open update until it has ended. It finishes or reverts the
 // update if whoever began it is gone, or its deadline has passed. It takes the
@@ -37,7 +44,9 @@ func (e *Engine) guardOnce(ctx context.Context) (wait time.Duration, over bool, 
 	if err != nil {
 		return time.Minute, false, err
 	}
-	if s.Open == nil && !e.guardUnits().installed() {
+	// Only the first call sends anything, since it unsets the socket's variable.
+	_, _ = sd.SdNotify(true, sd.SdNotifyReady)
+	if s.Open == nil && !e.guardUnits().Installed() {
 		return 0, true, nil
 	}
 	if due, err := e.guardDue(s.Open); !due {
@@ -84,8 +93,11 @@ func due(t *store.Transaction, now store.Moment, ownerLives bool) bool {
 	switch {
 	case t.BootID != now.BootID:
 		return true
+	case t.Remaining.RetryAt != nil:
+		return now.Until(t.Remaining.RetryAt) <= 0
 	case t.Halted:
-		return false
+		// Only an earlier release halts a rollback.
+		return t.Reverting
 	case t.Overdue(now):
 		return true
 	case ownerLives:
@@ -104,9 +116,21 @@ func (e *Engine) GuardEarly(ctx context.Context) error {
 		if err := r.revertIfExpired(); err != nil || r.txn.State() == store.Pending {
 			return err
 		}
-		if r.txn.State() != store.Writing {
-			return r.rewriteAfterBoot()
+		if r.txn.State() == store.Writing {
+			return r.writeFiles(r.prog.work(r.txn))
 		}
-		return r.host.Write(r.prog.work(r.txn), r.store.Blobs)
+		// The boot may have removed an obstacle. A command that lasts must see the path restored later.
+		if len(r.txn.Remaining.Files()) > 0 && bootWouldDo(r.actions()) {
+			r.warn(r.restore(r.prog.unrestored(r.txn)))
+		}
+		return errors.Join(r.rewriteAfterBoot(), r.save())
 	})
+}
+
+// awaitGuard keeps an update from writing while nothing would finish it after a crash.
+func (r *runner) awaitGuard() error {
+	if r.isGuard {
+		return nil
+	}
+	return r.guardUnits().Await(r.ctx)
 }

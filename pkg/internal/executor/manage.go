@@ -37,7 +37,7 @@ func (e *Engine) Cancel(ctx context.Context) error {
 // the originals, apply EmptyTarget first. It gives the state's new place.
 func (e *Engine) Release(ctx context.Context) (retired string, err error) {
 	_, err = e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
-		if r.txn != nil && r.txn.TreeDirty && !r.txn.Halted {
+		if r.txn != nil && r.txn.TreeDirty && !r.txn.Halted && !r.txn.Incomplete() {
 			return Outcome{}, unfinished(r.txn)
 		}
 		r.state.Failure, r.state.PendingRestarts = nil, nil
@@ -50,10 +50,11 @@ func (e *Engine) Release(ctx context.Context) (retired string, err error) {
 		if needsCleanUp(r.state) {
 			r.report(Warning, "the node may still be drained or hold its lock, which only its agent could undo")
 		}
-		if err := e.guardUnits().remove(ctx, false); err != nil {
+		if err := e.guardUnits().Remove(ctx, false); err != nil {
 			return Outcome{}, err
 		}
-		e.guardUnits().removeBinary()
+		e.guardUnits().RemoveBinary()
+		r.warn(e.host.Undo(store.Dir).Discard())
 		retired, err = e.store.Retire()
 		return Outcome{}, err
 	})

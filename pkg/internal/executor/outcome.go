@@ -24,7 +24,7 @@ type Options struct {
 // Result is how a call ended.
 type Result string
 
-// The results. The last three come with an error, as does an interruption, which has no result.
+// The results. The last four come with an error, as does an interruption, which has no result.
 const (
 	Done Result = "done"
 	// Waiting asks the caller to come back later.
@@ -37,7 +37,10 @@ const (
 	// Refused left the host as it was.
 	Refused    Result = "refused"
 	RolledBack Result = "rolled back"
-	// Halted stays open: the policy asked for it, or the rollback failed too.
+	// Incomplete is a rollback that has met an obstacle, and has done all else. It
+	// stays open, and is tried again until it ends or a newer target takes over.
+	Incomplete Result = "rollback incomplete"
+	// Halted stays open, as the policy asked.
 	Halted Result = "halted"
 )
 

@@ -50,6 +50,9 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 		return r.refuse(t.Target, err)
 	}
 	hold()
+	if f := r.state.Failure; f != nil && r.txn != nil && r.txn.Reverting && f.Mark == r.txn.Target.Mark {
+		f.RolledBack = true // The new update does what is left of that.
+	}
 	r.state.Start(t)
 	r.txn, r.prog, r.fresh = t, prog, true
 	r.claim()
@@ -84,7 +87,7 @@ func (p *preparer) prepare() error {
 		func() error { return checkFetched(p.proposal.target.Config) },
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
-		p.validate, p.prepareOS, p.storeContents, p.saveOverwritten,
+		p.validate, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -97,17 +100,22 @@ func (p *preparer) prepare() error {
 	if p.live() && has(p.prog.Actions, policy.Drain) {
 		p.txn.Fingerprint = p.proposal.fingerprint()
 	}
-	if err := p.store.Reserve(); err != nil {
-		return err
+	return p.store.Reserve()
+}
+
+// installGuard comes early, so that the guard starts while the contents are stored.
+func (p *preparer) installGuard() error {
+	if idle(p.txn, p.prog) {
+		return nil
 	}
-	return p.guardUnits().install(p.ctx)
+	return p.guardUnits().Install(p.ctx)
 }
 
 func (r *runner) newTransaction(p *Proposal) *store.Transaction {
 	target := store.Generation{
 		Mark: p.mark(), Serial: r.state.Serial + 1, Source: p.source, Name: p.target.Config.Name, Note: p.target.Note,
 		Time: r.clock().Wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
-		OwnersPending: p.Input.Facts.IgnoreOwners,
+		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.unrestored,
 	}
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
 	t.Trial, t.AgentTimeout = r.opts.Trial, cmp.Or(r.HealthTimeout, defaultAgentTimeout)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -30,6 +31,12 @@ type steps struct {
 	Actions []plan.Action  `json:"actions,omitempty"`
 	Undo    []plan.Action  `json:"undo,omitempty"`
 	Checks  []policy.Check `json:"checks,omitempty"`
+	// Unrestored is the part of a failed update's work that its rollback could not undo.
+	Unrestored plan.Work `json:"unrestored,omitzero"`
+	// Optional are actions that failed in an earlier update. Another failure is only a warning.
+	Optional []plan.Action `json:"optional,omitempty"`
+	// CommandChanges are the changes that call for a command which may halt the update.
+	CommandChanges []policy.Change `json:"commandChanges,omitempty"`
 }
 
 // written is all that may differ from the committed generation by now.
@@ -46,9 +53,22 @@ func (p *program) written(t *store.Transaction) plan.Work {
 // work is that of the direction that the transaction is going in.
 func (p *program) work(t *store.Transaction) plan.Work {
 	if t.Reverting {
-		return p.written(t).Reverse()
+		return p.Inherited.Unrestored.Then(p.written(t)).Reverse()
 	}
 	return p.written(t)
+}
+
+// unrestored is the part of a rollback's work that has met an obstacle.
+func (p *program) unrestored(t *store.Transaction) plan.Work {
+	files := t.Remaining.Files()
+	return host.Only(p.work(t), func(path string) bool { return slices.Contains(files, path) })
+}
+
+// failedActions are those of a rollback that await another try.
+func (p *program) failedActions(t *store.Transaction) []plan.Action {
+	return slices.DeleteFunc(inPhase(p.actions(t), plan.PhaseActivate), func(a plan.Action) bool {
+		return !slices.Contains(t.Remaining.Actions, describe(a))
+	})
 }
 
 // actions are those of the direction that the transaction is going in.
@@ -127,10 +147,18 @@ func (p *program) handover(t *store.Transaction) steps {
 	if !t.OwnWriteBegun && !t.Reverting {
 		return p.Inherited
 	}
-	var left []plan.Action
+	var left, optional []plan.Action
+	var changes []policy.Change
 	all := p.actions(t)
 	if t.Phase == plan.PhaseActivate {
 		left = inPhase(all, plan.PhaseActivate)[t.ActionsDone:]
+		// A command that has halted it is not owed: the newer policy says what its changes need.
+		if t.Halted && len(left) > 0 && left[0].Type == policy.Run {
+			if changes = p.CommandChanges; len(changes) == 0 || t.Reverting {
+				optional, changes = left[:1:1], nil
+			}
+			left = left[1:]
+		}
 		if t.RebootFallback {
 			left = append(left, plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot, Reasons: []string{t.Cause}})
 		}
@@ -140,7 +168,7 @@ func (p *program) handover(t *store.Transaction) steps {
 	}
 	if t.Reverting {
 		// The files are the old ones again, so these must run either way.
-		return steps{Actions: left, Undo: left}
+		return steps{Actions: left, Undo: left, Unrestored: p.unrestored(t).Reverse(), Optional: append(optional, p.failedActions(t)...)}
 	}
 	for _, a := range all {
 		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || has(left, policy.Drain)) {
@@ -149,7 +177,10 @@ func (p *program) handover(t *store.Transaction) steps {
 	}
 	// A newer config may drop what the other checks look at, and brings its own.
 	checks := slices.DeleteFunc(p.checks(t), func(c policy.Check) bool { return c.Unit == "" })
-	return steps{Work: p.written(t), Actions: left, Undo: p.Undo, Checks: checks}
+	return steps{
+		Work: p.written(t), Actions: left, Undo: p.Undo, Checks: checks,
+		Unrestored: p.Inherited.Unrestored, Optional: optional, CommandChanges: changes,
+	}
 }
 
 func inPhase(actions []plan.Action, phase plan.Phase) []plan.Action {

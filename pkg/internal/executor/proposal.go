@@ -32,6 +32,8 @@ type Proposal struct {
 	// state is what the plan was made against, and inherited what it takes over.
 	state     *store.State
 	inherited steps
+	// unrestored lists what a rollback has left, and this plan cannot restore either.
+	unrestored []string
 }
 
 // Plan compares the host with a target. It changes nothing and takes no lock.
@@ -54,7 +56,8 @@ func (e *Engine) propose(ctx context.Context, s *store.State, t Target) (*Propos
 	}
 	base := s.OnDisk()
 	if open := s.Open; open != nil {
-		p.Resumes = open.OwnWriteBegun && !open.Reverting && p.is(base) && !t.Force
+		p.Resumes = open.OwnWriteBegun && !open.Reverting && p.is(base) && !t.Force &&
+			(!open.Halted || base.Policy == digestOf(t.Policy))
 		if open.CanBeSuperseded() {
 			prog, err := e.readProgram(open)
 			if err != nil {
@@ -68,12 +71,15 @@ func (e *Engine) propose(ctx context.Context, s *store.State, t Target) (*Propos
 	}
 	in := &p.Input
 	in.Policy, in.Force, in.LeaveDrift = t.Policy, t.Force, t.LeaveDrift
-	in.Facts.Owed, in.Facts.OwedUndo = p.inherited.Actions, p.inherited.Undo
+	in.Facts.Owed, in.Facts.OwedUndo, in.Facts.OwedChanges = p.inherited.Actions, p.inherited.Undo, p.inherited.CommandChanges
 	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
 	}
-	if p.Plan, err = plan.New(*in); err != nil {
+	if err := e.planOverLeftovers(p, base); err != nil {
 		return nil, err
+	}
+	for _, a := range p.optionalActions() {
+		p.Plan.Warnings = append(p.Plan.Warnings, "an earlier update could not "+describe(a)+"; this one tries once more, and goes on if that fails")
 	}
 	if inTheWay(s) {
 		p.Plan.Warnings = append(p.Plan.Warnings, unfinished(s.Open).Error())
@@ -160,7 +166,10 @@ func (p *Proposal) program() *program {
 		}
 	}
 	return &program{
-		steps:         steps{Work: p.Plan.Work, Actions: p.Plan.Actions, Undo: p.Plan.Rollback.Actions, Checks: checks},
+		steps: steps{
+			Work: p.Plan.Work, Actions: p.Plan.Actions, Undo: p.Plan.Rollback.Actions, Checks: checks,
+			Optional: p.optionalActions(), CommandChanges: p.commandChanges(),
+		},
 		Inherited:     p.inherited,
 		HaltOnFailure: p.target.Policy.OnFailure == policy.FailHalt,
 		Repair:        p.target.repair,

@@ -34,6 +34,8 @@ type runner struct {
 	fresh bool
 	// locked says that the Node has given its permit and its lock in this call.
 	locked bool
+	// failures holds the error of each action of a rollback that has failed in this call.
+	failures map[string]error
 }
 
 func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
@@ -45,7 +47,7 @@ func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: digestOf(s), bootID: now.BootID}
+	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: digestOf(s), bootID: now.BootID, failures: map[string]error{}}
 	if r.txn == nil {
 		return r, nil
 	}
@@ -53,6 +55,12 @@ func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
 		return nil, err
 	}
 	if e.live() && r.txn.BootID != now.BootID {
+		// A boot has the effect of any action that does not last.
+		for _, a := range r.prog.failedActions(r.txn) {
+			if !a.Lasting {
+				r.txn.Remaining.Actions = without(r.txn.Remaining.Actions, describe(a))
+			}
+		}
 		r.txn.NoticeBoot(now)
 	}
 	return r, r.save()
@@ -90,7 +98,7 @@ func (r *runner) resume() (Outcome, error) {
 	r.txn.Resume(r.opts.Reboot)
 	if !r.isGuard {
 		r.claim()
-		r.warn(r.guardUnits().install(r.ctx))
+		r.warn(r.guardUnits().Install(r.ctx))
 	}
 	if err := r.revertIfExpired(); err != nil {
 		return Outcome{}, err
@@ -135,7 +143,9 @@ var phases = map[plan.Phase]func(*runner) error{
 func (r *runner) drive() (Outcome, error) {
 	for t := r.txn; ; {
 		err := r.ctx.Err()
-		if err == nil {
+		if err == nil && t.Reverting && t.Phase == plan.PhaseVerify {
+			err = r.verifyRollback()
+		} else if err == nil {
 			err = phases[t.Phase](r)
 		}
 		switch wait, waits := errors.AsType[*waitError](err); {
@@ -153,13 +163,15 @@ func (r *runner) drive() (Outcome, error) {
 			return Outcome{}, context.Cause(r.ctx)
 		case r.stopping():
 			return Outcome{}, errStopping
+		case t.Reverting:
+			return r.retryLater(err)
 		case errors.Is(err, ErrStale):
 			// The cordon and the lock stay, for the plan that is made next.
 			t.AwaitNewPlan(err.Error())
 			return r.outcome(Refused, ""), errors.Join(err, r.save())
 		case t.State() == store.Pending:
 			return r.refuse(t.Target, err)
-		case t.Reverting || errors.As(err, &haltError{}):
+		case errors.As(err, &haltError{}):
 			return r.halt(err)
 		default:
 			if err := r.revert(err); err != nil {

@@ -59,7 +59,7 @@ var scenarios = []scenario{
 		order: doWrites + ", restart web.service, remove added, rename gone KILLED, rename gone, rename web.conf, restart web.service",
 	},
 	{
-		name: "a rollback that fails halts, and goes on when it is resumed", broken: true, generation: 1,
+		name: "a rollback that meets an obstacle goes on path by path", broken: true, generation: 1,
 		order: doWrites + ", restart web.service, remove added, rename gone FAILS, rename gone, rename web.conf, restart web.service",
 	},
 	{

@@ -70,6 +70,10 @@ type Progress struct {
 	Trial         bool `json:"trial,omitempty"`
 	// RevertsAt is when it is rolled back, unless it has ended.
 	RevertsAt time.Time `json:"revertsAt,omitzero"`
+	// Obstacle says why its rollback is not complete, and Unrestored lists the
+	// paths that are still as the update left them. All else is restored.
+	Obstacle   string   `json:"obstacle,omitempty"`
+	Unrestored []string `json:"unrestored,omitempty"`
 }
 
 // Failure is the last target that did not succeed.
@@ -112,6 +116,7 @@ func (e *Engine) Status() (*Status, error) {
 			Record: recordOf(&t.Target), Phase: t.Phase, Waiting: t.Waiting, Cause: t.Cause,
 			Reverting: t.Reverting, Halted: t.Halted, Written: t.TreeDirty, Trial: t.NeedsConfirmation(),
 			RebootPending: t.RebootDue && t.BootID == now.BootID,
+			Obstacle:      t.Remaining.Error, Unrestored: t.Remaining.Files(),
 		}
 		if t.Deadline != nil {
 			st.Update.RevertsAt = now.Wall.Add(now.Until(t.Deadline)).Truncate(time.Second)
@@ -122,7 +127,7 @@ func (e *Engine) Status() (*Status, error) {
 
 func stateOf(s *store.State) State {
 	switch {
-	case s.Open != nil && s.Open.Halted:
+	case s.Open != nil && (s.Open.Halted || s.Open.Incomplete()):
 		return StateDegraded
 	case s.Open != nil:
 		return StateWorking
@@ -142,6 +147,9 @@ func leftToDo(s *store.State) (list []string) {
 	}
 	if g := s.Current(); g != nil && g.OwnersPending {
 		list = append(list, "the owners of files, which the first run as root sets")
+	}
+	if g := s.Current(); g != nil && len(g.Unrestored) > 0 {
+		list = append(list, "the rollback of "+abbreviate(g.Unrestored)+", which the first update or repair that can write there completes")
 	}
 	if s.Open != nil {
 		return list

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/guard"
 	"github.com/mcagent/mcagent/pkg/internal/executor/health"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -179,7 +180,7 @@ func (r *runner) bootChecks(have []policy.Check) ([]policy.Check, error) {
 	if !t.Booted {
 		return nil, nil
 	}
-	exempt := []string{r.System.OwnUnit(r.ctx), guardService, guardEarly}
+	exempt := []string{r.System.OwnUnit(r.ctx), guard.Service, guard.EarlyService}
 	for _, a := range r.actions() {
 		if a.Type == policy.Stop && !t.Reverting {
 			exempt = append(exempt, unitsOf(a)...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -53,6 +54,11 @@ func (r *runner) verifyHost() error {
 	paths, err := r.host.Differing(r.prog.work(t))
 	if err != nil {
 		return err
+	}
+	paths = slices.DeleteFunc(paths, func(p string) bool { return slices.Contains(t.Remaining.Files(), p) })
+	if len(paths) > 0 && t.Reverting {
+		// That is an edit of the old config, like any other.
+		r.report(Warning, "something else has changed "+abbreviate(paths)+" since it was restored")
 	} else if len(paths) > 0 {
 		return fmt.Errorf("cannot verify %s: something else changed it after it was written", abbreviate(paths))
 	}

@@ -13,6 +13,9 @@ import (
 func (r *runner) write() error {
 	t := r.txn
 	if t.BeforeOwnWrite() {
+		if err := r.awaitGuard(); err != nil {
+			return err
+		}
 		if err := r.checkBeforeWrite(); err != nil {
 			return err
 		}
@@ -28,7 +31,7 @@ func (r *runner) write() error {
 		}
 		r.warn(err)
 	}
-	if err := r.host.Write(r.prog.work(t), r.store.Blobs); err != nil {
+	if err := r.writeFiles(r.prog.work(t)); err != nil {
 		return err
 	}
 	if t.Reverting || !r.live() {
@@ -60,7 +63,11 @@ func (r *runner) rewriteAfterBoot() error {
 	if work.Empty() {
 		return nil
 	}
-	return r.host.Write(work, r.store.Blobs)
+	if r.txn.Reverting {
+		r.warn(r.restore(work))
+		return nil
+	}
+	return r.writeTree(work)
 }
 
 // changeOS is the phase that sets or restores the next boot.
@@ -81,11 +88,7 @@ func (r *runner) changeOS() error {
 		t.Prepared = nil
 		return nil
 	}
-	for _, record := range slices.Backward(t.OS) {
-		if err := r.Boot.Revert(r.ctx, record); err != nil {
-			return fmt.Errorf("cannot restore the next boot: %w", err)
-		}
-	}
+	_ = r.restoreBoot() // The verify phase tries again, and reports.
 	return nil
 }
 

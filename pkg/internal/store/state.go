@@ -89,6 +89,9 @@ type Generation struct {
 	ActualOS *config.OS `json:"actualOS,omitempty"`
 	// OwnersPending is set if it was applied without the privilege to set owners.
 	OwnersPending bool `json:"ownersOwed,omitempty"`
+	// Unrestored lists the paths that only its ledger claims, since they are still
+	// as a failed update left them.
+	Unrestored []string `json:"unrestored,omitempty"`
 }
 
 // Failure is the last target that did not succeed.

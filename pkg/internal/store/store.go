@@ -73,6 +73,10 @@ type envelope struct {
 // Load reads the state. A host that has none gets the zero State.
 func (s *Store) Load() (*State, error) {
 	state, err := s.load(StateFile)
+	if errors.Is(err, ErrDamaged) {
+		// On a full disk, the file that was opened may since have been reused for a later state.
+		state, err = s.load(StateFile)
+	}
 	if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 		if spare, spareErr := s.load(spareFile); spareErr == nil {
 			return spare, nil
@@ -159,8 +163,8 @@ func (s *Store) save(state *State) error {
 		return err
 	}
 	err = atomicfile.Write(s.Path(StateFile), data, 0o600)
-	if isFull(err) && s.releaseReserve() {
-		err = atomicfile.Write(s.Path(StateFile), data, 0o600)
+	if isFull(err) {
+		err = s.saveInReserve(data)
 	}
 	if err != nil {
 		return err

@@ -143,3 +143,19 @@ func FuzzJournal(f *testing.F) {
 		}
 	})
 }
+
+func TestAFullDiskTakesEachStateInItsReserve(t *testing.T) {
+	s := newStore(t)
+	rig.Must(t, errors.Join(s.Save(&State{}), s.Reserve(), os.Remove(s.Path(spareFile))))
+	for i, length := range []int{10000, 20000, 10, 30000, 40000} {
+		want := &State{Serial: uint64(i), Following: strings.Repeat("x", length)}
+		data, err := encodeState(want)
+		rig.Must(t, errors.Join(err, s.saveInReserve(data)))
+		if got, err := s.Load(); err != nil || got.Serial != want.Serial || got.Following != want.Following {
+			t.Fatalf("state %d is not read back: %v", i, err)
+		}
+	}
+	if entries, _ := os.ReadDir(s.dir); len(entries) != 1+len(reserveFiles) {
+		t.Errorf("the store has %v", entries)
+	}
+}

@@ -87,7 +87,38 @@ type Transaction struct {
 	// WorkingServices lists all services and sockets that worked before it wrote.
 	// Those that are enabled must work after a boot.
 	WorkingServices []string `json:"workingServices,omitempty"`
+	// FailedCommand is the last command that failed on the way forward.
+	FailedCommand string    `json:"failedCommand,omitempty"`
+	Remaining     Remaining `json:"remaining,omitzero"`
 }
+
+// Remaining is what a rollback has not been able to do so far.
+type Remaining struct {
+	// Paths and Records name the files that are not restored, and Boot says that the next boot is not.
+	Paths   []string `json:"paths,omitempty"`
+	Records []string `json:"records,omitempty"`
+	Boot    bool     `json:"boot,omitempty"`
+	// Actions describes each action that has failed.
+	Actions []string `json:"actions,omitempty"`
+	// Error is what ended the last of its Tries. RetryAt is set until the next begins.
+	Error   string    `json:"error,omitempty"`
+	Tries   int       `json:"tries,omitempty"`
+	RetryAt *Deadline `json:"retryAt,omitempty"`
+}
+
+// Files lists all the paths that are not restored.
+func (r Remaining) Files() []string { return slices.Concat(r.Paths, r.Records) }
+
+// Changes counts the files, and the boot, that are not restored.
+func (r Remaining) Changes() int {
+	if r.Boot {
+		return len(r.Files()) + 1
+	}
+	return len(r.Files())
+}
+
+// Incomplete reports whether it is a rollback that has met an obstacle.
+func (t *Transaction) Incomplete() bool { return t.Remaining.Tries > 0 }
 
 // Owner is the process that drives a transaction.
 type Owner struct {
@@ -97,7 +128,7 @@ type Owner struct {
 }
 
 // TransactionState is where a transaction is. A rollback passes through the same
-// states from Writing on, with Reverting set. Halted stops either in its state.
+// states from Writing on, with Reverting set. Halted stops an update in its state.
 type TransactionState string
 
 // The states, in order.
@@ -146,13 +177,14 @@ func (t *Transaction) BeforeOwnWrite() bool { return !t.OwnWriteBegun && !t.Reve
 func (t *Transaction) NeedsConfirmation() bool { return t.Trial > 0 && !t.Reverting }
 
 // CanBeSuperseded reports whether a newer target can take it over: the tree is
-// wholly one config's, and nobody is to confirm it.
+// wholly one config's, but for whole paths that the newer one can take as they
+// are, and nobody is to confirm it.
 func (t *Transaction) CanBeSuperseded() bool {
 	switch t.State() {
 	case Pending, TakingOver:
 		return true
 	case Activating, AwaitingReboot, Verifying:
-		return !t.NeedsConfirmation()
+		return !t.NeedsConfirmation() && len(t.Remaining.Records) == 0 && !t.Remaining.Boot
 	}
 	return false
 }
@@ -184,6 +216,7 @@ func (t *Transaction) check() error {
 		{t.BeforeOwnWrite() && reached(plan.PhaseOS), "it is past its writes, but has not begun them"},
 		{t.OwnWriteBegun && !t.Reverting && !reached(plan.PhaseWrite), "it has begun its writes too early"},
 		{t.Reverting && !reached(plan.PhaseDrain), "a rollback does not wait"},
+		{(t.Incomplete() || t.Remaining.Changes() > 0) && !t.Reverting, "it has something left to restore, but does not roll back"},
 		{t.Aborted && !t.Reverting, "it was aborted, but does not roll back"},
 		{(t.ActionsDone != 0 || t.ReadyToBoot || t.RebootDue || t.RebootFallback) && !reached(plan.PhaseActivate), "it has begun its actions too early"},
 		{(t.Verified || t.TrialBegun) && !reached(plan.PhaseVerify), "it has passed its checks too early"},

@@ -21,8 +21,10 @@ func (s *State) Begin(target Generation, bootID string, rebootAllowed, nodeCheck
 		return t
 	}
 	t.Drained, t.Disrupted = old.Drained, old.Disrupted
-	if old.TreeDirty {
-		t.TreeDirty, t.Activated, t.WasActive = true, old.Activated, old.WasActive
+	t.TreeDirty = old.TreeDirty
+	// What a rollback could not bring back is broken already, so it must not fail this update too.
+	if old.TreeDirty && (!old.Incomplete() || old.Phase != plan.PhaseVerify) {
+		t.Activated, t.WasActive = old.Activated, old.WasActive
 		t.WorkingServices = old.WorkingServices
 	}
 	if old.TreeDirty && !old.Reverting {
@@ -40,11 +42,14 @@ func (t *Transaction) Claim(owner Owner, drains bool) {
 	t.Owner, t.NodeDrains = owner, t.NodeDrains || drains
 }
 
-// Resume ends a halt. Before its own writes it starts over, since the window or
+// Resume ends a halt, or the wait for another try. Before its own writes it starts over, since the window or
 // the lock may be gone. A reboot that was once allowed stays allowed.
 func (t *Transaction) Resume(rebootAllowed bool) {
 	if t.Halted && !t.Reverting {
 		t.Cause = ""
+	}
+	if t.Remaining.RetryAt != nil {
+		t.Remaining.RetryAt, t.Waiting = nil, ""
 	}
 	t.Halted, t.RebootAllowed = false, t.RebootAllowed || rebootAllowed
 	if t.BeforeOwnWrite() {
@@ -124,6 +129,9 @@ func (t *Transaction) NoticeBoot(now Moment) {
 	}
 	t.Phase, t.Booted, t.ActivatedAt = plan.PhaseVerify, true, now.Wall
 	t.Activate()
+	if t.Remaining.RetryAt != nil {
+		t.Remaining.RetryAt = now.After(0)
+	}
 	// The boot may have repaired what made a rollback halt.
 	t.Halted = t.Halted && !t.Reverting
 }
@@ -157,10 +165,22 @@ func (t *Transaction) Revert(cause string, aborted bool) {
 	t.Verified, t.TrialBegun = false, false
 }
 
-// Halt stops it in its state until Resume. A rollback keeps its first cause.
+// AwaitRetry leaves a rollback in its state until the next try.
+func (t *Transaction) AwaitRetry(obstacle string, at *Deadline) {
+	t.Remaining.Error, t.Remaining.RetryAt, t.Waiting = obstacle, at, "another try at the rollback, or a new config"
+	t.Remaining.Tries++
+}
+
+// RepeatActions follows a part of a rollback that was restored late. The next phase
+// is then activate again. inUse says that something may have run on that part.
+func (t *Transaction) RepeatActions(inUse bool) {
+	t.Activated = t.Activated || inUse || t.Booted
+	t.Phase, t.Remaining.Actions = plan.PhaseOS, nil
+	t.ActionsDone, t.RebootFallback, t.ReadyToBoot, t.RebootDue = 0, false, false, false
+	t.Booted, t.Verified = false, false
+}
+
+// Halt stops an update in its state until Resume.
 func (t *Transaction) Halt(cause, waiting string) {
-	t.Halted, t.Waiting, t.Deadline = true, waiting, nil
-	if !t.Reverting {
-		t.Cause = cause
-	}
+	t.Halted, t.Cause, t.Waiting, t.Deadline = true, cause, waiting, nil
 }

@@ -51,7 +51,7 @@ func newPlanner(in model.Input, delta *diff.Delta) *Planner {
 // Forward plans the actions that make a delta take effect.
 func Forward(in model.Input, delta *diff.Delta) *Planner {
 	p := newPlanner(in, delta)
-	for _, c := range delta.Changes {
+	for _, c := range slices.Concat(in.Facts.OwedChanges, delta.Changes) {
 		p.cover(c)
 	}
 	if in.Force {

@@ -57,6 +57,9 @@ type Facts struct {
 	// Owed and OwedUndo are the actions and the rollback actions of an
 	// unfinished update that this plan takes over.
 	Owed, OwedUndo []Action
+	// OwedChanges are changes that such an update has written, and whose command
+	// has failed. This plan's policy says anew what they need.
+	OwedChanges []policy.Change
 }
 
 // Tree is a read-only snapshot of a host's files: asked twice, it answers the

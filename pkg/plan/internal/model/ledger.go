@@ -57,6 +57,23 @@ type LineClaim struct {
 	Left   []string `json:"left,omitempty"`
 }
 
+// Inherit claims the path of an op that was not undone, as other does, or else with
+// the op's Before as its original. It reports false if the path is claimed already.
+func (l *Ledger) Inherit(other Ledger, op PathOp) bool {
+	if _, ours := l.Paths[op.Path]; ours {
+		return false
+	}
+	claim, ok := other.Paths[op.Path]
+	if !ok {
+		claim.Original = op.Before
+	}
+	if l.Paths == nil {
+		l.Paths = map[string]Claim{}
+	}
+	l.Paths[op.Path] = claim
+	return true
+}
+
 // Contents lists the saved originals that the ledger needs, sorted and each once.
 func (l Ledger) Contents() []config.Content {
 	var contents []config.Content

@@ -1,0 +1,170 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/backoff"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// A rollback stops at no obstacle. Each phase notes what it could not do in the
+// transaction's Remaining, and the verify phase tries that again, now and later.
+
+var rollbackBackoff = backoff.Exponential{Initial: 2 * time.Second, Max: 30 * time.Second}
+
+// maxCommandTries bounds the tries at a command, whose effect nothing can check.
+const maxCommandTries = 20
+
+// writeFiles brings the files to the side that the transaction is going to.
+func (r *runner) writeFiles(work plan.Work) error {
+	switch {
+	case r.txn.Reverting:
+		_ = r.restore(work) // The verify phase reports what is still in the way by then.
+		return nil
+	case !r.live():
+		return r.writeTree(work)
+	}
+	return r.host.Undo(store.Dir).Protect(work, func() error { return r.writeTree(work) })
+}
+
+func (r *runner) writeTree(work plan.Work) error { return r.host.Write(work, r.store.Blobs) }
+
+// restore does what it can of some of a rollback's work, and notes the rest.
+func (r *runner) restore(work plan.Work) error {
+	result, left := r.host.Undo(store.Dir).Restore(work, r.writeTree), &r.txn.Remaining
+	for _, op := range work.Paths {
+		left.Paths = without(left.Paths, op.Path)
+	}
+	for _, op := range work.Records {
+		left.Records = without(left.Records, op.Path)
+	}
+	left.Paths, left.Records = append(left.Paths, result.Paths...), append(left.Records, result.Records...)
+	for _, text := range result.Moved {
+		r.noteInCause(text)
+	}
+	return joinErrors(result.Errors...)
+}
+
+func without(list []string, item string) []string {
+	return slices.DeleteFunc(list, func(other string) bool { return other == item })
+}
+
+// noteInCause says something now, and in the status once the rollback has ended.
+func (r *runner) noteInCause(text string) {
+	r.report(Warning, text)
+	r.txn.Cause += "; " + text
+}
+
+// joinErrors keeps to one line, and to the first few.
+func joinErrors(errs ...error) (joined error) {
+	const shown = 3
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	for i, err := range errs {
+		switch i {
+		case 0:
+			joined = err
+		case shown:
+			return fmt.Errorf("%w; and %d more", joined, len(errs)-shown)
+		default:
+			joined = fmt.Errorf("%w; %w", joined, err)
+		}
+	}
+	return joined
+}
+
+// restoreBoot makes the next boot the old one.
+func (r *runner) restoreBoot() error {
+	r.txn.Remaining.Boot = true
+	for _, record := range slices.Backward(r.txn.OS) {
+		if err := r.Boot.Revert(r.ctx, record); err != nil {
+			return fmt.Errorf("cannot restore the next boot: %w", err)
+		}
+	}
+	r.txn.Remaining.Boot = false
+	return nil
+}
+
+// postpone notes an action of a rollback that has failed, for another try. It gives
+// up on a command that failed in the update too, or that keeps failing.
+func (r *runner) postpone(a plan.Action, cause error) {
+	t, name := r.txn, describe(a)
+	t.Remaining.Actions = without(t.Remaining.Actions, name)
+	if a.Type == policy.Run && (name == t.FailedCommand || t.Remaining.Tries >= maxCommandTries) {
+		r.noteInCause("the rollback went on without a command: " + cause.Error())
+		return
+	}
+	t.Remaining.Actions = append(t.Remaining.Actions, name)
+	r.failures[name] = cause
+}
+
+// verifyRollback is the verify phase of a rollback.
+func (r *runner) verifyRollback() error {
+	t := r.txn
+	before := t.Remaining.Changes()
+	var obstacle error
+	if len(t.Remaining.Files()) > 0 {
+		obstacle = r.restore(r.prog.unrestored(t))
+	}
+	if t.Remaining.Boot {
+		obstacle = joinErrors(obstacle, r.restoreBoot())
+	}
+	switch {
+	case t.Remaining.Changes() < before:
+		// Anything may have read a file that stayed for a while, but that is no reason for a reboot.
+		t.RepeatActions(t.Remaining.Tries > 0 && !has(r.prog.Undo, policy.Reboot))
+		clear(r.failures)
+		return r.save()
+	case t.Remaining.Boot:
+		return obstacle
+	}
+	return joinErrors(obstacle, r.retryActions(), r.verify())
+}
+
+// retryActions runs again what failed in an earlier call, and starts what has died since.
+func (r *runner) retryActions() error {
+	t := r.txn
+	var failures []error
+	for _, a := range r.prog.failedActions(t) {
+		name := describe(a)
+		if r.failures[name] == nil {
+			t.Remaining.Actions = without(t.Remaining.Actions, name)
+			if err := r.runAction(a); err != nil {
+				r.postpone(a, err)
+			}
+		}
+		failures = append(failures, r.failures[name])
+	}
+	if t.Remaining.Tries == 0 || !r.live() || t.Verified {
+		return joinErrors(failures...)
+	}
+	for _, c := range r.prog.checks(t) {
+		tried := slices.ContainsFunc(r.prog.failedActions(t), func(a plan.Action) bool { return a.Unit == c.Unit })
+		if c.Unit == "" || tried {
+			continue
+		}
+		if status, err := r.System.Unit(r.ctx, c.Unit); err == nil && !status.Running() {
+			r.warn(r.runAction(plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: c.Unit}))
+		}
+	}
+	return joinErrors(failures...)
+}
+
+// retryLater leaves a rollback open, and the node as drained as it is, until the
+// guard or the agent gets it to its end, or a newer target takes over.
+func (r *runner) retryLater(obstacle error) (Outcome, error) {
+	t := r.txn
+	cause := fmt.Errorf("%s; its rollback is not complete: %w", t.Cause, obstacle)
+	// It is one failure however often it is tried, and the daemon tells failures by their time.
+	if f := r.state.Failure; f != nil && t.Remaining.Tries > 0 && f.Mark == t.Target.Mark {
+		f.Error = cause.Error()
+	} else if !t.Aborted {
+		r.recordFailure(t.Target, cause.Error())
+	}
+	t.AwaitRetry(obstacle.Error(), r.clock().After(rollbackBackoff.Delay(t.Remaining.Tries+1, 0)))
+	return r.outcome(Incomplete, t.Waiting), errors.Join(fmt.Errorf("generation %d: %w", t.Target.Number, cause), r.save())
+}
