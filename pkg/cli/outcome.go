@@ -93,6 +93,8 @@ func outcomeMessage(out executor.Outcome, err error) (string, error) {
 		return "Rebooting: the update completes after the boot.", err
 	case executor.RebootPending:
 		return "Reboot pending: any boot completes the update. To reboot now: mcagent resume --reboot", cmp.Or[error](err, exitRebootPending)
+	case executor.RebootInhibited:
+		return "Reboot pending: the host reboots at " + out.Reason + ".", cmp.Or[error](err, exitRebootPending)
 	case executor.RolledBack:
 		return fmt.Sprintf("Rolled back: nothing of generation %d remains.", n), err
 	case executor.Incomplete:

@@ -115,7 +115,7 @@ func TestTheTrialEntryNeedsNoPasswordAndLeavesOthers(t *testing.T) {
 	s := newScratch(t, rig.Files{grubCustom: theirs + "menuentry 'Another wording' --id mcagent-trial { true; }\n"})
 	for range 2 {
 		rig.Must(t, grub{s}.setTrialEntry(trialEntry))
-		s.has(grubCustom, theirs+"menuentry 'Try the new kernel arguments' --unrestricted --id mcagent-trial { configfile $prefix/mcagent.cfg; }\n")
+		s.has(grubCustom, theirs+"menuentry 'Try the new kernel arguments' --unrestricted --id mcagent-trial { set boot_once=true; export boot_once; configfile $prefix/mcagent.cfg; }\n")
 	}
 	rig.Must(t, grub{s}.setTrialEntry(""))
 	s.has(grubCustom, theirs)

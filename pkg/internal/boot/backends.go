@@ -145,20 +145,3 @@ func refuseCharacters(os config.OS, backend, characters string) error {
 	}
 	return nil
 }
-
-// updaters names the other programs that are set up to update the image.
-func (m *Manager) updaters(ctx context.Context) (names []string) {
-	if !m.host.Live() {
-		return nil
-	}
-	active, _ := m.host.ActiveUnits(ctx) // Only a warning depends on it.
-	for _, u := range [][2]string{
-		{"zincati.service", "Zincati"}, {"update-engine.service", "update_engine"},
-		{"bootc-fetch-apply-updates.timer", "bootc's timer"}, {"rpm-ostreed-automatic.timer", "rpm-ostree's timer"},
-	} {
-		if slices.Contains(active, u[0]) {
-			names = append(names, u[1])
-		}
-	}
-	return names
-}

@@ -78,6 +78,9 @@ type note struct {
 	Committed *config.OS `json:"committed,omitempty"`
 	// Leaving is the deployment that was booted when an update was reverted.
 	Leaving string `json:"leaving,omitempty"`
+	// Downloads are the images that were prepared since the last Apply. bootc keeps
+	// a download as a staged deployment.
+	Downloads []string `json:"downloads,omitempty"`
 }
 
 const noteName = "boot.json"
@@ -171,6 +174,9 @@ func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress fu
 	if r.origins, err = m.origins(ctx, b, change.From); err != nil {
 		return nil, err
 	}
+	if err := m.noteDownload(known, r); err != nil {
+		return nil, err
+	}
 	if err := b.prepare(ctx, r, progress); err != nil {
 		return nil, err
 	}
@@ -184,6 +190,9 @@ func (m *Manager) Prepare(ctx context.Context, change plan.OSChange, progress fu
 // Apply makes the next boot the new one.
 func (m *Manager) Apply(ctx context.Context, data json.RawMessage) error {
 	return m.withRecord(data, func(b backend, r *record) error {
+		if err := m.CheckNextBoot(ctx); err != nil {
+			return err
+		}
 		known := note{origins: r.origins, Open: true, Base: r.Base.ID}
 		// If the next boot is made anew, a change that replaces this one begins where this one did.
 		if !kindOf(r.Backend).incremental {
@@ -211,6 +220,9 @@ func (m *Manager) Commit(ctx context.Context, data json.RawMessage) error {
 // Revert makes the next boot the old one.
 func (m *Manager) Revert(ctx context.Context, data json.RawMessage) error {
 	return m.withRecord(data, func(b backend, r *record) error {
+		if m.neverApplied(ctx, b, r) {
+			return nil
+		}
 		if err := b.revert(ctx, r); err != nil {
 			return err
 		}

@@ -99,7 +99,7 @@ func (b bootc) status(ctx context.Context) (status, error) {
 	if shown.RollbackQueued {
 		s.next = s.rollback
 	}
-	s.next = cmp.Or(shown.Staged.id(), s.next)
+	s.next, s.nextImage, s.nextLocked = cmp.Or(shown.Staged.id(), s.next), shown.Staged.image(), shown.Staged.DownloadOnly
 	return s, err
 }
 

@@ -30,8 +30,10 @@ func (d deployment) commit() string { commit, _, _ := strings.Cut(d.ID, "."); re
 type status struct {
 	booted         deployment
 	next, rollback string
-	// nextImage is set by rpm-ostree, which builds on the deployment that boots next.
+	// nextImage is the image of next, where the tool shows it.
 	nextImage image
+	// nextLocked is set by bootc for a staged deployment that a reboot passes over.
+	nextLocked bool
 }
 
 // deployer is a tool that makes deployments.

@@ -174,9 +174,8 @@ func TestPackages(t *testing.T) {
 
 func TestAPinnedDeploymentIsNotBuiltOn(t *testing.T) {
 	s := newHost(t, "os", "", "rpm-ostree")
+	r := s.change(config.OS{}, arguments("a"))
 	s.trees = append([]*tree{{id: "theirs", origin: "other", pinned: true}}, s.trees...)
-	r, err := s.prepare(config.OS{}, arguments("a"))
-	rig.Must(t, err)
 	wantError(t, s.Apply(t.Context(), r), "theirs", "pinned")
 }
 

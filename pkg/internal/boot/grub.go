@@ -21,7 +21,10 @@ const (
 	grubTrial = "/boot/grub/mcagent.cfg"
 	trialID   = "mcagent-trial"
 	// Where GRUB has a password, an entry without --unrestricted waits for it.
-	trialEntry = "menuentry 'Try the new kernel arguments' --unrestricted --id " + trialID + " { configfile $prefix/mcagent.cfg; }\n"
+	// The other menu sees only exported variables. Without boot_once, and with
+	// GRUB_SAVEDEFAULT=true, it would make this entry the default of each later boot.
+	trialEntry = "menuentry 'Try the new kernel arguments' --unrestricted --id " + trialID +
+		" { set boot_once=true; export boot_once; configfile $prefix/mcagent.cfg; }\n"
 )
 
 // grub keeps the arguments in a drop-in, which each later update-grub reads too.
@@ -121,8 +124,16 @@ func (g grub) setDefault(ctx context.Context, r *record, os config.OS) error {
 	if err := g.generate(ctx, grubConfig); err != nil {
 		return err
 	}
-	if env, _ := read(g, grubEnv); strings.Contains(env, "next_entry="+trialID) {
+	env, _ := read(g, grubEnv)
+	if strings.Contains(env, "next_entry="+trialID) {
 		if _, err := g.Output(ctx, "grub-editenv", grubEnv, "unset", "next_entry"); err != nil {
+			return err
+		}
+	}
+	// A trial entry of an earlier release may have been saved as the way to the default.
+	if _, rest, saved := strings.Cut(env, "\nsaved_entry="+trialID+">"); saved {
+		entry, _, _ := strings.Cut(rest, "\n")
+		if _, err := g.Output(ctx, "grub-editenv", grubEnv, "set", "saved_entry="+entry); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,14 @@ func (m *Manager) PinImage(ctx context.Context, ref string) (string, error) {
 	} else if name == ostreeName {
 		return "", nil
 	}
-	return registry.Secrets{Files: append(ostreeSecrets(), kubeletSecret), Read: m.host.ReadFile}.Pin(ctx, ref)
+	list := func(dir string) ([]os.DirEntry, error) {
+		full, err := m.host.Path(dir)
+		if err != nil {
+			return nil, err
+		}
+		return os.ReadDir(full)
+	}
+	return registry.Secrets{Files: append(ostreeSecrets(), kubeletSecret), Read: m.host.ReadFile, List: list}.Pin(ctx, ref)
 }
 
 // linkPullSecret lets the tools use the kubelet's pull secret until the next boot, if they have none.

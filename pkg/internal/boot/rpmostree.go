@@ -75,7 +75,7 @@ func (o rpmOSTree) arguments(ctx context.Context) ([]string, error) {
 // moveTo gives the command that puts the next deployment on an image, if one is
 // needed: rpm-ostree refuses a rebase to the ref that it is on.
 func moveTo(want image, s status) []string {
-	// Without this, rpm-ostree refuses while Zincati runs. The plan has warned of that.
+	// Without this, rpm-ostree refuses while Zincati runs, even if Zincati has staged nothing.
 	const bypass = "--bypass-driver"
 	have, ref := s.nextImage, want.Ref
 	if !strings.Contains(ref, ":") {

@@ -121,29 +121,3 @@ func (r *runner) runAction(a plan.Action) error {
 	}
 	return nil
 }
-
-func (r *runner) reboot() error {
-	t := r.txn
-	t.AwaitReboot()
-	if !t.RebootAllowed {
-		if t.Trial > 0 {
-			t.StartDeadline(r.clock(), t.Trial)
-		}
-		return &waitError{RebootPending, "a reboot; any boot will do, or run `mcagent resume --reboot`"}
-	}
-	if err := r.checkStillWanted(); err != nil {
-		return err
-	}
-	if err := r.drainForReboot(); err != nil {
-		return err
-	}
-	t.BeginReboot()
-	if err := r.save(); err != nil {
-		return err
-	}
-	r.announce(plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot})
-	if err := r.System.Reboot(context.WithoutCancel(r.ctx)); err != nil && !r.stopping() {
-		return fmt.Errorf("cannot reboot: %w", err)
-	}
-	return &waitError{Rebooting, "the reboot"}
-}

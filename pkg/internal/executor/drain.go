@@ -51,6 +51,9 @@ func (r *runner) permit() error {
 	}
 	refusal := r.Node.Permit(r.ctx)
 	if refusal == nil {
+		refusal = r.checkInhibitorsEarly()
+	}
+	if refusal == nil {
 		return nil
 	}
 	if t := r.txn; t.State() == store.Pending && r.ctx.Err() == nil {

@@ -75,6 +75,9 @@ type Boot interface {
 	Name() string
 	// Facts is asked only if the config's OS part changes. from is what the host has.
 	Facts(ctx context.Context, from config.OS) (plan.BootFacts, error)
+	// CheckNextBoot fails if someone else has staged an OS, which a reboot would
+	// switch to or drop.
+	CheckNextBoot(ctx context.Context) error
 	// Prepare checks and downloads, but leaves the next boot as it is. It gives a
 	// record for the journal. Its error wraps errors.ErrUnsupported for a change
 	// that this host cannot take, which an offline tree then leaves to its first live run.
@@ -102,6 +105,7 @@ type System interface {
 	QueueJob(ctx context.Context, job host.Job, unit string) error
 	Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error
 	DaemonReload(ctx context.Context) error
+	CheckInhibitors(ctx context.Context) error
 	Reboot(ctx context.Context) error
 	SystemState(ctx context.Context) (string, error)
 	ActiveUnits(ctx context.Context) ([]string, error)

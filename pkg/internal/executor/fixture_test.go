@@ -383,6 +383,8 @@ func (b *fakeBoot) Apply(_ context.Context, r json.RawMessage) error {
 func (b *fakeBoot) Commit(_ context.Context, r json.RawMessage) error {
 	return b.set("commit", side(r, false))
 }
+func (*fakeBoot) CheckNextBoot(context.Context) error { return nil }
+
 func (b *fakeBoot) Revert(_ context.Context, r json.RawMessage) error {
 	return b.set("revert", side(r, true))
 }

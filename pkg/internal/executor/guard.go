@@ -8,6 +8,7 @@ import (
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/guard"
+	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -55,6 +56,9 @@ func (e *Engine) guardOnce(ctx context.Context) (wait time.Duration, over bool, 
 	wait = guardInterval
 	_, err = e.withLock(ctx, Options{}, func(r *runner) (out Outcome, err error) {
 		r.isGuard = true
+		if r.prog != nil {
+			r.ctx = host.WithProxy(r.ctx, r.prog.Proxy)
+		}
 		defer func() { over = r.txn == nil }()
 		if due, err := e.guardDue(r.txn); !due {
 			return out, err
@@ -68,7 +72,7 @@ func (e *Engine) guardOnce(ctx context.Context) (wait time.Duration, over bool, 
 			wait = guardInterval
 			r.report(Note, "waiting for "+out.Reason)
 		}
-		if out.Result == Rebooting || out.Result == Waiting {
+		if out.Result == Rebooting || out.Result == RebootInhibited || out.Result == Waiting {
 			wait = guardRetryInterval
 		}
 		return out, err
@@ -102,7 +106,7 @@ func due(t *store.Transaction, now store.Moment, ownerLives bool) bool {
 		return true
 	case ownerLives:
 		return false
-	case t.State() == store.Pending || t.Waiting == "" || t.State() == store.Finishing:
+	case t.State() == store.Pending || t.Waiting == "" || t.State() == store.Finishing || guardMayReboot(t):
 		return true
 	}
 	// It waited for an agent that is now gone, so that wait needs an end.

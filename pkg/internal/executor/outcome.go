@@ -31,9 +31,11 @@ const (
 	Waiting Result = "waiting"
 	// RebootPending may not reboot. Any later boot completes the update.
 	RebootPending Result = "reboot pending"
-	Rebooting     Result = "rebooting"
-	OnTrial       Result = "on trial"
-	Superseded    Result = "superseded"
+	// RebootInhibited reboots by itself once no program blocks a shutdown.
+	RebootInhibited Result = "reboot inhibited"
+	Rebooting       Result = "rebooting"
+	OnTrial         Result = "on trial"
+	Superseded      Result = "superseded"
 	// Refused left the host as it was.
 	Refused    Result = "refused"
 	RolledBack Result = "rolled back"

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -83,6 +84,9 @@ func (p *preparer) report(kind EventKind, text string) {
 
 func (p *preparer) prepare() error {
 	p.report(Began, "")
+	if p.live() {
+		p.prog.Proxy = host.Proxy()
+	}
 	for _, step := range []func() error{
 		func() error { return checkFetched(p.proposal.target.Config) },
 		func() error { return p.checkFresh(p.prog.Work) },

@@ -24,6 +24,8 @@ type program struct {
 	// IgnoreUnits and Settle are the policy's, for the units that no check names.
 	IgnoreUnits []string      `json:"ignoreUnits,omitempty"`
 	Settle      time.Duration `json:"settle,omitempty"`
+	// Proxy has the proxy variables of the process that began it, for the guard's commands.
+	Proxy []string `json:"proxy,omitempty"`
 }
 
 type steps struct {

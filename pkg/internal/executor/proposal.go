@@ -78,6 +78,9 @@ func (e *Engine) propose(ctx context.Context, s *store.State, t Target) (*Propos
 	if err := e.planOverLeftovers(p, base); err != nil {
 		return nil, err
 	}
+	if err := e.checkNextBoot(ctx, p); err != nil {
+		return nil, err
+	}
 	for _, a := range p.optionalActions() {
 		p.Plan.Warnings = append(p.Plan.Warnings, "an earlier update could not "+describe(a)+"; this one tries once more, and goes on if that fails")
 	}

@@ -210,15 +210,8 @@ func (h *Host) DaemonReload(ctx context.Context) error {
 	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return conn.ReloadContext(ctx) })
 }
 
-// Reboot asks the host's systemd for an orderly reboot, and returns at once.
-func (h *Host) Reboot(ctx context.Context) error {
-	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
-		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
-		return err
-	})
-}
-
-// SystemState is what `systemctl is-system-running` prints.
+// SystemState is what `systemctl is-system-running` prints, but is "stopping"
+// from the moment that logind announces a shutdown.
 func (h *Host) SystemState(ctx context.Context) (state string, err error) {
 	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		p, err := conn.SystemStateContext(ctx)
@@ -227,5 +220,8 @@ func (h *Host) SystemState(ctx context.Context) (state string, err error) {
 		}
 		return err
 	})
+	if state != "stopping" && h.preparingForShutdown(ctx) {
+		state = "stopping"
+	}
 	return state, err
 }

@@ -71,7 +71,7 @@ func ResolveOptions(o Options) config.ResolveOptions {
 func PoolOptions(o Options) config.ResolveOptions {
 	options := ResolveOptions(o)
 	if !o.Offline {
-		options.PinImage = registry.Secrets{Files: []string{os.Getenv("REGISTRY_AUTH_FILE")}, Read: os.ReadFile}.Pin
+		options.PinImage = registry.Secrets{Files: []string{os.Getenv("REGISTRY_AUTH_FILE")}, Read: os.ReadFile, List: os.ReadDir}.Pin
 	}
 	return options
 }

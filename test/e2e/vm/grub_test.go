@@ -44,6 +44,8 @@ func TestGRUB(t *testing.T) {
 
 func TestAResetLeavesAKernelThatDoesNotBoot(t *testing.T) {
 	g := start(t, vm.GRUB)
+	// With these, GRUB saves each entry that it boots as the default, unless it knows that the boot is a one-time one.
+	g.Sh(`printf 'GRUB_DEFAULT=saved\nGRUB_SAVEDEFAULT=true\n' >>/etc/default/grub; update-grub 2>&1`)
 	g.apply(machine{arguments: []string{"rdinit=/nowhere"}, files: conf("new")})
 	g.Sh("systemd-run /run/tools/mcagent resume --reboot")
 	rig.Eventually(t, "the panic", func() error {
@@ -57,4 +59,5 @@ func TestAResetLeavesAKernelThatDoesNotBoot(t *testing.T) {
 	rig.Contains(t, g.Reaches("Degraded", 0).Failure.Error, "rdinit=/nowhere is missing")
 	rig.Equal(t, "the arguments", g.arguments(), "own=1")
 	g.Sh("test ! -e /etc/web.conf; ! grep rdinit /boot/grub/*.cfg")
+	rig.Contains(t, g.Sh("grub-editenv list"), "saved_entry=gnulinux")
 }

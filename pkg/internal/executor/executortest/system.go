@@ -25,13 +25,14 @@ type System struct {
 	// Own is the unit that the caller runs in, if any.
 	Own string
 
-	mu       sync.Mutex
-	boots    int
-	uptime   time.Duration
-	stopping bool
-	dead     bool
-	units    map[string]host.UnitStatus
-	log      []string
+	mu        sync.Mutex
+	boots     int
+	uptime    time.Duration
+	stopping  bool
+	dead      bool
+	inhibited bool
+	units     map[string]host.UnitStatus
+	log       []string
 }
 
 // New gives a system on which the named units run.
@@ -153,6 +154,21 @@ func (*System) Schedule(context.Context, string, time.Duration, ...string) error
 
 // DaemonReload is the request "daemon-reload".
 func (s *System) DaemonReload(context.Context) error { return s.request("daemon-reload") }
+
+// SetInhibited says whether a program blocks a shutdown.
+func (s *System) SetInhibited(inhibited bool) {
+	defer s.lock()()
+	s.inhibited = inhibited
+}
+
+// CheckInhibitors follows SetInhibited.
+func (s *System) CheckInhibitors(context.Context) error {
+	defer s.lock()()
+	if s.inhibited {
+		return &host.InhibitedError{Reason: "the end of an inhibitor"}
+	}
+	return nil
+}
 
 // Reboot is the request "reboot". The system is then stopping until Boot.
 func (s *System) Reboot(context.Context) error {

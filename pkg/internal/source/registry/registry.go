@@ -36,10 +36,13 @@ func Repository(ref string) string {
 	return ref
 }
 
-// Secrets are files in the format of a pull secret. The first with an entry for an image counts.
+// Secrets are what a host has to reach its registries.
 type Secrets struct {
+	// Files are in the format of a pull secret. The first with an entry for an image counts.
 	Files []string
 	Read  func(name string) ([]byte, error)
+	// List finds a registry's certificates. With none, only the system's are trusted.
+	List func(dir string) ([]fs.DirEntry, error)
 }
 
 // Pin gives an image by its digest, or "" for what is no image.
@@ -59,10 +62,16 @@ func (s Secrets) Pin(ctx context.Context, image string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	host, _, _ := strings.Cut(image, "/")
+	transport, err := s.transport(host)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the certificates for %s: %w", host, err)
+	}
+	defer transport.CloseIdleConnections()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// Unlike HEAD, this checks the digest against the manifest.
-	manifest, err := remote.Get(ref, remote.WithContext(ctx), remote.WithAuth(auth))
+	manifest, err := remote.Get(ref, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(transport))
 	if err != nil {
 		return "", err
 	}
