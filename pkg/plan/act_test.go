@@ -119,7 +119,6 @@ func TestSysctlsAreAsABootSetsThem(t *testing.T) {
 	check(t, "default", map[string]step{
 		"sysctl.conf is linked":     add(mine, "").beside(with(legacy, link("/etc/sysctl.d/99-sysctl.conf", "../sysctl.conf"))...).live(),
 		"sysctl.conf is not linked": add(mine, "run sysctl -e -w a.b=2").beside(with(legacy)...).live(),
-		"and so does not last":      add(legacy, "run sysctl -e -w a.b=1").beside(tools...).live().warns("does not read /etc/sysctl.conf"),
 		"a module brings a key": add(file("/etc/modules-load.d/a.conf", "br_netfilter"), "run modprobe -b br_netfilter, run sysctl -e -w net.bridge.a=1").
 			beside(with(mine, file("/etc/sysctl.d/60.conf", "net.bridge.a = 1"))...).live(),
 	})

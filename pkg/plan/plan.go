@@ -38,6 +38,7 @@ func New(in Input) (*Plan, error) {
 		Assumptions:   forward.Assumptions(),
 		Suggestion:    forward.Suggestion(),
 		Work:          delta.Work,
+		SideEffects:   forward.SideEffects(),
 		Ledger:        forward.Ledger(),
 		Blobs:         delta.After.Blobs,
 	}

@@ -37,7 +37,8 @@ func TestScenariosReachEverything(t *testing.T) {
 }
 
 func markReached(reached map[string]bool, pol *policy.Policy, p *plan.Plan) {
-	var reasons string
+	// A format that only checks a file shows in a warning.
+	reasons := strings.Join(p.Warnings, "\n")
 	for _, a := range p.Actions {
 		reached["ActionType "+string(a.Type)] = true
 		reasons += strings.Join(a.Reasons, "\n")

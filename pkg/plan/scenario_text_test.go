@@ -33,6 +33,7 @@ func describePlan(p *plan.Plan) string {
 		list("actions", each(p.Actions, describeAction)) +
 		list("checks", each(p.Checks, describeCheck)) +
 		list("rollback: "+p.Rollback.Disruption.String(), each(p.Rollback.Actions, describeUndo)) +
+		list("a rollback restores", each(p.SideEffects, func(e plan.SideEffect) string { return e.Path + when(e.Recursive, " and all below it") })) +
 		list("warnings", p.Warnings) +
 		list("assumptions", p.Assumptions) +
 		list("suggestion", each(slices.Collect(strings.Lines(p.Suggestion)), func(line string) string {
@@ -134,7 +135,7 @@ func describeNode(n plan.Node, blobs config.Blobs) string {
 func describeAction(a plan.Action) string {
 	return fmt.Sprintf("[%s] %s", a.Phase, a.Type) +
 		when(a.Unit != "", " "+a.Unit) +
-		when(len(a.Command) > 0, " "+strings.Join(a.Command, " ")) +
+		when(len(a.Command) > 0, " "+strings.Join(a.Command, " ")) + a.Input.String() +
 		when(a.IfActive, ", if active") +
 		when(a.Lasting, ", lasting") +
 		when(a.OnFailure != "", ", on failure "+string(a.OnFailure)) +

@@ -32,6 +32,8 @@ type Plan struct {
 	Suggestion string `json:"suggestion,omitempty"`
 
 	Work Work `json:"-"`
+	// SideEffects are what the actions do to other files, which a rollback restores too.
+	SideEffects []SideEffect `json:"-"`
 	// Ledger is the host's ledger once the plan is done.
 	Ledger Ledger `json:"-"`
 	// Blobs opens each content that Work or Ledger names, on both sides, for as
@@ -64,6 +66,10 @@ type (
 	Action = model.Action
 	// Consequence is what systemd does to one unit because of an Action on another.
 	Consequence = model.Consequence
+	// Selection is the lines of a file that an Action's command reads.
+	Selection = model.Selection
+	// SideEffect is what an Action does to a path that the config does not declare.
+	SideEffect = model.SideEffect
 	// Phase is the stage of an update in which an Action runs.
 	Phase = model.Phase
 	// Validator is a command that must accept the new files before any is written.

@@ -95,7 +95,7 @@ func TestABadPolicyNamesTheLine(t *testing.T) {
 		"rules: [{paths: [/a], Paths: [/b], actions: [none]}]":    "twice",
 		"rules: [{paths: [/a]}]":                                  "says nothing",
 		"rules: [{paths: ['/a/[b'], actions: [none]}]":            "not a valid glob",
-		"rules: [{paths: [/a], actions: [derive: yaml]}]":         "use audit, hostname",
+		"rules: [{paths: [/a], actions: [derive: yaml]}]":         "use audit, containerd",
 		"rules: [{paths: /a, actions: [{do: drain, run: [a]}]}]":  "exactly one verb",
 		"rules: [none]": "expected a mapping",
 		`rules: [{name: "a\0", paths: [/a], actions: [none]}]`: "NUL",

@@ -96,7 +96,12 @@ spec:
 
   # systemd
 
-  # The file's entries are made now, as a boot would make them.
+  # The new lines make their accounts now. A boot would do so only after an update of /usr.
+  - name: sysusers
+    paths: [/etc/sysusers.d/*.conf, /usr/lib/sysusers.d/*.conf]
+    actions: [derive: sysusers]
+
+  # The lines that come into force run now, as at a boot. A rollback restores the paths that they act on.
   - name: tmpfiles
     paths: [/etc/tmpfiles.d/*.conf, /usr/lib/tmpfiles.d/*.conf]
     actions: [derive: tmpfiles]
@@ -294,6 +299,7 @@ spec:
   - name: containerd
     paths: [/etc/containerd]
     actions:
+    - derive: containerd
     - {do: drain, ifRunning: containerd.service}
     - try-restart: containerd.service
 
@@ -306,10 +312,11 @@ spec:
 
   # Files that are read anew at each use
 
-  # sudo reads these each time. One bad line would lock everyone out of it.
+  # sudo reads these each time. One bad line would lock everyone out of it, and so
+  # would two files that clash. Without -f, visudo would also insist on mode 0440, which sudo does not.
   - name: sudoers
     paths: [/etc/sudoers, /etc/sudoers.d]
-    validators: [[visudo, -c, -q, -f, "{}"]]
+    validators: [[visudo, -c, -q, -f, "{}"], [visudo, -c, -q, -f, /etc/sudoers]]
     actions: [none]
 
   # These are shown at each login.
@@ -355,11 +362,15 @@ spec:
     - /etc/ssh/*.pub
     actions: [none]
 
-  # cron notices a new table, and the other tools read theirs at each run.
+  # cron notices a new table. One that it would ignore is refused.
+  - name: cron
+    paths: [/etc/crontab, /etc/cron.d/*]
+    actions: [derive: cron]
+
+  # These tools read their files at each run.
   - name: tools
     paths:
-    - /etc/crontab
-    - /etc/cron.{d,hourly,daily,weekly,monthly}/*
+    - /etc/cron.{hourly,daily,weekly,monthly}/*
     - /etc/logrotate.conf
     - /etc/logrotate.d
     - /etc/apt

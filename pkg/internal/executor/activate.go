@@ -25,6 +25,7 @@ func (r *runner) activate() error {
 		r.skip(offline, actions...)
 		return nil
 	}
+	r.warn(r.undoSideEffects())
 	if len(actions) > 0 {
 		t.CountActions(t.ActionsDone, bootWouldDo(actions[t.ActionsDone:]))
 		if t.Waiting == "" {
@@ -110,7 +111,7 @@ func (r *runner) runAction(a plan.Action) error {
 		err = r.System.DaemonReload(ctx)
 	case policy.Run:
 		r.announce(a)
-		if err = r.withOutput(r.System.Run(ctx, a.Command...)); a.Lasting {
+		if err = r.withOutput(r.runCommand(ctx, a)); a.Lasting {
 			r.System.Sync()
 		}
 	default:

@@ -101,6 +101,7 @@ type System interface {
 	ProcessStart(pid int) string
 	Sync()
 	Run(ctx context.Context, argv ...string) error
+	Feed(ctx context.Context, input []byte, argv ...string) error
 	RunJob(ctx context.Context, job host.Job, unit string) error
 	QueueJob(ctx context.Context, job host.Job, unit string) error
 	Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error

@@ -73,6 +73,7 @@ func (r *runner) close() error {
 func (r *runner) cleanUp(out Outcome, verdict error) (Outcome, error) {
 	if r.live() {
 		r.warn(r.host.Undo(store.Dir).Discard())
+		r.warn(r.forgetSideEffects())
 	}
 	r.warn(r.guardUnits().Remove(r.ctx, r.isGuard))
 	if r.changed && r.state.Serial > 1 {

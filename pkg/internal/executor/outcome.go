@@ -124,7 +124,7 @@ func (r *runner) skip(why string, actions ...plan.Action) {
 const offline = "this is an offline tree"
 
 func describe(a plan.Action) string {
-	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " "))
+	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " ") + a.Input.String())
 }
 
 func (r *runner) event(kind EventKind, text string, a *plan.Action) Event {

@@ -85,7 +85,7 @@ func (p *preparer) report(kind EventKind, text string) {
 func (p *preparer) prepare() error {
 	p.report(Began, "")
 	if p.live() {
-		p.prog.Proxy = host.Proxy()
+		p.prog.Proxy, p.prog.SideEffects = host.Proxy(), p.proposal.Plan.SideEffects
 	}
 	for _, step := range []func() error{
 		func() error { return checkFetched(p.proposal.target.Config) },

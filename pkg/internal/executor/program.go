@@ -26,6 +26,8 @@ type program struct {
 	Settle      time.Duration `json:"settle,omitempty"`
 	// Proxy has the proxy variables of the process that began it, for the guard's commands.
 	Proxy []string `json:"proxy,omitempty"`
+	// SideEffects name the paths to save before the first write.
+	SideEffects []plan.SideEffect `json:"sideEffects,omitempty"`
 }
 
 type steps struct {

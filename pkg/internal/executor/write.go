@@ -19,6 +19,9 @@ func (r *runner) write() error {
 		if err := r.checkBeforeWrite(); err != nil {
 			return err
 		}
+		if err := r.saveSideEffects(); err != nil {
+			return err
+		}
 		t.BeginWrite()
 	}
 	if err := r.beginPhase(); err != nil {

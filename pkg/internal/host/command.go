@@ -108,10 +108,16 @@ func (e *CommandError) Error() string { return fmt.Sprintf("%s: %v", e.Program, 
 func (e *CommandError) Unwrap() error { return e.Err }
 
 // Run runs a command that may print file contents. It fails with a *CommandError.
-func (h *Host) Run(ctx context.Context, argv ...string) error {
+func (h *Host) Run(ctx context.Context, argv ...string) error { return h.Feed(ctx, nil, argv...) }
+
+// Feed is Run with a standard input.
+func (h *Host) Feed(ctx context.Context, input []byte, argv ...string) error {
 	cmd, err := h.command(ctx, argv...)
 	if err != nil {
 		return err
+	}
+	if input != nil {
+		cmd.Stdin = bytes.NewReader(input)
 	}
 	var out tail
 	cmd.Stdout, cmd.Stderr = &out, &out

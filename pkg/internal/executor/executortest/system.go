@@ -126,6 +126,11 @@ func (s *System) Run(_ context.Context, argv ...string) error {
 	return s.request("run " + strings.Join(argv, " "))
 }
 
+// Feed is the request "run ARGS < INPUT".
+func (s *System) Feed(ctx context.Context, input []byte, argv ...string) error {
+	return s.Run(ctx, append(slices.Clone(argv), "<", string(input))...)
+}
+
 // RunJob is the request "JOB UNIT".
 func (s *System) RunJob(_ context.Context, job host.Job, unit string) error {
 	err := s.request(fmt.Sprint(job, " ", unit))

@@ -23,7 +23,7 @@ type actionKey struct {
 }
 
 func keyOf(a model.Action) actionKey {
-	return actionKey{a.Type, a.Unit + strings.Join(a.Command, "\x00")}
+	return actionKey{a.Type, a.Unit + strings.Join(a.Command, "\x00") + a.Input.String()}
 }
 
 type actionNode struct {
@@ -228,6 +228,9 @@ func actionRank(a model.Action) int {
 		if slices.Contains(a.Command, "-r") {
 			return 2*slices.Index(typeOrder, policy.Start) + 1
 		}
+		return rank - 1
+	case a.Type == policy.Run && a.Command[0] == "systemd-sysusers":
+		// A line of tmpfiles.d may name the new account.
 		return rank - 1
 	case unit.Type(a.Unit) == "socket", a.Type == policy.Stop && unit.Type(a.Unit) != "service":
 		// A socket must be there before its service, and a trigger gone before its service stops.

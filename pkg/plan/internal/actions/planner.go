@@ -31,6 +31,8 @@ type Planner struct {
 	actions actionSet
 	checks  checkSet
 	sysctls *derive.Sysctls
+	// sideEffects are what the actions, or a boot in their place, do to files.
+	sideEffects []model.SideEffect
 	// uncovered holds the changes that reboot only for want of a rule.
 	uncovered             []policy.Change
 	warnings, assumptions lineSet

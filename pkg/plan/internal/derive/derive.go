@@ -23,6 +23,8 @@ var formats = map[string]struct {
 	needsContents, needsMasked bool
 }{
 	"audit":      {derive: deriveAudit, needsContents: true},
+	"containerd": {derive: deriveContainerd},
+	"cron":       {derive: deriveCron},
 	"hostname":   {derive: deriveHostname, needsContents: true},
 	"keyfile":    {derive: deriveKeyfile, needsContents: true},
 	"kubelet":    {derive: deriveKubelet, needsContents: true},
@@ -34,6 +36,7 @@ var formats = map[string]struct {
 	"service":    {derive: deriveService},
 	"sysctl":     {derive: deriveSysctl, needsContents: true, needsMasked: true},
 	"systemd":    {derive: deriveSystemd, needsContents: true},
+	"sysusers":   {derive: deriveSysusers, needsContents: true},
 	"tmpfiles":   {derive: deriveTmpfiles, needsContents: true},
 	"udev":       {derive: deriveUdev, needsContents: true, needsMasked: true},
 	"unit":       {derive: deriveUnit},
@@ -61,6 +64,11 @@ type Planner interface {
 	Ask(a model.Action, why string)
 	// DryRun adds a command that must succeed before any write, unless the plan reboots.
 	DryRun(command ...string)
+	// SideEffect has a path saved before the update, and restored by its rollback.
+	SideEffect(e model.SideEffect)
+	// Refuse fails the plan for a file that would not take effect. It only warns on an
+	// imagined host, and for the repair of a file that is already in the host's config.
+	Refuse(why string)
 	Warn(text string)
 	// Assume records what was taken for granted about an imagined host.
 	Assume(text string)

@@ -35,6 +35,8 @@ func (r *recorder) Update(names []string, anytime bool) {
 }
 
 func (*recorder) DryRun(...string)              {}
+func (*recorder) SideEffect(model.SideEffect)   {}
+func (r *recorder) Refuse(string)               { r.asked = append(r.asked, "refuse") }
 func (*recorder) Warn(string)                   {}
 func (*recorder) Assume(string)                 {}
 func (*recorder) Installed(string) bool         { return true }
@@ -64,6 +66,7 @@ var paths = map[string]string{
 	"modprobe": "/etc/modprobe.d/a.conf", "modules": "/etc/modules-load.d/a.conf", "networkd": "/etc/systemd/network/a.netdev",
 	"quadlet": "/a.container", "registries": "/etc/containers/registries.conf", "service": "/etc/systemd/system/a.service.d/b.conf",
 	"sysctl": "/etc/sysctl.d/a.conf", "systemd": "/etc/systemd/system.conf", "tmpfiles": "/etc/tmpfiles.d/a.conf",
+	"containerd": "/etc/containerd/config.toml", "cron": "/etc/cron.d/a", "sysusers": "/etc/sysusers.d/a.conf",
 	"udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
 }
 
@@ -73,6 +76,9 @@ func TestFormats(t *testing.T) {
 		{"audit", "-w /a", "-w   /a\n# note", ""},
 		{"audit", "", "-w /a", "auditctl -D, augenrules --load"},
 		{"audit", "-e 2", "-w /a", "reboot"},
+		{"containerd", "", "version = 2", ""},
+		{"cron", "", "@daily root true\n# the end", ""},
+		{"cron", "", "@daily root true", "refuse"},
 		{"hostname", "a", "b", "hostname -F /etc/hostname"},
 		{"hostname", "a", "", "reboot"},
 		{"keyfile", "", "[connection]\nid=a", "nmcli connection reload, nmcli connection up filename /a.nmconnection"},
@@ -96,6 +102,10 @@ func TestFormats(t *testing.T) {
 		{"sysctl", "a.known = 1", "", "sysctl -e -w a.known=0"},
 		{"sysctl", "a.unknown = 1", "", "reboot"},
 		{"sysctl", "kernel.modules_disabled = 1", "kernel.modules_disabled = 0", "reboot"},
+		{"sysctl", "vm.dirty_ratio = 1\nvm.dirty_bytes = 9000", "vm.dirty_ratio = 2\nvm.dirty_bytes = 9000", "sysctl -e -w vm.dirty_ratio=2, sysctl -e -w vm.dirty_bytes=9000"},
+		{"sysctl", "net.ipv6.conf.a.forwarding = 0", "net.ipv6.conf.a.forwarding = 0\nnet.ipv6.conf.all.forwarding = 1", "sysctl -e -w net.ipv6.conf.all.forwarding=1"},
+		{"sysusers", "", "u a -", "systemd-sysusers /etc/sysusers.d/a.conf"},
+		{"sysusers", "u a -", "u a -\nr - 500-600\nu b -", "systemd-sysusers"},
 		{"systemd", "", "[Manager]\nLogLevel=debug", "daemon-reload"},
 		{"systemd", "", "[Manager]\nCPUAffinity=0", "reboot"},
 		{"tmpfiles", "", "d /run/a", "systemd-tmpfiles --create /etc/tmpfiles.d/a.conf"},
@@ -114,6 +124,21 @@ func TestFormats(t *testing.T) {
 	}
 	for format := range untested {
 		t.Errorf("the format %s has no case", format)
+	}
+}
+
+func TestWhatALineOfTmpfilesDoes(t *testing.T) {
+	for line, want := range map[string]model.SideEffect{
+		`d "/srv/a b/" 0700`:         {Path: "/srv/a b", Makes: model.Directory},
+		`f+ %t/a - - - - one\n`:      {Path: "/run/a", Makes: model.File, Text: "one\n", Overwrites: true},
+		`f~ /var/run/a - - - - YQ==`: {Path: "/run/a", Makes: model.File, Text: "a"},
+		`L+ /a - - - - /b`:           {Path: "/a", Makes: model.Symlink, Replaces: true},
+		`H %L/journal/%m - - - - +C`: {Path: "/var/log/journal/*", Recursive: true, Flags: true},
+		`C /etc/a`:                   {Path: "/etc/a", Source: "/usr/share/factory/etc/a"},
+	} {
+		if got, ok := parseTmpfilesLine("", line).sideEffect(); !ok || got != want {
+			t.Errorf("%s: got %+v, want %+v", line, got, want)
+		}
 	}
 }
 

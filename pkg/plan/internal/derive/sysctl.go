@@ -43,29 +43,68 @@ type sysctlValue struct {
 	optional bool
 }
 
-// deriveSysctl sets the keys whose effective value the file changes, and no other.
+// deriveSysctl sets the keys whose effective value the file changes. After a key
+// that overwrites others, it sets those again that a boot would set later.
 func deriveSysctl(c *Context) {
-	if c.Name == sysctlConf && c.Op != policy.Remove && bootSkipsSysctlConf(c, c.Next) {
-		c.Warn("this host does not read " + sysctlConf + " at boot: put its keys in /etc/sysctl.d")
+	if c.Name == sysctlConf && bootSkipsSysctlConf(c, c.Next) && c.Op != policy.Remove &&
+		len(onlyIn(c.Next.Directives(sysctlConf), c.Old.Directives(sysctlConf))) > 0 {
+		c.Refuse("this host does not read it at boot; put its keys in /etc/sysctl.d, or declare a link to it there")
 	}
 	old, next := bootSysctls(c, c.Old), bootSysctls(c, c.Next)
 	ours := func(key string) bool {
 		return bearsOn(c, c.Old, old.values[key].file) || bearsOn(c, c.Next, next.values[key].file)
 	}
-	for _, key := range old.keys {
-		if _, kept := next.values[key]; !kept && ours(key) {
-			dropSysctl(c, key, old.values[key])
+	run := &sysctlRun{Context: c, set: map[string]bool{}}
+	drop := func(resetters bool) {
+		for _, key := range old.keys {
+			if _, kept := next.values[key]; !kept && ours(key) && resetters == (sysctlResets(key) != nil) {
+				run.note(key, dropSysctl(c, key, old.values[key], next))
+			}
 		}
 	}
-	for _, key := range next.keys {
-		was, had := old.values[key]
-		if is := next.values[key]; (!had || was.value != is.value) && ours(key) {
-			if !had && !c.Undo {
-				rememberSysctl(c, key)
+	set := func(first bool) {
+		for _, key := range next.keys {
+			was, had := old.values[key]
+			is := next.values[key]
+			changed := (!had || was.value != is.value) && ours(key)
+			if _, overwritten := run.overwritten(key); first != resetsNothingAtBoot(next, key) || !changed && !overwritten {
+				continue
+			}
+			if changed && !c.Undo {
+				warnOfMissingSysctl(c, key, is)
+				if !had {
+					rememberSysctl(c, key)
+				}
 			}
 			setSysctl(c, key, was.value, is)
+			run.note(key, is.value)
 		}
 	}
+	drop(true)
+	set(true)
+	set(false)
+	drop(false)
+	run.restoreOverwritten()
+}
+
+// sysctlModules maps the beginnings of keys to the modules that bring them.
+var sysctlModules = map[string]string{
+	"net.bridge.": "br_netfilter", "net.netfilter.nf_conntrack": "nf_conntrack", "net.nf_conntrack": "nf_conntrack",
+	"net.ipv4.vs.": "ip_vs", "net.sctp.": "sctp", "net.mpls.": "mpls_router", "sunrpc.": "sunrpc",
+}
+
+// warnOfMissingSysctl tells of a key that the running kernel lacks. That is no
+// failure, at a boot either, since a module or a device may bring it later.
+func warnOfMissingSysctl(c *Context, key string, is sysctlValue) {
+	if !c.Live || is.optional || !c.Old.Exists("/proc/sys") || c.Old.Exists(sysctlPath(key)) {
+		return
+	}
+	for prefix, module := range sysctlModules {
+		if strings.HasPrefix(key, prefix) && loadsAtBoot(c.Next, module) && !c.Old.Exists("/sys/module/"+module) {
+			return
+		}
+	}
+	c.Warn(is.file + " sets " + keyName(c.Next, key, is) + ", which this kernel lacks: check its spelling, or load the module that brings it")
 }
 
 // swapSeparators turns a key's dots into slashes, and its slashes into dots.
@@ -78,7 +117,7 @@ func linksSysctlConf(v *hostview.View) bool {
 }
 
 // bootSkipsSysctlConf is true where systemd sets the keys, since it reads
-// sysctl.conf only through a link in sysctl.d. The file then overrides nothing.
+// sysctl.conf only through a link in sysctl.d.
 func bootSkipsSysctlConf(c *Context, v *hostview.View) bool {
 	return !c.Imagined && c.Installed(systemdSysctl) && !linksSysctlConf(v)
 }
@@ -89,11 +128,7 @@ func bootSysctls(c *Context, v *hostview.View) *sysctlTable {
 		return t
 	}
 	files := v.InForce(hostview.ConfigDirs("sysctl.d"), ".conf")
-	switch {
-	case linksSysctlConf(v):
-	case bootSkipsSysctlConf(c, v):
-		files = slices.Insert(files, 0, sysctlConf)
-	default:
+	if !linksSysctlConf(v) && !bootSkipsSysctlConf(c, v) {
 		files = append(files, sysctlConf)
 	}
 	type assignment struct {
@@ -102,7 +137,7 @@ func bootSysctls(c *Context, v *hostview.View) *sysctlTable {
 	}
 	var all []assignment
 	// A key that is named in full, even with no value, is beyond any glob.
-	exact := map[string]bool{}
+	exact, latest := map[string]bool{}, map[string]string{}
 	for _, file := range files {
 		for _, line := range v.Directives(file) {
 			line, optional := strings.CutPrefix(line, "-")
@@ -115,8 +150,10 @@ func bootSysctls(c *Context, v *hostview.View) *sysctlTable {
 				continue
 			}
 			exact[key] = true
-			if assigns {
-				all = append(all, assignment{key, sysctlValue{strings.TrimSpace(value), file, optional}})
+			// To repeat a value does not move its key to a later place.
+			value = strings.TrimSpace(value)
+			if earlier, set := latest[key]; assigns && (!set || earlier != value) {
+				all, latest[key] = append(all, assignment{key, sysctlValue{value, file, optional}}), value
 			}
 		}
 	}
@@ -183,13 +220,19 @@ func rememberSysctl(c *Context, key string) {
 	}
 }
 
-// dropSysctl sets a key back to the value that it had before we first set it.
-func dropSysctl(c *Context, key string, was sysctlValue) {
+// dropSysctl sets a key back to the value that it had before we first set it, or to
+// the one that another key of the next table gives it at boot. It returns that value.
+func dropSysctl(c *Context, key string, was sysctlValue, next *sysctlTable) string {
 	earlier, known := c.Sysctls.recorded[key]
 	if c.Undo {
 		earlier, known = liveSysctl(c, key)
 	} else {
 		delete(c.Sysctls.Originals, key)
+		for _, other := range next.keys {
+			if value, resets := resetValue(other, next.values[other].value, key); resets && !resetsNothingAtBoot(next, other) {
+				earlier, known = value, true
+			}
+		}
 	}
 	switch {
 	case c.Live && !c.Old.Exists(sysctlPath(key)):
@@ -200,6 +243,7 @@ func dropSysctl(c *Context, key string, was sysctlValue) {
 	default:
 		c.run("sysctl", "-e", "-w", key+"="+earlier)
 	}
+	return earlier
 }
 
 // keyName names a key in a reason, unless its file is private.

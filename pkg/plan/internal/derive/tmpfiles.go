@@ -2,55 +2,157 @@ package derive
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// deriveTmpfiles runs the new lines of a file of tmpfiles.d, if that does what a boot would.
+// deriveTmpfiles runs the lines of tmpfiles.d that a change brings into force, if that
+// does what a boot would. It runs no other line, since some empty a file or add to it.
+// A rollback restores the paths that these lines act on, so it sets only the kernel's values.
 func deriveTmpfiles(c *Context) {
 	if !c.Installed("systemd-tmpfiles") {
 		return
 	}
-	file, old, next := c.lineChanges(hostview.ConfigDirs("tmpfiles.d"))
-	written := func(lines []string) (paths []string) {
-		for _, line := range lines {
-			if words := strings.Fields(line); line[0] == 'w' && len(words) > 1 {
-				paths = append(paths, words[1])
-			}
+	warnIfHidden(c, "tmpfiles.d")
+	old, _ := bootTmpfiles(c.Old)
+	next, overridden := bootTmpfiles(c.Next)
+	for _, o := range overridden {
+		if bearsOn(c, c.Next, o.file) && !slices.Contains(c.Old.Directives(o.file), o.text) {
+			c.warnOverridden(o.file, o.path, o.by)
 		}
-		return paths
 	}
-	added := onlyIn(next, old)
+	added, dropped := changedTmpfiles(c, old, next)
+	if c.Undo {
+		inFiles := func(l tmpfilesLine) bool { return !l.setsKernel() }
+		added, dropped = slices.DeleteFunc(added, inFiles), slices.DeleteFunc(dropped, inFiles)
+	}
+	toRun := tmpfilesToRun(next, added, dropped)
+	for _, l := range toRun {
+		if e, ok := l.sideEffect(); ok {
+			c.SideEffect(e)
+		}
+	}
 	switch {
-	case len(onlyIn(written(old), written(next))) > 0:
-		c.reboot("a value that it wrote cannot be set back")
-	case slices.ContainsFunc(added, func(line string) bool {
-		kind, _, _ := strings.Cut(line, " ")
-		return strings.ContainsAny(kind, "!rR")
+	case slices.ContainsFunc(dropped, func(was tmpfilesLine) bool {
+		return was.is("w") && !slices.ContainsFunc(next, func(l tmpfilesLine) bool { return l.is("w") && l.path == was.path })
 	}):
+		c.reboot("a value that it wrote cannot be set back")
+	case slices.ContainsFunc(added, func(l tmpfilesLine) bool { return l.has("!") || l.is("rR") }):
 		c.reboot("it has a line that is only safe at boot")
-	case slices.ContainsFunc(added, func(line string) bool { return isLeftAlone(line, old) }):
+	case slices.ContainsFunc(added, func(l tmpfilesLine) bool { return isLeftAlone(l, old) }):
 		c.reboot("it changes something that is made only if it is missing")
-	case len(added) > 0:
-		c.run("systemd-tmpfiles", "--create", file)
+	default:
+		runTmpfiles(c, toRun)
 	}
 }
 
-// isLeftAlone reports whether a line of tmpfiles.d would find its path made by an
-// earlier line and leave it, where a boot would find nothing and make it anew.
-func isLeftAlone(line string, earlier []string) bool {
-	words := strings.Fields(line)
-	if len(words) < 2 || !strings.ContainsAny(line[:1], "fLCcb") || strings.Contains(words[0], "+") {
-		return false
+type overriddenLine struct {
+	tmpfilesLine
+	by string
+}
+
+// bootTmpfiles gives the lines that a boot runs, in the order of their files. Of
+// two lines that both make a path, or both write, clean or remove it, the first counts.
+func bootTmpfiles(v *hostview.View) (lines []tmpfilesLine, overridden []overriddenLine) {
+	type claim struct {
+		path    string
+		creates bool
 	}
-	if !slices.ContainsFunc([]string{"/run", "/var/run", "%t", "/dev", "/tmp"}, func(dir string) bool { return hostview.Within(words[1], dir) }) {
-		return false
+	owners := map[claim]tmpfilesLine{}
+	appends := func(l tmpfilesLine) bool { return l.is("w") && l.has("+") }
+	for _, file := range v.InForce(hostview.ConfigDirs("tmpfiles.d"), ".conf") {
+		for _, text := range v.Directives(file) {
+			l := parseTmpfilesLine(file, text)
+			key := claim{l.path, l.creates()}
+			switch first, taken := owners[key]; {
+			case l.adjusts() || taken && appends(first) && appends(l):
+				lines = append(lines, l)
+			case !taken:
+				lines, owners[key] = append(lines, l), l
+			case first.text != l.text:
+				overridden = append(overridden, overriddenLine{l, first.file})
+			}
+		}
 	}
-	// The type, path, mode, owner, group and age come before the argument.
-	argument := func(words []string) []string { return words[min(6, len(words)):] }
-	return slices.ContainsFunc(earlier, func(other string) bool {
-		was := strings.Fields(other)
-		return len(was) > 1 && was[1] == words[1] && strings.ContainsAny(other[:1], "fFLCcb") && !slices.Equal(argument(was), argument(words))
+	return lines, overridden
+}
+
+// changedTmpfiles gives the lines that this change brings into force, and those that it takes out.
+func changedTmpfiles(c *Context, old, next []tmpfilesLine) (added, dropped []tmpfilesLine) {
+	without := func(lines, others []tmpfilesLine) []tmpfilesLine {
+		has := map[string]bool{}
+		for _, l := range others {
+			has[l.text] = true
+		}
+		return slices.DeleteFunc(slices.Clone(lines), func(l tmpfilesLine) bool { return has[l.text] })
+	}
+	added = without(next, old)
+	dropped = slices.DeleteFunc(without(old, next), func(l tmpfilesLine) bool { return !bearsOn(c, c.Old, l.file) })
+	// Another file's line comes into force when the one that overrode it goes.
+	return slices.DeleteFunc(added, func(l tmpfilesLine) bool {
+		return !bearsOn(c, c.Next, l.file) && !slices.ContainsFunc(dropped, func(was tmpfilesLine) bool { return was.path == l.path })
+	}), dropped
+}
+
+// tmpfilesToRun gives the added lines in the order of a boot, with the unchanged
+// ones that have the last word on the attributes of the same paths.
+func tmpfilesToRun(next, added, dropped []tmpfilesLine) (toRun []tmpfilesLine) {
+	for _, creating := range []bool{true, false} {
+		for _, l := range next {
+			followsAdded := l.adjusts() && slices.ContainsFunc(toRun, func(earlier tmpfilesLine) bool { return l.reaches(earlier.path) })
+			wasAdjusted := (l.adjusts() || l.is("dDvqQ")) && slices.ContainsFunc(dropped, func(was tmpfilesLine) bool { return was.adjusts() && was.reaches(l.path) })
+			if l.creates() == creating && (slices.Contains(added, l) || !l.has("!") && (followsAdded || wasAdjusted)) {
+				toRun = append(toRun, l)
+			}
+		}
+	}
+	return toRun
+}
+
+// runTmpfiles runs one command for each stretch of lines from one file.
+func runTmpfiles(c *Context, lines []tmpfilesLine) {
+	for len(lines) > 0 {
+		file, texts := lines[0].file, []string(nil)
+		for ; len(lines) > 0 && lines[0].file == file; lines = lines[1:] {
+			texts = append(texts, lines[0].text)
+		}
+		c.Ask(c.runOnLines(file, texts, "systemd-tmpfiles", "--create"), "")
+	}
+}
+
+// runOnLines gives the action for a tool that takes a file, or "-" for its standard input.
+func (c *Context) runOnLines(file string, lines []string, command ...string) model.Action {
+	if len(onlyIn(c.Next.Directives(file), lines)) == 0 {
+		return model.Action{Type: policy.Run, Command: append(command, file)}
+	}
+	input := &model.Selection{File: file}
+	for _, line := range lines {
+		input.Keys = model.AppendNew(input.Keys, model.KeyOf(line))
+	}
+	return model.Action{Type: policy.Run, Command: append(command, "-"), Input: input}
+}
+
+// isLeftAlone reports whether a line would find its path made by an earlier line
+// and leave it, where a boot would find nothing and make it anew.
+func isLeftAlone(l tmpfilesLine, earlier []tmpfilesLine) bool {
+	volatile := slices.ContainsFunc([]string{"/run", "/dev", "/tmp"}, func(dir string) bool { return hostview.Within(l.path, dir) })
+	return volatile && l.is("fLCcb") && !l.has("+") && slices.ContainsFunc(earlier, func(was tmpfilesLine) bool {
+		return was.path == l.path && was.is("fFLCcb") && was.argument != l.argument
 	})
+}
+
+// warnIfHidden tells of a changed file that is never read, as a stronger directory has one of its name.
+func warnIfHidden(c *Context, dir string) {
+	if read := c.Next.Counterpart(hostview.ConfigDirs(dir), c.Name); !c.Undo && c.Op != policy.Remove && c.Next.Real(read) != c.Next.Real(c.Name) {
+		c.Warn(c.Name + " has no effect, at a boot either: " + read + " takes its place")
+	}
+}
+
+func (c *Context) warnOverridden(file, subject, by string) {
+	if !c.Next.Public(file) {
+		subject = "something"
+	}
+	c.Warn("the line for " + subject + " in " + file + " has no effect, at a boot either: one in " + by + " comes first")
 }

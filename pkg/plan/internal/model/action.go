@@ -49,6 +49,8 @@ type Action struct {
 	Optional bool `json:"optional,omitempty"`
 	// OrRestart restarts a socket-activated service that does not survive its reload.
 	OrRestart bool `json:"orRestart,omitempty"`
+	// Input, if set, is the command's standard input.
+	Input *Selection `json:"input,omitempty"`
 }
 
 // Consequence is what systemd does to one unit because of an action on another.

@@ -1,0 +1,67 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// savedPathsNote holds the paths that the open update's commands act on, as they were before it.
+const savedPathsNote = "saved-paths.json"
+
+// runCommand gives a command the lines that its action selects, if it does.
+func (r *runner) runCommand(ctx context.Context, a plan.Action) error {
+	if a.Input == nil {
+		return r.System.Run(ctx, a.Command...)
+	}
+	// An update that took the action over may have removed the file.
+	text, err := r.host.ReadFile(a.Input.File)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return r.System.Feed(ctx, a.Input.From(text), a.Command...)
+}
+
+// saveSideEffects comes before the first write, since any boot after that has the
+// side effects too. An update that takes over another keeps what that one saved.
+func (r *runner) saveSideEffects() error {
+	var saved []host.SavedPath
+	var err error
+	if r.txn.TreeDirty {
+		err = r.store.ReadNote(savedPathsNote, &saved)
+	} else {
+		err = r.forgetSideEffects()
+	}
+	if err != nil || len(r.prog.SideEffects) == 0 {
+		return err
+	}
+	if saved, err = r.host.SavePaths(saved, r.prog.SideEffects); err != nil {
+		return fmt.Errorf("cannot save the way back: %w", err)
+	}
+	return r.store.WriteNote(savedPathsNote, saved)
+}
+
+// undoSideEffects comes before a rollback's first action, so that the old services find their paths as they were.
+func (r *runner) undoSideEffects() error {
+	if t := r.txn; !t.Reverting || !t.Activated || t.ActionsDone > 0 {
+		return nil
+	}
+	var saved []host.SavedPath
+	if err := r.store.ReadNote(savedPathsNote, &saved); err != nil || len(saved) == 0 {
+		return err
+	}
+	defer r.System.Sync()
+	return r.host.RestorePaths(saved)
+}
+
+func (r *runner) forgetSideEffects() error {
+	if err := os.Remove(r.store.Path(savedPathsNote)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+package derive
+
+import (
+	"path"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// deriveCron needs no action, since cron notices a new table. It refuses one that cron would ignore.
+func deriveCron(c *Context) {
+	node := c.Next.Stat(c.Name)
+	if c.Op == policy.Remove || node.Type != model.File {
+		return
+	}
+	text, _ := c.Next.Read(c.Name)
+	lastLine := strings.TrimSpace(string(text[strings.LastIndexByte(string(text), '\n')+1:]))
+	var why string
+	switch {
+	case lastLine != "" && lastLine[0] != '#':
+		why = "its last line has no newline; end it with one"
+	case node.Mode&0o022 != 0:
+		why = "others than its owner may write it; give it mode 0644"
+	case node.UID != 0 && c.Live:
+		why = "root does not own it"
+	case strings.Contains(strings.TrimPrefix(path.Base(c.Name), "."), ".") && c.Next.Exists("/usr/sbin/cron"):
+		// This is how one turns a table off, too.
+		c.Warn("this host's cron passes over " + c.Name + ", since its name has a dot")
+	}
+	if why != "" && (c.Installed("cron") || c.Installed("crond")) {
+		c.Refuse("cron would ignore it, since " + why)
+	}
+}
