@@ -48,6 +48,7 @@ func offline(o *observed)      { o.live = false }
 func observeOnly(o *observed)  { o.ObserveOnly = true }
 func written(o *observed)      { o.status.Update.Written = true }
 func halted(o *observed)       { o.status.Update.Halted = true }
+func blocked(o *observed)      { o.status.Update.Obstacle = "a read-only disk" }
 func byACommand(o *observed)   { o.status.Update.Source = executor.SourceLocal }
 func superseded(o *observed)   { o.want.Version = "3" }
 func ranExecutor(o *observed)  { o.updated = true }
@@ -159,6 +160,8 @@ func TestDecideAboutAnOpenUpdate(t *testing.T) {
 		{"One that has halted waits for the back-off", given(openUpdate, written, halted, backingOff), "sleep 1m0s"},
 		{"It is resumed after the back-off", given(openUpdate, written, halted), "resume"},
 		{"A broken target does not keep it halted", given(openUpdate, written, halted, superseded, after(applyTarget), backingOff), "resume"},
+		{"A rollback that met an obstacle is tried again, whatever the back-off", given(openUpdate, written, blocked, backingOff), "resume"},
+		{"So is that of a command's trial", given(openUpdate, written, blocked, byACommand, held), "clean up"},
 		{"One that a command began is left alone", given(openUpdate, written, byACommand, held), "sleep 1h0m0s"},
 	})
 }

@@ -179,6 +179,28 @@ func TestAHaltedUpdateIsResumedAfterEachBackOffEvenIfTheSourceIsBroken(t *testin
 	rig.Equal(t, "the generation", b.status.Generation, 1)
 }
 
+func TestARollbackIsTriedAgainAndTheBadTargetIsNot(t *testing.T) {
+	b := newTestbed(t, "")
+	b.setPolicy("{paths: [/etc/a], actions: [run: [first], run: [second]]}")
+	b.system.Hook = func(request string) error {
+		if request == "run first" && b.file("/etc/a") != "a" || request == "run second" && b.file("/etc/a") == "a" {
+			return errors.New("it broke")
+		}
+		return nil
+	}
+	b.declare("/etc/a", "a")
+	b.passAndSleep()
+	b.sleeps(10)
+	rig.Contains(t, b.status.Update.Obstacle, "cannot run first")
+	rig.Equal(t, "the attempts", b.Attempts, 1)
+	b.requests()
+
+	b.system.Hook = nil
+	b.passAndSleep()
+	rig.Equal(t, "the requests", b.requests(), "run first")
+	rig.Equal(t, "it has ended", b.status.Update == nil && b.status.Failure.RolledBack, true)
+}
+
 func TestAHoldPausesTheDaemonUntilTheSourceAsksForARetry(t *testing.T) {
 	b := newTestbed(t, "")
 	b.declare("/etc/motd", "ours")
