@@ -28,7 +28,7 @@ const inputNames = "*.yaml, *.yml, *.json, *.ign, *.bu and *.butane"
 
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") }
 
-// isDocumentation reports whether a file is for people, whatever examples it holds.
+// isDocumentation reports whether a file is named as one for people.
 func isDocumentation(name string) bool {
 	name = strings.ToLower(name)
 	extension := filepath.Ext(name)
@@ -86,7 +86,7 @@ func (l *loader) readDir(top, relative, skipped string) error {
 			if err := l.readFile(path, file); err != nil {
 				return err
 			}
-		case file.Mode().IsRegular() && !isDocumentation(name):
+		case file.Mode().IsRegular():
 			l.unread = append(l.unread, unreadFile{path, filepath.Join(relative, name), skipped})
 		}
 	}
@@ -105,19 +105,20 @@ func (l *loader) reportUnread() []Warning {
 	}
 	var others []string
 	for _, f := range l.unread {
+		name := filepath.Base(f.path)
 		file, err := l.locate(f.path)
 		switch {
 		case err != nil || l.seen[absolute(f.path)] || local[file.target]:
-		case !l.isCopyOfInput(f.path) && looksLikeConfig(file.target):
+		case !l.isCopyOfInput(f.path) && looksLikeConfig(file.target, isDocumentation(name)):
 			why := "skipped: of a directory, only " + inputNames + " are read, and no hidden file"
 			if f.subdirectory != "" {
-				why = "skipped: the subdirectory " + f.subdirectory + " is read only if it is named too, or with --recursive"
+				why = "skipped: it is in the subdirectory " + f.subdirectory + "; move it up, or use --recursive where the command has it"
 			}
 			l.report.Warnf(document.WholeFile(f.path), "%s", why)
 			l.input.ignored = append(l.input.ignored, document.Ignored{
 				Problem: document.Problem{File: f.path, Message: why}, ID: "file " + f.relative, Values: 1,
 			})
-		case !isHidden(filepath.Base(f.path)):
+		case !isHidden(name) && !isDocumentation(name):
 			others = append(others, cmp.Or(f.subdirectory, f.path))
 		}
 	}
@@ -141,9 +142,15 @@ var configKey = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?im)(^|[{,\x{feff}])[ \t-]*"?((variant|ignition)"?\s*:|kind"?\s*:\s*"?(MachineConfig|Policy\b|Inventory\b))`)
 })
 
+// configStart matches text that has such a key first, after comments at most.
+var configStart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)\A\x{feff}?((#.*|---)?\r?\n)*(\{\s*)?"?(variant|ignition|apiVersion|kind)"?\s*:`)
+})
+
 // looksLikeConfig goes by a file's name and the start of its text, and does not
-// parse it, since a config that was renamed may be broken too.
-func looksLikeConfig(path string) bool {
+// parse it, since a config that was renamed may be broken too. Documentation may
+// quote configs, so it has to begin as one.
+func looksLikeConfig(path string, documentation bool) bool {
 	if slices.Contains([]string{".bu", ".butane", ".ign"}, filepath.Ext(path)) {
 		return true
 	}
@@ -153,7 +160,7 @@ func looksLikeConfig(path string) bool {
 	}
 	defer f.Close()
 	start, _ := io.ReadAll(io.LimitReader(f, 16<<10))
-	return configKey().Match(start)
+	return configKey().Match(start) && (!documentation || configStart().Match(start))
 }
 
 // visit is a directory that was entered, to read it or only to list it.

@@ -52,7 +52,8 @@ func TestAFileInADirectoryIsReadOrNamed(t *testing.T) {
 		{"a.bu.rpmsave", declaring("/a"), "d/a.bu.rpmsave", false},
 		{".a.bu.swp", declaring("/a"), "", false},
 		{".git/b.bu", declaring("/b"), "", false},
-		{"README.md", declaring("/b"), "", false},
+		{"README.md", "# Example\n\n```yaml\n" + declaring("/b") + "```\n", "", false},
+		{"b.md", "# The file b.\n" + declaring("/b"), "d/b.md", true},
 	} {
 		t.Run(c.file, func(t *testing.T) {
 			inDirectory(t, map[string]string{"d/a.bu": declaring("/a"), "d/" + c.file: c.text})

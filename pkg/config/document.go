@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -85,6 +86,8 @@ func (l *loader) addObject(doc *document.Node, kind string) {
 	switch itemKind, isList := strings.CutSuffix(strings.ToLower(kind), "list"); {
 	case is(kindMachineConfig):
 		l.addMachineConfig(doc)
+	case (is(kindPool) || is(kindConfiguration)) && doc.Find("spec").Find("config") != nil:
+		l.report.Errorf(cmp.Or(doc.Find("kind"), doc), "only a MachineConfig has spec.config; is the kind right?")
 	case is(kindPool):
 		l.input.Pools = append(l.input.Pools, newDocument(doc, kindPool))
 	case is(kindConfiguration):

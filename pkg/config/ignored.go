@@ -11,7 +11,7 @@ import (
 )
 
 // Ignored counts the input that could have declared something and was passed
-// over: unknown keys, unread files, and fragments whose role is one letter off.
+// over: unknown keys, unread files, mistyped roles, and fragments that no pool picks.
 // Its keys are of no use to a caller, and it holds no value from the input.
 //
 // One wrong indent can hide a whole section, which then reads as its removal. So
@@ -24,27 +24,45 @@ func ignoredAt(doc *document.Node, id, why string) document.Ignored {
 	return document.Ignored{Problem: document.Problem{File: doc.Source().File, Line: int(doc.Line), Message: why}, ID: id, Values: 1}
 }
 
-// addIgnored adds to c what the choice of its fragments passed over, and warns of
-// roles that look like a typo of one of roles. Strict mode lets those warnings
-// pass, since web-a and web-b may both be meant.
+// addIgnored adds to c what the choice of its fragments by roles passed over. It
+// warns of a role that looks like a typo, and strict mode lets that warning pass,
+// since web-a and web-b may both be meant.
 func (in *Input) addIgnored(c *Config, roles []string) {
 	c.ignored = append(c.ignored, in.ignored...)
-	chosen := map[*Fragment]bool{}
+	chosen, used := map[*Fragment]bool{}, map[string]bool{}
 	for _, f := range c.Fragments {
-		chosen[f] = true
+		chosen[f], used[f.Role] = true, true
 	}
 	for _, f := range in.Fragments {
 		meant := slices.IndexFunc(roles, func(role string) bool { return document.Resembles(f.Role, role) || document.OneEditApart(f.Role, role) })
-		switch {
-		case chosen[f] || slices.Contains(roles, f.Role):
-		case f.Role == "":
-			// Its role may be among the keys that were not understood.
-			c.ignored = append(c.ignored, f.ignored...)
-		case meant >= 0:
-			item := ignoredAt(f.doc, "role "+f.Role, fmt.Sprintf("skipped: its role is %s; did you mean %s?", f.Role, roles[meant]))
+		if !chosen[f] && f.Role != "" && meant >= 0 && !slices.Contains(roles, f.Role) {
+			item := ignoredAt(f.doc, "role "+f.Role, fmt.Sprintf("skipped: it has the role %s, and %s was asked for; is one a typo?", f.Role, roles[meant]))
 			c.ignored, c.Warnings = append(c.ignored, item), append(c.Warnings, Warning(item.Problem))
 		}
 	}
+	// A lone role that no fragment has is an error already.
+	if len(roles) < 2 {
+		return
+	}
+	for _, role := range roles {
+		// A role in use is recorded too, with no message, so that it does not count
+		// as new when its last fragment is deleted.
+		item := document.Ignored{ID: "asked for " + role, Values: 1}
+		if !used[role] {
+			item.Message = "the role " + role + " is asked for, and no config has it"
+		}
+		c.ignored = append(c.ignored, item)
+	}
+}
+
+// IgnoredFiles names the files that look like configs and were not read, or that
+// hold a kind of machine config that is not for mcagent.
+func (in *Input) IgnoredFiles() []string {
+	var files []string
+	for _, item := range in.ignored {
+		files = append(files, item.File)
+	}
+	return sortedSet(files)
 }
 
 func countIgnored(list []document.Ignored) Ignored {
@@ -62,7 +80,7 @@ func countIgnored(list []document.Ignored) Ignored {
 func checkIgnored(previous, next *Resolved, list []document.Ignored) error {
 	var fresh []string
 	for _, item := range list {
-		if next.Ignored[item.ID] > previous.Ignored[item.ID] {
+		if item.Message != "" && next.Ignored[item.ID] > previous.Ignored[item.ID] {
 			fresh = append(fresh, item.Error())
 		}
 	}

@@ -45,7 +45,7 @@ func TestAWrongIndentRemovesNothing(t *testing.T) {
 		{"      ssh_authorized_keys", "  ssh_authorized_keys", "SSH keys of user ops", "0.yaml:8: passwd.ssh_authorized_keys"},
 		{"  should_exist", "should_exist", "kernel arguments of the OS", "0.yaml:4: should_exist"},
 		{"        inline", "      inline", "the contents of /etc/a", "0.yaml:15: storage.files[0].inline"},
-		{"      mode", "        mode", "the mode of /etc/a", "0.yaml:16: storage.files[0].contents.mode"},
+		{"      mode", "  mode", "the mode of /etc/a", "0.yaml:16: storage.mode"},
 		{"0600\n", "0600\n      path: /etc/b\n", "/etc/a", "0.yaml:17: storage.files[0].path"},
 	} {
 		t.Run(c.dropped, func(t *testing.T) {
@@ -72,8 +72,30 @@ func TestARoleWithATypoRemovesNothing(t *testing.T) {
 	both := get(withRole("web", nil))(t)
 	for _, typo := range []string{"wbe", "Web", "webb"} {
 		_, err := withRole(typo, both)
-		wantError(t, err, "kernel arguments", "1.yaml:1", "its role is "+typo)
+		wantError(t, err, "kernel arguments", "1.yaml:1", "it has the role "+typo)
 	}
 	equal(t, get(withRole("database", both))(t).OS.KernelArguments, []string{"a"})
 	equal(t, len(get(withRole("wbe", nil))(t).Warnings), 1)
+}
+
+func TestAskingForAMistypedRoleRemovesNothing(t *testing.T) {
+	base, web := fragment("a", "base", `"mode": 420`), fragment("b", "web", `"mode": 420`)
+	resolveRoles := func(previous *config.Resolved, fragments []string, roles ...string) (*config.Resolved, error) {
+		in := get(parse(config.LoadOptions{}, fragments...))(t)
+		return get(in.Select(roles...))(t).Resolve(t.Context(), config.ResolveOptions{Previous: previous})
+	}
+	both := get(resolveRoles(nil, []string{base, web}, "base", "web"))(t)
+	_, err := resolveRoles(both, []string{base, web}, "common", "web")
+	wantError(t, err, "kernel arguments", "the role common is asked for")
+	equal(t, get(resolveRoles(both, []string{web}, "base", "web"))(t).OS.KernelArguments, []string{"b"})
+}
+
+func TestASlipThatWouldOpenOrHideAConfigIsAnError(t *testing.T) {
+	for text, want := range map[string]string{
+		wholeHostWith("      mode", "        mode"):                 "0.yaml:16: storage.files[0].contents.mode: the mode belongs",
+		edited("kind: MachineConfig", "kind: MachineConfiguration"): `0.yaml:2: kind: only a MachineConfig has spec.config`,
+	} {
+		_, err := parse(config.LoadOptions{}, text)
+		wantError(t, err, want)
+	}
 }

@@ -85,15 +85,20 @@ func (in *Input) Select(roles ...string) (*Config, error) {
 	return c, err
 }
 
-// Merge merges those of the input's fragments that a pool has chosen, by a selector
-// that names roles. Unlike the function [Merge], it keeps track of what else in
-// the input was passed over: see [Ignored].
-func (in *Input) Merge(chosen []*Fragment, roles ...string) (*Config, error) {
+// Merge merges the fragments that a pool has chosen, by a selector that names roles.
+// Unlike the function [Merge], it keeps track of what was passed over: see [Ignored].
+// unselected has the fragments that no pool has chosen.
+func (in *Input) Merge(chosen, unselected []*Fragment, roles []string) (*Config, error) {
 	c, err := Merge(chosen)
-	if err == nil {
-		in.addIgnored(c, roles)
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	// A fragment of another pool was not passed over, however close its role is.
+	(&Input{Fragments: unselected, ignored: in.ignored}).addIgnored(c, roles)
+	for _, f := range unselected {
+		c.ignored = append(c.ignored, ignoredAt(f.doc, "unselected "+f.Name, "no pool selects it"))
+	}
+	return c, nil
 }
 
 // checkRoles keeps a mistyped role from dropping what the right one declares.

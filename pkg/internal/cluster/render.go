@@ -33,7 +33,7 @@ const (
 type Inputs struct {
 	Pool                *Group
 	Fragments, Policies []*unstructured.Unstructured
-	// Unselected has the configs that no pool picks, whose role may be a typo.
+	// Unselected has the configs that no pool picks, which count as ignored input.
 	Unselected []*unstructured.Unstructured
 	// Parsed holds, by name, the fragments that were read from files.
 	Parsed map[string]*config.Fragment

@@ -251,7 +251,11 @@ func (n *Node) pathWithoutIndexes() string {
 	}, n.Path())
 }
 
+// isName reports whether key is a word, or a Kubernetes label such as example.io/role.
 func isName(key string) bool {
+	if domain, name, ok := strings.Cut(key, ".io/"); ok {
+		return isName(strings.ReplaceAll(domain, ".", "")) && isName(name)
+	}
 	return key != "" && len(key) <= 40 && !strings.ContainsFunc(key, func(r rune) bool {
 		return r != '_' && r != '-' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
 	})

@@ -64,8 +64,8 @@ func (r Request) SetsPoolPause() bool { return r.Pool != "" && (r.Verb == Pause 
 // reports whether r applies to that node.
 func (r Request) Apply(c *Controls, failed bool) bool {
 	switch {
-	case r.Verb == Retry && failed:
-		c.RetryWanted, c.Skipped = true, false
+	case r.Verb == Retry && (failed || c.Skipped && r.Node != ""):
+		c.RetryWanted, c.Skipped = failed, false
 	case r.Verb == Skip && (failed || r.Node != ""):
 		c.Skipped = true
 	case r.Verb == Pause && r.Node != "":

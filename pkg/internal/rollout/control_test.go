@@ -12,6 +12,7 @@ func TestARequestChangesANodesControls(t *testing.T) {
 		before, want Controls
 	}{
 		{Request{Retry, "a", ""}, true, Controls{Skipped: true, Paused: true}, Controls{RetryWanted: true, Paused: true}},
+		{Request{Retry, "a", ""}, false, Controls{Skipped: true}, Controls{}},
 		{Request{Retry, "", "p"}, false, Controls{Skipped: true}, Controls{Skipped: true}},
 		{Request{Skip, "a", ""}, false, Controls{}, Controls{Skipped: true}},
 		{Request{Skip, "", "p"}, true, Controls{}, Controls{Skipped: true}},

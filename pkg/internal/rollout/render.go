@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,8 +17,7 @@ type RenderInput struct {
 	// Pool picks from the fragments and the policies of Input.
 	Pool  *Pool
 	Input config.Input
-	// Unselected has the fragments that no pool picks. One whose role is a typo away
-	// from a role of Pool counts as ignored input.
+	// Unselected has the fragments that no pool picks. They count as ignored input.
 	Unselected []*config.Fragment
 	// Options does the fetching. Its Previous is the pool's last render, if there
 	// is one, with the Pins and the Ignored that came with it.
@@ -44,9 +44,9 @@ type Render struct {
 // Nodes cannot make that check, since a render has none of the ignored input.
 func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
 	selected := slices.DeleteFunc(slices.Clone(in.Input.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
-	// A fragment of another pool was not passed over, however close its role is.
-	in.Input.Fragments = in.Unselected
-	if r.Config, err = in.Input.Merge(selected, in.Pool.roles...); err != nil {
+	if r.Config, err = in.Input.Merge(selected, in.Unselected, in.Pool.roles); errors.Is(err, config.ErrNoConfig) {
+		return r, fmt.Errorf("%w that its machineConfigSelector picks", err)
+	} else if err != nil {
 		return r, err
 	}
 	if r.Policies, err = PackPolicies(in.Input.Policies, in.Pool.Selects); err != nil {

@@ -36,7 +36,8 @@ func TestARenderRemovesNothingBesideNewlyIgnoredInput(t *testing.T) {
 		refusal       string
 	}{
 		"an unknown key":          {[]config.InputFile{good}, []config.InputFile{fragment("motd", "web-a", "content")}, "content"},
-		"a misspelt role":         {[]config.InputFile{good}, []config.InputFile{fragment("motd", "wbe-a", "storage")}, "did you mean web-a"},
+		"a misspelt role":         {[]config.InputFile{good}, []config.InputFile{fragment("motd", "wbe-a", "storage")}, "is one a typo"},
+		"a role of no pool":       {[]config.InputFile{good}, []config.InputFile{fragment("motd", "webserver", "storage")}, "no pool selects it"},
 		"a move to another pool":  {[]config.InputFile{good}, []config.InputFile{fragment("motd", "web-b", "storage")}, ""},
 		"a plain removal":         {[]config.InputFile{good}, nil, ""},
 		"a new key, no removal":   {[]config.InputFile{good}, []config.InputFile{good, stray}, ""},

@@ -179,6 +179,11 @@ func (z *Normalizer) unknownKey(fields []field, parent, n *document.Node) {
 		}
 		return
 	}
+	if n.Key == "mode" && parent.Key == "contents" && !n.Empty() {
+		// To ignore it would make a new secret readable by all.
+		z.Errorf(n, `the mode belongs beside "contents", not inside it`)
+		return
+	}
 	for _, f := range fields {
 		if !n.Empty() && document.Resembles(n.Key, f.name) && parent.Find(f.name) == nil {
 			z.Errorf(n, "unknown key; did you mean %q?", z.spell(&f))

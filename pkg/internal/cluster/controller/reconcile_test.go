@@ -138,7 +138,7 @@ func TestASlipKeepsThePoolsLastRender(t *testing.T) {
 
 	for slip, named := range map[string]string{
 		strings.Replace(keys, "storage:", "content:", 1): "content",
-		fakecluster.Config("keys", "wroker"):             "did you mean worker",
+		fakecluster.Config("keys", "wroker"):             "it has the role wroker",
 	} {
 		h.Put(slip)
 		h.restart()

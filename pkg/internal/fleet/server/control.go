@@ -44,8 +44,10 @@ func (s *Server) controlLocked(r rollout.Request, result *rollout.Result) error 
 		switch {
 		case r.Verb == rollout.Resync:
 			applies = h.resync(s.state.Pools[h.Pool], time.Now())
-		case r.Verb == rollout.Forget && (r.Node == "" || h.stream != nil):
-			return status.Error(codes.FailedPrecondition, "only one host that is not connected can be forgotten")
+		case r.Verb == rollout.Forget && r.Node == "":
+			return status.Error(codes.FailedPrecondition, "hosts are forgotten one at a time; give --node")
+		case r.Verb == rollout.Forget && h.stream != nil:
+			return status.Errorf(codes.FailedPrecondition, "cannot forget %s: it is still connected", h.name)
 		case r.Verb == rollout.Forget:
 			applies = h.forget()
 		case r.Verb == rollout.Retry && h.Ahead != nil:

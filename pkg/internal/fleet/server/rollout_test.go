@@ -66,7 +66,7 @@ func TestOperatorsRequestsAndTheStatusText(t *testing.T) {
 
 	control(rollout.Pause, "", "all")
 	rig.Contains(t, text(), "(paused)")
-	rig.Contains(t, control(rollout.Forget, "h1", ""), "not connected")
+	rig.Contains(t, control(rollout.Forget, "h1", ""), "still connected")
 	rig.Contains(t, control(rollout.Pause, "h2", ""), "knows no host")
 	rig.Contains(t, control(rollout.Pause, "", "web"), "no pool")
 	rig.Contains(t, control("reboot", "h1", ""), "unknown")
