@@ -21,6 +21,8 @@ type memoryHost struct {
 	// blobs keeps the contents of every file that the host has ever had.
 	blobs     config.MemBlobs
 	lastInode uint64
+	// directory maps a database and a name or an ID to the name service's answer.
+	directory map[string]string
 	// state holds all of the facts but Tree and First.
 	state plan.Facts
 }
@@ -138,6 +140,17 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 		h.state.Boot.Images = args
 	case "updaters":
 		h.state.Boot.Updaters = args
+	case "nss":
+		if h.directory == nil {
+			h.directory, h.state.Accounts.Lookup = map[string]string{}, func(database, key string) (string, error) { return h.directory[database+" "+key], nil }
+		}
+		fields := strings.Split(args[1], ":")
+		h.directory[args[0]+" "+fields[0]], h.directory[args[0]+" "+fields[2]] = args[1], args[1]
+	case "nss-down":
+		clear(h.directory)
+	case "today":
+		_, err := fmt.Sscan(args[0], &h.state.Accounts.Today)
+		return err
 	case "audit-locked":
 		h.state.AuditLocked = func() bool { return true }
 	case "ignore-owners":

@@ -54,6 +54,10 @@ type (
 	Facts = model.Facts
 	// BootFacts is the part of Facts that says how a host boots.
 	BootFacts = model.BootFacts
+	// AccountFacts is the part of Facts that no account file holds.
+	AccountFacts = model.AccountFacts
+	// UsedIDs lists the IDs that accounts have had.
+	UsedIDs = model.UsedIDs
 	// Tree is what a caller implements to show the planner a host's files.
 	Tree = model.Tree
 	// Node is the whole state of one path.

@@ -19,6 +19,7 @@ const keptGenerations = 20
 func (r *runner) finish() (Outcome, error) {
 	t := r.txn
 	r.report(Began, "")
+	r.endRemovedUsers()
 	out, verdict := r.outcome(Done, ""), error(nil)
 	if t.Reverting {
 		out.Result, out.Reverting = RolledBack, false
@@ -155,6 +156,8 @@ func (r *runner) revert(cause error) error {
 	if t.RebootFallback {
 		cause = fmt.Errorf("%s; and with a reboot in its place: %w", t.Cause, cause)
 	}
+	// The accounts that go again may have made files by now.
+	r.state.UndoneIDs = r.state.UndoneIDs.With(r.prog.written(t).NewIDs())
 	t.Revert(cause.Error(), errors.Is(cause, errAborted))
 	if err := r.save(); err != nil {
 		return err

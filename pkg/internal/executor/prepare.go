@@ -91,7 +91,7 @@ func (p *preparer) prepare() error {
 		func() error { return checkFetched(p.proposal.target.Config) },
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
-		p.validate, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
+		p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
 	} {
 		if err := step(); err != nil {
 			return err

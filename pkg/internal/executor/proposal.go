@@ -72,6 +72,7 @@ func (e *Engine) propose(ctx context.Context, s *store.State, t Target) (*Propos
 	in := &p.Input
 	in.Policy, in.Force, in.LeaveDrift = t.Policy, t.Force, t.LeaveDrift
 	in.Facts.Owed, in.Facts.OwedUndo, in.Facts.OwedChanges = p.inherited.Actions, p.inherited.Undo, p.inherited.CommandChanges
+	in.RollbackTo, in.Facts.Accounts.UndoneIDs = t.rollbackTo, s.UndoneIDs
 	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
 	}
@@ -111,6 +112,7 @@ func (e *Engine) input(ctx context.Context, base *store.Generation, to *config.R
 		return in, err
 	}
 	in.Facts = plan.Facts{Tree: e.host.Tree(), First: base == nil, IgnoreOwners: !e.host.Privileged() && !e.live()}
+	in.Facts.Accounts = e.accountFacts(ctx)
 	var have config.OS
 	if base != nil {
 		ledger, err := readRecord[plan.Ledger](e, "list of owned paths", base, base.Ledger)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -37,6 +38,8 @@ type Target struct {
 
 	// repair marks the host's own generation again. Its success ends no failure.
 	repair bool
+	// rollbackTo is the ledger of the generation that a rollback returns to.
+	rollbackTo *plan.Ledger
 }
 
 func (t Target) source(s *store.State) string {
@@ -108,7 +111,8 @@ func (e *Engine) RollbackTarget(generation uint64) (Target, error) {
 			t.Policy.Rules = append(t.Policy.Rules, withoutChecks(now).Rules...)
 		}
 		t.Note = fmt.Sprintf("rollback to %d", g.Number)
-		return t, nil
+		t.rollbackTo, err = readRecord[plan.Ledger](e, "list of owned paths", &g, g.Ledger)
+		return t, err
 	}
 	if generation == 0 {
 		return Target{}, errors.New("cannot roll back: the history has no earlier generation")

@@ -11,11 +11,26 @@ import (
 
 // write is the phase that stops the units that go away, and then changes the files.
 func (r *runner) write() error {
+	if err := r.stopAndWrite(); err != nil || r.txn.Reverting || !r.live() {
+		return err
+	}
+	return r.withOutput(r.runValidators(r.ctx, r.prog.Validators))
+}
+
+// stopAndWrite holds the lock of the account files throughout, but for the stops.
+func (r *runner) stopAndWrite() error {
 	t := r.txn
-	if t.BeforeOwnWrite() {
+	begins, unlock := t.BeforeOwnWrite(), func() {}
+	defer func() { unlock() }()
+	if begins {
 		if err := r.awaitGuard(); err != nil {
 			return err
 		}
+		held, err := r.lockAccounts(r.ctx, r.prog.Work)
+		if err != nil {
+			return err
+		}
+		unlock = held
 		if err := r.checkBeforeWrite(); err != nil {
 			return err
 		}
@@ -28,19 +43,23 @@ func (r *runner) write() error {
 		return err
 	}
 	for _, stop := range inPhase(r.actions(), plan.PhaseWrite) {
+		// A unit's stop may itself run userdel.
+		unlock()
 		err := r.runAction(stop)
 		if err != nil && (!t.Reverting && !r.mayFail(stop) || r.ctx.Err() != nil) {
 			return err
 		}
 		r.warn(err)
 	}
-	if err := r.writeFiles(r.prog.work(t)); err != nil {
-		return err
+	if begins {
+		// If a stop has let go of the lock, it is taken again before any file changes.
+		again, err := r.host.LockAccounts(r.prog.Work)
+		if err != nil {
+			return err
+		}
+		defer again()
 	}
-	if t.Reverting || !r.live() {
-		return nil
-	}
-	return r.withOutput(r.runValidators(r.ctx, r.prog.Validators))
+	return r.writeFiles(r.prog.work(t))
 }
 
 // checkBeforeWrite makes sure that the plan still fits the host, and notes which of its units run.

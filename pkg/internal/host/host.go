@@ -29,6 +29,8 @@ type Host struct {
 	// serial keeps all work on the calling thread.
 	serial     bool
 	privileged bool
+	// accountsLock is open while LockAccounts holds it.
+	accountsLock *os.File
 }
 
 // Open opens an offline tree. Nothing that is done to it reaches the running system.

@@ -2,26 +2,16 @@ package host
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
-const (
-	// accountsLock is the file that lckpwdf(3) locks. The timeout is the same as its own.
-	accountsLock        = ".pwd.lock"
-	accountsLockTimeout = 15 * time.Second
-	// maxRecordFile bounds a file that its ordinary owner can grow at will.
-	maxRecordFile = 256 << 20
-)
+// maxRecordFile bounds a file that its ordinary owner can grow at will.
+const maxRecordFile = 256 << 20
 
 // editRecords edits either the files that may go, or those that stay.
 func (w *writer) editRecords(mayGo bool) error {
@@ -44,7 +34,11 @@ func (w *writer) rewriteRecords(op plan.RecordOp) error {
 		return err
 	}
 	if op.Format == plan.Accounts && w.host.live {
-		unlock, err := lockAccounts(a.sibling(accountsLock))
+		// A rollback of what was never written must not wait for the lock.
+		if node, old, err := a.readRecords(); err == nil && op.Format == plan.Accounts && len(old) > 0 && node.Type == op.After.Type && bytes.Equal(op.Apply(old), old) {
+			return a.temp().removeTemp()
+		}
+		unlock, err := w.host.LockAccounts(plan.Work{Records: []plan.RecordOp{op}})
 		if err != nil {
 			return err
 		}
@@ -55,6 +49,9 @@ func (w *writer) rewriteRecords(op plan.RecordOp) error {
 		return err
 	}
 	if err := a.temp().removeTemp(); err != nil {
+		return err
+	}
+	if err := op.CheckIDs(old); err != nil {
 		return err
 	}
 	edited := op.Apply(old)
@@ -106,24 +103,4 @@ func (a at) readRecords() (plan.Node, []byte, error) {
 	defer func() { _ = unix.Close(fd) }()
 	data, err := io.ReadAll(io.LimitReader(rawFile(fd), maxRecordFile))
 	return node, data, err
-}
-
-// lockAccounts keeps useradd, passwd and their like out while a file is edited.
-func lockAccounts(a at) (unlock func(), err error) {
-	fd, err := a.open(unix.O_WRONLY|unix.O_CREAT, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	f := os.NewFile(uintptr(fd), a.name)
-	unlock = func() { _ = filelock.Release(f) }
-	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		err := filelock.TryWrite(f)
-		if err == nil {
-			return unlock, nil
-		}
-		if !errors.Is(err, filelock.ErrHeld) || time.Since(start) > accountsLockTimeout {
-			unlock()
-			return nil, fmt.Errorf("cannot lock %s: %w", path.Base(a.name), err)
-		}
-	}
 }

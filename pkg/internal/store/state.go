@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -35,6 +36,9 @@ type State struct {
 	// Following names the source that a daemon follows, and Held pauses it.
 	Following string `json:"following,omitempty"`
 	Held      bool   `json:"held,omitempty"`
+
+	// UndoneIDs are those of the accounts that a rollback removed. No other account may get them.
+	UndoneIDs plan.UsedIDs `json:"undoneIDs,omitempty"`
 
 	// format is the one that it was read in. Zero stands for Format.
 	format int

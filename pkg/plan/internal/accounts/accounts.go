@@ -3,8 +3,9 @@
 // account files and of authorized_keys, and leaves all other lines alone.
 //
 // A caller runs [Ensure] before the config's files are added to the state, since
-// a new home must be there before the files in it, and [Accounts.EnsureKeys]
-// after, since those files may change where sshd reads keys.
+// a new home must be there before the files in it, and [Accounts.Finish]
+// after, since those files may change where sshd reads keys. Once the state is
+// finished too, [Accounts.CheckLogins] says whether the result would work.
 package accounts
 
 import (
@@ -28,6 +29,10 @@ type Accounts struct {
 	state *desired.State
 	// The files are nil if neither config has a user or a group.
 	passwd, shadow, group, gshadow *accountFile
+	// subordinate has those of subuid and subgid that we edit.
+	subordinate []*accountFile
+	// keys has the users with declared keys, on a host that has sshd.
+	keys []*userKeys
 	// defaults holds the settings of login.defs and useradd.
 	defaults map[string]string
 	// created has the users that the host does not have yet.
@@ -37,13 +42,14 @@ type Accounts struct {
 }
 
 func (a *Accounts) files() []*accountFile {
-	return []*accountFile{a.passwd, a.shadow, a.group, a.gshadow}
+	return append([]*accountFile{a.passwd, a.shadow, a.group, a.gshadow}, a.subordinate...)
 }
 
 // Ensure undoes our earlier edits of the account files, and then makes those
 // that the config's users and groups need.
 func Ensure(s *desired.State) (*Accounts, error) {
 	a := &Accounts{state: s, created: map[string]bool{}, userLines: map[string]string{}, groupLines: map[string]string{}}
+	s.Ledger.UsedIDs = s.Ledger.UsedIDs.With(s.Facts.Ledger.UsedIDs)
 	if len(s.To.Users)+len(s.To.Groups)+len(s.From.Users)+len(s.From.Groups)+len(s.Facts.Ledger.Accounts) == 0 {
 		return a, nil
 	}
@@ -52,6 +58,13 @@ func Ensure(s *desired.State) (*Accounts, error) {
 	}
 	if err := a.ensureAll(); err != nil {
 		return nil, err
+	}
+	for _, kind := range [...]string{"UID", "GID"} {
+		if f, err := a.ensureSubordinateIDs(kind); err != nil {
+			return nil, err
+		} else if f != nil {
+			a.subordinate = append(a.subordinate, f)
+		}
 	}
 	a.addChanges()
 	for _, f := range a.files() {
@@ -67,6 +80,8 @@ func Ensure(s *desired.State) (*Accounts, error) {
 			// A declared file is written whole, so the edits must become part of that write.
 			s.Path(f.Real)
 		}
+		a.keepDeletions(f)
+		a.recordIDs(f)
 		if s.Flush(f.SharedFile); len(f.claims) > 0 {
 			if s.Ledger.Accounts == nil {
 				s.Ledger.Accounts = map[string]map[string]model.LineClaim{}
@@ -77,6 +92,9 @@ func Ensure(s *desired.State) (*Accounts, error) {
 	}
 	return a, a.ensureHomes()
 }
+
+// Finish sets the keys, and deals with what removed users leave running.
+func (a *Accounts) Finish() error { return cmp.Or(a.endRemovedUsers(), a.ensureKeys()) }
 
 // open reads the account files, as they would be without us.
 func (a *Accounts) open() error {
@@ -127,25 +145,13 @@ func checkAccounts(c *config.Resolved) error {
 
 // checkResult refuses what useradd, usermod and groupdel refuse, and what would lock a user out.
 func (a *Accounts) checkResult() error {
+	if err := a.checkMoves(); err != nil {
+		return err
+	}
 	for _, f := range [...]*accountFile{a.passwd, a.group} {
-		if err := f.checkUnique(); err != nil {
+		if err := cmp.Or(f.checkUnique(), a.checkFreeInDirectory(f), a.checkNotUsedBefore(f)); err != nil {
 			return err
 		}
-	}
-	for _, name := range a.passwd.EditedKeys {
-		old, line := a.passwd.OnHost[name], a.passwd.Get(name)
-		uid, ok := number(old, fieldID)
-		if !ok || line == "" || field(old, fieldID) == field(line, fieldID) {
-			continue
-		}
-		if home := a.state.Before.Stat(field(line, fieldHome)); home.Type != model.Directory || home.UID != uid {
-			continue
-		}
-		if u := model.FindUser(a.state.To, name); u != nil && u.UID != nil {
-			return fmt.Errorf("cannot change the UID of user %s from %d to %d: the files in its home have the old one; run usermod --uid first", name, uid, *u.UID)
-		}
-		a.passwd.Set(name, withField(line, fieldID, field(old, fieldID)))
-		a.userLines[name] = a.passwd.Get(name)
 	}
 	for _, name := range a.group.EditedKeys {
 		old := a.group.OnHost[name]

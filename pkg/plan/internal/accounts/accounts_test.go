@@ -31,7 +31,7 @@ func newState(to config.Resolved, more map[string]string) *desired.State {
 func edits(s *desired.State) string {
 	a, err := Ensure(s)
 	if err == nil {
-		err = a.EnsureKeys()
+		err = a.Finish()
 	}
 	if err != nil {
 		return err.Error()

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
@@ -35,14 +36,14 @@ func (a *Accounts) addChanges() {
 			c.Op = policy.Modify
 		}
 		// A user that is declared only for its keys shows as a change of those.
-		declaredAnew := !reflect.DeepEqual(accountOf(old), accountOf(u))
-		a.addChange(c, users[name], a.passwd, declaredAnew, old == nil || u == nil || declaredAnew, old != nil && old.Absent || u != nil && u.Absent)
+		declaredAnew := a.userRedeclared(name)
+		a.addChange(c, users[name], a.passwd, declaredAnew, old == nil || u == nil || declaredAnew, u != nil && u.Absent)
 	}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		old, g := model.FindGroup(s.From, name), model.FindGroup(s.To, name)
 		c := policy.Change{Kind: policy.KindGroup, Name: name, Op: model.OpOf(old != nil, g != nil)}
-		declaredAnew := !reflect.DeepEqual(old, g)
-		a.addChange(c, groups[name], a.group, declaredAnew, declaredAnew, old != nil && old.Absent || g != nil && g.Absent)
+		declaredAnew := a.groupRedeclared(name)
+		a.addChange(c, groups[name], a.group, declaredAnew, declaredAnew || g == nil, g != nil && g.Absent)
 	}
 }
 
@@ -61,9 +62,9 @@ func accountOf(u *config.User) *config.User {
 
 // addChange finds the effect of one account's change. declaredAnew says that the
 // configs differ in the account itself, redeclared that they differ in it or in
-// whether they name it at all, and absent that one of them removes it.
+// whether they name it at all, and absent that the new one removes it.
 func (a *Accounts) addChange(c policy.Change, diff *lineDiff, f *accountFile, declaredAnew, redeclared, absent bool) {
-	there, stays := cmp.Or(f.OnHost[c.Name], f.vendor[c.Name]) != "", f.find(c.Name) != ""
+	there, stays := f.before(c.Name) != "", f.find(c.Name) != ""
 	switch {
 	case len(diff.undo) == 0 && !declaredAnew:
 		return
@@ -71,7 +72,7 @@ func (a *Accounts) addChange(c policy.Change, diff *lineDiff, f *accountFile, de
 		c.Effect = model.InertEffect(c.Op)
 	case !redeclared && reflect.DeepEqual(a.state.From.Groups, a.state.To.Groups):
 		c.Effect = policy.Repair
-	case c.Op == policy.Remove && (stays || absent):
+	case c.Op == policy.Remove && stays:
 		c.Effect = policy.Restore
 	case !stays:
 		c.Effect = policy.Delete
@@ -117,6 +118,16 @@ func (a *Accounts) lineDiffs() (users, groups map[string]*lineDiff) {
 	for _, g := range slices.Concat(a.state.From.Groups, a.state.To.Groups) {
 		of(groups, g.Name)
 	}
+	for _, name := range a.passwd.EditedKeys {
+		if comesBack(a.state, passwdFile, name) {
+			of(users, name)
+		}
+	}
+	for _, name := range a.group.EditedKeys {
+		if comesBack(a.state, groupFile, name) && users[name] == nil {
+			of(groups, name)
+		}
+	}
 	declared := maps.Clone(users)
 	for _, f := range a.files() {
 		for _, name := range f.EditedKeys {
@@ -124,7 +135,7 @@ func (a *Accounts) lineDiffs() (users, groups map[string]*lineDiff) {
 			if f.sameLine(old, line) {
 				continue
 			}
-			if f == a.passwd || f == a.shadow {
+			if f != a.group && f != a.gshadow {
 				of(users, name).add(f, func() { f.Set(name, old) }, f.fieldDetails(old, line)...)
 				continue
 			}
@@ -156,7 +167,7 @@ func (f *accountFile) fieldDetails(old, line string) []string {
 	if old == "" || line == "" {
 		old, line = cmp.Or(old, f.vendor[field(line, 0)]), cmp.Or(line, f.vendor[field(old, 0)])
 	}
-	if field(old, fieldPassword) != field(line, fieldPassword) {
+	if !strings.HasPrefix(f.name, "sub") && field(old, fieldPassword) != field(line, fieldPassword) {
 		details = append(details, "password")
 	}
 	names := map[string][]string{

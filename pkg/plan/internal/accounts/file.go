@@ -28,18 +28,23 @@ const (
 	fieldMembers  = 3 // group and gshadow
 	fieldGecos    = 4
 	fieldHome     = 5
+	fieldChanged  = 2 // shadow: the day of the last change of the password
+	fieldMaxAge   = 4 // shadow
 	fieldShell    = 6
 )
 
 // noPassword matches no password. Unlike "!", it does not make sshd refuse keys too.
 const noPassword = "*"
 
-// accountFile is passwd, shadow, group or gshadow, with our claims on its lines.
+// accountFile is a file such as passwd or subuid, with our claims on its lines.
 type accountFile struct {
 	*desired.SharedFile
 	name string
-	// vendor has the lines that nss-altfiles reads from /usr/lib, as on Fedora CoreOS.
-	vendor map[string]string
+	// vendor has the lines that the OS image keeps under /usr, and directory those
+	// of the declared accounts that only the name service knows.
+	vendor, directory map[string]string
+	// used has the IDs that accounts of ours have had.
+	used   map[int]model.IDOwner
 	claims map[string]model.LineClaim
 	// madeBefore has the lines that an earlier config added, so that an account
 	// that is still declared keeps its ID and what others changed in it.
@@ -52,10 +57,23 @@ func openAccountFile(s *desired.State, name string, mode uint32) (*accountFile, 
 		return nil, err
 	}
 	f := &accountFile{SharedFile: shared, name: name, claims: map[string]model.LineClaim{}, madeBefore: map[string]string{}}
-	f.restoreOriginals(s.Facts.Ledger.Accounts[name])
+	f.directory, f.used = map[string]string{}, map[int]model.IDOwner{}
+	for _, claim := range s.Facts.Ledger.Accounts[name] {
+		maps.Copy(f.used, model.IDsIn(name, claim.Removed))
+	}
+	maps.Copy(f.used, s.Facts.Accounts.UndoneIDs[name])
+	maps.Copy(f.used, s.Facts.Ledger.UsedIDs[name])
+	f.restoreOriginals(s)
 	if name == passwdFile || name == groupFile {
-		text, _ := s.After.Read("/usr/lib/" + name)
-		f.vendor = model.Accounts.Records(text)
+		f.vendor = readVendor(s.After, name)
+		// A declared account that we made under a vendor's name keeps its own ID, since files have it.
+		for account, made := range f.madeBefore {
+			declared := model.FindUser(s.To, account) != nil || model.FindGroup(s.To, account) != nil
+			if declared && field(made, fieldID) != field(f.vendor[account], fieldID) {
+				maps.Copy(f.used, model.IDsIn(name, f.vendor[account]))
+				delete(f.vendor, account)
+			}
+		}
 		// No host has an empty passwd or group, so one that ends up empty was of our making.
 		f.RemoveIfEmpty = len(f.madeBefore) > 0
 	}
@@ -112,13 +130,16 @@ func (f *accountFile) sameLine(a, b string) bool {
 		slices.Equal(slices.Sorted(slices.Values(members(a))), slices.Sorted(slices.Values(members(b))))
 }
 
-// restoreOriginals undoes what the claims record. An empty password is not put
-// back, since it would let anyone log in.
-func (f *accountFile) restoreOriginals(claims map[string]model.LineClaim) {
+// restoreOriginals undoes what the claims record, but for deletions. An empty
+// password is not put back, since it would let anyone log in.
+func (f *accountFile) restoreOriginals(s *desired.State) {
+	claims := s.Facts.Ledger.Accounts[f.name]
 	for _, name := range slices.Sorted(maps.Keys(claims)) {
 		claim, line := claims[name], f.Get(name)
 		if line == "" {
-			f.Set(name, claim.Removed)
+			if comesBack(s, f.name, name) {
+				f.Set(name, claim.Removed)
+			}
 			continue
 		}
 		for i, first := range claim.Fields {
@@ -131,7 +152,9 @@ func (f *accountFile) restoreOriginals(claims map[string]model.LineClaim) {
 			line = withMember(line, user, false)
 		}
 		for _, user := range claim.Left {
-			line = withMember(line, user, true)
+			if comesBack(s, passwdFile, user) {
+				line = withMember(line, user, true)
+			}
 		}
 		if claim.Made {
 			f.madeBefore[name], line = line, ""
@@ -140,8 +163,15 @@ func (f *accountFile) restoreOriginals(claims map[string]model.LineClaim) {
 	}
 }
 
-// find gives an account's line, from /etc or else from the vendor.
-func (f *accountFile) find(name string) string { return cmp.Or(f.Get(name), f.vendor[name]) }
+// find gives an account's line, from /etc or else from the vendor or the directory.
+func (f *accountFile) find(name string) string {
+	return cmp.Or(f.Get(name), f.vendor[name], f.directory[name])
+}
+
+// before is find for the host as it is.
+func (f *accountFile) before(name string) string {
+	return cmp.Or(f.OnHost[name], f.vendor[name], f.directory[name])
+}
 
 func (f *accountFile) editClaim(name string, change func(*model.LineClaim)) {
 	claim := f.claims[name]
@@ -204,6 +234,9 @@ func (f *accountFile) remove(name string) {
 // usedIDs maps each ID that an account has, or that one of ours had, to the account.
 func (f *accountFile) usedIDs() map[int]string {
 	used := map[int]string{}
+	for id, owner := range f.used {
+		used[id] = owner.Name
+	}
 	for _, lines := range []map[string]string{f.vendor, f.Original, f.Checkpoint()} {
 		for _, name := range slices.Sorted(maps.Keys(lines)) {
 			if id, ok := number(lines[name], fieldID); ok {
@@ -223,7 +256,7 @@ func (f *accountFile) checkUnique() error {
 	}
 	for _, name := range f.EditedKeys {
 		id := field(f.Get(name), fieldID)
-		if id == "" || id == field(cmp.Or(f.OnHost[name], f.vendor[name]), fieldID) {
+		if id == "" || id == field(f.before(name), fieldID) {
 			continue
 		}
 		for _, other := range byID[id] {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -25,17 +26,21 @@ func (a *Accounts) IDs() (before, after desired.IDs) {
 		desired.IDs{User: a.lookup(s.After, passwdFile, a.userLines), Group: a.lookup(s.After, groupFile, a.groupLines)}
 }
 
-// lookup finds IDs in the declared lines, and else in one of a view's account files.
+// lookup finds IDs in the declared lines, else in one of a view's account files, and else in the directory.
 func (a *Accounts) lookup(v *hostview.View, file string, declared map[string]string) func(string) (int, bool) {
 	read := sync.OnceValue(func() map[string]string {
 		local, _ := v.Read("/etc/" + file)
-		vendor, _ := v.Read("/usr/lib/" + file)
-		return model.Accounts.Records(slices.Concat(local, []byte("\n"), vendor))
+		lines := readVendor(v, file)
+		maps.Copy(lines, model.Accounts.Records(local))
+		return lines
 	})
 	return func(name string) (int, bool) {
 		id, ok := number(declared[name], fieldID)
 		if !ok {
 			id, ok = number(read()[name], fieldID)
+		}
+		if !ok {
+			id, ok = number(a.directoryEntry(file, name), fieldID)
 		}
 		if !ok && a.state.Facts.Imagined {
 			return imaginedID(name), true
@@ -76,11 +81,27 @@ func (a *Accounts) setting(key string, fallback int) int {
 // idPool hands out the IDs of one account file.
 type idPool struct {
 	a    *Accounts
+	file *accountFile
 	kind string // "UID" or "GID"
 	used map[int]string
 }
 
-// take gives a free ID: preferred if it can, and else the one that useradd would pick.
+// free reports whether no other account has an ID, or had it.
+func (p *idPool) free(id int, name string) bool {
+	return cmp.Or(p.used[id], name) == name && p.a.askDirectory(p.file.name, strconv.Itoa(id)) == ""
+}
+
+// earlier gives the ID that a dropped account of this name had, or -1.
+func (p *idPool) earlier(name string) int {
+	for _, id := range slices.Sorted(maps.Keys(p.file.used)) {
+		if p.file.used[id].Name == name && p.used[id] == name {
+			return id
+		}
+	}
+	return -1
+}
+
+// take gives a free ID: preferred or the account's earlier one if it can, and else the one that useradd would pick.
 func (p *idPool) take(name string, system bool, preferred int) (int, error) {
 	low, high := p.a.setting(p.kind+"_MIN", 1000), p.a.setting(p.kind+"_MAX", 60000)
 	if system {
@@ -99,31 +120,65 @@ func (p *idPool) take(name string, system bool, preferred int) (int, error) {
 			id = used + step
 		}
 	}
-	if low <= preferred && preferred <= high && cmp.Or(p.used[preferred], name) == name {
+	inRange := func(id int) bool { return low <= id && id <= high }
+	if earlier := p.earlier(name); inRange(preferred) && p.free(preferred, name) {
 		id = preferred
-	} else if id < low || id > high {
-		for id = start; p.used[id] != ""; {
-			id += step
+	} else if earlier > 0 && p.free(earlier, name) {
+		id = earlier
+	} else if id = p.nextFree(id, step, inRange); !inRange(id) {
+		if id = p.nextFree(start, step, inRange); !inRange(id) {
+			return 0, fmt.Errorf("cannot create %s: no %s is free from %d to %d", name, p.kind, low, high)
 		}
-	}
-	if id < low || id > high {
-		return 0, fmt.Errorf("cannot create %s: no %s is free from %d to %d", name, p.kind, low, high)
 	}
 	p.used[id] = name
 	return id, nil
 }
 
-// reserveHomes keeps a new user from getting the IDs of a home that an earlier one left.
-func (a *Accounts) reserveHomes(uids, gids *idPool) {
-	if !slices.ContainsFunc(a.state.To.Users, func(u config.User) bool {
-		return !u.Absent && a.passwd.find(u.Name) == "" && a.passwd.madeBefore[u.Name] == ""
-	}) {
-		return
-	}
-	homes := a.state.Before.Real(a.defaultHome(""))
-	for _, name := range a.state.Host.List(homes) {
-		if home := a.state.Host.Stat(path.Join(homes, name)); home.Type == model.Directory && home.UID != a.state.Root.UID {
-			uids.used[home.UID], gids.used[home.GID] = cmp.Or(uids.used[home.UID], name), cmp.Or(gids.used[home.GID], name)
+// nextFree counts on from an ID until one is free or out of range. A directory may
+// hold a long run of IDs, and each costs a question, so there it takes ever longer steps.
+func (p *idPool) nextFree(id, step int, inRange func(int) bool) int {
+	for asked := 0; inRange(id) && !p.free(id, ""); id += step * (1 + asked/8) {
+		if p.used[id] == "" {
+			asked++
 		}
 	}
+	return id
+}
+
+// ownedDirs are where accounts usually have a directory or a file of their own, apart from their homes.
+var ownedDirs = [...]string{"/opt", "/srv", "/var/cache", "/var/lib", "/var/log", "/var/mail", "/var/spool"}
+
+// reserveOwners keeps a new account from getting the IDs of what an earlier one
+// left. It finds those that no ledger knows, such as of a user that userdel removed.
+func (a *Accounts) reserveOwners(uids, gids *idPool) {
+	s := a.state
+	isNew := func(f *accountFile, name string) bool { return f.madeBefore[name] == "" && a.resolve(f, name) == "" }
+	if !slices.ContainsFunc(s.To.Users, func(u config.User) bool { return !u.Absent && isNew(a.passwd, u.Name) }) &&
+		!slices.ContainsFunc(s.To.Groups, func(g config.Group) bool { return !g.Absent && isNew(a.group, g.Name) }) {
+		return
+	}
+	for _, dir := range append([]string{a.defaultHome("")}, ownedDirs[:]...) {
+		dir = s.Before.TryReal(dir)
+		// What cannot be read reserves nothing.
+		names, _ := s.Facts.Tree.List(dir)
+		for _, name := range names {
+			node, _ := s.Facts.Tree.Stat(path.Join(dir, name))
+			if node.UID != s.Root.UID {
+				uids.used[node.UID] = cmp.Or(uids.used[node.UID], name)
+			}
+			if node.GID != s.Root.GID {
+				gids.used[node.GID] = cmp.Or(gids.used[node.GID], name)
+			}
+		}
+	}
+}
+
+// declaresID reports whether a config gives an account of passwd or group that ID.
+// A user's own group gets the number of its UID.
+func declaresID(c *config.Resolved, file, name string, id int) bool {
+	if g := model.FindGroup(c, name); file == groupFile && g != nil && g.GID != nil {
+		return *g.GID == id
+	}
+	u := model.FindUser(c, name)
+	return u != nil && u.UID != nil && *u.UID == id
 }

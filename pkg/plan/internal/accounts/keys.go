@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
@@ -35,8 +36,8 @@ func trimmedLines(text string) []string {
 	return model.SortedSet(lines)
 }
 
-// EnsureKeys puts each declared key where sshd reads it, and revokes each dropped one.
-func (a *Accounts) EnsureKeys() error {
+// ensureKeys puts each declared key where sshd reads it, and revokes each dropped one.
+func (a *Accounts) ensureKeys() error {
 	s := a.state
 	names := map[string]bool{}
 	for _, u := range slices.Concat(s.From.Users, s.To.Users) {
@@ -53,6 +54,9 @@ func (a *Accounts) EnsureKeys() error {
 		if err := k.ensure(sshd); err != nil {
 			return fmt.Errorf("cannot set the SSH keys of user %s: %w", name, err)
 		}
+		if sshd.found && len(k.keys) > 0 {
+			a.keys = append(a.keys, k)
+		}
 	}
 	return nil
 }
@@ -63,6 +67,9 @@ type userKeys struct {
 	accounts *Accounts
 	name     string
 	user     login
+	// groups names the user's groups. It may ask the directory, so it is called only where they matter.
+	groups      func() []string
+	strictModes bool
 	// old and keys map the IDs of the keys in the old and the new config to their lines.
 	old, keys map[string]string
 	// files are all those from which a dropped key is revoked. read are those of
@@ -78,7 +85,7 @@ type userKeys struct {
 func (k *userKeys) ensure(sshd *sshdConfig) error {
 	s, a := k.state, k.accounts
 	var ok bool
-	if k.user, ok = loginOf(cmp.Or(a.passwd.find(k.name), a.passwd.OnHost[k.name])); !ok {
+	if k.user, ok = loginOf(cmp.Or(a.resolveOld(k.name), a.passwd.OnHost[k.name])); !ok {
 		// The account is removed, or is missing and stays so. Either way it has no keys.
 		k.keys = nil
 	} else if err := k.locate(sshd); err != nil {
@@ -111,7 +118,8 @@ func (k *userKeys) ensure(sshd *sshdConfig) error {
 
 // locate finds the files in which sshd looks for the user's keys.
 func (k *userKeys) locate(sshd *sshdConfig) error {
-	groups := k.accounts.groupsOf(k.user)
+	groups := sync.OnceValue(func() []string { return k.accounts.groupsOf(k.user) })
+	k.groups, k.strictModes = groups, !sameWords(sshd.value("strictmodes", k.name, groups), []string{"no"})
 	patterns := sshd.keyPatterns(k.user, groups)
 	fragment, target := path.Join(k.user.home, ignitionKeys), ""
 	k.servesAll = map[*desired.SharedFile]bool{}
@@ -314,7 +322,7 @@ func (k *userKeys) flush() error {
 	for dir := path.Dir(k.target.Real); dir != home && hostview.Within(dir, home); dir = path.Dir(dir) {
 		s.PrivateDirs[dir] = model.Node{Type: model.Directory, Mode: 0o700, UID: k.user.uid, GID: k.user.gid}
 	}
-	return k.accounts.ensureHome(k.user, false)
+	return k.accounts.ensureHome(k.user, k.accounts.passwd.directory[k.name] != "")
 }
 
 // record notes in the ledger which files hold the keys, and whether we made each.

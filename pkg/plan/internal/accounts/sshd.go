@@ -17,15 +17,20 @@ const (
 	maxIncludes = 16
 )
 
-// sshdConfig is what sshd's settings say about where keys are read.
+// sshdConfig is sshd's settings, in the order that it reads them.
 type sshdConfig struct {
 	found    bool
 	settings []sshdSetting
 }
 
 type sshdSetting struct {
-	key  string
-	args []string
+	// keyword is as written, and key is its one spelling in lower case.
+	keyword, key string
+	args         []string
+	file         string
+	line         int
+	// inMatch is set under any Match, even "Match all".
+	inMatch bool
 	// matches has the arguments of each Match that the setting lies under.
 	matches [][]string
 }
@@ -34,22 +39,27 @@ func readSSHD(v *hostview.View) *sshdConfig {
 	c := &sshdConfig{}
 	for _, file := range [...]string{"/etc/ssh/sshd_config", "/usr/etc/ssh/sshd_config"} {
 		if c.found = v.Exists(file); c.found {
-			c.read(v, file, nil, 0)
+			c.read(v, file, sshdSetting{}, 0)
 			break
 		}
 	}
 	return c
 }
 
-func (c *sshdConfig) read(v *hostview.View, file string, outer [][]string, depth int) {
+// read adds the settings of a file. outer has the Match blocks that its Include lies under.
+func (c *sshdConfig) read(v *hostview.View, file string, outer sshdSetting, depth int) {
 	text, _ := v.Read(file)
-	matches := outer
+	s := sshdSetting{file: file, inMatch: outer.inMatch, matches: outer.matches}
 	for line := range strings.Lines(string(text)) {
-		key, args := splitSSHDLine(line)
-		switch key {
+		keyword, args := splitSSHDLine(line)
+		s.keyword, s.key, s.args, s.line = keyword, sshdWord(keyword), args, s.line+1
+		if len(args) == 0 {
+			continue
+		}
+		switch s.key {
 		case "match":
-			if matches = outer; len(args) != 1 || !strings.EqualFold(args[0], "all") {
-				matches = append(slices.Clip(outer), args)
+			if s.inMatch, s.matches = true, outer.matches; len(args) != 1 || !strings.EqualFold(args[0], "all") {
+				s.matches = append(slices.Clip(outer.matches), args)
 			}
 		case "include":
 			for _, pattern := range args {
@@ -58,20 +68,20 @@ func (c *sshdConfig) read(v *hostview.View, file string, outer [][]string, depth
 				}
 				for _, included := range v.Glob(pattern) {
 					if depth < maxIncludes && included != file {
-						c.read(v, included, matches, depth+1)
+						c.read(v, included, s, depth+1)
 					}
 				}
 			}
-		case "authorizedkeysfile", "authorizedkeyscommand", "pubkeyauthentication":
-			c.settings = append(c.settings, sshdSetting{key, args, matches})
+		default:
+			c.settings = append(c.settings, s)
 		}
 	}
 }
 
-func splitSSHDLine(line string) (key string, args []string) {
+func splitSSHDLine(line string) (keyword string, args []string) {
 	line = strings.TrimSpace(line)
 	end := strings.IndexAny(line, " \t=")
-	if end < 0 {
+	if end < 0 || line[0] == '#' {
 		return "", nil
 	}
 	quoted := false
@@ -84,16 +94,16 @@ func splitSSHDLine(line string) (key string, args []string) {
 		}
 		args = append(args, strings.ReplaceAll(arg, `"`, ""))
 	}
-	return strings.ToLower(line[:end]), args
+	return line[:end], args
 }
 
 // value gives a setting for a user: the first under a Match that holds, or else the first of all.
-func (c *sshdConfig) value(key, user string, groups []string) []string {
+func (c *sshdConfig) value(key, user string, groups func() []string) []string {
 	var global []string
 	for _, s := range c.settings {
 		switch {
 		case s.key != key:
-		case len(s.matches) == 0:
+		case !s.inMatch:
 			if global == nil {
 				global = s.args
 			}
@@ -106,10 +116,16 @@ func (c *sshdConfig) value(key, user string, groups []string) []string {
 
 // sshdMatches reports whether a Match holds for a user. One that depends on the
 // connection, such as on its address, counts as not holding.
-func sshdMatches(args []string, user string, groups []string) bool {
+func sshdMatches(args []string, user string, groups func() []string) bool {
 	args = strings.Fields(strings.ReplaceAll(strings.Join(args, " "), "=", " "))
 	for ; len(args) >= 2; args = args[2:] {
-		names := map[string][]string{"user": {user}, "group": groups}[strings.ToLower(args[0])]
+		var names []string
+		switch strings.ToLower(args[0]) {
+		case "user":
+			names = []string{user}
+		case "group":
+			names = groups()
+		}
 		matched := false
 		for pattern := range strings.SplitSeq(args[1], ",") {
 			pattern, negated := strings.CutPrefix(pattern, "!")
@@ -134,7 +150,7 @@ type keyPattern struct {
 	servesAll bool
 }
 
-func (c *sshdConfig) keyPatterns(user login, groups []string) []keyPattern {
+func (c *sshdConfig) keyPatterns(user login, groups func() []string) []keyPattern {
 	args := c.value("authorizedkeysfile", user.name, groups)
 	if args == nil {
 		args = []string{defaultKeys, defaultKeys + "2"}

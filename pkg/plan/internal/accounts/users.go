@@ -9,15 +9,13 @@ import (
 	"strconv"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
-	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
 
 // ensureAll edits the account files to be as the config declares.
 func (a *Accounts) ensureAll() error {
 	to := a.state.To
-	uids, gids := &idPool{a, "UID", a.passwd.usedIDs()}, &idPool{a, "GID", a.group.usedIDs()}
+	uids, gids := &idPool{a, a.passwd, "UID", a.passwd.usedIDs()}, &idPool{a, a.group, "GID", a.group.usedIDs()}
 	for _, u := range to.Users {
 		if u.UID != nil {
 			uids.used[*u.UID] = u.Name
@@ -28,7 +26,7 @@ func (a *Accounts) ensureAll() error {
 			gids.used[*g.GID] = g.Name
 		}
 	}
-	a.reserveHomes(uids, gids)
+	a.reserveOwners(uids, gids)
 	for i := range to.Groups {
 		if err := a.ensureGroup(&to.Groups[i], gids); err != nil {
 			return err
@@ -44,12 +42,17 @@ func (a *Accounts) ensureAll() error {
 		if err := a.ensureMemberships(&u); err != nil {
 			return err
 		}
+	}
+	if err := a.checkResult(); err != nil {
+		return err
+	}
+	for _, u := range to.Users {
 		a.userLines[u.Name], a.groupLines[u.Name] = a.passwd.find(u.Name), a.group.find(u.Name)
 	}
 	for _, g := range to.Groups {
 		a.groupLines[g.Name] = a.group.find(g.Name)
 	}
-	return a.checkResult()
+	return nil
 }
 
 func (a *Accounts) defaultHome(name string) string {
@@ -62,12 +65,17 @@ func (a *Accounts) ensureGroup(g *config.Group, gids *idPool) error {
 	if g.Absent {
 		a.group.remove(g.Name)
 		a.gshadow.remove(g.Name)
+		if a.groupRedeclared(g.Name) {
+			return a.checkRemovable(a.group, "group", g.Name)
+		}
 		return nil
 	}
-	if a.group.find(g.Name) == "" {
+	if a.resolve(a.group, g.Name) == "" {
 		if err := a.addGroup(g.Name, g.GID, g.System, -1, gids); err != nil {
 			return err
 		}
+	} else if a.group.directory[g.Name] != "" {
+		return a.checkDirectoryGroup(g)
 	}
 	if g.GID != nil {
 		old, gid := field(a.group.find(g.Name), fieldID), strconv.Itoa(*g.GID)
@@ -108,13 +116,17 @@ func (a *Accounts) addGroup(name string, declared *int, system bool, preferred i
 
 func (a *Accounts) ensureUser(u *config.User, uids, gids *idPool) error {
 	if u.Absent {
-		a.removeUser(u.Name)
+		if a.removeUser(u.Name); a.userRedeclared(u.Name) {
+			return a.checkRemovable(a.passwd, "user", u.Name)
+		}
 		return nil
 	}
-	if a.passwd.find(u.Name) == "" {
+	if a.resolve(a.passwd, u.Name) == "" {
 		if err := a.addUser(u, uids, gids); err != nil {
 			return err
 		}
+	} else if a.passwd.directory[u.Name] != "" {
+		return a.checkDirectoryUser(u)
 	}
 	if u.UID != nil {
 		a.passwd.setField(u.Name, fieldID, strconv.Itoa(*u.UID))
@@ -126,7 +138,7 @@ func (a *Accounts) ensureUser(u *config.User, uids, gids *idPool) error {
 		a.passwd.setField(u.Name, fieldHome, u.Home)
 	}
 	if u.Shell != "" {
-		a.passwd.setField(u.Name, fieldShell, u.Shell)
+		a.setShell(u)
 	}
 	if u.PasswordHash != nil {
 		if a.shadow.Get(u.Name) == "" {
@@ -134,8 +146,34 @@ func (a *Accounts) ensureUser(u *config.User, uids, gids *idPool) error {
 		}
 		a.shadow.setField(u.Name, fieldPassword, hashOrNone(u.PasswordHash))
 		a.passwd.setField(u.Name, fieldPassword, "x")
+		a.datePassword(u.Name)
 	}
 	return nil
+}
+
+// setShell does not take a user back to a declared shell that has since been
+// uninstalled, since that repair would lock the user out.
+func (a *Accounts) setShell(u *config.User) {
+	s := a.state
+	a.passwd.setField(u.Name, fieldShell, u.Shell)
+	drifted := !a.userRedeclared(u.Name) && a.passwd.OnHost[u.Name] != "" && field(a.passwd.OnHost[u.Name], fieldShell) != u.Shell
+	if drifted && a.knowsShells() && !canBeShell(s.Before, u.Shell) && model.FindEntry(s.To, u.Shell) == nil {
+		a.passwd.keep(u.Name, fieldShell)
+		s.Warn("user %s keeps its shell: the declared one, %s, is no longer installed", u.Name, u.Shell)
+	}
+}
+
+// datePassword makes today the day of a new password's last change, as usermod
+// does. With the old day it could be expired from the start.
+func (a *Accounts) datePassword(name string) {
+	s, old := a.state, a.shadow.OnHost[name]
+	_, datedBefore := s.Facts.Ledger.Accounts[shadowFile][name].Fields[fieldChanged]
+	ages := field(old, fieldChanged) != "" || field(old, fieldMaxAge) != ""
+	if ages && s.Facts.Accounts.Today > 0 && field(old, fieldPassword) != field(a.shadow.Get(name), fieldPassword) {
+		a.shadow.setField(name, fieldChanged, strconv.Itoa(s.Facts.Accounts.Today))
+	} else if datedBefore && old != "" {
+		a.shadow.setField(name, fieldChanged, field(old, fieldChanged))
+	}
 }
 
 // shadowLine has no date of the last change, which turns password aging off.
@@ -166,9 +204,9 @@ func (a *Accounts) addUser(u *config.User, uids, gids *idPool) error {
 	}
 	gid := a.setting("GROUP", 100)
 	if u.PrimaryGroup == "" && !u.NoUserGroup {
-		if a.group.find(name) == "" {
+		if a.resolve(a.group, name) == "" {
 			var declared *int
-			if uid == 0 || cmp.Or(gids.used[uid], name) == name && !had && left.Type == model.Absent && !a.state.Facts.Imagined {
+			if uid == 0 || !had && left.Type == model.Absent && !a.state.Facts.Imagined && gids.earlier(name) < 0 && gids.free(uid, name) {
 				declared, gids.used[uid] = &uid, name
 			}
 			if err := a.addGroup(name, declared, u.System, left.GID, gids); err != nil {
@@ -221,11 +259,14 @@ func (a *Accounts) primaryOf(gid string) string {
 // groupNamed gives the name of a group that is given by name or by ID, or "". An
 // imagined host is taken to have every group.
 func (a *Accounts) groupNamed(group string) string {
-	if a.group.find(group) != "" {
+	if a.resolve(a.group, group) != "" {
 		return group
 	}
 	if gid, err := strconv.Atoi(group); err == nil {
-		if name := a.group.usedIDs()[gid]; a.group.find(name) != "" {
+		if name := a.group.usedIDs()[gid]; field(a.group.find(name), fieldID) == group {
+			return name
+		}
+		if name := field(a.askDirectory(groupFile, group), 0); name != "" && a.resolve(a.group, name) != "" {
 			return name
 		}
 	}
@@ -240,7 +281,7 @@ func (a *Accounts) ensureMemberships(u *config.User) error {
 	if u.Absent {
 		return nil
 	}
-	if u.PrimaryGroup != "" {
+	if u.PrimaryGroup != "" && a.passwd.directory[u.Name] == "" {
 		group := a.groupNamed(u.PrimaryGroup)
 		if group == "" {
 			return fmt.Errorf("cannot set the primary group of user %s: the host has no group %q, and the config declares none", u.Name, u.PrimaryGroup)
@@ -250,9 +291,13 @@ func (a *Accounts) ensureMemberships(u *config.User) error {
 	for _, named := range u.Groups {
 		if group := a.groupNamed(named); group == "" {
 			a.state.Warn("user %s does not join group %q: the host has no such group, and the config declares none", u.Name, named)
-		} else {
+		} else if line := a.group.directory[group]; line == "" {
 			a.group.setMember(group, u.Name, true)
 			a.gshadow.setMember(group, u.Name, true)
+		} else if user, _ := loginOf(a.passwd.find(u.Name)); !slices.Contains(members(line), u.Name) && !slices.Contains(a.directoryGroupsOf(user), group) {
+			if err := a.refuseIf(a.userRedeclared(u.Name), "cannot add user %s to group %s: the group is in the host's directory (NSS), not in /etc/group", u.Name, group); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -260,10 +305,11 @@ func (a *Accounts) ensureMemberships(u *config.User) error {
 
 // groupsOf lists a user's groups, the primary one included.
 func (a *Accounts) groupsOf(user login) []string {
-	return slices.DeleteFunc(slices.Concat(a.group.Keys(), slices.Sorted(maps.Keys(a.group.vendor))), func(name string) bool {
+	local := slices.DeleteFunc(slices.Concat(a.group.Keys(), slices.Sorted(maps.Keys(a.group.vendor))), func(name string) bool {
 		gid, _ := number(a.group.find(name), fieldID)
 		return gid != user.gid && !slices.Contains(members(a.group.find(name)), user.name)
 	})
+	return append(local, a.directoryGroupsOf(user)...)
 }
 
 // login is what a line of passwd says of a user.
@@ -276,59 +322,4 @@ func loginOf(line string) (login, bool) {
 	uid, ok := number(line, fieldID)
 	gid, _ := number(line, fieldGID)
 	return login{name: field(line, 0), home: path.Clean("/" + field(line, fieldHome)), uid: uid, gid: gid}, ok
-}
-
-// ensureHomes makes the home of each user that is new or whose home moves. A
-// home is never ours, so it stays when the user goes.
-func (a *Accounts) ensureHomes() error {
-	for _, u := range a.state.To.Users {
-		line, old := a.passwd.find(u.Name), cmp.Or(a.passwd.OnHost[u.Name], a.passwd.vendor[u.Name])
-		user, ok := loginOf(line)
-		if !ok || u.NoCreateHome || field(line, fieldHome) == field(old, fieldHome) {
-			continue
-		}
-		if err := a.ensureHome(user, true); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// ensureHome makes a home that is missing, with a copy of /etc/skel if skeleton is set.
-func (a *Accounts) ensureHome(user login, skeleton bool) error {
-	s := a.state
-	home, err := s.Follow(user.home)
-	if err != nil {
-		return fmt.Errorf("cannot make the home of user %s: %w", user.name, err)
-	}
-	if s.After.At(home).Type != model.Absent {
-		return nil
-	}
-	if s.InStateDir(home) {
-		return &model.UnreconcilableError{Field: "user " + user.name, Reason: "its home is in mcagent's state directory, " + desired.StateDir}
-	}
-	mode := a.setting("HOME_MODE", 0o777&^a.setting("UMASK", 0o022))
-	s.Set(s.Path(home), model.Node{Type: model.Directory, Mode: uint32(mode) & 0o7777, UID: user.uid, GID: user.gid})
-	if skeleton {
-		copyTree(s, s.After.Real(cmp.Or(a.defaults["SKEL"], "/etc/skel")), home, user)
-	}
-	return nil
-}
-
-// copyTree copies the host's own files, as they were before any config, for a user.
-func copyTree(s *desired.State, from, to string, user login) {
-	for _, name := range s.After.ListReal(from) {
-		source, target := path.Join(from, name), path.Join(to, name)
-		node := s.Host.Inspect(source)
-		if p := s.Lookup(source); p != nil {
-			node = p.Want
-		}
-		if node.Type == model.Special || s.After.At(target).Type != model.Absent || hostview.Within(to, source) {
-			continue
-		}
-		s.Set(s.Path(target), model.Node{Type: node.Type, Content: node.Content, Target: node.Target, Mode: node.Mode, UID: user.uid, GID: user.gid})
-		if node.Type == model.Directory {
-			copyTree(s, source, target, user)
-		}
-	}
 }

@@ -105,8 +105,11 @@ func ensureConfig(s *desired.State) ([]policy.Change, error) {
 	if err := s.EnsureUnitStates(); err != nil {
 		return nil, err
 	}
-	if err := a.EnsureKeys(); err != nil {
+	if err := a.Finish(); err != nil {
 		return nil, err
 	}
-	return a.Changes, s.Finish()
+	if err := s.Finish(); err != nil {
+		return nil, err
+	}
+	return a.Changes, a.CheckLogins()
 }

@@ -27,6 +27,9 @@ type Input struct {
 	LeaveDrift func(policy.Change) bool
 	// Force rewrites all that To declares, and reboots.
 	Force bool
+	// RollbackTo is the ledger of the generation that a rollback returns to, and
+	// nil for any other update. What a config has deleted since then comes back.
+	RollbackTo *Ledger
 }
 
 // Facts is what the planner knows of a host.
@@ -54,6 +57,7 @@ type Facts struct {
 	// means that it is not known.
 	AuditLocked func() bool
 	Boot        BootFacts
+	Accounts    AccountFacts
 	// Owed and OwedUndo are the actions and the rollback actions of an
 	// unfinished update that this plan takes over.
 	Owed, OwedUndo []Action

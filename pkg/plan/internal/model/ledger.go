@@ -22,6 +22,11 @@ type Ledger struct {
 	Frozen map[string]string `json:"frozen,omitempty"`
 	// Sysctls maps each key that we set to the value it had before.
 	Sysctls map[string]string `json:"sysctls,omitempty"`
+	// UsedIDs has the IDs of the accounts that we have ever made or removed.
+	UsedIDs UsedIDs `json:"usedIDs,omitempty"`
+	// Directory maps "passwd" or "group", and the name of a declared account that
+	// is in the host's directory (NSS), to its last known line.
+	Directory map[string]map[string]string `json:"directory,omitempty"`
 }
 
 // Claim records that we own a path, and what to put back when we no longer do.

@@ -1,0 +1,130 @@
+package accounts
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// lingerDir has a file for each user whose services logind keeps running.
+const lingerDir = "/var/lib/systemd/linger/"
+
+// comesBack reports whether an account that a config deleted is restored. Only a
+// rollback to a generation from before the deletion does that.
+func comesBack(s *desired.State, file, name string) bool {
+	return s.RollbackTo != nil && s.Facts.Ledger.Accounts[file][name].Removed != "" && s.RollbackTo.Accounts[file][name].Removed == ""
+}
+
+// keepDeletions carries the lines and memberships of deleted accounts over to the
+// next ledger, for a later rollback. A new account of the name ends that.
+func (a *Accounts) keepDeletions(f *accountFile) {
+	claims := a.state.Facts.Ledger.Accounts
+	for name, old := range claims[f.name] {
+		if old.Removed != "" && f.Get(name) == "" && f.claims[name].Removed == "" {
+			f.editClaim(name, func(c *model.LineClaim) { c.Removed = old.Removed })
+		}
+		for _, user := range old.Left {
+			if f.Get(name) != "" && claims[passwdFile][user].Removed != "" && a.passwd.Get(user) == "" {
+				f.editClaim(name, func(c *model.LineClaim) { c.Left = model.AppendNew(c.Left, user) })
+			}
+		}
+	}
+}
+
+// endRemovedUsers ends the lingering of each user that goes, and says in its change
+// that the executor ends its processes.
+func (a *Accounts) endRemovedUsers() error {
+	s := a.state
+	for i := range a.Changes {
+		c := &a.Changes[i]
+		user, existed := loginOf(a.passwd.OnHost[c.Name])
+		if c.Kind != policy.KindUser || !existed || a.passwd.find(c.Name) != "" {
+			continue
+		}
+		if file := s.After.RealParent(lingerDir + c.Name); s.After.At(file).Type == model.File && !s.Path(file).Owned {
+			s.Set(s.Path(file), model.Node{})
+			c.Details, c.Paths = append(c.Details, "end its lingering"), append(c.Paths, file)
+		}
+		if s.Facts.Units == nil {
+			continue
+		}
+		names := []string{user.name}
+		if !slices.ContainsFunc(a.passwd.Keys(), func(other string) bool { return field(a.passwd.Get(other), fieldID) == strconv.Itoa(user.uid) }) {
+			c.Details, names = append(c.Details, "end its processes"), append(names, strconv.Itoa(user.uid))
+		}
+		if service := a.serviceOf(names); service != "" {
+			return fmt.Errorf("cannot remove user %s: %s runs as that user; stop it first, or remove, mask or disable it in the config", user.name, service)
+		}
+	}
+	return nil
+}
+
+// serviceOf gives an installed service that is running, is to stay, and names a user in one of these ways.
+func (a *Accounts) serviceOf(names []string) string {
+	s := a.state
+	active, err := s.Facts.Units.Active()
+	s.Host.Fail(err)
+	catalog := unit.NewCatalog(s.After)
+	for _, name := range active {
+		if declared := model.FindUnit(s.To, name); unit.Type(name) != "service" || declared != nil && declared.Enabled != nil && !*declared.Enabled {
+			continue
+		}
+		u := catalog.Load(name)
+		transient := s.After.Exists("/run/systemd/transient/" + name)
+		if u.Exists() && !transient && slices.Contains(names, u.Value("Service", "User")) && !u.Bool("Service", "DynamicUser", false) {
+			return name
+		}
+	}
+	return ""
+}
+
+// recordIDs notes in the ledger the IDs of each account that we made, changed or removed.
+func (a *Accounts) recordIDs(f *accountFile) {
+	s := a.state
+	if s.Facts.Imagined {
+		return
+	}
+	// The second round comes last, so that an ID which passes to another account is listed as that one's.
+	for _, lineOf := range []func(string) string{func(name string) string { return f.OnHost[name] }, f.Get} {
+		for _, name := range slices.Sorted(slices.Values(f.EditedKeys)) {
+			if !f.claims[name].Made && maps.Equal(model.IDsIn(f.name, f.OnHost[name]), model.IDsIn(f.name, f.Get(name))) {
+				continue
+			}
+			for id, owner := range model.IDsIn(f.name, lineOf(name)) {
+				earlier := f.used[id]
+				owner.Declared = earlier.Name == name && earlier.Declared || declaresID(s.From, f.name, name, id) || declaresID(s.To, f.name, name, id)
+				s.Ledger.UsedIDs.Set(f.name, id, owner)
+			}
+		}
+	}
+}
+
+// checkNotUsedBefore refuses a declared ID that we had picked for another account,
+// which no author of a config can know. To pass an ID on, a config must have named
+// it for the earlier account too, or must delete that account.
+func (a *Accounts) checkNotUsedBefore(f *accountFile) error {
+	s := a.state
+	earlier := maps.Clone(f.used)
+	for _, name := range f.EditedKeys {
+		maps.Copy(earlier, model.IDsIn(f.name, f.OnHost[name]))
+	}
+	for _, name := range f.EditedKeys {
+		id, ok := number(f.Get(name), fieldID)
+		other := earlier[id].Name
+		if !ok || other == "" || other == name || s.Facts.Imagined || field(f.OnHost[name], fieldID) == strconv.Itoa(id) || comesBack(s, f.name, name) {
+			continue
+		}
+		u, g := model.FindUser(s.To, other), model.FindGroup(s.To, other)
+		deleted := u != nil && u.Absent || f == a.group && g != nil && g.Absent
+		if !deleted && !f.used[id].Declared && !declaresID(s.From, f.name, other, id) {
+			return fmt.Errorf("cannot give %s the ID %d in %s: %s had it, and may have left files; choose another, or declare that %s should not exist", name, id, f.Real, other, other)
+		}
+	}
+	return nil
+}

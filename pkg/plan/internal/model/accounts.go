@@ -1,0 +1,138 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// AccountFacts is what the planner knows of a host's accounts, beyond its files.
+type AccountFacts struct {
+	// Lookup asks the host's name service (NSS), as getent does. It gives the
+	// entry for a name or an ID, or "" if there is none. It is nil for an offline tree.
+	Lookup func(database, key string) (string, error)
+	// Today counts the days since 1970, as the shadow file does. Zero means that it is not known.
+	Today int
+	// UndoneIDs are those of the accounts that a rollback removed. No ledger has them.
+	UndoneIDs UsedIDs
+}
+
+// UsedIDs maps an account file, such as "passwd", and an ID in it to the account
+// that last had the ID. Files outlive their owner, so no other account may get it.
+type UsedIDs map[string]map[int]IDOwner
+
+// IDOwner is the account that has or had an ID.
+type IDOwner struct {
+	Name string `json:"name"`
+	// Count is the size of a range of subordinate IDs, which is listed under its first.
+	Count int `json:"count,omitempty"`
+	// Declared is set if a config named the ID, so that another config may pass it on.
+	Declared bool `json:"declared,omitempty"`
+}
+
+// With gives a copy that has the IDs of newer too.
+func (u UsedIDs) With(newer UsedIDs) UsedIDs {
+	var both UsedIDs
+	for _, ids := range [...]UsedIDs{u, newer} {
+		for file, owners := range ids {
+			for id, owner := range owners {
+				both.Set(file, id, owner)
+			}
+		}
+	}
+	return both
+}
+
+// Set records the owner of an ID.
+func (u *UsedIDs) Set(file string, id int, owner IDOwner) {
+	if *u == nil {
+		*u = UsedIDs{}
+	}
+	if (*u)[file] == nil {
+		(*u)[file] = map[int]IDOwner{}
+	}
+	(*u)[file][id] = owner
+}
+
+// IDsIn gives the IDs that an account's lines in a file hold, such as "passwd" or "subuid".
+func IDsIn(file, lines string) map[int]IDOwner {
+	ids := map[int]IDOwner{}
+	for line := range strings.Lines(lines) {
+		fields := strings.Split(strings.TrimSpace(line), ":")
+		if len(fields) < 3 {
+			continue
+		}
+		third, err := strconv.Atoi(fields[2])
+		switch first, errFirst := strconv.Atoi(fields[1]); {
+		case err != nil:
+		case file == "passwd" || file == "group":
+			ids[third] = IDOwner{Name: fields[0]}
+		case (file == "subuid" || file == "subgid") && errFirst == nil:
+			ids[first] = IDOwner{Name: fields[0], Count: third}
+		}
+	}
+	return ids
+}
+
+// NewIDs gives the IDs that the work gives to accounts which did not have them.
+func (w Work) NewIDs() (ids UsedIDs) {
+	for _, op := range w.Records {
+		if op.Format != Accounts {
+			continue
+		}
+		file := path.Base(op.Path)
+		for _, edit := range op.Edits {
+			old := IDsIn(file, edit.Before)
+			for id, owner := range IDsIn(file, edit.After) {
+				if old[id] != owner {
+					ids.Set(file, id, owner)
+				}
+			}
+		}
+	}
+	return ids
+}
+
+// CheckIDs refuses to give an account an ID that another has in the file as it is
+// now. ID 0 is let through, since some hosts have a second name for root.
+func (op RecordOp) CheckIDs(current []byte) error {
+	file := path.Base(op.Path)
+	given := Work{Records: []RecordOp{op}}.NewIDs()[file]
+	if delete(given, 0); len(given) == 0 {
+		return nil
+	}
+	had, after := Accounts.Records(current), Accounts.Records(op.Apply(current))
+	maps.DeleteFunc(given, func(id int, owner IDOwner) bool { return IDsIn(file, had[owner.Name])[id] == owner })
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		for taken, other := range IDsIn(file, after[name]) {
+			for id, owner := range given {
+				if owner.Name != name && id < taken+max(other.Count, 1) && taken < id+max(owner.Count, 1) {
+					return fmt.Errorf("cannot give %s the ID %d in %s: %s has it", owner.Name, id, op.Path, name)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// RemovedUsers maps the UID of each user that the work removes to its name. It
+// leaves out root's, and one that passes to another name.
+func (w Work) RemovedUsers() map[int]string {
+	users, given := map[int]string{}, w.NewIDs()["passwd"]
+	for _, op := range w.Records {
+		if op.Format != Accounts || path.Base(op.Path) != "passwd" {
+			continue
+		}
+		for _, edit := range op.Edits {
+			for uid := range IDsIn("passwd", edit.Before) {
+				if edit.After == "" && uid != 0 && given[uid].Name == "" {
+					users[uid] = edit.Key
+				}
+			}
+		}
+	}
+	return users
+}
