@@ -364,7 +364,8 @@ spec:
 
   # cron notices a new table. One that it would ignore is refused.
   - name: cron
-    paths: [/etc/crontab, /etc/cron.d/*]
+    paths: [/etc/crontab, /etc/cron.d/*, /var/spool/cron/*, /var/spool/cron/crontabs/*]
+    except: [/var/spool/cron/atjobs, /var/spool/cron/atspool]
     actions: [derive: cron]
 
   # These tools read their files at each run.

@@ -4,6 +4,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -21,7 +22,11 @@ func deriveCron(c *Context) {
 	case lastLine != "" && lastLine[0] != '#':
 		why = "its last line has no newline; end it with one"
 	case node.Mode&0o022 != 0:
-		why = "others than its owner may write it; give it mode 0644"
+		why = "others than its owner may write it"
+	case hostview.Within(c.Name, "/var/spool/cron/crontabs") && node.Mode != 0o600 && c.Next.Exists("/usr/sbin/cron"):
+		why = "its mode is not 0600"
+	case !hostview.Within(c.Name, "/etc"):
+		// A user's own table has that user's name, and may be that user's.
 	case node.UID != 0 && c.Live:
 		why = "root does not own it"
 	case strings.Contains(strings.TrimPrefix(path.Base(c.Name), "."), ".") && c.Next.Exists("/usr/sbin/cron"):

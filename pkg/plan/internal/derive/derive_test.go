@@ -127,6 +127,14 @@ func TestFormats(t *testing.T) {
 	}
 }
 
+func TestAKeyThatWasSetFromAnUnreadSysctlConfIsSetBack(t *testing.T) {
+	c, r := edit(sysctlConf, "a.known = 1", "", 0o644)
+	Actions("sysctl", c)
+	if want := []string{"sysctl -e -w a.known=0"}; !slices.Equal(r.asked, want) || len(c.Sysctls.Originals) > 0 {
+		t.Errorf("got %q and %v, want %q and no original", r.asked, c.Sysctls.Originals, want)
+	}
+}
+
 func TestWhatALineOfTmpfilesDoes(t *testing.T) {
 	for line, want := range map[string]model.SideEffect{
 		`d "/srv/a b/" 0700`:         {Path: "/srv/a b", Makes: model.Directory},

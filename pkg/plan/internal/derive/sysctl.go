@@ -46,11 +46,10 @@ type sysctlValue struct {
 // deriveSysctl sets the keys whose effective value the file changes. After a key
 // that overwrites others, it sets those again that a boot would set later.
 func deriveSysctl(c *Context) {
-	if c.Name == sysctlConf && bootSkipsSysctlConf(c, c.Next) && c.Op != policy.Remove &&
-		len(onlyIn(c.Next.Directives(sysctlConf), c.Old.Directives(sysctlConf))) > 0 {
-		c.Refuse("this host does not read it at boot; put its keys in /etc/sysctl.d, or declare a link to it there")
-	}
 	old, next := bootSysctls(c, c.Old), bootSysctls(c, c.Next)
+	if c.Name == sysctlConf && bootSkipsSysctlConf(c, c.Next) && !c.Undo {
+		changeUnreadSysctlConf(c, old, next)
+	}
 	ours := func(key string) bool {
 		return bearsOn(c, c.Old, old.values[key].file) || bearsOn(c, c.Next, next.values[key].file)
 	}
@@ -85,6 +84,17 @@ func deriveSysctl(c *Context) {
 	set(false)
 	drop(false)
 	run.restoreOverwritten()
+}
+
+// changeUnreadSysctlConf refuses new keys in a sysctl.conf that no boot reads. An
+// earlier release did set such keys, and those get their earlier values back.
+func changeUnreadSysctlConf(c *Context, old, next *sysctlTable) {
+	if c.Op != policy.Remove && len(onlyIn(c.Next.Directives(sysctlConf), c.Old.Directives(sysctlConf))) > 0 {
+		c.Refuse("this host does not read it at boot; put its keys in /etc/sysctl.d, or declare a link to it there")
+	}
+	for _, key := range onlyIn(slices.Sorted(maps.Keys(c.Sysctls.recorded)), slices.Concat(old.keys, next.keys)) {
+		dropSysctl(c, key, sysctlValue{file: sysctlConf}, next)
+	}
 }
 
 // sysctlModules maps the beginnings of keys to the modules that bring them.

@@ -68,4 +68,9 @@ func TestARebootHonoursInhibitorsAndTheGuardKeepsTheProxy(t *testing.T) {
 	h.wantBoots(2)
 	rig.Contains(t, h.ReadFile("/root/signals"), "PrepareForShutdown")
 	h.prints("cat /root/proxy", proxy)
+
+	// Where there is no logind, systemd itself reboots.
+	h.Sh("systemctl mask --now systemd-logind")
+	h.rebootInto(h.stage("three", conf("three").With("/etc/boot.conf", "3")))
+	h.want("Done", "three")
 }
