@@ -106,6 +106,10 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 	switch verb {
 	case "running":
 		h.state.Units = activeUnits(args)
+	case "failed":
+		h.state.FailedUnits = func() ([]string, error) { return args, nil }
+	case "inside":
+		h.state.OwnUnit = func() string { return args[0] }
 	case "programs":
 		for _, name := range args {
 			if !path.IsAbs(name) {

@@ -138,6 +138,9 @@ func describeAction(a plan.Action) string {
 		when(len(a.Command) > 0, " "+strings.Join(a.Command, " ")) + a.Input.String() +
 		when(a.IfActive, ", if active") +
 		when(a.Lasting, ", lasting") +
+		when(a.Optional, ", optional") + when(a.Alone, ", alone") + when(a.OrRestart, ", or restart") +
+		when(len(a.Awaits) > 0, ", awaits "+strings.Join(a.Awaits, " ")) +
+		strings.Join(each(a.Also, func(c plan.Consequence) string { return ", also " + string(c.Type) + " " + c.Unit }), "") +
 		when(a.OnFailure != "", ", on failure "+string(a.OnFailure)) +
 		when(a.Timeout != 0, ", within "+a.Timeout.String()) +
 		strings.Join(append([]string{""}, a.Reasons...), "\n      ")
@@ -150,7 +153,7 @@ func describeUndo(a plan.Action) string {
 }
 
 func describeCheck(c policy.Check) string {
-	return c.Unit + strings.Join(c.Command, " ") + c.HTTP + c.TCP +
+	return c.Unit + strings.Join(c.Command, " ") + c.HTTP + c.TCP + when(c.Optional, ", optional") +
 		when(c.Settle != 0, ", for "+c.Settle.String()) + when(c.Timeout != 0, ", within "+c.Timeout.String())
 }
 

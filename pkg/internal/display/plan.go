@@ -54,6 +54,9 @@ func (v *Plan) steps() []step {
 	for _, c := range v.Checks {
 		out = append(out, checkStep(c))
 	}
+	if slices.ContainsFunc(v.Actions, func(a plan.Action) bool { return a.Type == policy.Reboot }) {
+		out = append(out, step{phase: plan.PhaseVerify, verb: "check", object: "each enabled service", remark: "is healthy, if it was before"})
+	}
 	slices.SortStableFunc(out, func(a, b step) int {
 		return slices.Index(phaseOrder, a.phase) - slices.Index(phaseOrder, b.phase)
 	})
@@ -64,6 +67,26 @@ func (v *Plan) actionStep(a plan.Action) step {
 	var remarks []string
 	if a.IfActive {
 		remarks = append(remarks, "if it is running")
+	}
+	if a.Optional {
+		remarks = append(remarks, "a failure only warns")
+	}
+	if a.OrRestart {
+		remarks = append(remarks, "or restart, if that ends it")
+	}
+	if len(a.Awaits) > 0 {
+		remarks = append(remarks, "waits for "+Escape(strings.Join(a.Awaits, ", ")))
+	}
+	for _, kind := range []policy.ActionType{policy.Stop, policy.Restart, policy.Reload, policy.Start} {
+		var units []string
+		for _, c := range a.Also {
+			if c.Type == kind {
+				units = append(units, c.Unit)
+			}
+		}
+		if len(units) > 0 {
+			remarks = append(remarks, "also "+string(kind)+"s "+Escape(strings.Join(units, ", ")))
+		}
 	}
 	if a.OnFailure != "" && a.OnFailure != policy.FailRollback {
 		remarks = append(remarks, "on failure: "+string(a.OnFailure))
@@ -88,6 +111,9 @@ func checkStep(c policy.Check) step {
 	}
 	if c.Settle > 0 {
 		s.remark += " for " + c.Settle.String()
+	}
+	if c.Optional {
+		s.remark += ", if it was before"
 	}
 	return s
 }

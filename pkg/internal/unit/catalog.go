@@ -47,6 +47,7 @@ type Catalog struct {
 	links    map[string][]string
 	units    map[string]*Unit
 	settings map[string]Settings
+	scripts  map[string]string
 }
 
 // NewCatalog gives the units that are in fs.

@@ -191,10 +191,23 @@ func (c *Catalog) WantedBy(name string) []string {
 }
 
 // Required lists the units that are in a unit's .requires directories.
-func (c *Catalog) Required(name string) []string {
+func (c *Catalog) Required(name string) []string { return c.listed(name + ".requires") }
+
+// Wanted lists the units that are in a unit's .wants directories.
+func (c *Catalog) Wanted(name string) []string { return c.listed(name + ".wants") }
+
+func (c *Catalog) listed(base string) []string {
 	var names []string
-	for _, dir := range c.index()[name+".requires"] {
+	for _, dir := range c.index()[base] {
 		names = append(names, c.fs.List(dir)...)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return !ValidName(name) })
+}
+
+// WithAlso lists a unit and those that it names in Also=, less those for which skip returns true.
+func (c *Catalog) WithAlso(name string, skip func(also string) bool) (names []string) {
+	for _, u := range c.withAlso(name, skip) {
+		names = append(names, u.Name)
+	}
+	return names
 }

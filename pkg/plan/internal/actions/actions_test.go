@@ -62,6 +62,7 @@ func TestActionsAreMergedAndOrdered(t *testing.T) {
 				last = node
 			}
 		}
+		set.dropRedundant()
 		if got := describe(set.ordered(host, host)); got != want {
 			t.Errorf("%s: got %q, want %q", asked, got, want)
 		}

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -88,24 +89,35 @@ func (p *Planner) Validators() []model.Validator {
 	return all
 }
 
-// Checks gives a check of each unit that the plan leaves running, and then the
-// policy's own. A policy's check of a unit takes the place of ours.
+// Checks gives a check of each unit that the plan leaves running, by an action or
+// as its consequence, and then the policy's own. A policy's
+// check of a unit takes the place of ours.
 func (p *Planner) Checks() []policy.Check {
 	p.checks.add(p.policy.Checks)
 	own := p.checks.declared
-	var touched []string
+	// required maps each unit to check to whether it must work even if it did not before.
+	required := map[string]bool{}
+	for _, name := range p.checks.atBoot {
+		required[name] = !slices.Contains(p.units.failed(), name)
+	}
 	for _, a := range p.actions.nodes {
-		if a.Unit != "" && a.Type != policy.Stop && (!a.IfActive || p.actions.find(policy.Stop, a.Unit) == nil) {
-			touched = append(touched, a.Unit)
+		if a.Unit == "" || a.Type == policy.Stop || a.dropped && a.IfActive && p.actions.find(policy.Stop, a.Unit) != nil {
+			continue
+		}
+		required[a.Unit] = required[a.Unit] || !a.Optional
+		for _, c := range a.Also {
+			if _, listed := required[c.Unit]; !listed && (c.Type == policy.Restart || c.Type == policy.Reload) {
+				required[c.Unit] = false
+			}
 		}
 	}
 	var checks []policy.Check
-	for _, name := range model.SortedSet(p.checks.atBoot, touched) {
+	for _, name := range slices.Sorted(maps.Keys(required)) {
 		switch {
-		case name == agentUnit:
+		case name == agentUnit || name == p.units.own() || policy.MatchUnit(p.policy.IgnoreUnits, name):
 		case p.actions.reboots() && !p.units.StartsAtBoot(name):
 		case !slices.ContainsFunc(own, func(c policy.Check) bool { return c.Unit == name }):
-			checks = append(checks, policy.Check{Unit: name, Settle: p.policy.SettleTime()})
+			checks = append(checks, policy.Check{Unit: name, Settle: p.policy.SettleTime(), Optional: !required[name]})
 		}
 	}
 	for _, check := range own {

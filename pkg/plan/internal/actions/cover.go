@@ -72,7 +72,7 @@ func (p *Planner) cover(c policy.Change) {
 		p.coverConditions(c)
 	}
 	for _, name := range cov.units {
-		p.coverReferringUnit(name, cov.own)
+		p.coverUnit(name, cov.own, "which "+name+" names")
 	}
 	if !cov.covered() {
 		p.uncovered = append(p.uncovered, c)
@@ -80,15 +80,16 @@ func (p *Planner) cover(c policy.Change) {
 	}
 }
 
-// coverReferringUnit treats a unit that names a changed file as changed itself.
-func (p *Planner) coverReferringUnit(name string, file *ruleContext) {
-	if next := p.units.next; !p.units.wasRunning(name) && len(next.wantedBy(name)) == 0 && next.awaited()[name] == "" {
-		// It reads the file when someone starts it.
+// coverUnit treats a unit as changed itself, because a file or an account that it uses has changed.
+func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
+	if next := p.units.next; !p.units.wasRunning(name) && len(next.wantedBy(name)) == 0 && next.awaited()[name] == "" &&
+		!slices.ContainsFunc(next.activators(name, "socket"), p.units.mayMend) {
+		// It takes the change up when someone starts it.
 		return
 	}
-	r := p.match(changeTo(name), file.subject+", which "+name+" names")
+	r := p.match(changeTo(name), cause.subject+", "+how)
 	r.indirect = true
-	r.rule.OnFailure = cmp.Or(file.rule.OnFailure, r.rule.OnFailure)
+	r.rule.OnFailure = cmp.Or(cause.rule.OnFailure, r.rule.OnFailure)
 	if r.rule.Steps == nil {
 		p.uncovered = append(p.uncovered, r.change)
 		p.reboot(r.subject + ": no rule covers the unit")

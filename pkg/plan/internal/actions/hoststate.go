@@ -22,6 +22,7 @@ type hostState struct {
 	links               map[string][]string
 	awaitedBy           map[string]string
 	references          *references
+	activatedBy         map[string][]string
 }
 
 func newHostState(v *hostview.View, c *config.Resolved) *hostState {
@@ -38,19 +39,31 @@ func (h *hostState) load(name string) *unit.Unit {
 	if q := h.quadlet(name); q != nil {
 		return q
 	}
-	if hostview.Within(u.Value("Unit", "SourcePath"), quadletDir) {
+	if script := h.sysVScript(name); script != "" {
+		return unit.FromSysV(u, script)
+	}
+	if source := u.Value("Unit", "SourcePath"); hostview.Within(source, quadletDir) || unit.IsSysVScript(source) {
 		// The generator's output has outlived its source.
 		return &unit.Unit{Name: name}
 	}
 	return u
 }
 
+// sysVScript gives the SysV script that systemd makes a unit from, or "".
+func (h *hostState) sysVScript(name string) string {
+	if script := h.catalog.SysVScripts()[name]; script != "" && h.Stat(script).Mode&0o111 != 0 {
+		return script
+	}
+	return ""
+}
+
 // canonicalName gives the name of the unit that an alias stands for.
 func (h *hostState) canonicalName(name string) string { return h.load(name).Name }
 
-// installed lists the names that have a file, a quadlet or a place in the config.
+// installed lists the names that have a file, a quadlet, a SysV script or a place in the config.
 func (h *hostState) installed() []string {
-	return model.SortedSet(h.catalog.Installed(), h.declaredUnits(), slices.Collect(maps.Keys(h.allQuadlets())))
+	return model.SortedSet(h.catalog.Installed(), h.declaredUnits(), slices.Collect(maps.Keys(h.allQuadlets())),
+		slices.Collect(maps.Keys(h.catalog.SysVScripts())))
 }
 
 func (h *hostState) declaredUnits() []string {
@@ -105,6 +118,13 @@ func reachable(start string, next func(string) []string) []string {
 func (h *hostState) wantedBy(name string) []string {
 	if u := h.load(name); hostview.Within(u.Path, quadletDir) {
 		return installedBy(u)
+	}
+	if script := h.sysVScript(name); script != "" {
+		// The generator's links show the runlevels as they were at the last reload.
+		if starts, _ := h.catalog.SysVLinks(script); len(starts) > 0 {
+			return []string{"multi-user.target"}
+		}
+		return nil
 	}
 	return h.catalog.WantedBy(name)
 }

@@ -15,6 +15,8 @@ import (
 type actionSet struct {
 	nodes []*actionNode
 	byKey map[actionKey]*actionNode
+	// byUnit also has the actions of addFinal.
+	byUnit map[string][]*actionNode
 }
 
 type actionKey struct {
@@ -50,11 +52,47 @@ func (s *actionSet) add(a model.Action, reasons ...string) *actionNode {
 		if s.byKey == nil {
 			s.byKey = map[actionKey]*actionNode{}
 		}
-		node = &actionNode{Action: a}
-		s.byKey[key], s.nodes = node, append(s.nodes, node)
+		node = s.append(a)
+		s.byKey[key] = node
 	}
 	node.merge(a, reasons)
 	return node
+}
+
+// addFinal adds an action after dropRedundant, so that it is neither merged nor dropped.
+func (s *actionSet) addFinal(a model.Action, reason string) *actionNode {
+	node := s.append(a)
+	node.reasons.add(reason)
+	return node
+}
+
+func (s *actionSet) append(a model.Action) *actionNode {
+	if s.byUnit == nil {
+		s.byUnit = map[string][]*actionNode{}
+	}
+	node := &actionNode{Action: a}
+	s.nodes, s.byUnit[a.Unit] = append(s.nodes, node), append(s.byUnit[a.Unit], node)
+	return node
+}
+
+// active gives the action of one type on a unit, if it is to run.
+func (s *actionSet) active(kind policy.ActionType, name string) *actionNode {
+	for _, n := range s.byUnit[name] {
+		if n.Type == kind && !n.dropped {
+			return n
+		}
+	}
+	return nil
+}
+
+// starts reports whether a start or a restart of a unit is to run.
+func (s *actionSet) starts(name string) bool {
+	return s.active(policy.Start, name) != nil || s.active(policy.Restart, name) != nil
+}
+
+// onUnits lists the actions on units that are to run.
+func (s *actionSet) onUnits() []*actionNode {
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *actionNode) bool { return n.dropped || n.Unit == "" })
 }
 
 // inherit adds the actions of an unfinished update, in their order.
@@ -75,7 +113,7 @@ func phaseOf(a model.Action) model.Phase {
 	switch {
 	case a.Type == policy.Drain:
 		return model.PhaseDrain
-	case a.Type == policy.Uncordon || a.Unit == agentUnit:
+	case a.Type == policy.Uncordon || a.Unit == agentUnit && a.Type != policy.Stop:
 		return model.PhaseFinish
 	}
 	return cmp.Or(a.Phase, model.PhaseActivate)
@@ -84,6 +122,7 @@ func phaseOf(a model.Action) model.Phase {
 // merge makes the node do what a asks as well. Of two answers to a failure, the
 // more careful one holds.
 func (n *actionNode) merge(a model.Action, reasons []string) {
+	n.Optional = n.Optional && (a.Optional || a.IfActive) || n.IfActive && a.Optional
 	n.IfActive = n.IfActive && a.IfActive
 	n.Lasting = n.Lasting || a.Lasting
 	n.Timeout = max(n.Timeout, a.Timeout)
@@ -127,7 +166,6 @@ func (s *actionSet) dropRedundant() {
 // ordered gives the actions in the order they run: by phase, then as the rules
 // and the units' own ordering ask, then by type.
 func (s *actionSet) ordered(old, next *hostState) []model.Action {
-	s.dropRedundant()
 	if s.reboots() {
 		s.add(model.Action{Type: policy.Drain}, "the host reboots")
 	}

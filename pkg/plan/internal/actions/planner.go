@@ -56,10 +56,12 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 	for _, c := range slices.Concat(in.Facts.OwedChanges, delta.Changes) {
 		p.cover(c)
 	}
+	p.coverCredentials(delta.Changes)
 	if in.Force {
 		p.reboot("the update is forced")
 	}
 	p.actions.inherit(in.Facts.Owed)
+	p.complete()
 	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.reboots() {
 		p.Warn("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
 	}
@@ -74,11 +76,13 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 // Rollback plans the actions that put the host back after p's have run.
 func (p *Planner) Rollback() *Planner {
 	back := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, units: p.units.reversed(), undoes: p, sysctls: p.sysctls}
-	for _, c := range p.delta.Changes {
+	changes := slices.Clone(p.delta.Changes)
+	for i, c := range changes {
 		was, is := c.Op != policy.Add, c.Op != policy.Remove
-		c.Op = model.OpOf(is, was)
-		back.cover(c)
+		changes[i].Op = model.OpOf(is, was)
+		back.cover(changes[i])
 	}
+	back.coverCredentials(changes)
 	back.actions.inherit(p.facts.OwedUndo)
 	if p.actions.reboots() && !back.actions.reboots() {
 		back.reboot("the host will have booted with the new config")
@@ -98,6 +102,7 @@ func (p *Planner) Rollback() *Planner {
 			back.actions.add(model.Action{Type: policy.Start, Unit: a.Unit}, a.Unit+" was running, and a reload may have ended it")
 		}
 	}
+	back.complete()
 	return back
 }
 

@@ -32,6 +32,7 @@ func (p *Planner) match(c policy.Change, subject string) *ruleContext {
 // follow does what the rule says.
 func (r *ruleContext) follow() {
 	for _, step := range r.rule.Steps {
+		r.warnOfMissingUnits(step)
 		if len(step.IfRunning) == 0 || slices.ContainsFunc(step.IfRunning, r.unitUpdater().Runs) {
 			r.step(step)
 		}
@@ -39,6 +40,20 @@ func (r *ruleContext) follow() {
 	if r.undoes == nil {
 		r.addValidators()
 		r.checks.add(r.rule.Checks)
+	}
+}
+
+// warnOfMissingUnits names each unit of a step that the host lacks. A built-in
+// rule names the units of many systems, so only a user's own is held to this.
+func (r *ruleContext) warnOfMissingUnits(s policy.Step) {
+	own := func(rule policy.Rule) bool { return rule.Name == r.rule.Name && rule.Source == r.rule.Source }
+	if r.facts.Imagined || len(s.Units)+len(s.IfRunning) == 0 || !slices.ContainsFunc(r.policy.Rules, own) {
+		return
+	}
+	for _, name := range slices.Concat(s.Units, s.IfRunning) {
+		if r.units.old.load(name).Path == "" && r.units.next.load(name).Path == "" && !r.units.wasRunning(name) {
+			r.Warn(fmt.Sprintf("rule %s of %s names %s, which is not installed", r.rule.Name, r.rule.Source, name))
+		}
 	}
 }
 
@@ -58,9 +73,7 @@ func (r *ruleContext) step(s policy.Step) {
 		}
 	case policy.Stop, policy.Start, policy.Reload, policy.Restart:
 		for _, name := range s.Units {
-			if !s.Try || r.unitUpdater().Runs(name) {
-				r.Ask(model.Action{Type: s.Type, Unit: r.units.next.canonicalName(name), IfActive: s.Try, Timeout: s.Timeout}, "")
-			}
+			r.unitUpdater().follow(s, name)
 		}
 	default:
 		r.Ask(model.Action{Type: s.Type, Timeout: s.Timeout}, "")

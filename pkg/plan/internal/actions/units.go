@@ -35,9 +35,12 @@ func (u unitUpdater) Runs(name string) bool {
 // Update reloads systemd, and then acts on the named units, on the instances of
 // those that are templates, and on the members of those that are groups.
 func (u unitUpdater) Update(names []string, anytime bool) {
-	if u.rule.indirect {
-		// The unit's own files are as they were, so there is nothing to reload.
-		u.updateOne(u.rule.change.Name, anytime)
+	if name := u.rule.change.Name; u.rule.indirect {
+		// The unit's own files are as they were, so there is nothing to reload, unless systemd generates them from the file.
+		if u.old.sysVScript(name)+u.next.sysVScript(name) != "" {
+			u.rule.Ask(model.Action{Type: policy.DaemonReload}, "")
+		}
+		u.updateOne(name, anytime)
 		return
 	}
 	u.rule.Ask(model.Action{Type: policy.DaemonReload}, "")
@@ -132,6 +135,11 @@ func (u unitUpdater) makeEffective(name string, d unitDiff) {
 	case d.off && running:
 		u.stop(name, d.edited)
 	case d.off:
+	case d.edited && !d.on && u.mend(name):
+	case d.edited && running && u.isJob(name):
+		if u.live {
+			u.rule.Warn(name + " is running, and is left to finish: its next run has the change")
+		}
 	case d.edited && running:
 		u.restart(name, !d.on && !u.runsOnceAtBoot(name))
 	case d.on && (!running || !u.live):
@@ -149,6 +157,8 @@ func (u unitUpdater) restore(name string, d unitDiff) {
 	case running && did(policy.Stop):
 		u.control(model.Action{Type: policy.Start, Unit: name}, "it was running")
 		u.startDependents(name)
+	case d.edited && did(policy.Restart) && u.mend(name):
+	case running && u.isJob(name) && !did(policy.Start):
 	case running && d.edited:
 		u.restart(name, !u.runsOnceAtBoot(name))
 	case running && (u.live || !d.off):
@@ -171,10 +181,9 @@ func (u unitUpdater) restart(name string, ifActive bool) {
 // withSocketFree stops a socket's service around an action, since systemd does
 // not start a socket whose service runs.
 func (u unitUpdater) withSocketFree(name string, a model.Action, why string) {
-	socket := u.next.load(name)
 	service := ""
-	if unit.Type(name) == "socket" && !socket.Bool("Socket", "Accept", false) {
-		service = u.next.canonicalName(cmp.Or(socket.Value("Socket", "Service"), strings.TrimSuffix(name, "socket")+"service"))
+	if unit.Type(name) == "socket" {
+		service = u.next.activates(name)
 	}
 	if service == "" || !u.wasRunning(service) || !u.exists(u.next, service) {
 		u.control(a, why)
@@ -205,7 +214,13 @@ func (u unitUpdater) stop(name string, edited bool) {
 		return
 	}
 	u.control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "it is to run no more")
+	if sockets := u.sockets(name); len(sockets) > 0 && u.exists(u.next, name) {
+		u.rule.Warn(sockets[0] + " starts " + name + " again at the next connection, unless it is disabled too")
+	}
 	for _, other := range others {
+		if u.isJob(other) || other == u.own() {
+			continue
+		}
 		if needs(other) || !u.StartsAtBoot(other) && u.next.reaches(other, name, stopKeys) {
 			u.rule.Warn(other + " stops with " + name)
 		} else {
@@ -226,7 +241,7 @@ func (u unitUpdater) startDependent(name, with string) {
 // startDependents starts the units that have stopped with one that runs again.
 func (u unitUpdater) startDependents(with string) {
 	for _, other := range u.dependents(with) {
-		if u.rule.undoes != nil || !u.diffOf(other).off {
+		if !u.isJob(other) && (u.rule.undoes != nil || !u.diffOf(other).off) {
 			u.startDependent(other, with)
 		}
 	}

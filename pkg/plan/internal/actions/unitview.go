@@ -29,9 +29,15 @@ type unitView struct {
 	live, imagined bool
 	// running asks systemd once, and only if a change calls for it.
 	running func() []string
-	// stopsWith maps a unit to the running ones that stop with it. It is built on first use.
-	stopsWith map[string][]string
+	// failed lists the units that have failed, and own names the one that mcagent runs in.
+	failed func() []string
+	own    func() string
+	// tied is built on first use.
+	tied *ties
 }
+
+// ties maps a unit to the running ones that systemd passes its jobs on to.
+type ties struct{ stopsWith, reloadsWith, conflictsWith map[string][]string }
 
 func newUnitView(old, next *hostState, facts *model.Facts, p *policy.Policy, fail func(error)) *unitView {
 	v := &unitView{old: old, next: next, policy: p, live: facts.Units != nil && !facts.Imagined, imagined: facts.Imagined}
@@ -46,6 +52,19 @@ func newUnitView(old, next *hostState, facts *model.Facts, p *policy.Policy, fai
 		}
 		return names
 	})
+	v.failed = sync.OnceValue(func() []string {
+		if facts.FailedUnits == nil {
+			return nil
+		}
+		names, err := facts.FailedUnits()
+		if err != nil {
+			fail(fmt.Errorf("cannot list the failed units: %w", err))
+		}
+		return names
+	})
+	if v.own = facts.OwnUnit; v.own == nil {
+		v.own = func() string { return "" }
+	}
 	return v
 }
 
@@ -64,6 +83,13 @@ func (v *unitView) wasRunning(name string) bool {
 		return found
 	}
 	return !desired.IsDisabled(v.old.declared(name)) && v.exists(v.old, name)
+}
+
+// likelyRunning is wasRunning for a unit that the update does not change. If
+// systemd cannot be asked, only a unit that is enabled and stays up counts.
+func (v *unitView) likelyRunning(name string) bool {
+	v = v.forward
+	return v.wasRunning(name) && (v.live || v.wanted(v.old, name) && !v.runsOnceAtBoot(name))
 }
 
 // exists reports whether a host can run a unit. An imagined host has the units
@@ -155,25 +181,41 @@ func (v *unitView) instances(template string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return unit.Template(name) != template })
 }
 
+// ties reads the dependencies of each unit that runs before the update.
+func (v *unitView) ties() *ties {
+	v = v.forward
+	if v.tied != nil {
+		return v.tied
+	}
+	t := &ties{map[string][]string{}, map[string][]string{}, map[string][]string{}}
+	names := v.running()
+	if !v.live {
+		names = v.old.installed()
+	}
+	for _, name := range names {
+		if unit.IsTemplate(name) || v.old.canonicalName(name) != name || !v.wasRunning(name) {
+			continue
+		}
+		for _, first := range v.old.related(name, stopKeys...) {
+			t.stopsWith[first] = append(t.stopsWith[first], name)
+		}
+		for _, first := range v.old.related(name, "ReloadPropagatedFrom") {
+			t.reloadsWith[first] = append(t.reloadsWith[first], name)
+		}
+		for _, other := range v.next.related(name, "Conflicts") {
+			t.conflictsWith[other] = append(t.conflictsWith[other], name)
+		}
+		stopped := func(other string) bool { return !v.wasRunning(other) }
+		t.stopsWith[name] = append(t.stopsWith[name], slices.DeleteFunc(v.old.related(name, "PropagatesStopTo"), stopped)...)
+		t.reloadsWith[name] = append(t.reloadsWith[name], v.old.related(name, "PropagatesReloadTo")...)
+	}
+	v.tied = t
+	return t
+}
+
 // dependents lists the units that run before the update, and that systemd stops with a unit.
 func (v *unitView) dependents(name string) []string {
-	v = v.forward
-	if v.stopsWith == nil {
-		v.stopsWith = map[string][]string{}
-		names := v.running()
-		if !v.live {
-			names = v.old.installed()
-		}
-		for _, other := range names {
-			if unit.IsTemplate(other) || v.old.canonicalName(other) != other || !v.wasRunning(other) {
-				continue
-			}
-			for _, first := range v.old.related(other, stopKeys...) {
-				v.stopsWith[first] = append(v.stopsWith[first], other)
-			}
-		}
-	}
-	all := reachable(name, func(name string) []string { return v.stopsWith[name] })
+	all := reachable(name, func(name string) []string { return v.ties().stopsWith[name] })
 	// Skip aggregate targets: starting multi-user.target would restart every unit that an operator stopped.
 	return slices.DeleteFunc(all[1:], func(other string) bool { return slices.Contains(aggregateTargets, other) })
 }

@@ -35,6 +35,10 @@ func (s *State) EnsureUnitStates() error {
 	drops, adds := make([][]string, len(s.To.Units)), make([][]unit.Link, len(s.To.Units))
 	for i := range s.To.Units {
 		switch u := &s.To.Units[i]; {
+		case u.Enabled != nil && catalog.SysVScripts()[u.Name] != "":
+			if s.managesSysV(u) {
+				adds[i], drops[i] = catalog.SwitchSysV(catalog.SysVScripts()[u.Name], *u.Enabled)
+			}
 		case IsDisabled(u):
 			drops[i] = catalog.Disable(u.Name, func(also string) bool { return IsEnabled(model.FindUnit(s.To, also)) })
 		case IsEnabled(u):
@@ -43,7 +47,7 @@ func (s *State) EnsureUnitStates() error {
 	}
 	for i, u := range s.To.Units {
 		for _, link := range drops[i] {
-			if err := s.dropLink(u.Name, link, !IsDisabled(model.FindUnit(s.From, u.Name))); err != nil {
+			if err := s.dropLink(u.Name, link, s.newlySwitched(u.Name)); err != nil {
 				return err
 			}
 		}
@@ -56,7 +60,22 @@ func (s *State) EnsureUnitStates() error {
 			}
 		}
 	}
-	return nil
+	return s.ensurePreset(catalog)
+}
+
+// newlySwitched reports whether the old config did not yet enable or disable a unit as the new one does.
+func (s *State) newlySwitched(name string) bool {
+	old, u := model.FindUnit(s.From, name), model.FindUnit(s.To, name)
+	return IsEnabled(old) != IsEnabled(u) || IsDisabled(old) != IsDisabled(u)
+}
+
+// managesSysV reports whether a script's links are ours. Those that an earlier
+// release left alone stay so until the config switches the script, since an
+// upgrade of mcagent must change no host.
+func (s *State) managesSysV(u *config.Unit) bool {
+	return s.newlySwitched(u.Name) || s.Force || slices.ContainsFunc(s.Paths, func(p *Path) bool {
+		return p.WasOwned && p.OldClaim.Unit == u.Name || p.Entry != nil && p.Redeclared && unit.IsSysVScript(p.Entry.Path)
+	})
 }
 
 func (s *State) masked(name string) bool {
@@ -124,7 +143,7 @@ func (s *State) addLink(name string, link unit.Link, old *unit.Catalog) error {
 	}
 	p.Claim.Unit = name
 	s.Set(p, node)
-	if p.Redeclared = !IsEnabled(model.FindUnit(s.From, name)); !p.Redeclared && s.Differs(p) {
+	if p.Redeclared = s.newlySwitched(name); !p.Redeclared && s.Differs(p) && old.SysVScripts()[name] == "" {
 		// The link is drift only if the unit's files, as they are, ask for it too.
 		links, _ := old.Enable(name, func(also string) bool { return IsDisabled(model.FindUnit(s.From, also)) })
 		p.Redeclared = !slices.Contains(links, link)

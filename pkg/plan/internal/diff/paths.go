@@ -175,7 +175,7 @@ func unitDetail(p *desired.Path, declared bool) string {
 		return "unmask"
 	case !isLink:
 		return "unit file"
-	case p.Want.Type == model.Absent:
+	case (p.Want.Type == model.Absent) != unit.IsSysVKillLink(p.Real):
 		return "disable"
 	}
 	return "enable"

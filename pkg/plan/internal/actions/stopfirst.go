@@ -1,0 +1,70 @@
+package actions
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// stopSettings say how a service or a quadlet is stopped, and what is cleaned up after it.
+var stopSettings = []string{
+	"ExecStop", "ExecStopPost", "KillMode", "KillSignal", "RestartKillSignal", "FinalKillSignal", "SendSIGKILL", "SendSIGHUP",
+	"TimeoutSec", "TimeoutStopSec", "RuntimeDirectory", "PIDFile",
+	"ContainerName", "PodName", "NetworkName", "StopSignal", "StopTimeout",
+}
+
+// stopOnOldDefinition stops a service before the writes if its restart would stop
+// it differently: systemd runs the stop that it has loaded last, not the one that
+// belongs to the start. The restart then only starts it.
+func (p *Planner) stopOnOldDefinition(restart *actionNode) {
+	name, v := restart.Unit, p.units
+	mayRun := v.wasRunning(name) || p.undoes != nil && v.mayMend(name)
+	if unit.Type(name) != "service" || !mayRun || p.actions.active(policy.Stop, name) != nil || !p.stopChanges(name) {
+		return
+	}
+	if slices.ContainsFunc(v.dependents(name), func(other string) bool { return v.next.load(other).Bool("Unit", "RefuseManualStart", false) }) {
+		// Only a restart brings such a unit back.
+		return
+	}
+	stop := model.Action{Phase: model.PhaseWrite, Type: policy.Stop, Unit: name, IfActive: true, OnFailure: restart.OnFailure, Timeout: restart.Timeout}
+	p.actions.addFinal(stop, name+" must stop on the files that it started on")
+}
+
+// stopChanges reports whether the writes may alter what stopping a service does.
+func (p *Planner) stopChanges(name string) bool {
+	old, next := p.units.old.load(name), p.units.next.load(name)
+	if !old.Exists() || !next.Exists() {
+		return false
+	}
+	hasCommands := old.Value("Service", "ExecStop")+old.Value("Service", "ExecStopPost") != ""
+	if quadletSection(old) == "Kube" || hasCommands && old.Bool("Service", "RemainAfterExit", false) {
+		// Its stop undoes what its start did, by files that we may not know of.
+		return true
+	}
+	// A stop command runs with all of the service's settings, such as its user and environment.
+	matters := func(s unit.Setting) bool {
+		startsOnly := strings.HasPrefix(s.Key, "Exec") || strings.HasPrefix(s.Key, "Restart") || s.Key == "TimeoutStartSec"
+		return slices.Contains(stopSettings, s.Key) || hasCommands && s.Section == "Service" && !startsOnly
+	}
+	forStop := func(u *unit.Unit) *unit.Unit {
+		return &unit.Unit{Name: u.Name, Path: u.Path, Settings: slices.DeleteFunc(behaviour(u), func(s unit.Setting) bool { return !matters(s) })}
+	}
+	old, next = forStop(old), forStop(next)
+	return !slices.Equal(old.Settings, next.Settings) || slices.ContainsFunc(namedFiles(old), p.writes)
+}
+
+// writes reports whether the update changes the file that a path leads to, or one that a glob matches.
+func (p *Planner) writes(pattern string) bool {
+	for _, h := range []*hostState{p.units.old, p.units.next} {
+		for _, file := range h.Glob(pattern) {
+			real := realUnlessVolatile(h.View, file)
+			if slices.ContainsFunc(p.delta.Work.Paths, func(op model.PathOp) bool { return op.Path == file || op.Path == real }) {
+				return true
+			}
+		}
+	}
+	return false
+}
