@@ -9,7 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
-// write is the phase that stops the units that go away, and then changes the files.
+// write is the phase that stops the units that must stop on the old files, and then changes the files.
 func (r *runner) write() error {
 	if err := r.stopAndWrite(); err != nil || r.txn.Reverting || !r.live() {
 		return err
