@@ -208,6 +208,10 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             properties:
               base: {type: string, enum: [default, strict, openshift]}
+              ignoreUnits:
+                description: Names or globs of units whose failure fails no update.
+                type: array
+                items: {type: string}
               rules:
                 type: array
                 items: {type: object, x-kubernetes-preserve-unknown-fields: true}

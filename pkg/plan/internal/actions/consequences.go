@@ -88,6 +88,8 @@ func (p *Planner) addConsequences(n *actionNode) {
 			other := p.actions.addFinal(a, c.Unit+" is tied to "+n.Unit)
 			if c.Type == policy.Stop {
 				n.runAfter(other)
+			} else if start := p.actions.active(policy.Start, c.Unit); start != nil && start.IfActive && c.Type == policy.Restart {
+				start.dropped = true
 			}
 		}
 	}
@@ -125,7 +127,7 @@ func (v *unitView) consequences(a model.Action) []model.Consequence {
 	started := v.pulledIn(a.Unit)
 	add(policy.Start, started...)
 	for _, name := range started {
-		for _, other := range model.SortedSet(v.next.related(name, "Conflicts"), v.ties().conflictsWith[name]) {
+		for _, other := range v.conflicts(name) {
 			if v.likelyRunning(other) {
 				add(policy.Stop, append([]string{other}, v.dependents(other)...)...)
 			}

@@ -80,12 +80,8 @@ func (p *Planner) coverCredentials(changes []policy.Change) {
 	}
 	v := p.units
 	old, next := readAccounts(v.old), readAccounts(v.next)
-	names := slices.Concat(v.running(), v.failed())
-	if !v.live {
-		names = v.forward.old.installed()
-	}
-	for _, name := range model.SortedSet(names) {
-		if unit.Type(name) != "service" || unit.IsTemplate(name) || v.next.canonicalName(name) != name {
+	for _, name := range model.SortedSet(v.allRunning(), v.failed()) {
+		if unit.Type(name) != "service" {
 			continue
 		}
 		before, after := old.credentialsOf(v.next.load(name)), next.credentialsOf(v.next.load(name))

@@ -22,6 +22,7 @@ type hostState struct {
 	links               map[string][]string
 	awaitedBy           map[string]string
 	references          *references
+	conflictedBy        map[string][]string
 	activatedBy         map[string][]string
 }
 

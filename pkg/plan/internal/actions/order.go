@@ -151,7 +151,7 @@ func (s *actionSet) dropRedundant() {
 		switch {
 		case reboot != nil:
 			n.dropped = n != reboot && n.Type != policy.Drain && n.Phase != model.PhaseWrite && !n.Lasting
-		case n.IfActive && stop != nil:
+		case n.IfActive && stop != nil && !stop.IfActive:
 			n.dropped = true
 		case restart != nil && (n.Type == policy.Reload || n.Type == policy.Start) && (stop == nil || !restart.IfActive):
 			restart.merge(n.Action, n.reasons.lines)

@@ -37,7 +37,7 @@ type unitView struct {
 }
 
 // ties maps a unit to the running ones that systemd passes its jobs on to.
-type ties struct{ stopsWith, reloadsWith, conflictsWith map[string][]string }
+type ties struct{ stopsWith, reloadsWith map[string][]string }
 
 func newUnitView(old, next *hostState, facts *model.Facts, p *policy.Policy, fail func(error)) *unitView {
 	v := &unitView{old: old, next: next, policy: p, live: facts.Units != nil && !facts.Imagined, imagined: facts.Imagined}
@@ -181,29 +181,45 @@ func (v *unitView) instances(template string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return unit.Template(name) != template })
 }
 
+// allRunning lists the units that run before the update, each by its canonical name.
+func (v *unitView) allRunning() []string {
+	v = v.forward
+	names := slices.Clone(v.running())
+	if !v.live {
+		names = v.old.installed()
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		return unit.IsTemplate(name) || v.old.canonicalName(name) != name || !v.wasRunning(name)
+	})
+}
+
+// conflicts lists the units that a start of one would stop. It is enough that either names the other.
+func (v *unitView) conflicts(name string) []string {
+	h := v.next
+	if h.conflictedBy == nil {
+		h.conflictedBy = map[string][]string{}
+		for _, running := range v.allRunning() {
+			for _, other := range h.related(running, "Conflicts") {
+				h.conflictedBy[other] = append(h.conflictedBy[other], running)
+			}
+		}
+	}
+	return model.SortedSet(h.related(name, "Conflicts"), h.conflictedBy[name])
+}
+
 // ties reads the dependencies of each unit that runs before the update.
 func (v *unitView) ties() *ties {
 	v = v.forward
 	if v.tied != nil {
 		return v.tied
 	}
-	t := &ties{map[string][]string{}, map[string][]string{}, map[string][]string{}}
-	names := v.running()
-	if !v.live {
-		names = v.old.installed()
-	}
-	for _, name := range names {
-		if unit.IsTemplate(name) || v.old.canonicalName(name) != name || !v.wasRunning(name) {
-			continue
-		}
+	t := &ties{map[string][]string{}, map[string][]string{}}
+	for _, name := range v.allRunning() {
 		for _, first := range v.old.related(name, stopKeys...) {
 			t.stopsWith[first] = append(t.stopsWith[first], name)
 		}
 		for _, first := range v.old.related(name, "ReloadPropagatedFrom") {
 			t.reloadsWith[first] = append(t.reloadsWith[first], name)
-		}
-		for _, other := range v.next.related(name, "Conflicts") {
-			t.conflictsWith[other] = append(t.conflictsWith[other], name)
 		}
 		stopped := func(other string) bool { return !v.wasRunning(other) }
 		t.stopsWith[name] = append(t.stopsWith[name], slices.DeleteFunc(v.old.related(name, "PropagatesStopTo"), stopped)...)

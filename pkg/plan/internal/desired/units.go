@@ -30,6 +30,14 @@ func (s *State) EnsureUnitStates() error {
 			}
 		}
 	}
+	// A catalog finds a drop-in by its directory, and the drop-in may have an [Install] section.
+	for _, p := range s.Paths {
+		if _, role := unit.OfPath(p.Real); role == unit.DropIn && p.Owned && p.Want.Type != model.Absent {
+			if err := s.ensureParentsOf(p.Real, true); err != nil {
+				return err
+			}
+		}
+	}
 	// A catalog's files must not change under it, so all is asked before any link is set.
 	catalog := unit.NewCatalog(s.After)
 	drops, adds := make([][]string, len(s.To.Units)), make([][]unit.Link, len(s.To.Units))
@@ -157,10 +165,13 @@ func (s *State) linksTo(link string, node model.Node, target string) bool {
 	if node.Type != model.Symlink {
 		return false
 	}
-	text := node.Target
-	if !path.IsAbs(text) {
-		text = path.Join(path.Dir(link), text)
+	absolute := func(text string) string {
+		if path.IsAbs(text) {
+			return text
+		}
+		return path.Join(path.Dir(link), text)
 	}
+	text := absolute(node.Target)
 	name, role := unit.OfPath(text)
-	return role == unit.Fragment && name == path.Base(target) || s.After.Real(text) == s.After.Real(target)
+	return role == unit.Fragment && name == path.Base(target) || s.After.Real(text) == s.After.Real(absolute(target))
 }
