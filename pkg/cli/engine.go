@@ -76,12 +76,6 @@ func (a *app) operatorEngine() (*executor.Engine, error) {
 	if status, err := e.Status(); err != nil || status.Following == agent.SourceName {
 		return e, err
 	}
-	// Broken settings must not keep an operator from the command that fixes them.
-	s, err := settings.Load(e.Host())
-	if err != nil {
-		a.warn(err.Error() + "; going on without its lock and hooks")
-		return e, nil
-	}
-	e.Node = daemon.HostNode(e, s, a.ignoreWindow)
+	e.Node = daemon.HostNode(e, a.ignoreWindow)
 	return e, nil
 }

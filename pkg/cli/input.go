@@ -76,7 +76,7 @@ func (in *inputFlags) useSettings(h *host.Host) error {
 	}
 	s, err := settings.Load(h)
 	if err != nil {
-		return fmt.Errorf("%w\nTo go on without the settings, give both --role and --policy", err)
+		return fmt.Errorf("%w\nFor an update that neither drains nor reboots, give both --role and --policy", err)
 	}
 	if len(in.roles) == 0 {
 		in.roles = s.Roles

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -27,6 +28,8 @@ import (
 const (
 	serverStateDir = "/var/lib/mcagent-server"
 	serverTLSDir   = "/etc/mcagent/server-tls"
+	// plaintextAddress is on loopback, since plain text checks nobody.
+	plaintextAddress = "127.0.0.1:" + wire.DefaultPort
 )
 
 type serveFlags struct {
@@ -55,7 +58,7 @@ read DIR again, for an edit that inotify cannot see.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.listen, "listen", ":"+wire.DefaultPort, "answer hosts and operators on `address`")
+	flags.StringVar(&f.listen, "listen", "", "answer hosts and operators on `address` (default :"+wire.DefaultPort+", or with --plaintext "+plaintextAddress+")")
 	flags.StringVar(&f.metrics, "metrics", "127.0.0.1:8798", `serve metrics and health on `+"`address`"+`, or "off"`)
 	flags.StringVar(&f.StateDir, "state-dir", "", "keep generations, assignments and blobs in `dir` (default "+serverStateDir+")")
 	flags.StringVar(&f.Load.FilesDir, "files-dir", "", "find Butane's local files in `dir`")
@@ -78,6 +81,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) (err error) {
 	}
 	if f.Plaintext = f.tls.plaintext; f.Plaintext {
 		a.warn("serving in plain text: whoever can connect may read each config and control each rollout")
+		f.listen = cmp.Or(f.listen, plaintextAddress)
 	}
 	if f.StateDir == "" {
 		f.StateDir = filepath.Join(a.rootDir(), serverStateDir)
@@ -96,7 +100,7 @@ func (a *app) serve(cmd *cobra.Command, f *serveFlags) (err error) {
 		}
 		defer web.Close()
 	}
-	listener, err := net.Listen("tcp", f.listen)
+	listener, err := net.Listen("tcp", cmp.Or(f.listen, ":"+wire.DefaultPort))
 	if err != nil {
 		return fmt.Errorf("cannot serve: %w", err)
 	}

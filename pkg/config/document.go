@@ -167,7 +167,7 @@ func (l *loader) addButane(doc *document.Node) {
 	if forCluster && (metadata.Find("name").Empty() || f.Role == "") {
 		l.report.Errorf(doc, "the openshift variant needs metadata.name, and the label %s in metadata.labels", roleLabel)
 	}
-	t := butane.Translator{Report: &l.report, Parser: &l.parser, FilesDir: l.options.FilesDir}
+	t := butane.Translator{Report: &l.report, Parser: &l.parser, FilesDir: l.options.FilesDir, CheckFile: l.options.CheckFile}
 	if f.os = t.Translate(doc); f.os != nil {
 		l.checkOS(f.os)
 	}

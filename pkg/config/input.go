@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/internal/document"
@@ -22,6 +23,9 @@ type LoadOptions struct {
 	// Locate, if set, returns where this process finds a path that Load is to read,
 	// as for a host whose root is mounted elsewhere. Messages name the path itself.
 	Locate func(path string) (string, error)
+	// CheckFile, if set, may refuse a file, as one that is still being written. It is
+	// asked before and after each file is read, local files too.
+	CheckFile func(*os.File) error
 }
 
 // InputFile is a file in memory. Its name appears in messages, and orders a

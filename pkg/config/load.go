@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -77,7 +76,12 @@ func (l *loader) readPath(path string) error {
 		if l.options.Stdin == nil {
 			return errors.New("cannot read a config from standard input here")
 		}
-		return l.readStream("<stdin>", l.options.Stdin, 0)
+		text, err := l.parser.ReadAll(l.options.Stdin, 0)
+		if err != nil {
+			return readError("<stdin>", err)
+		}
+		l.addFile("<stdin>", text)
+		return nil
 	}
 	file, err := l.locate(path)
 	switch {
@@ -101,15 +105,11 @@ func (l *loader) readFile(path string, file located) error {
 		return readError(path, err)
 	}
 	defer f.Close()
-	return l.readStream(path, f, file.Size())
-}
-
-func (l *loader) readStream(name string, r io.Reader, size int64) error {
-	text, err := l.parser.ReadAll(r, size)
+	text, err := l.parser.ReadWhole(f, file.Size(), l.options.CheckFile)
 	if err != nil {
-		return readError(name, err)
+		return readError(path, err)
 	}
-	l.addFile(name, text)
+	l.addFile(path, text)
 	return nil
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 )
 
@@ -44,6 +45,17 @@ type directory struct {
 	engine   *executor.Engine
 	settings *atomic.Pointer[settings.Settings]
 	watcher  *watch.Watcher
+	// changes counts the watcher's signals.
+	changes atomic.Int64
+	// paused is set by a Load that met a file that is still being written.
+	paused atomic.Pointer[pause]
+}
+
+// pause holds until the watcher signals again, as it does when the writer is done.
+type pause struct {
+	changes int64
+	version string
+	reason  string
 }
 
 func newDirectory(e *executor.Engine, s *atomic.Pointer[settings.Settings]) (*directory, error) {
@@ -65,6 +77,7 @@ func (d *directory) Run(ctx context.Context, changed func()) error {
 		case <-ctx.Done():
 			return nil
 		case <-d.watcher.Changed():
+			d.changes.Add(1)
 			changed()
 		}
 	}
@@ -82,8 +95,17 @@ func (d *directory) Desired(ctx context.Context) (Desired, error) {
 			return Desired{Version: "empty", Waiting: "there is no config in " + ConfigDir}, err
 		}
 	}
-	return Desired{Version: version, Load: func(ctx context.Context) (Content, error) {
+	var waiting string
+	if p := d.paused.Load(); p != nil && p.changes == d.changes.Load() && p.version == version {
+		waiting = p.reason
+	}
+	return Desired{Version: version, Waiting: waiting, Load: func(ctx context.Context) (Content, error) {
+		changes := d.changes.Load()
 		content, err := d.load(files)
+		if errors.Is(err, filelock.ErrBeingWritten) {
+			d.paused.Store(&pause{changes, version, err.Error()})
+			return Content{}, errEdited
+		}
 		// What was read during an edit may be half a config, which must not read as a deletion.
 		burst := d.watcher.Debounce(ctx)
 		if _, now, _ := d.scan(); burst || now != version {
@@ -141,7 +163,7 @@ func (d *directory) load(names []string) (Content, error) {
 	if err != nil {
 		return Content{}, err
 	}
-	in, err := config.Load([]string{ConfigDir}, config.LoadOptions{FilesDir: local, Locate: h.Path})
+	in, err := config.Load([]string{ConfigDir}, config.LoadOptions{FilesDir: local, Locate: h.Path, CheckFile: d.watcher.CheckWhole})
 	if err != nil {
 		return Content{}, err
 	}

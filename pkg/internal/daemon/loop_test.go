@@ -283,9 +283,9 @@ func TestTheLockServerCanBeGivenZincatisID(t *testing.T) {
 		calls <- r.URL.Path + " " + string(body)
 	}))
 	defer server.Close()
-	b := newTestbed(t, "lock: {id: zincati, url: '"+server.URL+"'}")
-	n := HostNode(b.engine, b.loop.settings, false)
-	rig.Must(t, os.Mkdir(b.root+"/etc", 0o755))
+	b := newTestbed(t, "")
+	b.writeSettings("lock: {id: zincati, url: '" + server.URL + "'}")
+	n := HostNode(b.engine, false)
 	rig.Must(t, os.WriteFile(b.root+"/etc/machine-id", []byte("uninitialized\n"), 0o644))
 	rig.Contains(t, fmt.Sprint(n.Lock(t.Context())), "set lock.id")
 

@@ -34,17 +34,6 @@ type node struct {
 	windowOpens time.Time
 }
 
-// HostNode gives the windows, blockers, lock and hooks in a host's settings, for
-// a command to set as its engine's Node. It is nil if there are none.
-func HostNode(e *executor.Engine, s *settings.Settings, ignoreWindow bool) executor.Node {
-	n := &node{
-		engine: e, settings: s, now: time.Now,
-		ignoreWindow: func() bool { return ignoreWindow },
-		drainContext: func(ctx context.Context) (context.Context, func()) { return ctx, func() {} },
-	}
-	return n.orNil()
-}
-
 // orNil gives no Node where it would do nothing, since the guard can then finish
 // an update alone. An offline tree runs no hook and takes no slot.
 func (n *node) orNil() executor.Node {

@@ -1,9 +1,11 @@
 package document
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -76,6 +78,22 @@ func (p *Parser) ReadAll(r io.Reader, size int64) (string, error) {
 			want = 256
 		}
 	}
+}
+
+// ReadWhole is ReadAll for a file that check, if it is set, must accept both before
+// and after, since a writer may end or begin during the read.
+func (p *Parser) ReadWhole(f *os.File, size int64, check func(*os.File) error) (string, error) {
+	if check == nil {
+		return p.ReadAll(f, size)
+	}
+	if err := check(f); err != nil {
+		return "", err
+	}
+	text, err := p.ReadAll(f, size)
+	if err = cmp.Or(check(f), err); err != nil {
+		return "", err
+	}
+	return text, nil
 }
 
 // Parse is [Parser.Parse] for a file that has the limits to itself.

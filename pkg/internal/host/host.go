@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/symlink"
 )
 
@@ -93,6 +94,15 @@ func (h *Host) ReadFile(p string) ([]byte, error) {
 		return nil, err
 	}
 	return os.ReadFile(full)
+}
+
+// ReadWhole is ReadFile for a file that people edit. It refuses one that is still being written.
+func (h *Host) ReadWhole(p string) ([]byte, error) {
+	full, err := h.Path(p)
+	if err != nil {
+		return nil, err
+	}
+	return filelock.ReadWhole(full)
 }
 
 // Exists reports whether p leads to something within the root.

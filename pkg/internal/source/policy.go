@@ -35,7 +35,7 @@ func Policy(h *host.Host, shipped []config.Document, o Options) (*policy.Policy,
 			return nil, err
 		}
 		if choice == "" {
-			choice, read = o.HostPolicy, h.ReadFile
+			choice, read = o.HostPolicy, h.ReadWhole
 		}
 	}
 	_, unknown := policy.Builtin(choice)
@@ -66,7 +66,7 @@ func hostPolicies(h *host.Host) ([]*policy.Policy, error) {
 		if strings.HasPrefix(name, ".") || !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)) {
 			continue
 		}
-		p, err := readPolicy(path.Join(PolicyDir, name), h.ReadFile)
+		p, err := readPolicy(path.Join(PolicyDir, name), h.ReadWhole)
 		if err != nil {
 			return nil, err
 		}

@@ -17,6 +17,8 @@ type Translator struct {
 	Parser *document.Parser
 	// FilesDir is the directory that local paths stay inside.
 	FilesDir string
+	// CheckFile, if set, may refuse a local file.
+	CheckFile func(*os.File) error
 	// LocalFiles collects the files that were read, by their paths in FilesDir.
 	LocalFiles []string
 

@@ -106,7 +106,7 @@ func (t *Translator) read(name string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	text, err := t.Parser.ReadAll(f, info.Size())
+	text, err := t.Parser.ReadWhole(f, info.Size(), t.CheckFile)
 	if err != nil {
 		return "", err
 	}

@@ -106,7 +106,7 @@ func Default() *Settings {
 
 // Load reads a host's settings, or gives the default if it has none.
 func Load(h *host.Host) (*Settings, error) {
-	data, err := h.ReadFile(Path)
+	data, err := h.ReadWhole(Path)
 	if errors.Is(err, fs.ErrNotExist) && !isLink(h) {
 		return Default(), nil
 	}

@@ -1,4 +1,5 @@
-// Package watch tells when paths may have changed. It uses inotify and never polls.
+// Package watch tells when paths may have changed. It uses inotify, and polls only
+// a file that was found to be still being written.
 //
 // It watches each directory on the way to a path, links included, so the path
 // may be missing, renamed into place, or behind a link that is swapped.
@@ -47,6 +48,9 @@ type Watcher struct {
 	changed   notify.Signal
 	// lost is notified when events may have been dropped, so that anything may have changed.
 	lost notify.Signal
+	// awaited has the names of the files whose writers are waited for, until closed is closed.
+	awaited sync.Map
+	closed  chan struct{}
 
 	mu    sync.Mutex
 	paths Paths
@@ -89,7 +93,7 @@ func New(root string, debounce, limit time.Duration) (*Watcher, error) {
 	}
 	w := &Watcher{
 		root: root, debounce: debounce, limit: limit, fsWatcher: fsWatcher, changed: notify.New(), lost: notify.New(),
-		inodes: map[string]inode{}, watched: map[inode]string{},
+		inodes: map[string]inode{}, watched: map[inode]string{}, closed: make(chan struct{}),
 	}
 	go w.run()
 	// fsnotify may send an error with the lock held that Add needs, so whoever
@@ -134,6 +138,7 @@ func (w *Watcher) Set(paths Paths) error {
 }
 
 func (w *Watcher) run() {
+	defer close(w.closed)
 	timer := time.NewTimer(0)
 	timer.Stop()
 	defer timer.Stop()

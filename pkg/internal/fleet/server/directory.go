@@ -131,8 +131,14 @@ func (s *Server) read(ctx context.Context) *directory {
 	if ctx.Err() != nil {
 		return nil
 	}
+	if err == nil {
+		s.mu.Lock()
+		err = s.state.checkNothingLost(d.input, s.opts.Dir)
+		s.mu.Unlock()
+	}
 	if err != nil {
 		d = nil
+		s.addDenials()
 		klog.ErrorS(err, "No rollout goes on until the directory is mended", "dir", s.opts.Dir)
 	}
 	_ = s.step(func() error { // A failure to save is logged, shown and tried again.
@@ -147,16 +153,35 @@ func (s *Server) read(ctx context.Context) *directory {
 	return d
 }
 
+// checkNothingLost refuses a directory that has lost all its pools, or its inventory.
+// To obey it would give each host the configs of all pools, or lift each denial.
+func (st *state) checkNothingLost(input *config.Input, dir string) error {
+	// The state of an older server has no PoolDocuments, only the pools' names.
+	hadPools := len(st.PoolDocuments) > 0 || len(st.Pools) > 1 || len(st.Pools) == 1 && st.Pools[onlyPool] == nil
+	switch {
+	case hadPools && len(input.Pools) == 0:
+		return fmt.Errorf("%s has lost its pools %q; restore them, or declare one pool of all hosts", dir, slices.Sorted(maps.Keys(st.Pools)))
+	case len(st.Inventory) > 0 && len(input.Inventories) == 0:
+		return fmt.Errorf("%s has lost its inventory; restore it, or declare an Inventory with no hosts", dir)
+	}
+	return nil
+}
+
+// poolLocked returns a pool's rollout, which it adds if the pool is new.
+func (s *Server) poolLocked(name string) *pool {
+	if s.state.Pools[name] == nil {
+		s.state.Pools[name] = &pool{}
+	}
+	return s.state.Pools[name]
+}
+
 func (s *Server) adoptLocked(d *directory) {
-	s.specs, s.state.Inventory = d.pools, d.inventory
+	s.specs, s.state.Inventory, s.state.PoolDocuments = d.pools, d.inventory, d.input.Pools
 	maps.DeleteFunc(s.state.Pools, func(name string, _ *pool) bool {
 		return !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Name == name })
 	})
 	for _, spec := range d.pools {
-		if s.state.Pools[spec.Name] == nil {
-			s.state.Pools[spec.Name] = &pool{}
-		}
-		s.state.Pools[spec.Name].spec = spec
+		s.poolLocked(spec.Name).spec = spec
 	}
 	for _, h := range s.state.Hosts {
 		s.placeLocked(h)

@@ -56,10 +56,11 @@ type Options struct {
 
 // Server is a config server.
 type Server struct {
-	opts    Options
-	lock    *os.File
-	blobs   *blob.Store
-	watcher *watch.Watcher
+	opts  Options
+	lock  *os.File
+	blobs *blob.Store
+	// watcher signals when edits have ended, and denyWatcher also while they go on.
+	watcher, denyWatcher *watch.Watcher
 	// wake asks for a step, and reread for the directory to be rendered again.
 	wake, reread notify.Signal
 	// fetching counts the streams that subscribe to blobs.
@@ -103,6 +104,12 @@ func New(opts Options) (_ *Server, err error) {
 		}
 		s.trees[root] = tree
 	}
+	if s.specs, err = rollout.ParsePools(s.state.PoolDocuments); err != nil || len(s.specs) == 0 {
+		s.specs = nil // Each host stays in its pool until the directory has been read.
+	}
+	for _, spec := range s.specs {
+		s.poolLocked(spec.Name).spec = spec
+	}
 	for _, h := range s.state.Hosts {
 		s.placeLocked(h)
 	}
@@ -125,6 +132,10 @@ func (s *Server) open() (err error) {
 	if s.watcher, err = watch.New("/", settle, time.Minute); err != nil {
 		return err
 	}
+	s.opts.Load.CheckFile = s.watcher.CheckWhole
+	if s.denyWatcher, err = watch.New("/", settle, settle); err != nil {
+		return err
+	}
 	// The state is not watched, since each reading of the directory saves it and would cause another.
 	state, err := filepath.Abs(s.opts.StateDir)
 	if err != nil {
@@ -133,6 +144,9 @@ func (s *Server) open() (err error) {
 	paths := watch.Paths{Inputs: []string{s.opts.Dir}, Except: state}
 	if s.opts.Load.Recursive {
 		paths.Trees = []string{s.opts.Dir}
+	}
+	if err := s.denyWatcher.Set(paths); err != nil {
+		return err
 	}
 	if s.opts.Load.FilesDir != "" {
 		files, err := filepath.Abs(s.opts.Load.FilesDir)
@@ -147,8 +161,10 @@ func (s *Server) open() (err error) {
 // Close releases the state directory. Serve must have returned.
 func (s *Server) Close() error {
 	var errs []error
-	if s.watcher != nil {
-		errs = append(errs, s.watcher.Close())
+	for _, w := range []*watch.Watcher{s.watcher, s.denyWatcher} {
+		if w != nil {
+			errs = append(errs, w.Close())
+		}
 	}
 	if s.blobs != nil {
 		errs = append(errs, s.blobs.Close())
@@ -173,6 +189,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, stop := context.WithCancel(ctx)
 	var loops sync.WaitGroup
 	loops.Go(func() { s.followLoop(ctx, first) })
+	loops.Go(func() { s.denyLoop(ctx) })
 	loops.Go(func() { s.decideLoop(ctx) })
 	loops.Go(func() {
 		<-ctx.Done()

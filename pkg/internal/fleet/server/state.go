@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/filelock"
 )
@@ -24,6 +25,8 @@ type state struct {
 	Hosts         map[string]*host `json:"hosts"`
 	// Inventory is the last good one, so that a broken directory lifts no denial.
 	Inventory inventory `json:"inventory,omitempty"`
+	// PoolDocuments are the pools of the last good directory, which stay in force while it is broken.
+	PoolDocuments []config.Document `json:"poolDocuments,omitempty"`
 }
 
 // roots returns the trees that the state names.

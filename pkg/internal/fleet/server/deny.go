@@ -1,0 +1,124 @@
+package server
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/document"
+)
+
+// denyLoop puts each new denial into force. It has its own watcher, since a reading
+// of the whole directory waits for all edits to end, and fails on any mistake.
+func (s *Server) denyLoop(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.denyWatcher.Changed():
+			// The rule may be gone again by now, which only a whole reading can tell.
+			if s.addDenials() {
+				s.reread.Notify()
+			}
+		}
+	}
+}
+
+// addDenials adds to the inventory in force each name that a valid rule in the
+// directory denies, and reports whether any was new. It lifts no denial.
+func (s *Server) addDenials() bool {
+	names := s.deniedBelow(s.opts.Dir, nil)
+	s.mu.Lock()
+	for _, rule := range s.state.Inventory {
+		if rule.Deny {
+			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(rule.Names, name) })
+		}
+	}
+	s.mu.Unlock()
+	if len(names) == 0 {
+		return false
+	}
+	klog.InfoS("Denying", "names", names)
+	_ = s.step(func() error { // A failure to save is logged, shown and tried again.
+		s.state.Inventory = append(slices.Clip(s.state.Inventory), hostRule{Names: names, Deny: true})
+		for _, h := range s.state.Hosts {
+			s.placeLocked(h)
+		}
+		return nil
+	})
+	return true
+}
+
+// deniedBelow looks at the files that config.Load would read, and passes over each
+// error, which Load reports. parents holds the directories above, as links may form a circle.
+func (s *Server) deniedBelow(dir string, parents []fs.FileInfo) (names []string) {
+	info, err := os.Stat(dir)
+	if err != nil || slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }) {
+		return nil
+	}
+	if local, err := os.Stat(s.opts.Load.FilesDir); err == nil && len(parents) > 0 && os.SameFile(local, info) {
+		return nil
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		switch file, err := os.Stat(path); {
+		case err != nil || strings.IndexAny(entry.Name(), ".#") == 0:
+		case file.IsDir() && s.opts.Load.Recursive:
+			names = append(names, s.deniedBelow(path, append(parents, info))...)
+		case file.Mode().IsRegular() && config.IsInputName(entry.Name()):
+			names = append(names, deniedInText(s.readWhole(path, file.Size()))...)
+		}
+	}
+	return names
+}
+
+// readWhole gives nothing for a file that cannot be read, or not yet.
+func (s *Server) readWhole(path string, size int64) string {
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	text, _ := new(document.Parser).ReadWhole(f, size, s.denyWatcher.CheckWhole)
+	return text
+}
+
+// deniedInText parses each YAML document by itself, so that a broken one hides no other.
+func deniedInText(text string) (names []string) {
+	for _, part := range regexp.MustCompile(`(?m)^---\s`).Split(text, -1) {
+		// This spares the parsing of configs. UTF-16 has a zero byte between the letters.
+		if !strings.Contains(part, "deny") && !strings.Contains(part, "\x00") {
+			continue
+		}
+		docs, _ := document.Parse("", []byte(part))
+		names = append(names, deniedIn(docs)...)
+	}
+	return names
+}
+
+func deniedIn(docs []*document.Node) (names []string) {
+	for _, doc := range docs {
+		switch kind := strings.ToLower(doc.Find("kind").Str()); {
+		case doc.Kind == document.List:
+			names = append(names, deniedIn(doc.Kids)...)
+		case strings.HasSuffix(kind, "list"):
+			names = append(names, deniedIn(doc.Find("items").Items())...)
+		case kind == "inventory":
+			for _, node := range doc.Find("hosts").Items() {
+				var rule hostRule
+				if document.Decode(node, &rule) == nil && rule.Deny && rule.check() == nil {
+					names = append(names, rule.Names...)
+				}
+			}
+		}
+	}
+	return names
+}

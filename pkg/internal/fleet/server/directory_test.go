@@ -1,0 +1,143 @@
+package server_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+func inventory(rules ...string) string {
+	return "apiVersion: mcagent.io/v1\nkind: Inventory\nhosts: [" + strings.Join(rules, ", ") + "]\n"
+}
+
+// broken waits until the status has an error with this text.
+func (f *fleet) broken(text string) wire.Status {
+	f.t.Helper()
+	return f.until("an error with "+text, func(s wire.Status) bool { return strings.Contains(s.Error, text) })
+}
+
+func (f *fleet) mended(pool string) {
+	f.t.Helper()
+	f.until("the pool "+pool, func(s wire.Status) bool { return s.Error == "" && s.Pools[0].Name == pool })
+}
+
+// beginWriting leaves a file open with the start of its text.
+func beginWriting(t *testing.T, path, start string) (finish func(rest string)) {
+	t.Helper()
+	file, err := os.Create(path)
+	rig.Must(t, err)
+	_, err = file.WriteString(start)
+	rig.Must(t, err)
+	return func(rest string) {
+		_, err = file.WriteString(rest)
+		rig.Must(t, err)
+		rig.Must(t, file.Close())
+	}
+}
+
+func TestLostPoolsAndALostInventoryStayInForce(t *testing.T) {
+	t.Parallel()
+	hosts := inventory("{names: [h*], labels: {web: ''}}")
+	f := newFleet(t, rig.Files{"a.bu": motd("one"), "pools.yaml": pool("web", "web", "1"), "hosts.yaml": hosts}).start()
+	f.follower("h1", newCache(t)).has(1)
+
+	f.remove("pools.yaml")
+	f.broken(`lost its pools ["web"]`)
+	f.stop()
+	f.start().broken("lost its pools")
+	f.connect("h2").send(&request{TypeUrl: wire.ManifestType, ResourceNamesSubscribe: []string{"h2"}})
+	f.until("a new host to be put in the old pool", func(s wire.Status) bool { return len(s.Hosts) == 2 && s.Hosts[1].Pool == "web" })
+
+	// The state of an older server has only the names of the pools.
+	f.stop()
+	path := filepath.Join(f.state, "state.json")
+	state, err := os.ReadFile(path)
+	rig.Must(t, err)
+	rig.Contains(t, string(state), `"poolDocuments"`)
+	rig.Must(t, os.WriteFile(path, regexp.MustCompile(`,"poolDocuments":\[[^]]*]`).ReplaceAll(state, nil), 0o600))
+	rig.Equal(t, "the pool of a known host", f.start().broken("lost its pools").Hosts[0].Pool, "web")
+
+	// A declared pool counts even if it has the default's name.
+	f.write("pools.yaml", pool("all", "kubernetes.io/hostname", "1"))
+	f.mended("all")
+	f.remove("pools.yaml")
+	f.broken("lost its pools")
+
+	f.remove("hosts.yaml")
+	f.write("pools.yaml", pool("all", "kubernetes.io/hostname", "1"))
+	f.broken("lost its inventory")
+	f.write("hosts.yaml", inventory())
+	f.mended("all")
+}
+
+func TestADenialHoldsWhateverElseIsBroken(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, rig.Files{"a.bu": motd("one"), "hosts.yaml": inventory("{names: [h*], joinAtOnce: true}")}).start()
+	const deny = "{names: [%s], deny: true}"
+	cutOff := func(p *peer) {
+		t.Helper()
+		var err error
+		for err == nil {
+			_, err = p.stream.Recv()
+		}
+		rig.Equal(t, "the end of the stream of "+p.name, status.Code(err), codes.PermissionDenied)
+	}
+	texts := []string{
+		inventory(deny),
+		"storage: [\n---\n" + inventory(deny),
+		inventory("{names: [h9], denny: true}", deny),
+		"{kind: List, items: [{kind: Polcy}, {kind: Inventory, hosts: [" + deny + "]}]}",
+	}
+	var peers []*peer
+	for i := range texts {
+		peers = append(peers, f.connect(fmt.Sprint("h", i)))
+		peers[i].join()
+	}
+	f.write("typo.bu", "storage: [")
+	for i, p := range peers {
+		f.write("hosts.yaml", fmt.Sprintf(texts[i], p.name))
+		cutOff(p)
+	}
+
+	// No denial is lifted while the directory is broken, and one that came while the server was down holds.
+	f.stop()
+	f.write("hosts.yaml", inventory(fmt.Sprintf(deny, "h8")))
+	f.start()
+	for _, name := range []string{"h0", "h3", "h8"} {
+		p := f.connect(name)
+		_ = p.stream.Send(&request{TypeUrl: wire.ManifestType}) // The server may have ended the stream already.
+		cutOff(p)
+	}
+	f.remove("typo.bu")
+	f.mended("all")
+	f.connect("h0").join()
+}
+
+func TestAFileThatIsStillBeingWrittenIsNotRead(t *testing.T) {
+	t.Parallel()
+	const local = "{variant: fcos, version: 1.5.0, storage: {files: [{path: /etc/key, contents: {local: key}}]}}"
+	f := newFleet(t, rig.Files{"a.bu": motd("one"), "local.bu": local})
+	f.filesDir = t.TempDir()
+	rig.Must(t, os.WriteFile(f.filesDir+"/key", []byte("old"), 0o600))
+	// An open file that no config names holds nothing up.
+	defer beginWriting(t, f.filesDir+"/.key.swp", "")("")
+	h := f.start().follower("h1", newCache(t))
+	h.has(1)
+	for i, file := range [][2]string{{f.dir + "/a.bu", motd("two")}, {f.filesDir + "/key", "new"}} {
+		finish := beginWriting(t, file[0], file[1])
+		s := f.broken("still being written")
+		rig.Contains(t, s.Error, filepath.Base(file[0]))
+		rig.Equal(t, "the generation", s.Hosts[0].Generation, int64(i+1))
+		finish("") // Closing alone must do, though inotify is not asked about it.
+		h.has(int64(i + 2))
+	}
+}
