@@ -35,7 +35,7 @@ var layers = []string{
 	"plan",
 
 	"store host display",
-	"boot executor/health executor/executortest executor/guard",
+	"boot reach executor/health executor/executortest executor/guard",
 	"executor",
 	"source",
 

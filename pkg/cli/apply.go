@@ -60,6 +60,9 @@ It prints the plan, asks first if standard input is a terminal, and shows each
 phase as it runs. A failure rolls back. A closed terminal does not stop it, and
 if it is killed, the guard unit finishes or reverts the update.
 
+When it asks over SSH, an update of the network, the firewall or sshd is a trial:
+it is reverted unless 'mcagent confirm' comes from a second login.
+
 It reboots only with --reboot or a yes at the prompt. Otherwise it exits with 3,
 and any later boot completes the update.`,
 		Example: `  sudo mcagent apply host.bu
@@ -174,6 +177,9 @@ func (a *app) execute(ctx context.Context, e *executor.Engine, p *executor.Propo
 		return refused, err
 	}
 	options := executor.Options{Reboot: f.reboot, Trial: f.trial}
+	if asking {
+		a.trialOverSSH(e.Host(), p, &options)
+	}
 	switch {
 	case !asking:
 	case p.Plan.Disruption == policy.DisruptionReboot && e.Host().Live() && !f.reboot:

@@ -53,6 +53,8 @@ type app struct {
 	ignoreWindow bool // --ignore-window
 	planFlags    planFlags
 	daemonFlags  daemon.Options
+	// probeCluster is set in the daemon of a cluster's node.
+	probeCluster func(context.Context) error
 
 	cleanups []func()
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/source"
+	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
 // addDaemonForms adds 'daemon --node-name' and 'daemon --server'.
@@ -36,7 +37,13 @@ func (a *app) addDaemonForms(cmd *cobra.Command) {
 		// Events are still sent while the daemon comes to a safe point.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
 		defer cancel()
-		return a.runDaemon(cmd, func(e *executor.Engine) (daemon.Mode, error) {
+		kubeconfig, kubeContext := cmd.Flag("kubeconfig").Value.String(), cmd.Flag("context").Value.String()
+		a.probeCluster = func(ctx context.Context) error { return cluster.Probe(ctx, kubeconfig, kubeContext, o.NodeName) }
+		followed := store.Source{Name: agent.SourceName, Remote: true}
+		if kubeconfig != "" {
+			followed.Files = []string{absolute(kubeconfig)}
+		}
+		return a.runDaemon(cmd, followed, func(e *executor.Engine) (daemon.Mode, error) {
 			e.HealthTimeout = *health
 			return agent.New(ctx, client, e, o).Mode(), nil
 		})

@@ -7,11 +7,14 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/source"
+	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -25,7 +28,7 @@ Its settings are in ` + settings.Path + `. SIGHUP has it read them again,
 and SIGTERM stops it at a safe point.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.runDaemon(cmd, func(*executor.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
+			return a.runDaemon(cmd, store.Source{Name: daemon.ConfigDir}, func(*executor.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
 		},
 	}
 	f := cmd.Flags()
@@ -53,7 +56,10 @@ func (a *app) checkSettings() error {
 }
 
 // runDaemon runs the daemon in the mode that open returns, or with --check only reads its settings.
-func (a *app) runDaemon(cmd *cobra.Command, open func(*executor.Engine) (daemon.Mode, error)) error {
+func (a *app) runDaemon(cmd *cobra.Command, followed store.Source, open func(*executor.Engine) (daemon.Mode, error)) error {
+	if need := os.Getenv(reach.ProbeVariable); need != "" {
+		return a.probe(cmd.Context(), followed, need)
+	}
 	if check, _ := cmd.Flags().GetBool("check"); check {
 		return a.checkSettings()
 	}
@@ -69,6 +75,11 @@ func (a *app) runDaemon(cmd *cobra.Command, open func(*executor.Engine) (daemon.
 	// This comes before open, which may open files that the running daemon writes.
 	if daemon.Running(e.Host()) {
 		return daemon.ErrRunning
+	}
+	if e.Host().Live() {
+		if err := a.prober(e.Host()).Record(cmd.Context(), followed); err != nil {
+			klog.ErrorS(err, "Updates will not check that the source is still in reach")
+		}
 	}
 	mode, err := open(e)
 	if err != nil {

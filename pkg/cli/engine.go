@@ -40,6 +40,9 @@ func (a *app) engine() (*executor.Engine, error) {
 		return nil, err
 	}
 	a.atExit(e.Close)
+	if h.Live() {
+		e.Prober = a.prober(h)
+	}
 	e.Boot = boot.New(h, e.Store(), func() (string, error) {
 		s, err := settings.Load(h)
 		if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
 const (
@@ -102,7 +103,14 @@ func (a *app) runFleetDaemon(cmd *cobra.Command, f *serverFlags) (err error) {
 	if o.Name, err = plaintextName(cmd.Flag("name").Value.String(), f.tls.plaintext); err != nil {
 		return err
 	}
-	return a.runDaemon(cmd, func(e *executor.Engine) (daemon.Mode, error) {
+	followed := store.Source{Name: agent.SourceName, Remote: true, Server: o.Server.Address, HostName: o.Name}
+	if o.Server.TLS != nil {
+		followed.TLS = absolute(o.Server.TLS.Path())
+		for _, name := range []string{certs.AuthorityFile, certs.CertificateFile, certs.KeyFile} {
+			followed.Files = append(followed.Files, filepath.Join(followed.TLS, name))
+		}
+	}
+	return a.runDaemon(cmd, followed, func(e *executor.Engine) (daemon.Mode, error) {
 		cache, err := agent.OpenCache(e.Store().Path("server"))
 		if err != nil {
 			return daemon.Mode{}, err

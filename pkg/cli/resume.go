@@ -50,7 +50,7 @@ func (a *app) confirmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "confirm",
 		Short: "Keep the update that is on trial",
-		Long:  "Keep the update that apply --try began. Without this, it is reverted at its deadline.",
+		Long:  "Keep the update that apply began as a trial. Without this, it is reverted at its deadline.",
 		Args:  cobra.NoArgs,
 		RunE: withEngine(a.operatorEngine, func(cmd *cobra.Command, e *executor.Engine) error {
 			return a.report(e.Confirm(cmd.Context()))

@@ -3,10 +3,12 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -31,6 +33,42 @@ type Client struct {
 // Connect finds the cluster as kubectl does, and else from inside a pod. Both
 // arguments may be empty. It makes no request.
 func Connect(kubeconfig, context string) (*Client, error) {
+	cfg, err := findCluster(kubeconfig, context)
+	if err != nil {
+		return nil, err
+	}
+	return NewClient(cfg)
+}
+
+// Probe reads a Node over a new connection, with the kubeconfig and the certificates
+// that are on disk now.
+func Probe(ctx context.Context, kubeconfig, kubeContext, node string) error {
+	cfg, err := findCluster(kubeconfig, kubeContext)
+	if err != nil {
+		return err
+	}
+	// client-go shares the connections of equal configs, unless they have a proxy function.
+	if cfg.Proxy == nil {
+		cfg.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	}
+	// With the certificates in memory, it starts no goroutine to reload them.
+	if err := rest.LoadTLSFiles(cfg); err != nil {
+		return fmt.Errorf("cannot connect to %s: %w", cfg.Host, err)
+	}
+	cfg.CAFile, cfg.CertFile, cfg.KeyFile = "", "", ""
+	web, err := rest.HTTPClientFor(cfg)
+	if err != nil {
+		return fmt.Errorf("cannot connect to %s: %w", cfg.Host, err)
+	}
+	defer utilnet.CloseIdleConnectionsFor(web.Transport)
+	core, err := kubernetes.NewForConfigAndClient(cfg, web)
+	if err == nil {
+		_, err = (&Client{Interface: core}).Node(ctx, node)
+	}
+	return err
+}
+
+func findCluster(kubeconfig, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
@@ -41,7 +79,7 @@ func Connect(kubeconfig, context string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find a cluster: %w", err)
 	}
-	return NewClient(cfg)
+	return cfg, nil
 }
 
 // NewClient returns a client for the cluster that cfg describes.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -116,6 +117,9 @@ func (e *Engine) Confirm(ctx context.Context) (Outcome, error) {
 	return e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
 		if r.txn == nil || !r.txn.NeedsConfirmation() {
 			return Outcome{Result: Refused}, errors.New("cannot confirm: no update is on trial")
+		}
+		if login := r.txn.TrialLogin; login != "" && login == reach.Login() {
+			return Outcome{Result: Refused}, errors.New("cannot confirm over the SSH connection that began the update: log in again, to show that you can")
 		}
 		if !r.txn.Overdue(r.clock()) {
 			r.txn.Confirm()

@@ -27,6 +27,8 @@ type Engine struct {
 	HealthTimeout time.Duration
 	// Boot changes kernel arguments and the image. The one that New sets has no backend.
 	Boot Boot
+	// Prober, if set, has an update roll back that cuts the host off.
+	Prober Prober
 	// Events, if set, is told what happens, on the caller's goroutine.
 	Events func(Event)
 	// System is nil for an offline tree. Tests replace it to inject faults.

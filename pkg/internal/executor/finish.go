@@ -24,7 +24,10 @@ func (r *runner) finish() (Outcome, error) {
 	if t.Reverting {
 		out.Result, out.Reverting = RolledBack, false
 		verdict = fmt.Errorf("generation %d was rolled back: %s", t.Target.Number, t.Cause)
-		if !t.Aborted {
+		r.restartStrayAgent()
+		if r.recordOutage() {
+			out.Result, out.Reason, verdict = Waiting, sourceIsDown, nil
+		} else if !t.Aborted {
 			r.recordFailure(t.Target, t.Cause).RolledBack = true
 		}
 	} else {
@@ -50,7 +53,7 @@ func (r *runner) commit() {
 	}
 	s.Sources[g.Source] = g.Mark
 	if !r.prog.Repair {
-		s.Failure = nil
+		s.Failure, s.Outage = nil, nil
 	}
 	for _, a := range inPhase(r.prog.Actions, plan.PhaseFinish) {
 		switch {

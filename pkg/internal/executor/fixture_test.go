@@ -37,6 +37,8 @@ type machine struct {
 	node *fakeNode
 	boot *fakeBoot
 	wall time.Time
+	// prober is nil unless a test is about being reachable.
+	prober Prober
 	// health is the agent's own check, if it has one.
 	health func(context.Context, time.Time) error
 	// step sees each change to the files, the state and the system.
@@ -99,6 +101,7 @@ func (m *machine) with(agent bool, do func(*Engine)) {
 	defer e.Close()
 	h.Step = func(op, path string) error { return m.onStep(op + " " + path) }
 	e.store.Step, e.Executable = h.Step, m.root+"/usr/bin/mcagent"
+	e.Prober = m.prober
 	e.now = func() time.Time { return m.wall }
 	e.sleep = func(ctx context.Context, d time.Duration) error { m.pass(d); return ctx.Err() }
 	if m.sys != nil {

@@ -16,6 +16,9 @@ type Options struct {
 	Reboot bool
 	// Trial makes a new update revert unless Confirm comes within this time.
 	Trial time.Duration
+	// TrialLogin is set for a trial that the operator did not ask for. It names the
+	// SSH connection that began it, and another must confirm it.
+	TrialLogin string
 	// StillWanted, if set, is asked before each disruptive step. On false the
 	// call ends as Superseded, and the caller comes back with its newer target.
 	StillWanted func(ctx context.Context) bool

@@ -40,6 +40,8 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 		return r.cleanUp(outcomeAt(r.state), nil)
 	case r.stopping():
 		return Outcome{}, errStopping
+	case r.outageGoesOn(p):
+		return Outcome{Result: Waiting, Generation: p.Generation, Reason: sourceIsDown}, nil
 	}
 	t, prog := r.newTransaction(p), p.program()
 	switch err := (&preparer{r.Engine, r.ctx, p, t, prog}).prepare(); {
@@ -122,7 +124,8 @@ func (r *runner) newTransaction(p *Proposal) *store.Transaction {
 		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.unrestored,
 	}
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
-	t.Trial, t.AgentTimeout = r.opts.Trial, cmp.Or(r.HealthTimeout, defaultAgentTimeout)
+	t.AgentTimeout = cmp.Or(r.HealthTimeout, defaultAgentTimeout)
+	t.SetTrial(r.opts.Trial, r.opts.TrialLogin)
 	return t
 }
 

@@ -47,9 +47,9 @@ func (r *runner) reboot() error {
 	return &waitError{Rebooting, "the reboot"}
 }
 
-// postponeReboot waits. A trial's time runs meanwhile.
+// postponeReboot waits. The time of a trial that the operator asked for runs meanwhile.
 func (r *runner) postponeReboot(result Result, reason string) error {
-	if t := r.txn; t.Trial > 0 {
+	if t := r.txn; t.Trial > 0 && t.TrialLogin == "" {
 		t.StartDeadline(r.clock(), t.Trial)
 	}
 	return &waitError{result, reason}

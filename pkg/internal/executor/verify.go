@@ -22,6 +22,9 @@ func (r *runner) verify() error {
 		if err := r.verifyHost(); err != nil {
 			return err
 		}
+		if err := r.verifyReachable(); err != nil {
+			return err
+		}
 		t.PassHostChecks()
 	}
 	if t.Reverting {

@@ -23,6 +23,9 @@ func (r *runner) stopAndWrite() error {
 	begins, unlock := t.BeforeOwnWrite(), func() {}
 	defer func() { unlock() }()
 	if begins {
+		if err := r.recordReachable(); err != nil {
+			return err
+		}
 		if err := r.awaitGuard(); err != nil {
 			return err
 		}

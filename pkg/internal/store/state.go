@@ -39,6 +39,8 @@ type State struct {
 
 	// UndoneIDs are those of the accounts that a rollback removed. No other account may get them.
 	UndoneIDs plan.UsedIDs `json:"undoneIDs,omitempty"`
+	// Outage stands until a target succeeds.
+	Outage *Outage `json:"outage,omitempty"`
 
 	// format is the one that it was read in. Zero stands for Format.
 	format int

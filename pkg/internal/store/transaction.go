@@ -90,6 +90,13 @@ type Transaction struct {
 	// FailedCommand is the last command that failed on the way forward.
 	FailedCommand string    `json:"failedCommand,omitempty"`
 	Remaining     Remaining `json:"remaining,omitzero"`
+
+	// Reachable is nil if there is nothing to check. MayCutOff says that the operator
+	// asked for a trial, and so decides whether the host may lose any of it.
+	Reachable *Reachable `json:"reachable,omitempty"`
+	MayCutOff bool       `json:"mayCutOff,omitempty"`
+	// TrialLogin is the SSH connection that may not confirm the trial.
+	TrialLogin string `json:"trialLogin,omitempty"`
 }
 
 // Remaining is what a rollback has not been able to do so far.

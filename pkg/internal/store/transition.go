@@ -26,6 +26,7 @@ func (s *State) Begin(target Generation, bootID string, rebootAllowed, nodeCheck
 	if old.TreeDirty && (!old.Incomplete() || old.Phase != plan.PhaseVerify) {
 		t.Activated, t.WasActive = old.Activated, old.WasActive
 		t.WorkingServices = old.WorkingServices
+		t.Reachable = old.Reachable
 	}
 	if old.TreeDirty && !old.Reverting {
 		t.Base, t.OS, t.Booted = s.OnDisk(), old.OS, old.Booted
@@ -141,6 +142,11 @@ func (t *Transaction) PassHostChecks() { t.Verified = true }
 
 // PassNodeChecks lets the guard end the transaction without the agent.
 func (t *Transaction) PassNodeChecks() { t.NodeChecks = false }
+
+// SetTrial makes a new transaction a trial, unless d is zero. login is empty if the operator asked for that.
+func (t *Transaction) SetTrial(d time.Duration, login string) {
+	t.Trial, t.TrialLogin, t.MayCutOff = d, login, d > 0 && login == ""
+}
 
 // BeginTrial leads from Verifying to OnTrial.
 func (t *Transaction) BeginTrial(now Moment) { t.TrialBegun, t.Deadline = true, now.After(t.Trial) }

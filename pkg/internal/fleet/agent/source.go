@@ -26,8 +26,11 @@ func (c *Client) Mode() daemon.Mode {
 	}
 }
 
-// Name leaves the address out: a server that moves keeps counting where it was.
-func (*Client) Name() string { return "server" }
+// SourceName leaves the address out: a server that moves keeps counting where it was.
+const SourceName = "server"
+
+// Name implements [daemon.Source].
+func (*Client) Name() string { return SourceName }
 
 // Desired implements [daemon.Source].
 func (c *Client) Desired(context.Context) (daemon.Desired, error) {

@@ -99,6 +99,9 @@ func (d *Dir) current() (tls.Certificate, *x509.CertPool) {
 	return d.pair, d.trusted
 }
 
+// Path is where the directory is.
+func (d *Dir) Path() string { return d.path }
+
 // Certificate returns the directory's own certificate.
 func (d *Dir) Certificate() *x509.Certificate {
 	pair, _ := d.current()

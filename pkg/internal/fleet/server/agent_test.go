@@ -170,3 +170,14 @@ func TestAnEditDeepInTheLocalFilesIsRolledOut(t *testing.T) {
 	h.has(2)
 	h.holds("two")
 }
+
+func TestAProbeIsAnsweredAsAStreamWouldBeAndEndsNone(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, rig.Files{"a.bu": motd("one"), "hosts.yaml": inventory("{names: [h2], deny: true}")}).start()
+	h := f.connect("h1")
+	h.join()
+	for id, want := range map[certs.Identity]string{{Name: "h1"}: "<nil>", {Name: "h3"}: "<nil>", {Name: "h2"}: "denies h2", operator: "needs a host's"} {
+		rig.Contains(t, fmt.Sprint(agent.Probe(t.Context(), f.endpoint(id), "")), want)
+	}
+	h.quiet()
+}

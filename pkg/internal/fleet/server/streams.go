@@ -98,6 +98,9 @@ func (s *Server) Report(ctx context.Context, r wire.Report) (none struct{}, err 
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.state.Inventory.denies(c.Name) {
+		return none, errDenied(c.Name)
+	}
 	h := s.state.Hosts[c.Name]
 	// A report that was held up on an old connection must not undo a later one.
 	if h == nil || !h.subscribed || h.stream.client.address != c.address {
