@@ -19,7 +19,9 @@ const (
 
 // sshdConfig is sshd's settings, in the order that it reads them.
 type sshdConfig struct {
-	found    bool
+	found bool
+	// files are those that it reads, the main one first.
+	files    []string
 	settings []sshdSetting
 }
 
@@ -49,6 +51,7 @@ func readSSHD(v *hostview.View) *sshdConfig {
 // read adds the settings of a file. outer has the Match blocks that its Include lies under.
 func (c *sshdConfig) read(v *hostview.View, file string, outer sshdSetting, depth int) {
 	text, _ := v.Read(file)
+	c.files = append(c.files, file)
 	s := sshdSetting{file: file, inMatch: outer.inMatch, matches: outer.matches}
 	for line := range strings.Lines(string(text)) {
 		keyword, args := splitSSHDLine(line)

@@ -2,11 +2,13 @@ package accounts
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
 
 // sshdNotFirstWins has the keywords whose first value does not hide the later ones. Most
@@ -36,7 +38,7 @@ func sameWords(a, b []string) bool {
 	return slices.EqualFunc(a, b, func(a, b string) bool { return sshdWord(a) == sshdWord(b) })
 }
 
-// checkSSHDSettings refuses a declared setting that loses to a line which the config does not declare.
+// checkSSHDSettings refuses a declared setting that sshd would not take.
 func (a *Accounts) checkSSHDSettings() error {
 	s := a.state
 	if !slices.ContainsFunc(s.To.Entries, func(e config.Entry) bool { return hostview.Within(e.Path, "/etc/ssh") }) {
@@ -45,16 +47,35 @@ func (a *Accounts) checkSSHDSettings() error {
 	before, after := readSSHD(s.Before), readSSHD(s.After)
 	for i, setting := range after.settings {
 		winner, loses := after.winnerOver(i)
-		if !loses || !a.declares(setting) || a.declares(winner) {
-			// Where the config has both lines, one overrides the other on purpose.
+		// Drop-ins are there to override the main file, so a config may have both.
+		if !loses || !a.declares(setting) || a.declares(winner) && (setting.file == after.files[0] || setting.file == winner.file) {
 			continue
 		}
 		p, other := s.Lookup(s.After.Real(setting.file)), s.Lookup(s.After.Real(winner.file))
-		rewritten := p.Redeclared || other != nil && !other.Owned && s.Differs(other)
+		rewritten := p.Redeclared || other != nil && (other.Redeclared || !other.Owned && s.Differs(other))
 		err := a.refuseIf(rewritten && !before.passesOver(setting),
 			"cannot set %s in %s, line %d: sshd takes the value in %s, line %d; change that file, or use a name that sorts before it",
 			setting.keyword, setting.file, setting.line, winner.file, winner.line)
 		if err != nil {
+			return err
+		}
+	}
+	return a.checkDropInsAreRead(before, after)
+}
+
+// checkDropInsAreRead refuses a declared drop-in that sshd_config does not include.
+func (a *Accounts) checkDropInsAreRead(before, after *sshdConfig) error {
+	s := a.state
+	reads := func(c *sshdConfig, file string) bool {
+		return slices.ContainsFunc(c.files, func(read string) bool { return s.After.Real(read) == s.After.Real(file) })
+	}
+	for _, e := range s.To.Entries {
+		if isDropIn, _ := path.Match("/etc/ssh/sshd_config.d/*.conf", e.Path); !isDropIn || e.Content == nil || !after.found || reads(after, e.Path) {
+			continue
+		}
+		// An offline tree may get its final sshd_config later.
+		isNew := s.Facts.Units != nil && (reads(before, e.Path) || !s.Before.Exists(e.Path) && model.FindEntry(s.From, e.Path) == nil)
+		if err := a.refuseIf(isNew, "cannot apply %s: sshd would not read it, since %s has no Include for it", e.Path, after.files[0]); err != nil {
 			return err
 		}
 	}

@@ -76,10 +76,14 @@ func TestTheAccountFilesAreLockedBeforeAnyChange(t *testing.T) {
 
 func TestDeclaredLoginsWork(t *testing.T) {
 	h := start(t, rig.Options{})
-	// nss-systemd serves this user, as it would one of a directory.
-	h.WriteFile("/etc/userdb/corp.user", `{"userName":"corp","uid":20001,"gid":100,"homeDirectory":"/home/corp","shell":"/bin/sh"}`, 0o644)
-	h.Sh(`ln -s corp.user /etc/userdb/20001.user; id corp
-		useradd -m -s /bin/sh ops; chage -M 90 -d 1 ops
+	// This getent knows one more user, as the host's own would with a directory.
+	h.WriteFile("/usr/local/bin/getent", `#!/bin/sh
+case "$*" in
+"passwd corp" | "passwd 20001") echo 'corp:*:20001:100::/home/corp:/bin/sh' ;;
+*) exec /usr/bin/getent "$@" ;;
+esac
+`, 0o755)
+	h.Sh(`useradd -m -s /bin/sh ops; chage -M 90 -d 1 ops
 		ssh-keygen -q -t ed25519 -N '' -f /root/key; echo 'X11Forwarding yes' >/etc/ssh/sshd_config.d/50-theirs.conf; systemctl start ssh`)
 	const login = "ssh -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no "
 	keys := "ssh_authorized_keys: ['" + h.Sh("cat /root/key.pub") + "']"
