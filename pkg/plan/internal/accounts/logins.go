@@ -35,7 +35,7 @@ func canBeShell(v *hostview.View, shell string) bool {
 func (a *Accounts) knowsShells() bool {
 	s := a.state
 	from, to := s.From.OS, s.To.OS
-	return s.Before.Exists("/bin/sh") && from.Image == to.Image && from.PinnedImage == to.PinnedImage && slices.Equal(from.Extensions, to.Extensions)
+	return canBeShell(s.Before, "/bin/sh") && from.Image == to.Image && from.PinnedImage == to.PinnedImage && slices.Equal(from.Extensions, to.Extensions)
 }
 
 func (a *Accounts) checkShells() error {
@@ -48,7 +48,7 @@ func (a *Accounts) checkShells() error {
 		u := model.FindUser(s.To, name)
 		switch {
 		case canBeShell(s.After, shell):
-		case old == shell && !canBeShell(s.Before, old):
+		case (old == shell || u == nil || u.Shell == "") && !canBeShell(s.Before, old):
 		case old != shell && !a.userRedeclared(name):
 		case a.passwd.before(name) == "" && (u == nil || u.Shell == ""):
 			// The host's own default is not the config's fault.
