@@ -54,9 +54,11 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 		if m, err = a.merge(cmd, in, paths); err != nil {
 			return err
 		}
-		if err := server.Validate(cmd.Context(), m.input, source.ResolveOptions(in.Options)); err != nil {
+		unselected, err := server.Validate(cmd.Context(), m.input, source.ResolveOptions(in.Options))
+		if err != nil {
 			return err
 		}
+		v.Warnings = append(v.Warnings, unselected...)
 		resolved, err := m.Resolve(cmd.Context(), source.ResolveOptions(in.Options))
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/klog/v2"
@@ -80,21 +81,22 @@ func (d *directory) render(ctx context.Context, pool *rollout.Pool, o config.Res
 
 // Validate reads the pools and inventories of input and renders each pool, as a
 // server would. It accepts input that has neither, which may be meant for one host.
-func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions) error {
+// Its warnings name the fragments that no pool selects.
+func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions) (warnings []string, err error) {
 	if len(input.Pools)+len(input.Inventories) == 0 {
-		return nil
+		return nil, nil
 	}
 	d, err := parseDirectory(input)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, pool := range d.pools {
 		// A cluster may have a pool that selects no config. Only an inventory shows that the input is for a server.
 		if _, err := d.render(ctx, pool, o); err != nil && (len(d.input.Inventories) > 0 || !errors.Is(err, config.ErrNoConfig)) {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return d.warnings[len(input.Warnings):], nil
 }
 
 // followLoop renders d, and then the directory again after each change.
@@ -133,7 +135,7 @@ func (s *Server) read(ctx context.Context) *directory {
 	}
 	if err == nil {
 		s.mu.Lock()
-		err = s.state.checkNothingLost(d.input, s.opts.Dir)
+		err = s.state.checkNothingLost(d, s.opts.Dir)
 		s.mu.Unlock()
 	}
 	if err != nil {
@@ -155,7 +157,10 @@ func (s *Server) read(ctx context.Context) *directory {
 
 // checkNothingLost refuses a directory that has lost all its pools, or its inventory.
 // To obey it would give each host the configs of all pools, or lift each denial.
-func (st *state) checkNothingLost(input *config.Input, dir string) error {
+// It also refuses one that drops a pool or a rule of the inventory while a file is
+// newly ignored, since hosts would move to a pool that may lack what the file holds.
+func (st *state) checkNothingLost(d *directory, dir string) error {
+	input := d.input
 	// The state of an older server has no PoolDocuments, only the pools' names.
 	hadPools := len(st.PoolDocuments) > 0 || len(st.Pools) > 1 || len(st.Pools) == 1 && st.Pools[onlyPool] == nil
 	switch {
@@ -164,7 +169,29 @@ func (st *state) checkNothingLost(input *config.Input, dir string) error {
 	case len(st.Inventory) > 0 && len(input.Inventories) == 0:
 		return fmt.Errorf("%s has lost its inventory; restore it, or declare an Inventory with no hosts", dir)
 	}
+	fresh := slices.DeleteFunc(d.ignoredFiles(), func(file string) bool { return slices.Contains(st.IgnoredFiles, file) })
+	if len(fresh) == 0 {
+		return nil
+	}
+	const advice = "which is newly unread or selected by no pool; mend or delete that first"
+	for _, name := range slices.Sorted(maps.Keys(st.Pools)) {
+		if !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Name == name }) {
+			return fmt.Errorf("cannot drop the pool %s beside %s, %s", name, strings.Join(fresh, ", "), advice)
+		}
+	}
+	if len(d.inventory) < len(st.Inventory) {
+		return fmt.Errorf("cannot drop rules of the inventory beside %s, %s", strings.Join(fresh, ", "), advice)
+	}
 	return nil
+}
+
+// ignoredFiles names the files whose configs reach no host.
+func (d *directory) ignoredFiles() []string {
+	files := d.input.IgnoredFiles()
+	for _, f := range d.unselected {
+		files = append(files, f.File)
+	}
+	return files
 }
 
 // poolLocked returns a pool's rollout, which it adds if the pool is new.
@@ -177,6 +204,7 @@ func (s *Server) poolLocked(name string) *pool {
 
 func (s *Server) adoptLocked(d *directory) {
 	s.specs, s.state.Inventory, s.state.PoolDocuments = d.pools, d.inventory, d.input.Pools
+	s.state.IgnoredFiles = d.ignoredFiles()
 	maps.DeleteFunc(s.state.Pools, func(name string, _ *pool) bool {
 		return !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Name == name })
 	})

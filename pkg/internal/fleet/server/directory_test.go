@@ -141,3 +141,27 @@ func TestAFileThatIsStillBeingWrittenIsNotRead(t *testing.T) {
 		h.has(int64(i + 2))
 	}
 }
+
+func TestNoPoolOrRuleIsDroppedBesideANewlyIgnoredFile(t *testing.T) {
+	t.Parallel()
+	web, denial := pool("web", "web", "1"), inventory("{names: [h9], deny: true}")
+	f := newFleet(t, rig.Files{"a.bu": motd("one"), "hosts.yaml": inventory("{names: [h*], labels: {web: ''}}"), "denial.yaml": denial}).start()
+	f.mended("all")
+
+	f.write("web.yaml", "{kind: MachineConfigPool, metadata: {name: web}, spec: {machineConfigSelector: {matchLabels: {role: web}}}}")
+	rig.Contains(t, f.broken("cannot drop the pool all").Error, "a.bu")
+	f.write("web.yaml", web)
+	f.write("worker.yaml", pool("worker", "other", "1"))
+	f.mended("web")
+
+	rename := func(from, to string) { rig.Must(t, os.Rename(filepath.Join(f.dir, from), filepath.Join(f.dir, to))) }
+	rename("denial.yaml", "denial.txt")
+	rig.Contains(t, f.broken("cannot drop rules of the inventory").Error, "denial.txt")
+	rename("denial.txt", "denial.yaml")
+	f.mended("web")
+
+	rename("web.yaml", "web.txt")
+	rig.Contains(t, f.broken("cannot drop the pool web").Error, "web.txt")
+	f.remove("web.txt")
+	f.mended("worker")
+}

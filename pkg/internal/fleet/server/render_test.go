@@ -92,11 +92,12 @@ func TestValidateRefusesWhatAServerWould(t *testing.T) {
 		inventory + "- {deny: true}":                    "x.yaml:5: hosts[1]: names is empty",
 		pool("web", "web", "half"):                      "spec.maxUnavailable",
 		pool("web", "web", "1") + "\n---\n" + badPolicy: "cannot render pool web",
-		unused:                       "<nil>",
+		unused:                       "[a.bu: no pool selects a.bu, so no host gets it] <nil>",
 		inventory + "---\n" + unused: "cannot render pool unused",
 	} {
 		input, err := config.Parse([]config.InputFile{{Name: "a.bu", Data: []byte(motd("one"))}, {Name: "x.yaml", Data: []byte(text)}}, config.LoadOptions{})
 		rig.Must(t, err)
-		rig.Contains(t, fmt.Sprint(server.Validate(t.Context(), input, config.ResolveOptions{})), want)
+		warnings, err := server.Validate(t.Context(), input, config.ResolveOptions{})
+		rig.Contains(t, fmt.Sprint(warnings, err), want)
 	}
 }

@@ -27,6 +27,8 @@ type state struct {
 	Inventory inventory `json:"inventory,omitempty"`
 	// PoolDocuments are the pools of the last good directory, which stay in force while it is broken.
 	PoolDocuments []config.Document `json:"poolDocuments,omitempty"`
+	// IgnoredFiles are those of the last good directory whose configs reached no host.
+	IgnoredFiles []string `json:"ignoredFiles,omitempty"`
 }
 
 // roots returns the trees that the state names.
