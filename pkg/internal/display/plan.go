@@ -68,6 +68,9 @@ func (v *Plan) actionStep(a plan.Action) step {
 	if a.IfActive {
 		remarks = append(remarks, "if it is running")
 	}
+	if a.Alone {
+		remarks = append(remarks, "not passed on to other units")
+	}
 	if a.Optional {
 		remarks = append(remarks, "a failure only warns")
 	}

@@ -74,7 +74,7 @@ func (r *runner) runJob(a plan.Action) error {
 		// It has died on the other config's files, and only a start brings it back.
 		job = host.Restart
 	}
-	r.awaitJobs(a.Awaits)
+	r.letFinish(a.Awaits)
 	ends := func(c plan.Consequence) bool {
 		return (c.Type == policy.Stop || c.Type == policy.Restart) && r.wasActive(c.Unit)
 	}
@@ -82,15 +82,19 @@ func (r *runner) runJob(a plan.Action) error {
 		r.txn.InterruptService()
 	}
 	r.announce(a)
-	if err := r.awaitJob(ctx, job, a); err != nil || !a.OrRestart || job != host.Reload {
+	if err := r.awaitJob(ctx, job, a); !a.OrRestart || job != host.Reload || r.survives(ctx, a.Unit, status.Run) {
 		return err
-	}
-	if _, err := r.checker().Run(ctx, []policy.Check{{Unit: a.Unit, Settle: reloadSettle}}, nil); err == nil {
-		return nil
 	}
 	r.report(Note, a.Unit+" did not survive its reload, so it is restarted")
 	r.txn.InterruptService()
 	return r.awaitJob(ctx, host.Restart, a)
+}
+
+// survives reports whether one run of a unit goes on for a moment after its reload.
+func (r *runner) survives(ctx context.Context, unit string, run uint64) bool {
+	_ = r.sleep(ctx, reloadSettle)
+	status, err := r.System.Unit(ctx, unit)
+	return err != nil || status.Running() && !status.Looping && status.Run == run
 }
 
 // awaitJob runs one job. Unless the action has a timeout, each unit that the job
@@ -120,8 +124,8 @@ func (r *runner) awaitJob(ctx context.Context, job host.Job, a plan.Action) erro
 	return err
 }
 
-// awaitJobs lets the running jobs of timers finish, each within its own time limit.
-func (r *runner) awaitJobs(units []string) {
+// letFinish waits for running oneshots and timers' services, each within its own time limit.
+func (r *runner) letFinish(units []string) {
 	for _, unit := range units {
 		r.report(Note, "waiting for "+unit+" to finish")
 		for start := r.now(); ; {
@@ -134,7 +138,7 @@ func (r *runner) awaitJobs(units []string) {
 }
 
 func (r *runner) checker() health.Checker {
-	warn := func(err error) { r.report(Warning, err.Error()+" (this update is not the cause)") }
+	warn := func(err error) { r.report(Warning, err.Error()+" (it does not work on the old config either)") }
 	return health.Checker{System: r.System, Now: r.now, Sleep: r.sleep, Warn: warn, Booted: r.txn.Booted}
 }
 
