@@ -34,8 +34,8 @@ var layers = []string{
 	"plan/actions",
 	"plan",
 
-	"store host display",
-	"boot reach executor/health executor/executortest executor/guard",
+	"store host display overwritten",
+	"boot packages reach executor/health executor/executortest executor/guard",
 	"executor",
 	"source",
 

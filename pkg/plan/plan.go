@@ -41,6 +41,7 @@ func New(in Input) (*Plan, error) {
 		SideEffects:   forward.SideEffects(),
 		Ledger:        forward.Ledger(),
 		Blobs:         delta.After.Blobs,
+		Discarded:     delta.Discarded,
 	}
 	// What it costs, and what shows that it worked.
 	p.Disruption, p.Rollback.Disruption = disruptionOf(p.Actions), disruptionOf(p.Rollback.Actions)

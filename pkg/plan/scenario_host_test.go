@@ -155,6 +155,19 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 	case "today":
 		_, err := fmt.Sscan(args[0], &h.state.Accounts.Today)
 		return err
+	case "packaged":
+		shipped := map[string]config.Content{}
+		for _, file := range args {
+			shipped[file] = h.nodes[file].Content
+		}
+		h.state.Package = func(file string) plan.PackageState {
+			if content, ok := shipped[file]; !ok {
+				return plan.PackageNone
+			} else if content != h.nodes[file].Content {
+				return plan.PackageChanged
+			}
+			return plan.PackageIntact
+		}
 	case "audit-locked":
 		h.state.AuditLocked = func() bool { return true }
 	case "ignore-owners":
@@ -190,6 +203,7 @@ func (h *memoryHost) apply(p *plan.Plan) error {
 		if h.nodes[op.Path].Type == plan.Absent {
 			h.put(op.Path, op.After)
 		}
+		h.nodes[op.Path] = op.Sets.Copy(h.nodes[op.Path], op.After)
 		data := op.Apply(current)
 		if h.writeFile(op.Path, data); len(data) == 0 && op.After.Type == plan.Absent {
 			delete(h.nodes, op.Path)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -99,6 +100,12 @@ func describeWork(p *plan.Plan) []string {
 		for _, edit := range op.Edits {
 			lines = append(lines, fmt.Sprintf("  %q -> %q", edit.Before, edit.After))
 		}
+		for _, block := range op.Blocks {
+			lines = append(lines, fmt.Sprintf("  %q -> %q", when(block.Before, string(block.Text)), when(block.After, string(block.Text))))
+		}
+	}
+	for _, file := range slices.Sorted(maps.Keys(p.Discarded)) {
+		lines = append(lines, "keep a copy of the original of "+file)
 	}
 	if os := p.Work.OS; os != nil {
 		lines = append(lines, "os"+when(p.Backend != "", " by "+p.Backend)+": "+asJSON(os.From)+" -> "+asJSON(os.To))

@@ -39,6 +39,8 @@ type Plan struct {
 	// Blobs opens each content that Work or Ledger names, on both sides, for as
 	// long as the host is unchanged.
 	Blobs config.Blobs `json:"-"`
+	// Discarded has the saved originals that will never come back, by path.
+	Discarded map[string]Node `json:"-"`
 }
 
 // Rollback is the actions of the reverse plan.
@@ -60,6 +62,8 @@ type (
 	UsedIDs = model.UsedIDs
 	// Tree is what a caller implements to show the planner a host's files.
 	Tree = model.Tree
+	// PackageState is what a package manager knows of a path.
+	PackageState = model.PackageState
 	// Node is the whole state of one path.
 	Node = model.Node
 	// NodeType is the type of a Node.
@@ -82,8 +86,10 @@ type (
 	Work = model.Work
 	// PathOp is the part of Work that replaces one whole path.
 	PathOp = model.PathOp
-	// RecordOp is the part of Work that edits some lines of one shared file.
+	// RecordOp is the part of Work that edits our part of one shared file.
 	RecordOp = model.RecordOp
+	// Access says which of a file's mode, user and group a RecordOp sets.
+	Access = model.Access
 	// OSChange is the part of Work that only a boot brings about.
 	OSChange = model.OSChange
 	// UnreconcilableError is what New returns for a config that no retry can apply.
@@ -104,6 +110,17 @@ const (
 
 // Accounts is the format of a RecordOp on passwd, shadow, group or gshadow.
 const Accounts = model.Accounts
+
+// Lines is the format of a RecordOp on a mode, an owner or appended lines.
+const Lines = model.Lines
+
+// What a package manager may say of a path.
+const (
+	PackageUnknown = model.PackageUnknown
+	PackageNone    = model.PackageNone
+	PackageChanged = model.PackageChanged
+	PackageIntact  = model.PackageIntact
+)
 
 // The phases, in the order they run.
 const (

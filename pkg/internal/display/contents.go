@@ -11,6 +11,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -52,12 +53,31 @@ func note(format string, args ...any) []diffLine {
 
 // op finds the write to a path, whose links must already be resolved.
 func (v *Plan) op(path string) (plan.PathOp, bool) {
-	ops := v.Work.Paths
-	i, ok := slices.BinarySearchFunc(ops, path, func(op plan.PathOp, path string) int { return strings.Compare(op.Path, path) })
-	if !ok {
-		return plan.PathOp{}, false
+	if op := v.Work.PathOp(path); op != nil {
+		return *op, true
 	}
-	return ops[i], true
+	return plan.PathOp{}, false
+}
+
+// appended shows the lines that come to a shared file and that go from it.
+func (v *Plan) appended(name string) []diffLine {
+	i := slices.IndexFunc(v.Work.Records, func(op plan.RecordOp) bool { return op.Path == name && len(op.Blocks) > 0 })
+	if i < 0 {
+		return nil
+	}
+	op := v.Work.Records[i]
+	var old, updated []byte
+	for _, block := range op.Blocks {
+		lines := append(bytes.Clone(bytes.TrimSuffix(block.Text, []byte("\n"))), '\n')
+		if block.After {
+			updated = append(updated, lines...)
+		} else {
+			old = append(old, lines...)
+		}
+	}
+	blobs := config.MemBlobs{}
+	op.Before.Content, op.After.Content = blobs.Add(old), blobs.Add(updated)
+	return v.contents(plan.PathOp{Path: name, Before: op.Before, After: op.After}, blobs)
 }
 
 // diff shows what a change does to each of its paths.
@@ -66,9 +86,10 @@ func (v *Plan) diff(c policy.Change) []diffLine {
 	for _, name := range c.Paths {
 		op, ok := v.op(name)
 		if !ok {
+			out = append(out, v.appended(name)...)
 			continue
 		}
-		contents := v.contents(op)
+		contents := v.contents(op, v.Blobs)
 		if name != c.Name && (len(contents) > 0 || op.Before.Type == plan.File || op.After.Type == plan.File) {
 			out = append(out, diffLine{Bold, Escape(name)})
 		}
@@ -84,7 +105,7 @@ func (v *Plan) diff(c policy.Change) []diffLine {
 }
 
 // contents compares the bytes on the two sides of op, or says why it does not.
-func (v *Plan) contents(op plan.PathOp) []diffLine {
+func (v *Plan) contents(op plan.PathOp, blobs config.Blobs) []diffLine {
 	before, after := op.Before.Content, op.After.Content
 	limit := int64(maxDiffedSize)
 	if v.Detail == Full {
@@ -100,11 +121,11 @@ func (v *Plan) contents(op plan.PathOp) []diffLine {
 	case max(before.Size, after.Size) > limit:
 		return note("large file, %s", sizes(op))
 	}
-	old, err := v.read(op.Before)
+	old, err := read(op.Before, blobs)
 	if err != nil {
 		return note("old contents not available")
 	}
-	updated, err := v.read(op.After)
+	updated, err := read(op.After, blobs)
 	if err != nil {
 		return note("new contents not available")
 	}
@@ -146,11 +167,11 @@ func isPrivate(n plan.Node) bool {
 // isFile includes a hard link, which has the contents and the mode of the file that it shares.
 func isFile(n plan.Node) bool { return n.Type == plan.File || n.Type == plan.Hardlink }
 
-func (v *Plan) read(n plan.Node) ([]byte, error) {
+func read(n plan.Node, blobs config.Blobs) ([]byte, error) {
 	if n.Content.Size == 0 {
 		return nil, nil
 	}
-	r, err := v.Blobs.Open(n.Content.Digest)
+	r, err := blobs.Open(n.Content.Digest)
 	if err != nil {
 		return nil, err
 	}

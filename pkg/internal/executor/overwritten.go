@@ -3,53 +3,104 @@ package executor
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io"
+	"maps"
 	"slices"
+	"sync"
 
-	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/overwritten"
 	"github.com/mcagent/mcagent/pkg/plan"
-	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-const (
-	overwrittenDir  = "overwritten"
-	keptOverwritten = 20
-)
+func (e *Engine) overwritten() overwritten.Archive {
+	return overwritten.Archive(e.store.Path("overwritten"))
+}
 
-// saveOverwritten copies the edits by hand that the plan overwrites. No generation holds those.
-func (p *preparer) saveOverwritten() error {
-	edits := editedByHand(p.proposal)
-	if len(edits) == 0 {
-		return nil
+func (e *Engine) saveCopy(serial uint64, path string, n plan.Node, content io.Reader) (string, error) {
+	if n.Type == plan.Symlink {
+		return e.overwritten().SaveLink(serial, path, n.Target)
 	}
-	dir := p.store.Path(overwrittenDir, fmt.Sprintf("%08d", p.txn.Target.Serial))
-	for _, op := range edits {
-		if err := p.copyOut(op.Before, filepath.Join(dir, op.Path)); err != nil {
+	return e.overwritten().Save(serial, path, content)
+}
+
+// saveOverwritten copies what no generation will hold: the edits by hand that the
+// plan overwrites, and the originals that it gives up.
+func (p *preparer) saveOverwritten() error {
+	save := func(path string, n plan.Node, note string) error {
+		var content io.ReadCloser
+		var err error
+		if n.Type == plan.File {
+			if content, err = p.store.Blobs.Open(n.Content.Digest); err != nil {
+				return err
+			}
+			defer content.Close()
+		}
+		saved, err := p.saveCopy(p.txn.Target.Serial, path, n, content)
+		if err == nil {
+			p.report(Note, note+" is saved as "+saved)
+		}
+		return err
+	}
+	for _, op := range editedByHand(p.proposal) {
+		if err := save(op.Path, op.Before, op.Path+" was edited by hand, and"); err != nil {
 			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
 		}
 	}
-	p.report(Note, "files that were edited by hand are saved in "+dir)
-	older, _ := os.ReadDir(filepath.Dir(dir))
-	for _, entry := range older[:max(0, len(older)-keptOverwritten)] {
-		_ = os.RemoveAll(p.store.Path(overwrittenDir, entry.Name()))
+	discarded := p.proposal.Plan.Discarded
+	for _, path := range slices.Sorted(maps.Keys(discarded)) {
+		if err := save(path+".original", discarded[path], "the original of "+path+" is out of date, and"); err != nil {
+			return fmt.Errorf("cannot save the original of %s: %w", path, err)
+		}
 	}
 	return nil
 }
 
-func editedByHand(p *Proposal) (ops []plan.PathOp) {
-	repaired := map[string]bool{}
-	for _, c := range p.Plan.Changes {
-		if c.Effect == policy.Repair {
-			for _, path := range c.Paths {
-				repaired[path] = true
-			}
-		}
+// writeTree writes some work, and saves whatever others have put in its way since it was planned.
+func (r *runner) writeTree(work plan.Work) error {
+	saver := &foreignSaver{runner: r}
+	err := r.host.WriteSaving(work, r.store.Blobs, saver)
+	for _, text := range saver.warnings {
+		r.report(Warning, text)
 	}
+	return err
+}
+
+// foreignSaver is a [host.Saver]. It collects its warnings, since events go out on one goroutine.
+type foreignSaver struct {
+	runner   *runner
+	mu       sync.Mutex
+	warnings []string
+}
+
+func (s *foreignSaver) Save(path string, n plan.Node, content io.Reader) error {
+	r := s.runner
+	if op := r.prog.Inherited.Work.PathOp(path); op != nil && op.After.Content == n.Content && op.After.Target == n.Target {
+		return nil // The update that this one took over wrote it.
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	saved, err := r.saveCopy(r.txn.Target.Serial, path, n, content)
+	if err == nil {
+		s.warnings = append(s.warnings, fmt.Sprintf("something else changed %s during the update; that is saved as %s", path, saved))
+	}
+	return err
+}
+
+func (s *foreignSaver) LeftBeside(path, beside string, cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.warnings = append(s.warnings, fmt.Sprintf("something else changed %s during the update; that is now %s, since no copy could be made: %v", path, beside, cause))
+}
+
+func editedByHand(p *Proposal) (ops []plan.PathOp) {
+	sameBody := func(a, b plan.Node) bool { return a.Content == b.Content && a.Target == b.Target }
 	for _, op := range p.Plan.Work.Paths {
-		differs := op.Before.Type == plan.File && op.Before.Content != op.After.Content ||
-			op.Before.Type == plan.Symlink && op.Before.Target != op.After.Target && repaired[op.Path]
-		if _, ours := p.Input.Facts.Ledger.Paths[op.Path]; ours && differs {
+		if op.Before.Type != plan.File && op.Before.Type != plan.Symlink || sameBody(op.Before, op.After) {
+			continue
+		}
+		// What becomes the original is kept as that.
+		if _, ours := p.Input.Facts.Ledger.Paths[op.Path]; ours && !sameBody(op.Before, p.Plan.Ledger.Paths[op.Path].Original) {
 			ops = append(ops, op)
 		}
 	}
@@ -66,11 +117,16 @@ func withoutKnown(ops []plan.PathOp, in plan.Input) []plan.PathOp {
 	for _, e := range in.From.Entries {
 		if e.Content != nil && len(e.Append) == 0 {
 			declared[e.Path] = e.Content.Digest
+		} else if e.Type == config.Symlink {
+			declared[e.Path] = "link to " + e.Target
 		}
 	}
 	return slices.DeleteFunc(ops, func(op plan.PathOp) bool {
 		claim, digest := in.Facts.Ledger.Paths[op.Path], op.Before.Content.Digest
-		return op.Before.Type == plan.File && (digest == declared[cmp.Or(claim.Name, op.Path)] || digest == claim.Original.Content.Digest)
+		if op.Before.Type == plan.Symlink {
+			digest = "link to " + op.Before.Target
+		}
+		return digest == declared[cmp.Or(claim.Name, op.Path)] || digest == claim.Original.Content.Digest
 	})
 }
 
@@ -89,20 +145,4 @@ func onlyDrifted(ops []plan.PathOp, in plan.Input) []plan.PathOp {
 		drifted[op.Path] = op.Before.Content != op.After.Content || op.Before.Target != op.After.Target
 	}
 	return slices.DeleteFunc(ops, func(op plan.PathOp) bool { return !drifted[op.Path] })
-}
-
-// copyOut keeps a link as its text, so that nothing in the state leads out of it.
-func (p *preparer) copyOut(n plan.Node, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if n.Type == plan.Symlink {
-		return atomicfile.Write(path+".link", []byte(n.Target+"\n"), 0o600)
-	}
-	content, err := p.store.Blobs.Open(n.Content.Digest)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return atomicfile.Copy(path, content, 0o600)
 }

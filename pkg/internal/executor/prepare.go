@@ -102,6 +102,12 @@ func (p *preparer) prepare() error {
 	if idle(p.txn, p.prog) {
 		return nil
 	}
+	// Validators and downloads take long enough for others to change the host.
+	if len(p.proposal.Plan.Validators) > 0 || p.txn.Prepared != nil {
+		if err := p.checkFresh(p.prog.Work); err != nil {
+			return err
+		}
+	}
 	// Only a plan that drains a live host can be left waiting.
 	if p.live() && has(p.prog.Actions, policy.Drain) {
 		p.txn.Fingerprint = p.proposal.fingerprint()
@@ -138,7 +144,7 @@ func checkFetched(c *config.Resolved) error {
 
 // checkFresh makes sure that the way back leads to what the host has now.
 func (e *Engine) checkFresh(work plan.Work) error {
-	paths, err := e.host.Differing(work.Reverse())
+	paths, err := e.host.Stale(work)
 	if err == nil && len(paths) > 0 {
 		err = fmt.Errorf("%w: %s", ErrStale, abbreviate(paths))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor/health"
+	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -113,6 +114,9 @@ func (e *Engine) input(ctx context.Context, base *store.Generation, to *config.R
 	}
 	in.Facts = plan.Facts{Tree: e.host.Tree(), First: base == nil, IgnoreOwners: !e.host.Privileged() && !e.live()}
 	in.Facts.Accounts = e.accountFacts(ctx)
+	if to != nil {
+		in.Facts.Package = packages.Files(ctx, e.host, in.Facts.Tree)
+	}
 	var have config.OS
 	if base != nil {
 		ledger, err := readRecord[plan.Ledger](e, "list of owned paths", base, base.Ledger)

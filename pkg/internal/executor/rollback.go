@@ -32,8 +32,6 @@ func (r *runner) writeFiles(work plan.Work) error {
 	return r.host.Undo(store.Dir).Protect(work, func() error { return r.writeTree(work) })
 }
 
-func (r *runner) writeTree(work plan.Work) error { return r.host.Write(work, r.store.Blobs) }
-
 // restore does what it can of some of a rollback's work, and notes the rest.
 func (r *runner) restore(work plan.Work) error {
 	result, left := r.host.Undo(store.Dir).Restore(work, r.writeTree), &r.txn.Remaining

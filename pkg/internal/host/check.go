@@ -11,14 +11,24 @@ import (
 )
 
 // Differing lists the paths of the work that are not on their After side.
-func (h *Host) Differing(work plan.Work) ([]string, error) {
+func (h *Host) Differing(work plan.Work) ([]string, error) { return h.differing(work, false) }
+
+// Stale lists the paths that are no longer as they were when the work was planned.
+func (h *Host) Stale(work plan.Work) ([]string, error) { return h.differing(work.Reverse(), true) }
+
+// differing with strict set also lists what a rollback would leave to others.
+func (h *Host) differing(work plan.Work, strict bool) ([]string, error) {
+	edited := map[string]bool{}
+	for _, op := range work.Records {
+		edited[op.Path] = edited[op.Path] || op.Order > 0
+	}
 	same := make([]bool, len(work.Paths))
 	err := h.forEach(len(same), func(c *cursor, i int) error {
 		op := &work.Paths[i]
 		a, have, err := c.stat(op.Path)
 		// Others may keep a directory in use, or make one that we were about to make.
 		same[i] = have.Type == plan.Directory && op.After.Type == plan.Absent && op.Before.Type == plan.Directory
-		if err == nil && !same[i] {
+		if same[i] = same[i] || edited[op.Path] || !strict && replacedByLink(op, have); err == nil && !same[i] {
 			same[i], err = h.matches(a, have, op.After)
 		}
 		if err != nil {
@@ -38,19 +48,32 @@ func (h *Host) Differing(work plan.Work) ([]string, error) {
 	c := cursor{host: h}
 	defer c.close()
 	for _, op := range work.Records {
-		var data []byte
 		a, have, err := c.stat(op.Path)
-		if err == nil && have.Type != plan.Absent {
-			_, data, err = a.readRecords()
+		same := op.Order < 0
+		if err == nil && !same {
+			same, err = h.recordsMatch(op, a, have, strict)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot read %s: %w", op.Path, err)
 		}
-		if string(op.Apply(data)) != string(data) {
+		if !same {
 			paths = append(paths, op.Path)
 		}
 	}
 	return paths, nil
+}
+
+func (h *Host) recordsMatch(op plan.RecordOp, a at, have plan.Node, strict bool) (bool, error) {
+	switch {
+	case op.Format == plan.Lines && strict && have.Type != op.After.Type:
+		return false, nil
+	case op.Format == plan.Lines:
+		return h.partMatches(op, a, have)
+	case have.Type == plan.Absent:
+		return len(op.Apply(nil)) == 0, nil
+	}
+	_, data, err := a.readRecords()
+	return string(op.Apply(data)) == string(data), err
 }
 
 // CheckWritable finds what would make Write fail part of the way: a read-only
@@ -64,6 +87,13 @@ func (h *Host) CheckWritable(work plan.Work) error {
 		}
 	}
 	for _, op := range work.Records {
+		if op.Format == plan.Lines && op.Before.Type == plan.File && op.After.Type == plan.File {
+			// It can be edited where it is, even if it is a mount point.
+			if err := c.replaceable(op.Path, true); err != nil {
+				return fmt.Errorf("cannot write %s: %w", op.Path, err)
+			}
+			op.Before = plan.Node{}
+		}
 		if err := c.check(op.Path, op.Before, plan.Node{Type: plan.File, Content: op.Before.Content}); err != nil {
 			return err
 		}

@@ -49,12 +49,16 @@ func (a at) inspect(n plan.Node) (plan.Node, error) {
 	case plan.File:
 		n.Content, n.Xattrs, err = a.hash(n.Content.Size, true)
 	case plan.Directory, plan.Symlink:
-		n.Xattrs, err = readXattrs(
-			func(buf []byte) (int, error) { return unix.Llistxattr(a.procPath(), buf) },
-			func(name string, buf []byte) (int, error) { return unix.Lgetxattr(a.procPath(), name, buf) })
+		n.Xattrs, err = a.xattrs()
 	case plan.Absent, plan.Hardlink, plan.Special:
 	}
 	return n, err
+}
+
+func (a at) xattrs() (map[string][]byte, error) {
+	return readXattrs(
+		func(buf []byte) (int, error) { return unix.Llistxattr(a.procPath(), buf) },
+		func(name string, buf []byte) (int, error) { return unix.Lgetxattr(a.procPath(), name, buf) })
 }
 
 // procPath names a for the calls that have no *at form.

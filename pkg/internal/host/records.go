@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +17,20 @@ const maxRecordFile = 256 << 20
 // editRecords edits either the files that may go, or those that stay.
 func (w *writer) editRecords(mayGo bool) error {
 	for _, op := range w.work.Records {
-		if mayGo != (op.After.Type == plan.Absent) {
+		if op.Order != 0 || mayGo != (op.After.Type == plan.Absent) {
+			continue
+		}
+		if err := w.rewriteRecords(op); err != nil {
+			return fmt.Errorf("cannot edit %s: %w", op.Path, err)
+		}
+	}
+	return nil
+}
+
+// editPublished edits the files that the same work has also replaced.
+func (w *writer) editPublished() error {
+	for _, op := range w.work.Records {
+		if op.Order <= 0 {
 			continue
 		}
 		if err := w.rewriteRecords(op); err != nil {
@@ -28,14 +42,14 @@ func (w *writer) editRecords(mayGo bool) error {
 
 func (w *writer) rewriteRecords(op plan.RecordOp) error {
 	a, err := w.openParent(op.Path)
-	if isAbsent(err) && len(op.Apply(nil)) == 0 {
+	if isAbsent(err) && len(op.Apply(nil)) == 0 && (op.Format != plan.Lines || !needsFile(op)) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if op.Format == plan.Accounts && w.host.live {
+	if (op.Format == plan.Accounts || slices.Contains(accountFiles, op.Path)) && w.host.live {
 		// A rollback of what was never written must not wait for the lock.
-		if node, old, err := a.readRecords(); err == nil && op.Format == plan.Accounts && len(old) > 0 && node.Type == op.After.Type && bytes.Equal(op.Apply(old), old) {
+		if node, old, err := a.readRecords(); err == nil && op.Sets == (plan.Access{}) && len(old) > 0 && node.Type == op.After.Type && bytes.Equal(op.Apply(old), old) {
 			return a.temp().removeTemp()
 		}
 		unlock, err := w.host.LockAccounts(plan.Work{Records: []plan.RecordOp{op}})
@@ -43,6 +57,9 @@ func (w *writer) rewriteRecords(op plan.RecordOp) error {
 			return err
 		}
 		defer unlock()
+	}
+	if op.Format == plan.Lines {
+		return w.editPart(op, a)
 	}
 	node, old, err := a.readRecords()
 	if err != nil {
@@ -60,7 +77,7 @@ func (w *writer) rewriteRecords(op plan.RecordOp) error {
 		if node.Type == plan.Absent {
 			return nil
 		}
-		return w.remove(plan.PathOp{Path: op.Path}, a, node)
+		return w.remove(plan.PathOp{Path: op.Path, Before: node}, a, node)
 	case node.Type == plan.Absent:
 		node = op.After
 	case bytes.Equal(edited, old):

@@ -21,15 +21,22 @@ import (
 // written under temporary names and flushed before the first takes its place.
 // The work's OS part is left to the caller. blobs is used from several goroutines.
 func (h *Host) Write(work plan.Work, blobs config.Blobs) error {
+	return h.WriteSaving(work, blobs, nil)
+}
+
+// WriteSaving is Write that first gives saver what others have put in its way.
+// saver too is used from several goroutines.
+func (h *Host) WriteSaving(work plan.Work, blobs config.Blobs, saver Saver) error {
 	w := &writer{
-		host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work),
+		saver: saver, host: h, cursor: cursor{host: h}, blobs: blobs, work: work, flusher: newFlusher(work),
 		staged: make([]bool, len(work.Paths)), newDirs: map[string]string{},
 	}
 	defer w.cursor.close()
 	defer w.flusher.close()
 	editRecords := func() error { return w.editRecords(false) }
 	for _, stage := range []func() error{
-		w.clear, w.makeDirs, w.stage, w.flush, w.publishDirs, editRecords, w.publish, w.hardlinks, w.finishDirs, w.relabel, w.flush,
+		w.clear, w.makeDirs, w.stage, w.flush, w.publishDirs, editRecords, w.publish, w.editPublished,
+		w.hardlinks, w.finishDirs, w.relabel, w.flush,
 	} {
 		if err := stage(); err != nil {
 			w.discard()
@@ -45,6 +52,7 @@ type writer struct {
 	blobs   config.Blobs
 	work    plan.Work
 	flusher *flusher
+	saver   Saver
 	// staged marks the work's paths whose new node may wait under its temporary name.
 	staged []bool
 	// stagedDirs are the new directories in old ones. newDirs maps each new one to
@@ -103,7 +111,7 @@ func (w *writer) clear() error {
 				return err
 			}
 		}
-		if have.Type == plan.Absent || op.After.Type != plan.Absent && wantDir == (have.Type == plan.Directory) {
+		if have.Type == plan.Absent || replacedByLink(&op, have) || op.After.Type != plan.Absent && wantDir == (have.Type == plan.Directory) {
 			return nil
 		}
 		return w.remove(op, a, have)
@@ -115,6 +123,9 @@ func (w *writer) remove(op plan.PathOp, a at, have plan.Node) error {
 		return err
 	}
 	if have.Type != plan.Directory {
+		if err := w.saveForeign(op, a); err != nil {
+			return err
+		}
 		return a.unlink()
 	}
 	err := unix.Unlinkat(a.dir, a.name, unix.AT_REMOVEDIR)
@@ -146,6 +157,7 @@ func (w *writer) stage() error {
 		if err != nil {
 			return err
 		}
+		node := op.After
 		if !hidden {
 			have, err := a.stat()
 			if err != nil {
@@ -155,6 +167,9 @@ func (w *writer) stage() error {
 				return err
 			} else if same {
 				return a.temp().removeTemp()
+			}
+			if node, err = a.withLaterXattrs(op, have); err != nil {
+				return err
 			}
 			a, w.staged[i] = a.temp(), true
 		}
@@ -166,7 +181,7 @@ func (w *writer) stage() error {
 			return err
 		}
 		defer func() { _ = content.Close() }()
-		return w.stageFile(op.Path, a, op.After, content)
+		return w.stageFile(op.Path, a, node, content)
 	})
 }
 
@@ -206,6 +221,9 @@ func (w *writer) stageFile(p string, temp at, n plan.Node, content io.Reader) er
 	}
 	defer func() { _ = unix.Close(fd) }()
 	if err := w.host.step("fill", p); err != nil {
+		return err
+	}
+	if err := dropInheritedACL(fd); err != nil {
 		return err
 	}
 	if _, err := copyPooled(rawFile(fd), content); err != nil {
@@ -271,7 +289,7 @@ func (w *writer) publish() error {
 		if err != nil {
 			return err
 		}
-		return w.rename(w.work.Paths[i].Path, a)
+		return w.replace(w.work.Paths[i], a)
 	})
 }
 
@@ -292,6 +310,17 @@ func (w *writer) rename(p string, a at) error {
 	return unix.Renameat(a.dir, tempName(a.name), a.dir, a.name)
 }
 
+// replace is rename for a path at which someone else may have put something.
+func (w *writer) replace(op plan.PathOp, a at) error {
+	if err := w.host.step("rename", op.Path); err != nil {
+		return err
+	}
+	if err := w.saveForeign(op, a); err != nil {
+		return err
+	}
+	return unix.Renameat(a.dir, tempName(a.name), a.dir, a.name)
+}
+
 func (w *writer) hardlink(op plan.PathOp) error {
 	other := cursor{host: w.host}
 	defer other.close()
@@ -307,7 +336,7 @@ func (w *writer) hardlink(op plan.PathOp) error {
 	if err := createAnew(temp, func() error { return unix.Linkat(target.dir, target.name, temp.dir, temp.name, 0) }); err != nil {
 		return err
 	}
-	if err := w.rename(op.Path, a); err != nil {
+	if err := w.replace(op, a); err != nil {
 		return err
 	}
 	// Renaming one link of a file onto another leaves both.

@@ -209,8 +209,14 @@ func (s *Store) WriteNote(name string, v any) error {
 func (s *Store) Retire() (string, error) {
 	s.Blobs.Close()
 	retired := s.dir + ".released"
-	if err := os.RemoveAll(retired); err != nil {
-		return "", err
+	// What an earlier release left may have the only copy of an original or of an edit.
+	for n := 1; ; n++ {
+		err := os.Rename(retired, fmt.Sprintf("%s.%d", retired, n))
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if !errors.Is(err, fs.ErrExist) {
+			return "", err
+		}
 	}
 	if err := os.Rename(s.dir, retired); err != nil {
 		return "", err

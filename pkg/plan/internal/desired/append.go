@@ -2,155 +2,196 @@ package desired
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
 
-// contentOf gives a file's whole contents. first is what the file had, which an
-// entry with no contents of its own keeps.
-func (s *State) contentOf(e *config.Entry, first config.Content) (config.Content, error) {
-	if e.Content != nil {
-		first = *e.Content
-	} else if first.Size == 0 {
-		first = s.Contents.Add(nil)
+// ownsPart reports whether an entry declares a part of a file: its mode, its owner or
+// some lines at its end. Lines that cannot be read have no such meaning.
+func ownsPart(e *config.Entry) bool {
+	if e == nil || e.Type != config.File || e.Content != nil {
+		return false
 	}
-	if len(e.Append) == 0 {
-		return first, nil
-	}
-	parts := append([]config.Content{first}, e.Append...)
-	if slices.ContainsFunc(parts, func(c config.Content) bool { return c.Digest == "" }) {
-		return config.Content{Unfetched: fmt.Sprint(parts)}, nil
-	}
-	if e.Content == nil && first.Size > 0 {
-		var err error
-		if parts, err = s.withoutPresent(parts); err != nil {
-			return config.Content{}, err
+	var size int64
+	for _, fragment := range e.Append {
+		if size += fragment.Size; fragment.Digest == "" {
+			return false
 		}
 	}
-	return s.joined.add(parts)
+	return size <= hostview.MaxRead
 }
 
-// withoutPresent leaves out the later parts that the first already has.
-func (s *State) withoutPresent(parts []config.Content) ([]config.Content, error) {
-	texts := make([][]byte, len(parts))
-	for i, part := range parts {
-		var err error
-		if texts[i], err = s.ReadContent(part); err != nil {
-			return nil, err
+// textOf reads a file that was inspected or made up. Anything else has no text.
+func (s *State) textOf(p *Path, node model.Node) []byte {
+	if node.Type != model.File || node.Content.Size == 0 {
+		return nil
+	}
+	// Others may be writing the file, so all must work on one reading of it.
+	if text, ok := s.Contents[node.Content.Digest]; ok {
+		return text
+	}
+	text, err := s.ReadContent(node.Content)
+	if err != nil {
+		s.Host.Fail(fmt.Errorf("cannot edit %s: %w", p.Real, err))
+	}
+	if node.Content == p.Have.Content {
+		p.Have.Content = s.Contents.Add(text)
+	}
+	return text
+}
+
+// withoutAppended gives the contents of a host's file without the lines that we appended.
+func (s *State) withoutAppended(p *Path) config.Content {
+	if len(p.OldClaim.Appended) == 0 {
+		return p.Have.Content
+	}
+	text := s.textOf(p, p.Have)
+	if p.unglued.Size > 0 {
+		text, p.rewrite = s.Contents[p.unglued.Digest], true
+	}
+	text, _ = cutBlocks(text, p.OldClaim.Appended, nil)
+	return s.Contents.Add(text)
+}
+
+// cutBlocks takes our blocks out of a text, but for those whose index is in kept.
+func cutBlocks(text []byte, blocks []model.Block, kept []int) (rest []byte, edits []model.BlockEdit) {
+	for i, block := range slices.Backward(blocks) {
+		if slices.Contains(kept, i) {
+			continue
+		}
+		var runs []model.Block
+		text, runs, _ = block.Cut(text)
+		for _, run := range slices.Backward(runs) {
+			edits = slices.Insert(edits, 0, model.BlockEdit{Block: run, Before: true})
 		}
 	}
-	kept := parts[:1]
-	if !hasFragment(texts[0], bytes.Join(texts[1:], nil)) {
-		for i, part := range parts[1:] {
-			if !hasFragment(texts[0], texts[i+1]) {
-				kept = append(kept, part)
-			}
+	return text, edits
+}
+
+// declaredLines gives an entry's fragments as runs of whole lines. As in Ignition,
+// a fragment that does not end its last line goes on in the next fragment.
+func (s *State) declaredLines(e *config.Entry) (runs [][]byte, err error) {
+	for _, fragment := range e.Append {
+		text, err := s.ReadContent(fragment)
+		if err != nil {
+			return nil, fmt.Errorf("cannot append to %s: %w", e.Path, err)
+		}
+		if last := len(runs) - 1; last >= 0 && model.Unterminated(runs[last]) {
+			runs[last] = slices.Concat(runs[last], text)
+		} else if len(text) > 0 {
+			runs = append(runs, text)
+		}
+	}
+	return runs, nil
+}
+
+// appendLines gives a file with the lines that its entry appends, and claims those
+// that the file does not have of its own. base is the file without us.
+func (s *State) appendLines(p *Path, base model.Node) (config.Content, error) {
+	declared, err := s.declaredLines(p.Entry)
+	if err != nil {
+		return config.Content{}, err
+	}
+	theirs := s.textOf(p, base)
+	text := theirs
+	if len(p.OldClaim.Appended) > 0 && !p.rewrite {
+		// Lines that are still declared stay where they are, since their place among others' may matter.
+		have := s.textOf(p, p.Have)
+		var kept []int
+		kept, declared = keptBlocks(have, theirs, p.OldClaim.Appended, declared)
+		text, p.blocks = cutBlocks(have, p.OldClaim.Appended, kept)
+		if f := s.shared[p.Real]; f != nil {
+			text = model.RecordOp{Format: f.format, Edits: f.edits()}.Apply(text)
+		}
+		for _, i := range kept {
+			p.Claim.Appended = append(p.Claim.Appended, p.OldClaim.Appended[i])
+		}
+	}
+	text, added := addBlocks(text, theirs, declared)
+	for _, block := range added {
+		p.blocks = append(p.blocks, model.BlockEdit{Block: block, After: true})
+		// By the next plan, the copies that came before it may be gone.
+		block.Copies = 0
+		p.Claim.Appended = append(p.Claim.Appended, block)
+	}
+	if len(p.Claim.Appended) > 0 && model.Unterminated(theirs) {
+		p.Claim.Appended[0].Newline = true
+	}
+	return s.Contents.Add(text), nil
+}
+
+// addBlocks appends to text each run of lines that theirs lacks.
+func addBlocks(text, theirs []byte, runs [][]byte) (result []byte, added []model.Block) {
+	for _, lines := range runs {
+		if !model.HasLines(theirs, lines) {
+			block := model.NewBlock(text, lines)
+			text, added = block.AddTo(text), append(added, block)
+		}
+	}
+	return text, added
+}
+
+// keptBlocks gives the indexes of the old blocks that are whole in the file and
+// begin the declared lines, and the declared lines that follow them.
+func keptBlocks(have, theirs []byte, old []model.Block, declared [][]byte) (kept []int, rest [][]byte) {
+	whole := make([]bool, len(old))
+	for i, block := range slices.Backward(old) {
+		have, _, whole[i] = block.Cut(have)
+	}
+	next := 0
+	for n, lines := range declared {
+		i := next
+		for i < len(old) && (!whole[i] || !isBlockOf(old[i], lines)) {
+			i++
+		}
+		if i < len(old) {
+			kept, next = append(kept, i), i+1
+		} else if !model.HasLines(theirs, lines) {
+			return kept, declared[n:]
 		}
 	}
 	return kept, nil
 }
 
-// hasFragment reports whether text has a fragment as whole lines, so that
-// "#a=1" does not pass for "a=1". An append to an unfinished line leaves the
-// fragment in the middle of a line, so that also counts at the very end of text,
-// unless the fragment is exactly one line.
-func hasFragment(text, fragment []byte) bool {
-	line, rest, ended := bytes.Cut(fragment, []byte("\n"))
-	if len(fragment) == 0 || bytes.HasSuffix(text, fragment) && (!ended || len(rest) > 0) {
-		return true
-	}
-	if len(line) > 0 {
-		fragment = slices.Concat([]byte("\n"), fragment)
-	}
-	if fragment[len(fragment)-1] != '\n' {
-		fragment = slices.Concat(fragment, []byte("\n"))
-	}
-	if !bytes.HasSuffix(text, []byte("\n")) {
-		text = slices.Concat(text, []byte("\n"))
-	}
-	return bytes.HasPrefix(text, fragment[1:]) && len(fragment) > 1 || bytes.Contains(text, fragment)
+func isBlockOf(block model.Block, lines []byte) bool {
+	return bytes.Equal(block.Text, lines) || block.Newline && bytes.Equal(block.Text, bytes.TrimPrefix(lines, []byte("\n")))
 }
 
-// ReadContent gives contents that a config, the ledger or an inspected file names.
-func (s *State) ReadContent(c config.Content) ([]byte, error) {
-	if c.Size > hostview.MaxRead {
-		return nil, fmt.Errorf("it is larger than %d MiB", hostview.MaxRead>>20)
+// splitWholeClaim reads a claim of state format 1, which owned all of a file that it
+// appended to, as a claim on the appended lines.
+func (s *State) splitWholeClaim(p *Path) {
+	old, original := s.OldEntry(p), s.savedOriginal(p)
+	if p.OldClaim.Shared || !ownsPart(old) || p.Have.Type != model.File {
+		return
 	}
-	r, err := s.After.Blobs.Open(c.Digest)
-	if err != nil {
-		return nil, err
+	if original.Type != model.File {
+		original.Content = config.Content{}
 	}
-	defer r.Close()
-	return io.ReadAll(r)
-}
-
-// joinedBlobs adds to a source the concatenations of some of its contents. They
-// are streamed, so appending to a large file costs no memory.
-type joinedBlobs struct {
-	source config.Blobs
-	parts  map[string][]config.Content
-}
-
-func (j *joinedBlobs) add(parts []config.Content) (config.Content, error) {
-	if len(parts) == 1 {
-		return parts[0], nil
+	declared, err := s.declaredLines(old)
+	s.Host.Fail(err)
+	written, err := s.contentOf(old, original.Content)
+	s.Host.Fail(err)
+	theirs := s.textOf(p, original)
+	text, blocks := addBlocks(theirs, theirs, declared)
+	if p.Have.Content == written && written != config.ContentOf(text) {
+		// It was written by other rules, and stays so until its entry or someone else changes it.
+		p.keepWhole = true
+		return
 	}
-	r := &partsReader{source: j.source, parts: parts}
-	defer r.Close()
-	h := sha256.New()
-	size, err := io.Copy(h, r)
-	if err != nil {
-		return config.Content{}, err
-	}
-	whole := config.Content{Digest: hex.EncodeToString(h.Sum(nil)), Size: size}
-	j.parts[whole.Digest] = parts
-	return whole, nil
-}
-
-// Open implements [config.Blobs].
-func (j *joinedBlobs) Open(digest string) (io.ReadCloser, error) {
-	if parts, ok := j.parts[digest]; ok {
-		return &partsReader{source: j.source, parts: parts}, nil
-	}
-	return j.source.Open(digest)
-}
-
-// partsReader keeps one part open at a time.
-type partsReader struct {
-	source config.Blobs
-	parts  []config.Content
-	open   io.ReadCloser
-}
-
-func (r *partsReader) Read(p []byte) (int, error) {
-	if r.open == nil {
-		if len(r.parts) == 0 {
-			return 0, io.EOF
+	p.OldClaim.Shared, p.OldClaim.Shipped = true, original.Content.Digest
+	if len(blocks) > 0 && blocks[0].Newline {
+		// Its first line may have been glued to the original's last.
+		last := theirs[bytes.LastIndexByte(theirs, '\n')+1:]
+		if glued := slices.Concat(last, blocks[0].Text); model.HasLines(s.textOf(p, p.Have), glued) {
+			p.unglued = s.Contents.Add(bytes.Replace(s.textOf(p, p.Have), glued, blocks[0].AddTo(last), 1))
 		}
-		open, err := r.source.Open(r.parts[0].Digest)
-		if err != nil {
-			return 0, err
-		}
-		r.open, r.parts = open, r.parts[1:]
 	}
-	n, err := r.open.Read(p)
-	if errors.Is(err, io.EOF) {
-		err = r.Close()
+	for _, block := range blocks {
+		block.Copies = 0
+		p.OldClaim.Appended = append(p.OldClaim.Appended, block)
 	}
-	return n, err
-}
-
-func (r *partsReader) Close() error {
-	open := r.open
-	if r.open = nil; open == nil {
-		return nil
-	}
-	return open.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"reflect"
+	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/symlink"
@@ -43,7 +44,7 @@ func (s *State) EnsureEntries(oldIDs, ids IDs) error {
 		if err != nil {
 			return err
 		}
-		s.Set(p, node)
+		s.Set(p, s.withXattrs(p, p.Entry, bases[i], node, p.Claim.Private))
 		p.Redeclared = s.redeclared(p, bases[i], oldIDs)
 		// A file of its own must not stay one with the file that it was linked to.
 		p.Unlink = p.OldClaim.Linked && s.oldLinkTarget(p) != ""
@@ -85,12 +86,30 @@ func (s *State) ensureEntry(p *Path, e *config.Entry) error {
 	if p.Entry = e; e.Path != p.Real {
 		p.Claim.Name = e.Path
 	}
-	if e.Type == config.File && e.Content == nil && len(e.Append) == 0 {
+	if old := s.OldEntry(p); p.keepWhole && ownsPart(e) && slices.Equal(old.Append, e.Append) {
+		node.Content = p.Have.Content
+	} else if ownsPart(e) {
 		p.Claim.Shared = true
 		p.Claim.Original.Content = config.Content{}
+		if len(e.Append) > 0 {
+			if node.Content, err = s.appendLines(p, base); err != nil {
+				return err
+			}
+		}
 	}
 	s.Set(p, node)
+	s.notePackage(p, base)
 	return nil
+}
+
+// withXattrs gives the node of an entry with the extended attributes that the host's file has.
+func (s *State) withXattrs(p *Path, e *config.Entry, base, node model.Node, private bool) model.Node {
+	node = s.withHostXattrs(p, node)
+	if private && e.Mode == nil && base.Xattrs[accessACL] != nil && node.Xattrs[accessACL] == nil {
+		// The group's bits were the ACL's mask, and the new file has no ACL.
+		node.Mode &= 0o600
+	}
+	return node
 }
 
 // defaultFileMode is for a file that has declared contents and no declared mode.
@@ -111,7 +130,7 @@ func (s *State) checkReplaceable(p *Path, e *config.Entry) error {
 	if p.Have.Type == model.Special {
 		return fmt.Errorf("cannot replace %s: it is %s", e.Path, p.Have.Type.Describe())
 	}
-	if p.WasOwned || p.Want.Type != model.Symlink || s.untrustedLink(p.Real, p.Want) {
+	if p.WasOwned && (!p.OldClaim.Shared || p.Have.Type != model.Symlink) || p.Want.Type != model.Symlink || s.untrustedLink(p.Real, p.Want) {
 		return nil
 	}
 	switch target := s.Before.Real(p.Real); {
@@ -124,7 +143,7 @@ func (s *State) checkReplaceable(p *Path, e *config.Entry) error {
 }
 
 // nodeOf gives what an entry makes of the node that was there first, before any
-// declared owner is set. private is as in [model.Claim].
+// declared owner is set or any line is added to a shared file. private is as in [model.Claim].
 func (s *State) nodeOf(e *config.Entry, base model.Node, private bool) (model.Node, error) {
 	var node model.Node
 	switch e.Type {
@@ -148,13 +167,14 @@ func (s *State) nodeOf(e *config.Entry, base model.Node, private bool) (model.No
 			if s.Before.Stat(path.Dir(e.Path)).Mode&0o002 == 0 {
 				node.UID, node.GID = base.UID, base.GID
 			}
-			if base.Xattrs["system.posix_acl_access"] != nil {
-				// The group's bits were the ACL's mask, and the new file has no ACL.
-				node.Mode &= 0o600
-			}
 		}
 		var err error
-		if node.Content, err = s.contentOf(e, node.Content); err != nil {
+		if !ownsPart(e) {
+			node.Content, err = s.contentOf(e, node.Content)
+		} else if node.Content.Size == 0 {
+			node.Content = s.Contents.Add(nil)
+		}
+		if err != nil {
 			return model.Node{}, fmt.Errorf("cannot append to %s: %w", e.Path, err)
 		}
 	default:
@@ -175,6 +195,13 @@ func (s *State) redeclared(p *Path, base model.Node, oldIDs IDs) bool {
 	node, err := s.nodeOf(old, base, p.OldClaim.Private)
 	if err == nil {
 		node, err = oldIDs.withOwner(node, old)
+	}
+	node = s.withXattrs(p, old, base, node, p.OldClaim.Private)
+	if ownsPart(old) && ownsPart(p.Entry) {
+		if !slices.Equal(old.Append, p.Entry.Append) {
+			return true
+		}
+		node.Content = p.Want.Content
 	}
 	return err != nil || !s.same(node, p.Want) || node.UID != p.Want.UID || node.GID != p.Want.GID
 }

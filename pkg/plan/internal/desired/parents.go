@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
@@ -42,6 +43,7 @@ func (s *State) ensureParents() error {
 	for _, p := range restored {
 		if err := s.ensureParentsOf(p.Real, false); err != nil {
 			s.Warn("%s is not restored: its directory is gone", p.Real)
+			s.discard(p)
 			s.Set(p, p.Have)
 		}
 	}
@@ -79,10 +81,12 @@ func (s *State) ensureParentsOf(file string, claim bool) error {
 // parentNode gives the mode and the owner for a directory that is needed only as a parent.
 func (s *State) parentNode(p *Path) model.Node {
 	plain := model.Node{Type: model.Directory, Mode: 0o755}
+	owned := plain
+	owned.UID, owned.GID = s.homeOwner(p.Real)
 	node, private := s.PrivateDirs[p.Real]
 	if !private {
-		node = plain
-	} else if p.OldClaim.Parent && s.same(p.Have, plain) && !s.holdsForeign(p.Real) {
+		node = owned
+	} else if p.OldClaim.Parent && (s.same(p.Have, plain) || s.same(p.Have, owned)) && !s.holdsForeign(p.Real) {
 		// We made it for some other file, and now the user's keys come.
 		return node
 	}
@@ -91,6 +95,34 @@ func (s *State) parentNode(p *Path) model.Node {
 		return p.Have
 	}
 	return node
+}
+
+// homeOwner gives the user and the group of the home that a real path lies in, and else root's.
+func (s *State) homeOwner(file string) (uid, gid int) {
+	for dir := hostview.Parent(file); dir != "/"; dir = hostview.Parent(dir) {
+		if node := s.After.At(dir); node.Type == model.Directory && !s.isRoot(node.UID) && s.isHome(dir) {
+			return node.UID, node.GID
+		}
+	}
+	return 0, 0
+}
+
+// isHome reports whether a real directory is a home. The users of a directory
+// service are in no file, so each directory in /home counts too.
+func (s *State) isHome(dir string) bool {
+	if s.homes == nil {
+		const homeField = 5
+		s.homes = map[string]bool{}
+		for _, file := range [...]string{"/etc/passwd", "/usr/lib/passwd", "/usr/share/baselayout/passwd"} {
+			text, _ := s.After.Read(file)
+			for line := range strings.Lines(string(text)) {
+				if fields := strings.Split(line, ":"); len(fields) > homeField {
+					s.homes[s.After.TryReal(fields[homeField])] = true
+				}
+			}
+		}
+	}
+	return s.homes[dir] || hostview.Parent(dir) == s.After.Real("/home")
 }
 
 // holdsForeign reports whether a directory of the host has anything that was not ours.

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
-	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
-
-const selinuxLabel = "security.selinux"
 
 // Path is one real path that we own, owned, or have to write.
 type Path struct {
@@ -32,6 +29,20 @@ type Path struct {
 	Left bool
 	// vendor is set while Want is what the OSTree image has.
 	vendor bool
+
+	// Original is what a path that was ours would hold without us.
+	Original model.Node
+	// PackageVersion is the path of the file that Original has its contents from,
+	// if a package manager left those beside ours. packaged is set if it replaced ours.
+	PackageVersion string
+	packaged       bool
+	// blocks are the edits that give a shared file its appended lines. rewrite is set
+	// if Original does not start from the contents that the host has, so none can.
+	blocks  []model.BlockEdit
+	rewrite bool
+	// keepWhole and unglued are for claims of state format 1: see splitWholeClaim.
+	keepWhole bool
+	unglued   config.Content
 }
 
 // Lookup gives the state of a real path, or nil if nothing has needed it.
@@ -67,57 +78,6 @@ func (p *Path) claim() {
 		p.Claim.Original = p.Want
 		p.Claim.Original.Device, p.Claim.Original.Inode = 0, 0
 	}
-}
-
-// RestoreOriginals makes each path that we own want what was there first.
-func (s *State) RestoreOriginals() {
-	claims := s.Facts.Ledger.Paths
-	for _, file := range slices.Sorted(maps.Keys(claims)) {
-		p := s.newPath(file)
-		p.WasOwned, p.OldClaim = true, claims[file]
-		s.Set(p, s.Original(p))
-		p.vendor = p.OldClaim.Vendor
-	}
-}
-
-// Original gives what comes back at a path that was ours. A file whose contents
-// were never ours keeps those that it has now.
-func (s *State) Original(p *Path) model.Node {
-	first := p.OldClaim.Original
-	if p.OldClaim.Vendor {
-		first = s.vendorNode(p.Real)
-	}
-	switch {
-	case p.Have.Type == model.Special:
-		return p.Have
-	case !p.OldClaim.Shared:
-		return first
-	case p.Have.Type != model.File:
-		if first.Type == model.File {
-			return p.Have
-		}
-	case first.Type == model.File:
-		first.Content = p.Have.Content
-	case p.Have.Content.Size > 0:
-		// Someone wrote to the empty file that we made, so it is theirs now.
-		return p.Have
-	}
-	return first
-}
-
-// vendorNode gives what the booted OSTree image has for a path in /etc.
-func (s *State) vendorNode(file string) model.Node {
-	node := s.Host.Inspect("/usr" + file)
-	node.Xattrs = withoutLabel(node.Xattrs)
-	return node
-}
-
-func withoutLabel(xattrs map[string][]byte) map[string][]byte {
-	if _, ok := xattrs[selinuxLabel]; ok {
-		xattrs = maps.Clone(xattrs)
-		delete(xattrs, selinuxLabel)
-	}
-	return xattrs
 }
 
 // same compares all that a config can declare. Unfetched contents equal only those of the same source.

@@ -69,10 +69,16 @@ func (s *State) Follow(file string) (string, error) {
 
 // untrustedLink reports whether someone other than root decides where a link leads.
 func (s *State) untrustedLink(link string, node model.Node) bool {
-	isRoot := func(uid int) bool { return uid == 0 || uid == s.Root.UID }
 	dir := s.Host.Stat(path.Dir(link))
+	return !s.rootControls(dir) && (!s.isRoot(dir.UID) || !s.isRoot(node.UID))
+}
+
+func (s *State) isRoot(uid int) bool { return uid == 0 || uid == s.Root.UID }
+
+// rootControls reports whether only root can put something into a directory.
+func (s *State) rootControls(dir model.Node) bool {
 	othersWrite := dir.Mode&0o002 != 0 || dir.Mode&0o020 != 0 && dir.GID != 0 && dir.GID != s.Root.GID
-	return !isRoot(dir.UID) || othersWrite && !isRoot(node.UID)
+	return s.isRoot(dir.UID) && !othersWrite
 }
 
 // checkPlaces keeps the entries away from the root and from our own state.

@@ -41,6 +41,8 @@ type State struct {
 	// Ledger is what we own once the work is done.
 	Ledger   model.Ledger
 	Warnings []string
+	// Discarded has the saved originals that will never come back, by path.
+	Discarded map[string]model.Node
 
 	byPath map[string]*Path
 	shared map[string]*SharedFile
@@ -50,8 +52,12 @@ type State struct {
 	links map[string]model.Node
 	// parents has the directories that are known to exist afterwards.
 	parents map[string]bool
-	joined  *joinedBlobs
-	ostree  bool
+	// versionsIn caches the files that package managers have left in a directory.
+	versionsIn map[string][]string
+	// homes has the real home directories, once they were needed.
+	homes  map[string]bool
+	joined *joinedBlobs
+	ostree bool
 }
 
 // New gives a state that wants nothing yet.
@@ -66,6 +72,8 @@ func New(in model.Input) *State {
 		Ledger:      model.Ledger{Sysctls: maps.Clone(in.Facts.Ledger.Sysctls)},
 		byPath:      make(map[string]*Path, size),
 		shared:      map[string]*SharedFile{},
+		Discarded:   map[string]model.Node{},
+		versionsIn:  map[string][]string{},
 		parents:     map[string]bool{"/": true},
 	}
 	s.joined = &joinedBlobs{source: config.ChainBlobs(s.Contents, in.To.Blobs, in.From.Blobs, s.Host), parts: map[string][]config.Content{}}
@@ -94,7 +102,10 @@ func (s *State) Finish() error {
 	}
 	slices.SortFunc(s.Paths, func(a, b *Path) int { return strings.Compare(a.Real, b.Real) })
 	for _, p := range s.Paths {
-		if p.Owned {
+		if p.WasOwned && !p.Owned && !p.OldClaim.Vendor {
+			p.Want = s.withHostXattrs(p, p.Want)
+		}
+		if p.Want = withModeInACL(p.Want); p.Owned {
 			if s.Ledger.Paths == nil {
 				s.Ledger.Paths = make(map[string]model.Claim, len(s.Paths))
 			}
@@ -144,6 +155,10 @@ func (s *State) Work() model.Work {
 	work := model.Work{Records: s.recordOps()}
 	for i, p := range s.Paths {
 		if !s.Writes(p) {
+			continue
+		}
+		if ops := s.partOps(p); ops != nil {
+			work.Records = append(work.Records, ops...)
 			continue
 		}
 		work.Paths = slices.Grow(work.Paths, len(s.Paths)-i)

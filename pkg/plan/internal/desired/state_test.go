@@ -109,9 +109,13 @@ func TestNewContentsKeepAPrivateFilePrivate(t *testing.T) {
 		update
 		want string
 	}{
-		"no mode":            {update{host: nodes{"/key": secret}, to: []config.Entry{key}}, `/key file 640 7 "1"`},
-		"a declared mode":    {update{host: nodes{"/key": secret}, to: []config.Entry{withMode(key, 0o644)}}, `/key file 644 0 "1"`},
-		"a mask is no group": {update{host: nodes{"/key": withACL}, to: []config.Entry{key}}, `/key file 600 7 "1"`},
+		"no mode":         {update{host: nodes{"/key": secret}, to: []config.Entry{key}}, `/key file 640 7 "1"`},
+		"a declared mode": {update{host: nodes{"/key": secret}, to: []config.Entry{withMode(key, 0o644)}}, `/key file 644 0 "1"`},
+		"an ACL stays":    {update{host: nodes{"/key": withACL}, to: []config.Entry{key}}, `/key file 640 7 "1"`},
+		"without it, a mask is no group": {update{
+			host: nodes{"/key": file("1", 0o640, 7)}, claims: map[string]model.Claim{"/key": {Original: withACL, Private: true}},
+			from: []config.Entry{key}, to: []config.Entry{key},
+		}, `/key file 600 7 "1"`},
 		"anyone could have made it": {update{
 			host: nodes{"/tmp": {Type: model.Directory, Mode: 0o1777}, "/tmp/key": secret}, to: []config.Entry{entry("/tmp/key", "1")},
 		}, `/tmp/key file 640 0 "1"`},
@@ -153,6 +157,29 @@ func TestASharedFileIsEditedByRecordUnlessAllOfItIsOurs(t *testing.T) {
 		if work := s.Work(); string(text) != "a:1\nb:1\n" || len(work.Paths) != tc.paths || len(work.Records) != tc.records {
 			t.Errorf("%s: got %q by %+v", name, text, work)
 		}
+	}
+}
+
+// State format 1 claimed all of a file that it appended to, and glued to an unterminated line.
+func TestAWholeClaimOnAnAppendedFile(t *testing.T) {
+	appended := []config.Entry{{Path: "/a", Type: config.File, Append: []config.Content{blobs.Add([]byte("x\ny\n"))}}}
+	for name, tc := range map[string]struct{ original, now, dropped string }{
+		"untouched":        {"0\n", "0\nx\ny\n", "0\n"},
+		"with their line":  {"0\n", "0\nx\ny\n1\n", "0\n1\n"},
+		"glued":            {"0", "0x\ny\n", "0"},
+		"glued, and their": {"0", "0x\ny\n1\n", "0\n1\n"},
+		"taken as present": {"#x\ny\n", "#x\ny\n", "#x\ny\n"},
+	} {
+		u := update{host: nodes{"/a": file(tc.now, 0o644, 0)}, claims: map[string]model.Claim{"/a": {Original: file(tc.original, 0o644, 0)}}, from: appended}
+		s, err := u.state()
+		rig.Must(t, err)
+		text, _ := s.After.Read("/a")
+		rig.Equal(t, name+", dropped", string(text), tc.dropped)
+
+		u.to = appended
+		s, err = u.state()
+		rig.Must(t, err)
+		rig.Equal(t, name+", is left alone", s.Work().Empty(), name != "glued, and their")
 	}
 }
 

@@ -27,6 +27,8 @@ type Delta struct {
 	// Ledger is the host's ledger once Work is done.
 	Ledger   model.Ledger
 	Warnings []string
+	// Discarded has the saved originals that will never come back, by path.
+	Discarded map[string]model.Node
 	// Before and After are the host as it is, and as Work leaves it. Whoever reads
 	// on through them must check Host.Err afterwards.
 	Before, After *hostview.View
@@ -44,7 +46,7 @@ func Compute(in model.Input) (*Delta, error) {
 		// What could not be read counted as missing, which may be what caused err.
 		return nil, cmp.Or(s.Host.Err(), err)
 	}
-	d := &Delta{Before: s.Before, After: s.After, Host: s.Host, Ledger: s.Ledger, Warnings: s.Warnings}
+	d := &Delta{Before: s.Before, After: s.After, Host: s.Host, Ledger: s.Ledger, Warnings: s.Warnings, Discarded: s.Discarded}
 	d.Changes = slices.Concat(accountChanges, pathChanges(s), osChanges(s))
 	slices.SortFunc(d.Changes, func(a, b policy.Change) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))

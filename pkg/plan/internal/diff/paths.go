@@ -81,7 +81,7 @@ func partOf(s *desired.State, p *desired.Path) (part, bool) {
 		return pt, pt.effect != "" || pt.kind == policy.KindUnit
 	case !differs:
 		pt.effect = policy.Update
-	case !pt.is && (p.Want.Type == model.Absent || p.Have.Type != model.Directory && s.Original(p).Type == model.Absent):
+	case !pt.is && (p.Want.Type == model.Absent || p.Have.Type != model.Directory && p.Original.Type == model.Absent):
 		// A path with no original is also deleted where a parent directory takes its place.
 		pt.effect = policy.Delete
 	case !pt.is:
@@ -102,6 +102,9 @@ func partOf(s *desired.State, p *desired.Path) (part, bool) {
 		pt.details = []string{unitDetail(p, pt.is)}
 	default:
 		pt.details = details(s, p, pt.effect)
+	}
+	if !pt.is && p.PackageVersion != "" {
+		pt.details = append(pt.details, "the package's "+path.Base(p.PackageVersion)+" takes its place")
 	}
 	return pt, true
 }

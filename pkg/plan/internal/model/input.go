@@ -64,7 +64,24 @@ type Facts struct {
 	// OwedChanges are changes that such an update has written, and whose command
 	// has failed. This plan's policy says anew what they need.
 	OwedChanges []policy.Change
+	// Package asks the host's package manager about a real path. It may be nil.
+	Package func(path string) PackageState
 }
+
+// PackageState is what a package manager knows of a path.
+type PackageState int
+
+// The states of a path.
+const (
+	// PackageUnknown means that no package manager could be asked.
+	PackageUnknown PackageState = iota
+	// PackageNone means that no package has a file there.
+	PackageNone
+	// PackageChanged means that one has, but the host has something else.
+	PackageChanged
+	// PackageIntact means that the host has the package's very contents.
+	PackageIntact
+)
 
 // Tree is a read-only snapshot of a host's files: asked twice, it answers the
 // same. Paths are absolute, and no link in them is followed, so callers resolve

@@ -48,6 +48,13 @@ type Claim struct {
 	// Private marks a file whose original others could not read, and which
 	// stays that way for as long as the config gives it no mode.
 	Private bool `json:"private,omitempty"`
+	// Appended has the lines that we added to a shared file, in order.
+	Appended []Block `json:"appended,omitempty"`
+	// Shipped is the digest of the original, if that was as a package or the image has it.
+	Shipped string `json:"shipped,omitempty"`
+	// Declined has the digests of the package's versions, such as a .dpkg-dist, that
+	// lay beside the original already. Only another one shows a later upgrade.
+	Declined []string `json:"declined,omitempty"`
 }
 
 // LineClaim records what we changed in one line of an account file.

@@ -1,6 +1,9 @@
 package model
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // RecordFormat says how a shared file splits into records, which are the parts
 // that can be owned one by one. Only [RecordFormat.Key] tells the formats apart.
@@ -12,10 +15,13 @@ const (
 	Accounts RecordFormat = "accounts"
 	// AuthorizedKeys is sshd's format: the key is the key type and its base64.
 	AuthorizedKeys RecordFormat = "authorizedKeys"
+	// Lines is any file of which we own a mode, an owner or some appended lines. It
+	// has no keys: its edits are Blocks and Sets.
+	Lines RecordFormat = "lines"
 )
 
-// RecordOp changes some lines of a file that others write too. It is applied to
-// the file as it is at that moment, so that their lines are never lost.
+// RecordOp changes our part of a file that others write too. It is applied to
+// the file as it is at that moment, so that their part is never lost.
 type RecordOp struct {
 	Path   string       `json:"path"`
 	Format RecordFormat `json:"format"`
@@ -24,6 +30,63 @@ type RecordOp struct {
 	// Where one is Absent, the file is removed on that side if no line is left.
 	Before Node `json:"before,omitzero"`
 	After  Node `json:"after,omitzero"`
+	// Blocks are the appended lines that come or go.
+	Blocks []BlockEdit `json:"blocks,omitempty"`
+	// Sets says what a file that is there takes from After.
+	Sets Access `json:"sets,omitzero"`
+	// Order is set by [Work.Then] where a PathOp has the same path. It is -1 if this
+	// op comes first, and so has no effect, and 1 if it edits what the PathOp wrote.
+	Order int `json:"order,omitempty"`
+}
+
+// Access picks among the mode, the user and the group of a file.
+type Access struct {
+	Mode  bool `json:"mode,omitempty"`
+	User  bool `json:"user,omitempty"`
+	Group bool `json:"group,omitempty"`
+}
+
+// Copy gives node with what a picks of from.
+func (a Access) Copy(node, from Node) Node {
+	if a.Mode {
+		node.Mode = from.Mode
+	}
+	if a.User {
+		node.UID = from.UID
+	}
+	if a.Group {
+		node.GID = from.GID
+	}
+	return node
+}
+
+func (op RecordOp) reverse() RecordOp {
+	back := op
+	back.Before, back.After, back.Order = op.After, op.Before, -op.Order
+	back.Edits, back.Blocks = slices.Clone(op.Edits), slices.Clone(op.Blocks)
+	for i, edit := range op.Edits {
+		back.Edits[i].Before, back.Edits[i].After = edit.After, edit.Before
+	}
+	for i, edit := range op.Blocks {
+		back.Blocks[i].Before, back.Blocks[i].After = edit.After, edit.Before
+	}
+	return back
+}
+
+// then gives one op that has op's Before and next's After.
+func (op RecordOp) then(next RecordOp) RecordOp {
+	both := next
+	both.Before = op.Before
+	if op.Before.Type == File && next.Before.Type == File {
+		both.Before = op.Sets.Copy(next.Sets.Copy(op.Before, next.Before), op.Before)
+	}
+	both.Sets = Access{op.Sets.Mode || next.Sets.Mode, op.Sets.User || next.Sets.User, op.Sets.Group || next.Sets.Group}
+	both.Blocks = joinBlocks(op.Blocks, next.Blocks)
+	both.Edits = joinByKey(op.Edits, next.Edits, func(e RecordEdit) string { return e.Key }, func(a, b RecordEdit) RecordEdit {
+		b.Before = a.Before
+		return b
+	})
+	return both
 }
 
 // RecordEdit replaces the lines that have one key.
@@ -37,6 +100,9 @@ type RecordEdit struct {
 // Apply gives current with the lines of each edit's key set to its After. New
 // keys go to the end. All other lines stay as they are, in their order.
 func (op RecordOp) Apply(current []byte) []byte {
+	if op.Format == Lines {
+		return applyBlocks(current, op.Blocks)
+	}
 	pending := make(map[string]string, len(op.Edits))
 	for _, edit := range op.Edits {
 		pending[edit.Key] = edit.After

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -77,6 +78,11 @@ type OSChange struct {
 // Empty reports whether there is nothing to write.
 func (w Work) Empty() bool { return len(w.Paths) == 0 && len(w.Records) == 0 && w.OS == nil }
 
+// PathOp gives the op that replaces a path, or nil.
+func (w Work) PathOp(file string) *PathOp {
+	return findSorted(w.Paths, file, func(op *PathOp) string { return op.Path })
+}
+
 // Reverse gives the work that undoes w.
 func (w Work) Reverse() Work {
 	back := Work{Paths: slices.Clone(w.Paths), Records: slices.Clone(w.Records)}
@@ -84,12 +90,10 @@ func (w Work) Reverse() Work {
 		back.Paths[i].Before, back.Paths[i].After = op.After, op.Before
 	}
 	for i, op := range w.Records {
-		edits := make([]RecordEdit, len(op.Edits))
-		for j, edit := range op.Edits {
-			edits[j] = RecordEdit{Key: edit.Key, Before: edit.After, After: edit.Before}
-		}
-		back.Records[i] = RecordOp{Path: op.Path, Format: op.Format, Edits: edits, Before: op.After, After: op.Before}
+		back.Records[len(w.Records)-1-i] = op.reverse()
 	}
+	// Only the ops of one file change places.
+	slices.SortStableFunc(back.Records, func(a, b RecordOp) int { return strings.Compare(a.Path, b.Path) })
 	if w.OS != nil {
 		back.OS = &OSChange{From: w.OS.To, To: w.OS.From}
 	}
@@ -104,15 +108,28 @@ func (w Work) Then(next Work) Work {
 		b.Before = a.Before
 		return b
 	})
-	both.Records = joinByKey(w.Records, next.Records, func(op RecordOp) string { return op.Path }, func(a, b RecordOp) RecordOp {
-		b.Before = a.Before
-		b.Edits = joinByKey(a.Edits, b.Edits, func(e RecordEdit) string { return e.Key }, func(a, b RecordEdit) RecordEdit {
-			b.Before = a.Before
-			return b
-		})
-		return b
-	})
 	slices.SortFunc(both.Paths, func(a, b PathOp) int { return strings.Compare(a.Path, b.Path) })
+	var first, second []RecordOp
+	for _, op := range w.Records {
+		switch whole := next.PathOp(op.Path); {
+		case whole == nil:
+		case op.Order > 0:
+			continue // The two PathOps, joined, cover it.
+		case op.Before.Type == Absent:
+			both.PathOp(op.Path).Before = Node{}
+			continue
+		default:
+			op.Order = -1
+		}
+		first = append(first, op)
+	}
+	for _, op := range next.Records {
+		if w.PathOp(op.Path) != nil {
+			op.Order = 1
+		}
+		second = append(second, op)
+	}
+	both.Records = joinByKey(first, second, func(op RecordOp) string { return fmt.Sprint(op.Order, op.Format, " ", op.Path) }, RecordOp.then)
 	if next.OS != nil {
 		both.OS = &OSChange{From: next.OS.From, To: next.OS.To}
 		if w.OS != nil {

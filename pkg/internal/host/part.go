@@ -1,0 +1,205 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// errBusy means that someone wrote a file while we edited a copy of it.
+var errBusy = errors.New("something else keeps changing it")
+
+// editPart applies an op of the format Lines to the file as it is now.
+func (w *writer) editPart(op plan.RecordOp, a at) (err error) {
+	const tries = 10
+	for range tries {
+		if err = w.editPartOnce(op, a); !errors.Is(err, errBusy) {
+			break
+		}
+	}
+	return err
+}
+
+func (w *writer) editPartOnce(op plan.RecordOp, a at) error {
+	if err := a.temp().removeTemp(); err != nil {
+		return err
+	}
+	node, old, err := a.readPart(op)
+	switch {
+	case err != nil:
+		return err
+	case node.Type != plan.File && !needsFile(op):
+		return nil
+	case node.Type == plan.Absent:
+		return w.replacePart(op.Path, a, node, nil, op.After, op.Apply(nil))
+	case node.Type != plan.File:
+		return fmt.Errorf("it is %s", node.Type.Describe())
+	}
+	edited, want := op.Apply(old), w.host.withAccess(op, node)
+	if op.After.Type == plan.Absent && len(edited) == 0 && int64(len(old)) == node.Content.Size {
+		node.Content = config.ContentOf(old)
+		return w.remove(plan.PathOp{Path: op.Path, Before: node}, a, node)
+	}
+	switch {
+	case bytes.Equal(edited, old):
+	case a.inUse():
+		err = w.editInPlace(op.Path, a, old, edited)
+	default:
+		return w.replacePart(op.Path, a, node, old, want, edited)
+	}
+	if err != nil || sameAccess(node, want) {
+		return err
+	}
+	return w.setAccess(op.Path, a, want)
+}
+
+// needsFile reports whether an op makes its file if that is missing.
+func needsFile(op plan.RecordOp) bool {
+	return op.After.Type == plan.File && (op.Before.Type == plan.Absent || len(op.Apply(nil)) > 0)
+}
+
+// readPart reads a file's contents only if the op edits lines.
+func (a at) readPart(op plan.RecordOp) (plan.Node, []byte, error) {
+	node, err := a.stat()
+	if err != nil || node.Type != plan.File || len(op.Blocks) == 0 {
+		return node, nil, err
+	}
+	return a.readRecords()
+}
+
+// withAccess gives a node with the mode and the owner that an op sets.
+func (h *Host) withAccess(op plan.RecordOp, node plan.Node) plan.Node {
+	sets := op.Sets
+	if !h.Privileged() {
+		sets.User, sets.Group = false, false
+	}
+	if op.After.Type != plan.File {
+		return node
+	}
+	return sets.Copy(node, op.After)
+}
+
+func sameAccess(a, b plan.Node) bool { return a.Mode == b.Mode && a.UID == b.UID && a.GID == b.GID }
+
+// partMatches reports whether a file is on an op's After side.
+func (h *Host) partMatches(op plan.RecordOp, a at, have plan.Node) (bool, error) {
+	if have.Type != plan.File {
+		return !needsFile(op), nil
+	}
+	_, text, err := a.readPart(op)
+	return bytes.Equal(op.Apply(text), text) && sameAccess(have, h.withAccess(op, have)), err
+}
+
+// replacePart puts an edited copy in place of a file, unless that has changed since it was read.
+func (w *writer) replacePart(p string, a at, was plan.Node, old []byte, node plan.Node, edited []byte) error {
+	alone := *w
+	alone.flusher = &flusher{}
+	defer func() { _ = a.temp().unlink() }()
+	if err := alone.stageFile(p, a.temp(), node, bytes.NewReader(edited)); err != nil {
+		return err
+	}
+	if err := w.host.step("rename", p); err != nil {
+		return err
+	}
+	if now, text, err := a.readRecords(); err != nil {
+		return err
+	} else if now.Type != was.Type || !sameAccess(now, was) || !bytes.Equal(text, old) {
+		return errBusy
+	}
+	return unix.Renameat(a.dir, tempName(a.name), a.dir, a.name)
+}
+
+// inUse reports whether a file is a mount point, which cannot be replaced, or is
+// open for writing, so that what is written next would be lost if it were.
+func (a at) inUse() bool {
+	if a.attributes()&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return true
+	}
+	fd, err := a.open(unix.O_RDONLY, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	// The kernel gives no read lease on a file that has a writer.
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		// A child that is just being started may share the descriptor for a moment.
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	return errors.Is(err, unix.EAGAIN)
+}
+
+// editInPlace changes a file's own inode. Unlike a rename that is not atomic, so
+// it writes only from the first byte that differs.
+func (w *writer) editInPlace(p string, a at, old, edited []byte) error {
+	if err := w.host.step("edit", p); err != nil {
+		return err
+	}
+	same, flags := 0, unix.O_WRONLY
+	for same < min(len(old), len(edited)) && old[same] == edited[same] {
+		same++
+	}
+	if same == len(old) {
+		flags |= unix.O_APPEND
+	}
+	fd, err := a.open(flags, 0)
+	if err != nil {
+		return err
+	}
+	f := os.NewFile(uintptr(fd), p)
+	defer func() { _ = f.Close() }()
+	if now, err := a.stat(); err != nil || now.Content.Size != int64(len(old)) {
+		return errors.Join(errBusy, err)
+	}
+	if grow := len(edited) - len(old); grow > 0 {
+		// A full disk must not leave half a line.
+		if err := unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, int64(len(old)), int64(grow)); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+			return err
+		}
+	}
+	if same == len(old) {
+		_, err = f.Write(edited[same:])
+	} else if _, err = f.WriteAt(edited[same:], int64(same)); err == nil {
+		err = f.Truncate(int64(len(edited)))
+	}
+	return errors.Join(err, f.Sync())
+}
+
+// setAccess gives a file another mode or owner, and leaves its contents alone.
+func (w *writer) setAccess(p string, a at, want plan.Node) error {
+	if err := w.host.step("chmod", p); err != nil {
+		return err
+	}
+	fd, err := a.open(unix.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var file, dir unix.Stat_t
+	if err := errors.Join(unix.Fstat(fd, &file), unix.Fstat(a.dir, &dir)); err != nil {
+		return err
+	}
+	// Without fs.protected_hardlinks, a user can link anyone's file into a directory of their own.
+	if file.Nlink > 1 && file.Uid != dir.Uid && int(dir.Uid) != os.Geteuid() && int(file.Uid) != want.UID {
+		return errors.New("it is a hard link to another user's file, in a directory that an ordinary user controls")
+	}
+	if int(file.Uid) != want.UID || int(file.Gid) != want.GID {
+		// A change of owner clears the capabilities.
+		const capabilities = "security.capability"
+		value := make([]byte, 64)
+		size, missing := unix.Fgetxattr(fd, capabilities, value)
+		if err = unix.Fchown(fd, want.UID, want.GID); err == nil && missing == nil {
+			err = unix.Fsetxattr(fd, capabilities, value[:size], 0)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Fchmod(fd, want.Mode), unix.Fsync(fd))
+}
