@@ -104,3 +104,20 @@ func TestAKeyGoesWhereSSHDReadsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAUserThatWeMadeUnderAVendorsNameKeepsItsUIDUntilItIsDropped(t *testing.T) {
+	declared := config.Resolved{Users: []config.User{{Name: "etcd", NoUserGroup: true}}}
+	first := newState(declared, nil)
+	edits(first)
+	for want, to := range map[string]config.Resolved{"": declared, "passwd -etcd, shadow -etcd": {}} {
+		s := newState(to, map[string]string{
+			"/etc/passwd":                  "root:x:0:0::/root:/bin/sh\netcd:x:1001:100::/home/etcd:\n",
+			"/etc/shadow":                  "root:*:::::::\netcd:*:::::::\n",
+			"/usr/share/baselayout/passwd": "etcd:x:232:232::/:/sbin/nologin\n",
+		})
+		s.From, s.Facts.Ledger = first.To, first.Ledger
+		if got := edits(s); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

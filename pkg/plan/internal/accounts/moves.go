@@ -26,7 +26,7 @@ func (a *Accounts) checkMoves() error {
 		}
 	}
 	for _, name := range slices.Clone(a.passwd.EditedKeys) {
-		if old, existed := loginOf(a.passwd.before(name)); existed && a.passwd.find(name) != "" {
+		if old, existed := loginOf(a.passwd.before(name)); existed && a.passwd.Get(name) != "" {
 			if err := cmp.Or(a.checkNewUID(old), a.checkNewHome(old), a.regroupHome(old)); err != nil {
 				return err
 			}
@@ -37,7 +37,7 @@ func (a *Accounts) checkMoves() error {
 
 // keep leaves a field of an account as the host has it.
 func (f *accountFile) keep(name string, i int) {
-	f.Set(name, withField(f.local(name), i, field(f.before(name), i)))
+	f.Set(name, withField(f.Get(name), i, field(f.before(name), i)))
 }
 
 func (a *Accounts) checkNewUID(old login) error {
@@ -62,7 +62,7 @@ func (a *Accounts) checkNewUID(old login) error {
 
 func (a *Accounts) checkNewGID(name string) error {
 	old, existed := number(a.group.before(name), fieldID)
-	gid, stays := number(a.group.find(name), fieldID)
+	gid, stays := number(a.group.Get(name), fieldID)
 	if !existed || !stays || old == gid || !a.groupRedeclared(name) {
 		return nil
 	}
