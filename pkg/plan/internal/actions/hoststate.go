@@ -34,7 +34,8 @@ func newHostState(v *hostview.View, c *config.Resolved) *hostState {
 func (h *hostState) load(name string) *unit.Unit {
 	u := h.catalog.Load(name)
 	// A generator's output hides a vendor's unit, but not an administrator's.
-	if u.Masked || hostview.Within(u.Path, "/etc") || hostview.Within(u.Path, "/run") && !hostview.Within(u.Path, "/run/systemd/generator") {
+	generated := hostview.Within(u.Path, "/run/systemd/generator") || hostview.Within(u.Path, "/run/systemd/generator.late")
+	if u.Masked || hostview.Within(u.Path, "/etc") || hostview.Within(u.Path, "/run") && !generated {
 		return u
 	}
 	if q := h.quadlet(name); q != nil {
