@@ -68,7 +68,8 @@ func (a *Accounts) resolve(f *accountFile, name string) string {
 
 // checkDirectoryUser refuses to change what only the directory can.
 func (a *Accounts) checkDirectoryUser(u *config.User) error {
-	line, differs := a.passwd.directory[u.Name], ""
+	line := a.passwd.directory[u.Name]
+	var differs string
 	switch {
 	case u.PasswordHash != nil:
 		differs = "password"
