@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -28,7 +29,7 @@ type Engine struct {
 	// Boot changes kernel arguments and the image. The one that New sets has no backend.
 	Boot Boot
 	// Prober, if set, has an update roll back that cuts the host off.
-	Prober Prober
+	Prober reach.Probes
 	// Events, if set, is told what happens, on the caller's goroutine.
 	Events func(Event)
 	// System is nil for an offline tree. Tests replace it to inject faults.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -25,7 +26,7 @@ func (r *runner) finish() (Outcome, error) {
 		out.Result, out.Reverting = RolledBack, false
 		verdict = fmt.Errorf("generation %d was rolled back: %s", t.Target.Number, t.Cause)
 		r.restartStrayAgent()
-		if r.recordOutage() {
+		if reach.RecordOutage(r.state) {
 			out.Result, out.Reason, verdict = Waiting, sourceIsDown, nil
 		} else if !t.Aborted {
 			r.recordFailure(t.Target, t.Cause).RolledBack = true

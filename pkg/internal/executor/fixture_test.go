@@ -17,6 +17,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor/executortest"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
@@ -38,7 +39,7 @@ type machine struct {
 	boot *fakeBoot
 	wall time.Time
 	// prober is nil unless a test is about being reachable.
-	prober Prober
+	prober reach.Probes
 	// health is the agent's own check, if it has one.
 	health func(context.Context, time.Time) error
 	// step sees each change to the files, the state and the system.

@@ -84,7 +84,7 @@ func TestASourceThatIsDownPostponesTheUpdate(t *testing.T) {
 	m := newMachine(t)
 	p := m.addProber()
 	next := target(files{webConf: "outage"}).numbered("server", 2)
-	for range maxOutages {
+	for range 3 {
 		p.down = false
 		rig.Must(t, m.expect(Waiting, next, Options{}))
 		m.wantStatus(StateDone, 1)

@@ -3,8 +3,8 @@
 // blocks nothing.
 //
 // The executor calls Before ahead of the first write, and stores the result with the
-// update. Any later process, in any later boot, can then call CheckHost and
-// CheckSource. Probes go only to the host's own source, sshd and gateway.
+// update. Any later process, in any later boot, can then run a Check.
+// Probes go only to the host's own source, sshd and gateway.
 package reach
 
 import (

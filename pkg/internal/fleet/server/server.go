@@ -4,8 +4,8 @@
 // Four kinds of goroutine share a Server. Streams (delta.go) send each host what
 // it is offered, and note what it says (streams.go). The reader (directory.go)
 // renders the directory whenever it changes, and a second one (deny.go) looks only
-// for denials. Steps (rollout.go), one at a time,
-// decide who goes next, save that, and only then change what is offered.
+// for denials. Steps (rollout.go), one at a time, decide who goes next, save that, and
+// only then change what is offered.
 package server
 
 import (
