@@ -86,7 +86,9 @@ func (v *Plan) diff(c policy.Change) []diffLine {
 	for _, name := range c.Paths {
 		op, ok := v.op(name)
 		if !ok {
-			out = append(out, v.appended(name)...)
+			if c.Kind != policy.KindUser && c.Kind != policy.KindGroup && c.Kind != policy.KindSSHKeys {
+				out = append(out, v.appended(name)...)
+			}
 			continue
 		}
 		contents := v.contents(op, v.Blobs)

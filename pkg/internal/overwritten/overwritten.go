@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 )
@@ -22,14 +21,9 @@ const recent = 20
 // Archive is a directory that has a directory for each update, with the host's paths below it.
 type Archive string
 
-// Dir gives the directory of one update.
-func (a Archive) Dir(serial uint64) string {
+// dir gives the directory of one update.
+func (a Archive) dir(serial uint64) string {
 	return filepath.Join(string(a), fmt.Sprintf("%08d", serial))
-}
-
-// SaveLink keeps a link as its text, so that nothing in the archive leads out of it.
-func (a Archive) SaveLink(serial uint64, path, target string) (string, error) {
-	return a.Save(serial, path+".link", strings.NewReader(target+"\n"))
 }
 
 // Save keeps a file durably, and gives the copy's path. It never replaces a copy:
@@ -45,10 +39,10 @@ func (a Archive) Save(serial uint64, path string, content io.Reader) (string, er
 	defer os.Remove(incoming)
 	digest := sum.Sum(nil)
 	for n := 1; ; n++ {
-		saved := filepath.Join(a.Dir(serial), path)
+		saved := filepath.Join(a.dir(serial), path)
 		if n > 1 {
 			// The number goes on the update's directory, since a file may be in the way of a parent.
-			saved = filepath.Join(fmt.Sprintf("%s.%d", a.Dir(serial), n), path)
+			saved = filepath.Join(fmt.Sprintf("%s.%d", a.dir(serial), n), path)
 		}
 		if holds(saved, digest) {
 			return saved, nil

@@ -159,3 +159,16 @@ func TestAFullDiskTakesEachStateInItsReserve(t *testing.T) {
 		t.Errorf("the store has %v", entries)
 	}
 }
+
+func TestEachReleaseKeepsWhatEarlierOnesLeft(t *testing.T) {
+	s := newStore(t)
+	for _, text := range []string{"first", "second", "third"} {
+		rig.Must(t, errors.Join(os.MkdirAll(s.dir, 0o700), os.WriteFile(s.Path("file"), []byte(text), 0o600)))
+		_, err := s.Retire()
+		rig.Must(t, err)
+	}
+	for suffix, want := range map[string]string{".released.1": "first", ".released.2": "second", ".released": "third"} {
+		got, _ := os.ReadFile(s.dir + suffix + "/file")
+		rig.Equal(t, suffix, string(got), want)
+	}
+}
