@@ -163,10 +163,11 @@ func (r *runner) verifyServices() error {
 	if err = r.withOutput(err); err == nil {
 		return nil
 	}
-	if r.wasActive(failed.Unit) {
+	acts := func(a plan.Action) bool { return a.Unit != "" && slices.Contains(unitsOf(a), failed.Unit) }
+	// A new service that came up and then died has gone down too, and each further try would repeat that.
+	if r.wasActive(failed.Unit) || slices.ContainsFunc(r.actions(), acts) {
 		r.txn.InterruptService()
 	}
-	acts := func(a plan.Action) bool { return a.Unit != "" && slices.Contains(unitsOf(a), failed.Unit) }
 	halts := func(a plan.Action) bool { return acts(a) && a.OnFailure == policy.FailHalt }
 	if r.prog.HaltOnFailure && (failed.Unit == "" || slices.ContainsFunc(atBoot, checkOf(failed.Unit))) || slices.ContainsFunc(r.actions(), halts) {
 		return haltError{err}

@@ -50,3 +50,22 @@ func TestTheUnitThatRunsTheUpdateIsNotRestarted(t *testing.T) {
 	_ = m.expect(Done, target(files{webConf: "new"}), Options{})
 	m.wantRequests()
 }
+
+func TestANewServiceIsADisruptionOnlyOnceItHasComeUp(t *testing.T) {
+	t.Parallel()
+	for conf, want := range map[string]bool{"broken": false, "dies later": true} {
+		m := newMachine(t)
+		m.sys.SetUnit(web, host.UnitStatus{Load: "loaded", Active: "inactive"})
+		m.with(true, func(e *Engine) {
+			e.sleep = func(_ context.Context, d time.Duration) error {
+				m.pass(d)
+				m.sys.SetUnit(web, host.UnitStatus{Load: "loaded", Active: "failed", Run: 1})
+				return nil
+			}
+			_, _ = e.Run(t.Context(), target(files{webConf: conf}), Options{})
+		})
+		if f := m.status().Failure; f == nil || !f.RolledBack || f.Disrupted != want {
+			t.Errorf("%s: the failure is %+v", conf, f)
+		}
+	}
+}

@@ -94,7 +94,7 @@ func (t *Transaction) CountActions(done int, readyToBoot bool) {
 // Activate comes before anything runs on the new files. In a rollback, nothing does.
 func (t *Transaction) Activate() { t.Activated = t.Activated || !t.Reverting }
 
-// InterruptService records that a unit that ran before has been taken down, if only for a restart.
+// InterruptService records that a unit that ran has gone down, if only for a restart.
 func (t *Transaction) InterruptService() { t.Disrupted = true }
 
 // FallBackToReboot lets a reboot take the place of an action that failed.
