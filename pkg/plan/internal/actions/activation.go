@@ -79,7 +79,7 @@ func (v *unitView) isJob(name string) bool {
 func (v *unitView) mayMend(name string) bool {
 	f := v.forward
 	return slices.Contains(v.failed(), name) && f.exists(f.next, name) && (f.wanted(f.next, name) || v.wasRunning(name)) &&
-		!(v.isJob(name) && v.isScheduled(name))
+		(!v.isJob(name) || !v.isScheduled(name))
 }
 
 // mend starts a unit that had failed, and first those of its sockets that failed with it.

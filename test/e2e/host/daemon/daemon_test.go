@@ -41,7 +41,7 @@ func TestTheHostFollowsItsDirectory(t *testing.T) {
 
 func TestABrokenConfigBacksOffAndRecoversAtOnce(t *testing.T) {
 	t.Parallel()
-	h := start(t, nil, "retry: {initial: 100ms}\n")
+	h := start(t, nil, "retry: {initial: 100ms, disruptiveTries: 100}\n")
 	h.putConfig(conf("broken"))
 	h.Until("three attempts", func(s rig.Status) bool { return s.Daemon.Attempts >= 3 })
 	h.configure("retry: {initial: 1h, max: 1h}\n")
