@@ -29,7 +29,7 @@ func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
 	var rows []string
 	for _, c := range v.Changes {
 		sign, _ := signOf(c)
-		rows = append(rows, tableRow(code(sign), string(c.Kind), code(subject(c)), code(effect(c))))
+		rows = append(rows, tableRow(code(sign), string(c.Kind), code(subject(c)), code(effect(c, v.Work))))
 	}
 	section(&b, "| | Kind | Name | Effect |\n|---|---|---|---|\n", rows, tableBudget)
 

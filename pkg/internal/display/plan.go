@@ -181,8 +181,12 @@ var effects = map[policy.Effect]string{
 }
 
 // effect says what a change does to the host, and what differs.
-func effect(c policy.Change) string {
+func effect(c policy.Change, work plan.Work) string {
 	what := cmp.Or(effects[c.Effect], string(c.Effect))
+	inPlace := func(op plan.RecordOp) bool { return op.Format == plan.Lines && slices.Contains(c.Paths, op.Path) }
+	if c.Kind == policy.KindFile && (c.Effect == policy.Replace || c.Effect == policy.Restore) && slices.ContainsFunc(work.Records, inPlace) {
+		what = map[policy.Effect]string{policy.Replace: "edit in place", policy.Restore: "take back our part"}[c.Effect]
+	}
 	return strings.Trim(what+": "+Escape(strings.Join(c.Details, ", ")), ": ")
 }
 

@@ -92,7 +92,7 @@ func (v *Plan) writeChanges(w textWriter) {
 			w.blank()
 		}
 		hadDiff = len(body) > 0
-		w.row(2, w.Change(c))
+		w.row(2, w.change(c, v.Work))
 		for _, l := range body {
 			w.row(6, w.Paint(l.style, l.text))
 		}
@@ -104,9 +104,11 @@ func (v *Plan) writeChanges(w textWriter) {
 }
 
 // Change describes a change in one line.
-func (p Painter) Change(c policy.Change) string {
+func (p Painter) Change(c policy.Change) string { return p.change(c, plan.Work{}) }
+
+func (p Painter) change(c policy.Change, work plan.Work) string {
 	sign, style := signOf(c)
-	return join(p.Paint(style, sign+" "+string(c.Kind)), p.Paint(Bold, subject(c)), p.Paint(Dim, parenthesize(effect(c))))
+	return join(p.Paint(style, sign+" "+string(c.Kind)), p.Paint(Bold, subject(c)), p.Paint(Dim, parenthesize(effect(c, work))))
 }
 
 func writeSteps(w textWriter, steps []step) {
