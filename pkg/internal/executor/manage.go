@@ -40,6 +40,9 @@ func (e *Engine) Release(ctx context.Context) (retired string, err error) {
 		if r.txn != nil && r.txn.TreeDirty && !r.txn.Halted && !r.txn.Incomplete() {
 			return Outcome{}, unfinished(r.txn)
 		}
+		if r.txn != nil && r.txn.TreeDirty {
+			r.warn(r.writeTree(r.prog.written(r.txn).PlaceholderRemoval()))
+		}
 		r.state.Failure, r.state.PendingRestarts = nil, nil
 		if err := r.close(); err != nil {
 			return Outcome{}, err

@@ -29,7 +29,7 @@ func (r *runner) writeFiles(work plan.Work) error {
 	case !r.live():
 		return r.writeTree(work)
 	}
-	return r.host.Undo(store.Dir).Protect(work, func() error { return r.writeTree(work) })
+	return r.host.Undo(store.Dir).Protect(work, func() error { return r.writeTree(work.WithPlaceholders()) })
 }
 
 // restore does what it can of some of a rollback's work, and notes the rest.

@@ -136,7 +136,7 @@ var phases = map[plan.Phase]func(*runner) error{
 	plan.PhaseOS:       (*runner).changeOS,
 	plan.PhaseActivate: (*runner).activate,
 	plan.PhaseVerify:   (*runner).verify,
-	plan.PhaseFinish:   (*runner).commitOS,
+	plan.PhaseFinish:   (*runner).makePermanent,
 }
 
 // drive runs phases until the transaction has ended or must wait.

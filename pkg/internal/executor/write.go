@@ -117,15 +117,27 @@ func (r *runner) changeOS() error {
 	return nil
 }
 
-// commitOS is the last phase. It is tried until it works, since the update
+// makePermanent is the last phase. It is tried until it works, since the update
 // itself has passed its checks.
-func (r *runner) commitOS() error {
+func (r *runner) makePermanent() error {
 	t := r.txn
-	if t.Reverting || len(t.OS) == 0 {
+	if t.Reverting {
+		return nil
+	}
+	placeholders := r.prog.work(t).PlaceholderRemoval()
+	if len(t.OS) == 0 && placeholders.Empty() {
 		return nil
 	}
 	if err := r.save(); err != nil {
 		return err
+	}
+	if !placeholders.Empty() {
+		if err := r.writeTree(placeholders); err != nil {
+			return r.waitFor(fmt.Errorf("another try to free the IDs of the removed accounts: %w", err))
+		}
+	}
+	if len(t.OS) == 0 {
+		return nil
 	}
 	if err := r.Boot.Commit(r.ctx, t.OS[len(t.OS)-1]); err != nil {
 		return r.waitFor(fmt.Errorf("another try to make the new boot permanent: %w", err))

@@ -45,6 +45,9 @@ func (h *Host) LookupAccount(ctx context.Context, database, key string) (string,
 		return "", fmt.Errorf("cannot look up %s in %s: %w", key, database, err)
 	}
 	line, _, _ := strings.Cut(string(out), "\n")
+	if len(plan.Accounts.Records([]byte(line))) == 0 {
+		return "", nil // It is the placeholder of an open update.
+	}
 	return line, nil
 }
 

@@ -62,7 +62,7 @@ func IDsIn(file, lines string) map[int]IDOwner {
 	ids := map[int]IDOwner{}
 	for line := range strings.Lines(lines) {
 		fields := strings.Split(strings.TrimSpace(line), ":")
-		if len(fields) < 3 {
+		if len(fields) < 3 || IsPlaceholder(line) {
 			continue
 		}
 		third, err := strconv.Atoi(fields[2])

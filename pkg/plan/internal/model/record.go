@@ -151,7 +151,7 @@ func (f RecordFormat) Records(text []byte) map[string]string {
 	records := map[string]string{}
 	for line := range strings.Lines(string(text)) {
 		key := f.Key(line)
-		if key == "" {
+		if key == "" || f == Accounts && IsPlaceholder(key) {
 			continue
 		}
 		line = strings.TrimSuffix(line, "\n")

@@ -22,6 +22,17 @@ func TestARollbackGetsPastItsObstacles(t *testing.T) {
 	h.Sh("mount -t tmpfs tmpfs /srv")
 	h.apply(0, conf("old").With("/srv/conf", "1"))
 
+	// The IDs of a removed user are not free while a rollback may need them.
+	const ann = "passwd: {users: [{name: ann}]}"
+	h.Mcagent(0, "apply", "--yes", h.stage("ann", conf("old").With("/srv/conf", "1"), ann))
+	const accounts = "grep ^ann: /etc/passwd /etc/group /etc/subuid; ! grep mcagent /etc/passwd /etc/group /etc/subuid"
+	before := h.Sh(accounts)
+	h.whileBroken("useradd bob")
+	rig.Contains(t, h.apply(1, conf("broken").With("/srv/conf", "1")), "was rolled back")
+	rig.Equal(t, "the account", h.Sh(accounts), before)
+	h.apply(0, conf("old").With("/srv/conf", "1"))
+	h.Sh("id bob; ! grep 'mcagent\\|^ann:' /etc/passwd /etc/group /etc/subuid")
+
 	// All else is restored at once, and the guard does the rest when it can.
 	h.whileBroken("mount -o remount,ro /srv")
 	rig.Contains(t, h.apply(1, conf("broken").With("/srv/conf", "2")), "Rolled back in part", "/srv/conf: read-only")
