@@ -57,7 +57,7 @@ func (p *program) written(t *store.Transaction) plan.Work {
 // work is that of the direction that the transaction is going in.
 func (p *program) work(t *store.Transaction) plan.Work {
 	if t.Reverting {
-		return p.Inherited.Unrestored.Then(p.written(t)).WithPlaceholders().Reverse()
+		return p.Inherited.Unrestored.Then(p.written(t)).WithPlaceholders().Reverse().MergingAccounts(p.Inherited.Work)
 	}
 	return p.written(t)
 }

@@ -95,6 +95,8 @@ type RecordEdit struct {
 	// Before and After are whole lines, joined by newlines; empty for none.
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
+	// Merge is set by [Work.MergingAccounts], and is never stored.
+	Merge bool `json:"-"`
 }
 
 // Apply gives current with the lines of each edit's key set to its After. New
@@ -105,7 +107,7 @@ func (op RecordOp) Apply(current []byte) []byte {
 	}
 	pending := make(map[string]string, len(op.Edits))
 	for _, edit := range op.Edits {
-		pending[edit.Key] = edit.After
+		pending[edit.Key] = op.result(edit, current)
 	}
 	out := make([]byte, 0, len(current))
 	put := func(key string) {
