@@ -43,6 +43,7 @@ func (u *Undo) Restore(work plan.Work, write func(plan.Work) error) Restored {
 	}
 	r.records(work, false)
 	slices.Sort(r.result.Paths)
+	r.result.Records = slices.Compact(r.result.Records)
 	return r.result
 }
 
@@ -54,7 +55,7 @@ type restorer struct {
 
 func (r *restorer) records(work plan.Work, mayGo bool) {
 	for _, op := range work.Records {
-		if mayGo != (op.After.Type == plan.Absent) {
+		if mayGo != (op.After.Type == plan.Absent && op.Order == 0) {
 			continue
 		}
 		alone := plan.Work{Records: []plan.RecordOp{op}}

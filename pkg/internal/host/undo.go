@@ -74,7 +74,7 @@ func (u *Undo) Protect(work plan.Work, write func() error) error {
 		needs[dir] += op.Before.Content.Size + reserveSlack
 	}
 	for _, op := range work.Records {
-		if have, err := u.host.stat(op.Path); err == nil && have.Type == plan.File {
+		if have, err := u.host.stat(op.Path); err == nil && have.Type == plan.File && len(op.Edits)+len(op.Blocks) > 0 {
 			needs[u.dirFor(op.Path)] += have.Content.Size + reserveSlack
 		}
 	}

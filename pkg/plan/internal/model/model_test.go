@@ -60,7 +60,7 @@ func TestReverseAndThen(t *testing.T) {
 	first := step("/b", "1", "2")
 	apart := step("/b", "1", "3")
 	apart.Paths = slices.Concat(step("/a", "2", "3").Paths, first.Paths)
-	apart.Records[0].Edits = []RecordEdit{{"/b", "1", "2"}, {"/a", "2", "3"}}
+	apart.Records[0].Edits = []RecordEdit{{Key: "/b", Before: "1", After: "2"}, {Key: "/a", Before: "2", After: "3"}}
 	for name, tc := range map[string]struct{ got, want Work }{
 		"reversed":                     {first.Reverse(), step("/b", "2", "1")},
 		"the same path":                {first.Then(step("/b", "2", "3")), step("/b", "1", "3")},
