@@ -9,8 +9,10 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
+const overwrittenDir = "overwritten"
+
 func (e *Engine) newSaver(t *store.Transaction, p *program) *overwritten.Saver {
-	return &overwritten.Saver{Archive: overwritten.Archive(e.store.Path("overwritten")), Serial: t.Target.Serial, Inherited: p.Inherited.Work}
+	return &overwritten.Saver{Archive: overwritten.Archive(e.store.Path(overwrittenDir)), Serial: t.Target.Serial, Inherited: p.Inherited.Work}
 }
 
 func (p *preparer) saveOverwritten() error {
@@ -46,7 +48,7 @@ func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
 		}
 	}
 	tree := r.host.Tree()
-	state := packages.Files(r.ctx, r.host, tree)
+	state := packages.Open(r.ctx, r.host, tree).State
 	return slices.DeleteFunc(slices.Clone(ops), func(op plan.PathOp) bool {
 		if _, ours := owned.Paths[op.Path]; ours {
 			return false

@@ -115,7 +115,8 @@ func (e *Engine) input(ctx context.Context, base *store.Generation, to *config.R
 	in.Facts = plan.Facts{Tree: e.host.Tree(), First: base == nil, IgnoreOwners: !e.host.Privileged() && !e.live()}
 	in.Facts.Accounts = e.accountFacts(ctx)
 	if to != nil {
-		in.Facts.Package = packages.Files(ctx, e.host, in.Facts.Tree)
+		db := packages.Open(ctx, e.host, in.Facts.Tree)
+		in.Facts.Package, in.Facts.SavedPackageFile = db.State, db.CopiesIn(store.Dir+"/"+overwrittenDir)
 	}
 	var have config.OS
 	if base != nil {

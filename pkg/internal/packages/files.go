@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -37,9 +38,16 @@ func (x *index) add(file, digest string) {
 	x.byName[name] = append(x.byName[name], shipped{file, digest})
 }
 
-// Files gives [plan.Facts.Package] for a host. The databases are read at the first question.
-func Files(ctx context.Context, h *host.Host, tree plan.Tree) func(string) plan.PackageState {
-	read := sync.OnceValue(func() *index {
+// Database answers for a host's package manager. It is read at the first question.
+type Database struct {
+	host *host.Host
+	tree plan.Tree
+	read func() *index
+}
+
+// Open gives the database of a host, whose files are read through tree.
+func Open(ctx context.Context, h *host.Host, tree plan.Tree) *Database {
+	return &Database{h, tree, sync.OnceValue(func() *index {
 		x := &index{byName: map[string][]shipped{}}
 		for _, backend := range backends {
 			if x.complete = backend(ctx, h, x); x.complete {
@@ -47,22 +55,50 @@ func Files(ctx context.Context, h *host.Host, tree plan.Tree) func(string) plan.
 			}
 		}
 		return x
-	})
-	return func(file string) plan.PackageState {
-		x, state := read(), plan.PackageUnknown
-		if x.complete {
-			state = plan.PackageNone
-		}
-		for _, s := range x.byName[path.Base(file)] {
-			if dir, err := h.Resolve(path.Dir("/" + s.path)); err != nil || dir != path.Dir(file) {
-				continue
-			}
-			if state = plan.PackageChanged; hasDigest(tree, file, s.digest) {
-				return plan.PackageIntact
-			}
-		}
-		return state
+	})}
+}
+
+// State is [plan.Facts.Package].
+func (d *Database) State(file string) plan.PackageState {
+	switch {
+	case d.Ships(file, file):
+		return plan.PackageIntact
+	case len(d.digests(file)) > 0:
+		return plan.PackageChanged
+	case d.read().complete:
+		return plan.PackageNone
 	}
+	return plan.PackageUnknown
+}
+
+// Ships reports whether an installed package gives file the contents that are at other.
+func (d *Database) Ships(file, other string) bool {
+	return slices.ContainsFunc(d.digests(file), func(digest string) bool { return hasDigest(d.tree, other, digest) })
+}
+
+// CopiesIn gives [plan.Facts.SavedPackageFile] for an archive that has a directory
+// for each update, with the host's paths below it.
+func (d *Database) CopiesIn(archive string) func(file string) string {
+	return func(file string) string {
+		real, _ := d.host.Resolve(archive)
+		updates, _ := d.tree.List(real) // What cannot be read is not restored from.
+		for _, update := range slices.Backward(updates) {
+			saved := path.Join(real, update, file)
+			if n, _ := d.tree.Stat(saved); n.Type == plan.File && d.Ships(file, saved) {
+				return saved
+			}
+		}
+		return ""
+	}
+}
+
+func (d *Database) digests(file string) (digests []string) {
+	for _, s := range d.read().byName[path.Base(file)] {
+		if dir, err := d.host.Resolve(path.Dir("/" + s.path)); err == nil && dir == path.Dir(file) {
+			digests = append(digests, s.digest)
+		}
+	}
+	return digests
 }
 
 func hasDigest(tree plan.Tree, file, digest string) bool {

@@ -16,7 +16,7 @@ func TestWhatDpkgKnows(t *testing.T) {
 	h, err := host.Open(root)
 	rig.Must(t, err)
 	defer h.Close()
-	rig.Equal(t, "with no database", Files(t.Context(), h, h.Tree())("/etc/a"), plan.PackageUnknown)
+	rig.Equal(t, "with no database", Open(t.Context(), h, h.Tree()).State("/etc/a"), plan.PackageUnknown)
 
 	for file, text := range map[string]string{
 		"/var/lib/dpkg/status":         "Package: p\nConffiles:\n /etc/a b " + ofA + " obsolete\n /etc/edited " + ofA + "\nDescription: p\n /etc/other " + ofA + "\n",
@@ -27,7 +27,7 @@ func TestWhatDpkgKnows(t *testing.T) {
 		rig.Must(t, os.WriteFile(root+file, []byte(text), 0o644))
 	}
 	rig.Must(t, os.Symlink("usr/bin", root+"/bin"))
-	state := Files(t.Context(), h, h.Tree())
+	state := Open(t.Context(), h, h.Tree()).State
 	for file, want := range map[string]plan.PackageState{
 		"/etc/a b": plan.PackageIntact, "/usr/bin/tool": plan.PackageIntact, "/etc/edited": plan.PackageChanged,
 		"/etc/other": plan.PackageNone, "/etc/tool": plan.PackageNone,

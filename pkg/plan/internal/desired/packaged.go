@@ -133,5 +133,11 @@ func (s *State) newestPackageFile(p *Path, original model.Node, dropped bool) mo
 		p.OldClaim.Shipped = node.Content.Digest
 		return withAccess(node)
 	}
+	// An upgrade in the middle of an update has left its file only among the saved copies.
+	if dropped && p.OldClaim.Shipped != "" && s.Facts.SavedPackageFile != nil {
+		if saved := s.Facts.SavedPackageFile(p.Real); saved != "" {
+			return withAccess(s.Host.Inspect(saved))
+		}
+	}
 	return model.Node{}
 }

@@ -66,6 +66,9 @@ type Facts struct {
 	OwedChanges []policy.Change
 	// Package asks the host's package manager about a real path. It may be nil.
 	Package func(path string) PackageState
+	// SavedPackageFile gives the path of a copy of what the installed package has for
+	// a real path, if an update overwrote and saved that, or else "". It may be nil.
+	SavedPackageFile func(path string) string
 }
 
 // PackageState is what a package manager knows of a path.
