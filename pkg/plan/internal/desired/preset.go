@@ -23,7 +23,11 @@ func (s *State) ensurePreset(catalog *unit.Catalog) error {
 	}
 	_, ours := s.Facts.Ledger.Paths[s.After.RealParent(presetFile)]
 	switched := slices.ContainsFunc(s.To.Units, func(u config.Unit) bool { return u.Enabled != nil && s.newlySwitched(u.Name) })
-	if !ours && (s.Facts.Units != nil || !switched || !s.awaitsPresets()) {
+	wanted := ours
+	if !s.hasBooted() {
+		wanted = (ours || switched) && s.presetsMatter()
+	}
+	if !wanted {
 		return nil
 	}
 	dir, err := s.Follow(path.Dir(presetFile))
@@ -41,11 +45,17 @@ func (s *State) ensurePreset(catalog *unit.Catalog) error {
 	return nil
 }
 
-// awaitsPresets reports whether a tree's next boot counts as its first: its machine ID
-// is missing or "uninitialized". A tree that has no units of a distribution is no image.
-func (s *State) awaitsPresets() bool {
-	if id, ok := s.After.Read("/etc/machine-id"); ok {
-		return strings.TrimSpace(string(id)) == "uninitialized"
+// hasBooted reports whether the host is past its first boot: it runs, or it has a machine ID.
+func (s *State) hasBooted() bool {
+	id, ok := s.After.Read("/etc/machine-id")
+	return s.Facts.Units != nil || ok && strings.TrimSpace(string(id)) != "uninitialized"
+}
+
+// presetsMatter reports whether the first boot of a tree could undo the config. A tree
+// with neither a machine ID's file nor the units of a distribution is no image.
+func (s *State) presetsMatter() bool {
+	if s.After.Exists("/etc/machine-id") {
+		return true
 	}
 	// With no presets at all, systemd enables every unit.
 	disables := slices.ContainsFunc(s.To.Units, func(u config.Unit) bool { return IsDisabled(&u) })
