@@ -74,11 +74,15 @@ func (a *app) operatorEngine() (*executor.Engine, error) {
 		return nil, err
 	}
 	e.Events = a.progress()
-	// Only a cluster's agent can uncordon its node. With no Node here, the executor
-	// leaves that to the agent and does not record it as done.
-	if status, err := e.Status(); err != nil || status.Following == agent.SourceName {
-		return e, err
+	status, err := e.Status()
+	if err != nil {
+		return nil, err
 	}
 	e.Node = daemon.HostNode(e, a.ignoreWindow)
+	// Only a cluster's agent can uncordon its node. With no Node here, the executor
+	// leaves that to the agent and does not record it as done. Windows and blockers still hold.
+	if status.Following == agent.SourceName && e.Node != nil {
+		e.Permit, e.Node = e.Node.Permit, nil
+	}
 	return e, nil
 }

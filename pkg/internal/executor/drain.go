@@ -10,10 +10,12 @@ import (
 
 // wait is the phase that gets the window and the lock, for a plan that drains.
 func (r *runner) wait() error {
-	if !r.live() || !r.txn.NodeDrains || !has(r.actions(), policy.Drain) {
+	switch {
+	case !r.live() || !has(r.actions(), policy.Drain):
 		return nil
-	}
-	if r.Node == nil {
+	case !r.txn.NodeDrains:
+		return r.permitWithoutNode()
+	case r.Node == nil:
 		return r.awaitAgent("to drain the host")
 	}
 	r.fresh = false
@@ -21,6 +23,15 @@ func (r *runner) wait() error {
 		r.report(Began, "")
 	}
 	return r.permitAndLock()
+}
+
+func (r *runner) permitWithoutNode() error {
+	if r.Permit != nil && !r.txn.Reverting {
+		if err := r.Permit(r.ctx); err != nil {
+			return r.waitFor(err)
+		}
+	}
+	return nil
 }
 
 // permitAndLock gets the permit and the lock. Both must hold at once.
@@ -115,7 +126,7 @@ func (r *runner) drainForReboot() error {
 	t := r.txn
 	switch {
 	case !t.NodeDrains:
-		return nil
+		return r.permitWithoutNode()
 	case r.Node == nil && t.Drained && (t.Reverting || r.opts.Reboot):
 		return nil
 	case r.Node == nil:

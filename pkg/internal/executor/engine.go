@@ -21,6 +21,8 @@ import (
 type Engine struct {
 	// Node is nil where nothing is drained or locked.
 	Node Node
+	// Permit, if set, is asked in place of [Node.Permit] where there is no Node.
+	Permit func(ctx context.Context) error
 	// Health, if set, is a health check that only this agent can run. It is asked
 	// until it gives nil or HealthTimeout passes. since is when the change took effect.
 	Health func(ctx context.Context, since time.Time) error

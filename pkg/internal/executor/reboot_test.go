@@ -71,3 +71,19 @@ func TestNoRebootSwitchesToAnOSThatSomeoneElseStaged(t *testing.T) {
 		})
 	}
 }
+
+func TestACommandThatCannotDrainStillWaitsForTheWindow(t *testing.T) {
+	m := serving(t)
+	for _, c := range []struct {
+		refusal error
+		want    Result
+		file    string
+	}{{errors.New("the window"), Waiting, ""}, {nil, Rebooting, "new"}} {
+		m.with(true, func(e *Engine) {
+			e.Permit = func(context.Context) error { return c.refusal }
+			out, _ := e.Run(t.Context(), target(files{webConf: "old", bootConf: "new"}), consent)
+			rig.Equal(t, "the result", out.Result, c.want)
+		})
+		m.wantFile(bootConf, c.file)
+	}
+}
