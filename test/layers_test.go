@@ -35,7 +35,7 @@ var layers = []string{
 	"plan",
 
 	"store host display overwritten",
-	"boot packages reach executor/health executor/executortest executor/guard",
+	"boot packages reach executor/health executor/executortest executor/guard executor/validators",
 	"executor",
 	"source",
 

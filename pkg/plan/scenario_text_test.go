@@ -29,7 +29,8 @@ func describePlan(p *plan.Plan) string {
 		list("changes", each(p.Changes, describeChange)) +
 		list("work", describeWork(p)) +
 		list("validators", each(p.Validators, func(v plan.Validator) string {
-			return strings.Join(v.Command, " ") + " for " + strings.Join(v.Paths, ", ")
+			return strings.Join(v.Command, " ") + " for " + strings.Join(v.Paths, ", ") +
+				when(v.Optional, ", if it passed before") + when(v.Directory != "", ", with "+v.Directory)
 		})) +
 		list("actions", each(p.Actions, describeAction)) +
 		list("checks", each(p.Checks, describeCheck)) +

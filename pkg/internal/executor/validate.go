@@ -7,69 +7,48 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/executor/validators"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
-	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 // validate runs the validators on a private view of the new files. Where there
 // can be no such view, it leaves them in the program, to run once the files are written.
 func (p *preparer) validate() error {
-	validators, work := p.proposal.Plan.Validators, p.prog.Work
-	if len(validators) == 0 {
+	if len(p.proposal.Plan.Validators) == 0 {
 		return nil
 	}
 	if !p.live() {
 		p.report(Note, "validators are skipped on an offline tree")
 		return nil
 	}
-	var paths []string
-	for _, v := range validators {
-		paths = append(paths, v.Paths...)
-		// The config may bring the validator itself.
-		if slices.ContainsFunc(work.Paths, func(op plan.PathOp) bool { return op.Path == v.Command[0] }) {
-			paths = append(paths, v.Command[0])
-		}
+	all, warnings := p.validators().Applicable(p.ctx, p.proposal.Plan.Validators)
+	for _, text := range warnings {
+		p.report(Warning, text)
 	}
-	scratch := p.store.Path("preview")
+	scratch, work := p.store.Path("preview"), p.prog.Work
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
 	defer os.Remove(scratch)
-	err := p.host.Preview(work, p.proposal.Plan.Blobs, paths, scratch, func() error { return p.runValidators(p.ctx, validators) })
+	err := p.host.Preview(work, p.proposal.Plan.Blobs, validators.Paths(all, work), scratch, func() error { return p.validators().Check(p.ctx, all) })
 	if errors.Is(err, host.ErrNoPreview) {
 		p.report(Warning, err.Error()+"; validators run after the writes instead, and a failure rolls back")
-		p.prog.Validators = validators
+		p.prog.Validators = all
 		return nil
 	}
 	return p.withOutput(err)
 }
 
-// runValidators runs a command with "{}" once for each of its paths, and any other once.
-func (e *Engine) runValidators(ctx context.Context, validators []plan.Validator) error {
-	for _, v := range validators {
-		subjects := v.Paths
-		if !slices.ContainsFunc(v.Command, func(arg string) bool { return strings.Contains(arg, "{}") }) {
-			subjects = []string{abbreviate(v.Paths)}
-		}
-		for _, subject := range subjects {
-			argv := slices.Clone(v.Command)
-			for i := range argv {
-				argv[i] = strings.ReplaceAll(argv[i], "{}", subject)
-			}
-			limited, cancel := context.WithTimeoutCause(ctx, actionTimeout, timedOut(actionTimeout))
-			err := e.System.Run(limited, argv...)
-			cancel()
-			if err != nil {
-				return fmt.Errorf("cannot accept %s: its validator failed: %w", subject, err)
-			}
-		}
+func (e *Engine) validators() validators.Runner {
+	run := func(ctx context.Context, argv ...string) error {
+		ctx, cancel := context.WithTimeoutCause(ctx, actionTimeout, timedOut(actionTimeout))
+		defer cancel()
+		return e.System.Run(ctx, argv...)
 	}
-	return nil
+	return validators.Runner{Run: run, MakeDir: e.host.MakeDir, Describe: abbreviate}
 }
 
 const outputFile = "output.log"

@@ -14,7 +14,7 @@ func (r *runner) write() error {
 	if err := r.stopAndWrite(); err != nil || r.txn.Reverting || !r.live() {
 		return err
 	}
-	return r.withOutput(r.runValidators(r.ctx, r.prog.Validators))
+	return r.withOutput(r.validators().Check(r.ctx, r.prog.Validators))
 }
 
 // stopAndWrite holds the lock of the account files throughout, but for the stops.

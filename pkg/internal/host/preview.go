@@ -139,3 +139,12 @@ func Only(work plan.Work, keep func(path string) bool) plan.Work {
 	}
 	return part
 }
+
+// MakeDir makes a directory that a validator needs, unless it is there.
+func (h *Host) MakeDir(dir string) error {
+	full, err := h.Path(dir)
+	if err != nil {
+		return err
+	}
+	return os.MkdirAll(full, 0o755)
+}

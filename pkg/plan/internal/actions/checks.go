@@ -31,20 +31,23 @@ func (s *checkSet) add(checks []policy.Check) {
 
 // DryRun is part of [derive.Planner].
 func (r *ruleContext) DryRun(command ...string) {
-	r.checks.dryRuns = withValidator(r.checks.dryRuns, command, r.change.Paths)
+	r.checks.dryRuns = withValidator(r.checks.dryRuns, model.Validator{Command: command, Paths: slices.Clone(r.change.Paths)})
 }
 
 func (r *ruleContext) addValidators() {
 	if r.change.Kind == policy.KindDirectory || r.indirect {
 		return
 	}
+	checksAlone := slices.ContainsFunc(r.rule.Validators, hasPlaceholder)
 	for _, command := range r.rule.Validators {
 		paths := slices.Clone(r.change.Paths)
 		if hasPlaceholder(command) {
 			paths = slices.DeleteFunc(paths, func(file string) bool { return r.units.next.Stat(file).Type != model.File })
 		}
 		if len(paths) > 0 && r.canValidate(command) {
-			r.checks.validators = withValidator(r.checks.validators, command, paths)
+			r.checks.validators = withValidator(r.checks.validators, model.Validator{
+				Command: command, Paths: paths, Optional: checksAlone && !hasPlaceholder(command), Directory: r.directoryFor(command),
+			})
 		}
 	}
 }
@@ -59,21 +62,24 @@ func (r *ruleContext) canValidate(command []string) bool {
 		}
 		return false
 	}
-	// Debian's sshd refuses any config while its service's runtime directory is missing.
-	if path.Base(command[0]) == "sshd" && r.units.live && !r.units.old.Exists("/run/sshd") &&
-		r.units.old.load("ssh.service").Value("Service", "RuntimeDirectory") == "sshd" {
-		r.Warn("sshd cannot check its config while ssh.service is stopped")
-		return false
-	}
 	return true
 }
 
-func withValidator(all []model.Validator, command, paths []string) []model.Validator {
-	i := slices.IndexFunc(all, func(v model.Validator) bool { return slices.Equal(v.Command, command) })
-	if i < 0 {
-		return append(all, model.Validator{Command: command, Paths: slices.Clone(paths)})
+// directoryFor gives the directory that a validator needs. Debian's sshd refuses any
+// config without its service's runtime directory, which goes when the service stops.
+func (r *ruleContext) directoryFor(command []string) string {
+	if path.Base(command[0]) == "sshd" && r.units.old.load("ssh.service").Value("Service", "RuntimeDirectory") == "sshd" {
+		return "/run/sshd"
 	}
-	all[i].Paths = append(all[i].Paths, paths...)
+	return ""
+}
+
+func withValidator(all []model.Validator, v model.Validator) []model.Validator {
+	i := slices.IndexFunc(all, func(other model.Validator) bool { return slices.Equal(other.Command, v.Command) })
+	if i < 0 {
+		return append(all, v)
+	}
+	all[i].Paths, all[i].Optional = append(all[i].Paths, v.Paths...), all[i].Optional && v.Optional
 	return all
 }
 
