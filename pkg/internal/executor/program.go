@@ -95,7 +95,7 @@ func (p *program) actions(t *store.Transaction) []plan.Action {
 	}
 	for _, stop := range slices.Backward(stops) {
 		for _, unit := range unitsOf(stop) {
-			if slices.Contains(t.WasActive, unit) {
+			if slices.Contains(t.WasActive, unit) && !slices.Contains(stop.Awaits, unit) {
 				back = append(back, plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: unit, Reasons: stop.Reasons})
 			}
 		}

@@ -60,6 +60,17 @@ func (p *Planner) startDependentsAgain(stop *actionNode) {
 // addConsequences names the units that systemd stops, restarts, reloads or starts with an action's own.
 func (p *Planner) addConsequences(n *actionNode) {
 	n.Also, n.Awaits, n.Alone = nil, nil, false
+	if n.Type == policy.Stop && p.undoes == nil && p.units.isJob(n.Unit) {
+		// The job finishes on its old files, and what schedules it stops first, so that no other run begins.
+		n.Awaits = []string{n.Unit}
+		for _, kind := range []string{"timer", "path"} {
+			for _, name := range p.units.old.activators(n.Unit, kind) {
+				if first := p.actions.active(policy.Stop, name); first != nil && first.Phase == n.Phase {
+					n.runAfter(first)
+				}
+			}
+		}
+	}
 	for _, c := range p.units.consequences(n.Action) {
 		stop := p.actions.active(policy.Stop, c.Unit)
 		switch {
@@ -70,7 +81,7 @@ func (p *Planner) addConsequences(n *actionNode) {
 			// It went down with the stop, and has a start of its own.
 		case c.Type != policy.Start && stop != nil && n.Phase != model.PhaseWrite:
 		case (c.Type == policy.Stop || c.Type == policy.Restart) && p.units.isJob(c.Unit):
-			if p.undoes == nil && stop == nil {
+			if p.undoes == nil {
 				n.Awaits = append(n.Awaits, c.Unit)
 			}
 		default:

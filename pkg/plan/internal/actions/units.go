@@ -154,7 +154,7 @@ func (u unitUpdater) restore(name string, d unitDiff) {
 	did := func(kind policy.ActionType) bool { return u.rule.Undoes(model.Action{Type: kind, Unit: name}) }
 	running := u.wasRunning(name)
 	switch {
-	case running && did(policy.Stop):
+	case running && did(policy.Stop) && !u.isJob(name):
 		u.control(model.Action{Type: policy.Start, Unit: name}, "it was running")
 		u.startDependents(name)
 	case d.edited && did(policy.Restart) && u.mend(name):
