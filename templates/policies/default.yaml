@@ -317,7 +317,7 @@ spec:
   - name: sudoers
     paths: [/etc/sudoers, /etc/sudoers.d]
     validators: [[visudo, -c, -q, -f, "{}"], [visudo, -c, -q, -f, /etc/sudoers]]
-    actions: [none]
+    actions: [derive: sudoers]
 
   # These are shown at each login.
   - name: banners

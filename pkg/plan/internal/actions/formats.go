@@ -28,3 +28,6 @@ func (r *ruleContext) Refuse(why string) {
 		r.delta.Host.Fail(fmt.Errorf("cannot apply %s: %s", r.change.Name, why))
 	}
 }
+
+// WarnOfChange is part of [derive.Planner].
+func (r *ruleContext) WarnOfChange(why string) { r.Warn(r.reason(why)) }

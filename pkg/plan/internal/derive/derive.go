@@ -34,6 +34,7 @@ var formats = map[string]struct {
 	"quadlet":    {derive: deriveQuadlet},
 	"registries": {derive: deriveRegistries},
 	"service":    {derive: deriveService},
+	"sudoers":    {derive: deriveSudoers},
 	"sysctl":     {derive: deriveSysctl, needsContents: true, needsMasked: true},
 	"systemd":    {derive: deriveSystemd, needsContents: true},
 	"sysusers":   {derive: deriveSysusers, needsContents: true},
@@ -70,6 +71,8 @@ type Planner interface {
 	// imagined host, and for the repair of a file that is already in the host's config.
 	Refuse(why string)
 	Warn(text string)
+	// WarnOfChange is Warn with the names of the change and of its rule.
+	WarnOfChange(why string)
 	// Assume records what was taken for granted about an imagined host.
 	Assume(text string)
 	// Installed reports whether the host will have a program.

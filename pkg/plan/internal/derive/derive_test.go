@@ -38,6 +38,7 @@ func (*recorder) DryRun(...string)              {}
 func (*recorder) SideEffect(model.SideEffect)   {}
 func (r *recorder) Refuse(string)               { r.asked = append(r.asked, "refuse") }
 func (*recorder) Warn(string)                   {}
+func (*recorder) WarnOfChange(string)           {}
 func (*recorder) Assume(string)                 {}
 func (*recorder) Installed(string) bool         { return true }
 func (*recorder) Undoes(model.Action) bool      { return true }
@@ -66,7 +67,7 @@ var paths = map[string]string{
 	"modprobe": "/etc/modprobe.d/a.conf", "modules": "/etc/modules-load.d/a.conf", "networkd": "/etc/systemd/network/a.netdev",
 	"quadlet": "/a.container", "registries": "/etc/containers/registries.conf", "service": "/etc/systemd/system/a.service.d/b.conf",
 	"sysctl": "/etc/sysctl.d/a.conf", "systemd": "/etc/systemd/system.conf", "tmpfiles": "/etc/tmpfiles.d/a.conf",
-	"containerd": "/etc/containerd/config.toml", "cron": "/etc/cron.d/a", "sysusers": "/etc/sysusers.d/a.conf",
+	"containerd": "/etc/containerd/config.toml", "cron": "/etc/cron.d/a", "sudoers": "/etc/sudoers.d/a", "sysusers": "/etc/sysusers.d/a.conf",
 	"udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
 }
 
@@ -98,6 +99,7 @@ func TestFormats(t *testing.T) {
 		{"registries", "unqualified-search-registries = ['a']", "unqualified-search-registries = ['a', 'b']", ""},
 		{"registries", "[aliases]\na = 'b'", "[aliases]\na = 'c'", "drain"},
 		{"service", "", "[Service]", "update [a.service a.service] true"},
+		{"sudoers", "", "a ALL=(ALL) ALL", ""},
 		{"sysctl", "a.b = 1\na.c = 1", "a/b=1\na.c = 3\na.c = 2", "sysctl -e -w a.c=2"},
 		{"sysctl", "a.known = 1", "", "sysctl -e -w a.known=0"},
 		{"sysctl", "a.unknown = 1", "", "reboot"},
