@@ -70,6 +70,8 @@ type (
 	NodeType = model.NodeType
 	// Ledger records what we own. Each plan gives the one for the next plan's Facts.
 	Ledger = model.Ledger
+	// Claim is a ledger's record of one path.
+	Claim = model.Claim
 	// Action is one step that makes a change take effect.
 	Action = model.Action
 	// Consequence is what systemd does to one unit because of an Action on another.

@@ -27,7 +27,7 @@ func (p *preparer) saveOverwritten() error {
 // writeTree writes some work, and saves whatever others have put in its way since it was planned.
 func (r *runner) writeTree(work plan.Work) error {
 	if r.txn.Reverting {
-		work.Paths = r.withoutUpgraded(work.Paths)
+		work.Paths, work.Records = r.withoutUpgraded(work.Paths), r.host.WithoutLostParts(work.Records)
 	}
 	saver := r.newSaver(r.txn, r.prog)
 	err := r.host.WriteSaving(work, r.store.Blobs, saver)
@@ -40,12 +40,9 @@ func (r *runner) writeTree(work plan.Work) error {
 // withoutUpgraded leaves out of a rollback each path that goes back to the host, and
 // at which a package has put its file meanwhile. The host would have that without us.
 func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
-	owned := &plan.Ledger{}
-	if g := r.state.Current(); g != nil {
-		var err error
-		if owned, err = readRecord[plan.Ledger](r.Engine, "list of owned paths", g, g.Ledger); err != nil {
-			return ops // The write saves what it replaces.
-		}
+	owned, err := r.ledgerOf(r.state.Current())
+	if err != nil {
+		return ops // The write saves what it replaces.
 	}
 	tree := r.host.Tree()
 	state := packages.Open(r.ctx, r.host, tree).State
@@ -57,4 +54,30 @@ func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
 		return err == nil && have.Type == plan.File && have.Content != op.Before.Content && have.Content != op.After.Content &&
 			state(op.Path) == plan.PackageIntact
 	})
+}
+
+// finishUpgrades gives each path that a rollback has returned to the host the
+// file that a package has left beside ours meanwhile.
+func (r *runner) finishUpgrades(work plan.Work) error {
+	owned, errOwned := r.ledgerOf(r.state.Current())
+	claimed, err := r.ledgerOf(&r.txn.Target)
+	if err = joinErrors(errOwned, err); err != nil {
+		return err
+	}
+	db := packages.Open(r.ctx, r.host, r.host.Tree())
+	for path, claim := range claimed.Paths {
+		_, ours := owned.Paths[path]
+		written := work.PathOp(path) != nil || slices.ContainsFunc(work.Records, func(op plan.RecordOp) bool { return op.Path == path })
+		if !ours && written {
+			err = joinErrors(err, db.FinishUpgrade(path, claim))
+		}
+	}
+	return err
+}
+
+func (e *Engine) ledgerOf(g *store.Generation) (*plan.Ledger, error) {
+	if g == nil {
+		return &plan.Ledger{}, nil
+	}
+	return readRecord[plan.Ledger](e, "list of owned paths", g, g.Ledger)
 }

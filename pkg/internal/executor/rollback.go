@@ -45,6 +45,7 @@ func (r *runner) restore(work plan.Work) error {
 	for _, text := range result.Moved {
 		r.noteInCause(text)
 	}
+	r.warn(r.finishUpgrades(work))
 	return joinErrors(result.Errors...)
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -202,4 +204,21 @@ func (w *writer) setAccess(p string, a at, want plan.Node) error {
 		return err
 	}
 	return errors.Join(unix.Fchmod(fd, want.Mode), unix.Fsync(fd))
+}
+
+// WithoutLostParts leaves out of a rollback the edits of each shared file that someone
+// has replaced with something else, or removed with its directory. Our part went with the file.
+func (h *Host) WithoutLostParts(ops []plan.RecordOp) []plan.RecordOp {
+	return slices.DeleteFunc(slices.Clone(ops), func(op plan.RecordOp) bool {
+		if op.Format != plan.Lines || op.Order != 0 {
+			return false
+		}
+		have, err := h.stat(op.Path)
+		if err != nil || have.Type != plan.Absent {
+			return err == nil && have.Type != plan.File
+		}
+		// If the update itself removed the file, the rollback also brings back its directory.
+		dir, err := h.stat(path.Dir(op.Path))
+		return err == nil && dir.Type != plan.Directory && op.Before.Type == plan.File
+	})
 }

@@ -87,3 +87,15 @@ func TestWhatOthersPutInTheWayIsSaved(t *testing.T) {
 	wantFile(t, filepath.Join(h.dir, saver.saved["/etc/file"]), "edited")
 	rig.Equal(t, "the file is there", h.Exists("/etc/file"), false)
 }
+
+func TestARollbackSkipsAPartWhoseFileIsLost(t *testing.T) {
+	h, _ := scratch(t)
+	file := h.dir + "/etc/file"
+	rig.Must(t, os.WriteFile(file, []byte("1\n"), 0o644))
+	back := planPart(t, h, "ours\n").Reverse().Records
+	rig.Equal(t, "edits of a file", len(h.WithoutLostParts(back)), 1)
+	rig.Must(t, errors.Join(os.Remove(file), os.Mkdir(file, 0o755)))
+	rig.Equal(t, "edits of a directory", len(h.WithoutLostParts(back)), 0)
+	rig.Must(t, os.RemoveAll(h.dir+"/etc"))
+	rig.Equal(t, "edits in a missing directory", len(h.WithoutLostParts(back)), 0)
+}
