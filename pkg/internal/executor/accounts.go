@@ -3,29 +3,10 @@ package executor
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/plan"
 )
-
-// accountFacts remembers each answer of the name service, so that one plan sees one host.
-func (e *Engine) accountFacts(ctx context.Context) plan.AccountFacts {
-	const secondsPerDay = 24 * 60 * 60
-	facts := plan.AccountFacts{Today: int(e.now().Unix() / secondsPerDay)}
-	if !e.host.Live() {
-		return facts
-	}
-	answers := map[[2]string]string{}
-	facts.Lookup = func(database, key string) (line string, err error) {
-		line, known := answers[[2]string{database, key}]
-		if !known {
-			if line, err = e.host.LookupAccount(ctx, database, key); err == nil {
-				answers[[2]string{database, key}] = line
-			}
-		}
-		return line, err
-	}
-	return facts
-}
 
 // lockAccounts takes the lock of the account files, if the work needs it, and
 // makes sure under it that the plan still fits them.
@@ -47,6 +28,21 @@ func (p *preparer) checkAccountsLock() error {
 		unlock()
 	}
 	return err
+}
+
+// work is the program's work. That of a rollback is fitted to the accounts as they are now.
+func (r *runner) work() plan.Work {
+	work := r.prog.work(r.txn)
+	if !r.txn.Reverting {
+		return work
+	}
+	work, notes := work.FitToAccounts(r.host.ReadFile)
+	for _, note := range notes {
+		if !strings.Contains(r.txn.Cause, note) {
+			r.noteInCause(note)
+		}
+	}
+	return work
 }
 
 // endRemovedUsers ends the processes of the users that are gone. That cannot be

@@ -121,11 +121,11 @@ func (e *Engine) GuardEarly(ctx context.Context) error {
 			return err
 		}
 		if r.txn.State() == store.Writing {
-			return r.writeFiles(r.prog.work(r.txn))
+			return r.writeFiles(r.work())
 		}
 		// The boot may have removed an obstacle. A command that lasts must see the path restored later.
 		if len(r.txn.Remaining.Files()) > 0 && bootWouldDo(r.actions()) {
-			r.warn(r.restore(r.prog.unrestored(r.txn)))
+			r.warn(r.restore(unrestored(r.txn, r.work())))
 		}
 		return errors.Join(r.rewriteAfterBoot(), r.save())
 	})

@@ -63,9 +63,9 @@ func (p *program) work(t *store.Transaction) plan.Work {
 }
 
 // unrestored is the part of a rollback's work that has met an obstacle.
-func (p *program) unrestored(t *store.Transaction) plan.Work {
+func unrestored(t *store.Transaction, work plan.Work) plan.Work {
 	files := t.Remaining.Files()
-	return host.Only(p.work(t), func(path string) bool { return slices.Contains(files, path) })
+	return host.Only(work, func(path string) bool { return slices.Contains(files, path) })
 }
 
 // failedActions are those of a rollback that await another try.
@@ -172,7 +172,7 @@ func (p *program) handover(t *store.Transaction) steps {
 	}
 	if t.Reverting {
 		// The files are the old ones again, so these must run either way.
-		return steps{Actions: left, Undo: left, Unrestored: p.unrestored(t).Reverse(), Optional: append(optional, p.failedActions(t)...)}
+		return steps{Actions: left, Undo: left, Unrestored: unrestored(t, p.work(t)).Reverse(), Optional: append(optional, p.failedActions(t)...)}
 	}
 	for _, a := range all {
 		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || has(left, policy.Drain)) {

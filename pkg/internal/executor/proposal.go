@@ -113,7 +113,7 @@ func (e *Engine) input(ctx context.Context, base *store.Generation, to *config.R
 		return in, err
 	}
 	in.Facts = plan.Facts{Tree: e.host.Tree(), First: base == nil, IgnoreOwners: !e.host.Privileged() && !e.live()}
-	in.Facts.Accounts = e.accountFacts(ctx)
+	in.Facts.Accounts = e.host.AccountFacts(ctx, e.now())
 	if to != nil {
 		db := packages.Open(ctx, e.host, in.Facts.Tree)
 		in.Facts.Package, in.Facts.SavedPackageFile = db.State, db.CopiesIn(store.Dir+"/"+overwrittenDir)

@@ -107,7 +107,7 @@ func (r *runner) verifyRollback() error {
 	before := t.Remaining.Changes()
 	var obstacle error
 	if len(t.Remaining.Files()) > 0 {
-		obstacle = r.restore(r.prog.unrestored(t))
+		obstacle = r.restore(unrestored(t, r.work()))
 	}
 	if t.Remaining.Boot {
 		obstacle = joinErrors(obstacle, r.restoreBoot())

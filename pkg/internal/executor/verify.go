@@ -54,7 +54,7 @@ func (r *runner) verifyHost() error {
 			return err
 		}
 	}
-	paths, err := r.host.Differing(r.prog.work(t))
+	paths, err := r.host.Differing(r.work())
 	if err != nil {
 		return err
 	}

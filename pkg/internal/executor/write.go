@@ -62,7 +62,7 @@ func (r *runner) stopAndWrite() error {
 		}
 		defer again()
 	}
-	return r.writeFiles(r.prog.work(t))
+	return r.writeFiles(r.work())
 }
 
 // checkBeforeWrite makes sure that the plan still fits the host, and notes which of its units run.
@@ -82,7 +82,7 @@ func (r *runner) rewriteAfterBoot() error {
 	if r.host.Exists("/run/ostree-booted") {
 		lost = append(lost, "/etc/")
 	}
-	work := host.Only(r.prog.work(r.txn), func(p string) bool {
+	work := host.Only(r.work(), func(p string) bool {
 		return slices.ContainsFunc(lost, func(dir string) bool { return strings.HasPrefix(p, dir) })
 	})
 	if work.Empty() {

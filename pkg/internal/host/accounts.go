@@ -28,6 +28,26 @@ const (
 // accountFiles are those that the lock guards.
 var accountFiles = []string{"/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/subuid", "/etc/subgid"}
 
+// AccountFacts remembers each answer of the name service, so that one plan sees one host.
+func (h *Host) AccountFacts(ctx context.Context, now time.Time) plan.AccountFacts {
+	const secondsPerDay = 24 * 60 * 60
+	facts := plan.AccountFacts{Today: int(now.Unix() / secondsPerDay)}
+	if !h.live {
+		return facts
+	}
+	answers := map[[2]string]string{}
+	facts.Lookup = func(database, key string) (line string, err error) {
+		line, known := answers[[2]string{database, key}]
+		if !known {
+			if line, err = h.LookupAccount(ctx, database, key); err == nil {
+				answers[[2]string{database, key}] = line
+			}
+		}
+		return line, err
+	}
+	return facts
+}
+
 // LookupAccount asks a live host's name service (NSS) for a name or an ID. It gives
 // "" if there is no such entry. NSS modules are C libraries, so it runs the host's
 // getent. A host with no getent has no modules either.

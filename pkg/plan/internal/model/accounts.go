@@ -99,10 +99,16 @@ func (w Work) NewIDs() (ids UsedIDs) {
 // CheckIDs refuses to give an account an ID that another has in the file as it is
 // now. ID 0 is let through, since some hosts have a second name for root.
 func (op RecordOp) CheckIDs(current []byte) error {
+	_, err := op.takenID(current)
+	return err
+}
+
+// takenID is CheckIDs, and also names the account that cannot have its ID.
+func (op RecordOp) takenID(current []byte) (account string, err error) {
 	file := path.Base(op.Path)
 	given := Work{Records: []RecordOp{op}}.NewIDs()[file]
 	if delete(given, 0); len(given) == 0 {
-		return nil
+		return "", nil
 	}
 	had, after := Accounts.Records(current), Accounts.Records(op.Apply(current))
 	maps.DeleteFunc(given, func(id int, owner IDOwner) bool { return IDsIn(file, had[owner.Name])[id] == owner })
@@ -110,12 +116,12 @@ func (op RecordOp) CheckIDs(current []byte) error {
 		for taken, other := range IDsIn(file, after[name]) {
 			for id, owner := range given {
 				if owner.Name != name && id < taken+max(other.Count, 1) && taken < id+max(owner.Count, 1) {
-					return fmt.Errorf("cannot give %s the ID %d in %s: %s has it", owner.Name, id, op.Path, name)
+					return owner.Name, fmt.Errorf("cannot give %s the ID %d in %s: %s has it", owner.Name, id, op.Path, name)
 				}
 			}
 		}
 	}
-	return nil
+	return "", nil
 }
 
 // RemovedUsers maps the UID of each user that the work removes to its name. It

@@ -41,8 +41,11 @@ func (op RecordOp) result(edit RecordEdit, current []byte) string {
 	if len(have) != len(before) || len(have) != len(after) || strings.Contains(line, "\n") {
 		return edit.After
 	}
+	// The day of the last change belongs to the password.
+	keepsDay := path.Base(op.Path) == "shadow" && len(have) > 2 && have[1] != before[1] && have[1] != after[1]
 	for i := range have {
 		switch {
+		case i == 2 && keepsDay:
 		case have[i] == before[i]:
 			have[i] = after[i]
 		case slices.Contains(memberFields[path.Base(op.Path)], i):

@@ -8,6 +8,7 @@ func TestARollbackKeepsWhatOthersChangedInAnAccountsLine(t *testing.T) {
 		{"group", "adm:x:4:eve", "adm:x:4:ann", "adm:x:4:ann\n", "adm:x:4:eve\n"},
 		{"group", "adm:x:4:eve", "adm:x:4:ann", "", ""},
 		{"passwd", "ann:x:9:9::/:/bin/sh", "ann:x:9:9::/:/bin/bash", "ann:x:9:9:Ann:/:/bin/bash\n", "ann:x:9:9:Ann:/:/bin/sh\n"},
+		{"shadow", "ann:old:1::", "ann:ours:2::", "ann:theirs:2::\n", "ann:theirs:2::\n"},
 		{"shadow", "ann:old:1::", "ann:ours:2::", "ann:theirs:3::\n", "ann:theirs:3::\n"},
 	} {
 		update := Work{Records: []RecordOp{{Path: "/etc/" + c.file, Format: Accounts, Edits: []RecordEdit{{Key: Accounts.Key(c.old), Before: c.old, After: c.ours}}}}}
