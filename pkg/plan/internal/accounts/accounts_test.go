@@ -121,3 +121,43 @@ func TestAUserThatWeMadeUnderAVendorsNameKeepsItsUIDUntilItIsDropped(t *testing.
 		}
 	}
 }
+
+func TestADropLeavesTheFieldsThatOthersChanged(t *testing.T) {
+	first := newState(config.Resolved{Users: []config.User{{Name: "ops", PasswordHash: new("$6$x"), Shell: "/bin/zsh", Gecos: new("ours"), PrimaryGroup: "wheel"}}}, nil)
+	edits(first)
+	for _, hash := range []string{"$6$theirs", "!$6$x"} {
+		s := newState(config.Resolved{}, map[string]string{
+			"/etc/passwd": "ops:x:1000:0:ours:/home/ops:/sbin/nologin\n",
+			"/etc/shadow": "ops:" + hash + ":::::::\n",
+		})
+		s.From, s.Facts.Ledger = first.To, first.Ledger
+		if got, want := edits(s), "passwd ops:x:1000:0::/home/ops:/sbin/nologin"; got != want {
+			t.Errorf("with %s: got %q, want %q", hash, got, want)
+		}
+	}
+}
+
+func TestADroppedUserLeavesAllGroupsUntilARollback(t *testing.T) {
+	declared := config.Resolved{Users: []config.User{{Name: "al", NoUserGroup: true}}}
+	made := newState(declared, nil)
+	edits(made)
+	dropped := newState(config.Resolved{}, map[string]string{
+		"/etc/passwd": "root:x:0:0::/root:/bin/sh\nal:x:1001:100::/home/al:\n", "/etc/group": "wheel:x:10:root,al\n", "/etc/gshadow": "wheel:*:al:root,al\n",
+	})
+	dropped.From, dropped.Facts.Ledger = made.To, made.Ledger
+	if got, want := edits(dropped), "group wheel:x:10:root, gshadow wheel:*::root, passwd -al"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	files := map[string]string{"/etc/gshadow": "wheel:*::root\n"}
+	later := newState(config.Resolved{}, files)
+	later.Facts.Ledger = dropped.Ledger
+	edits(later)
+	const account = "passwd al:x:1001:100::/home/al:, shadow al:*:::::::"
+	for want, rollbackTo := range map[string]*model.Ledger{account: nil, "group wheel:x:10:root,al, gshadow wheel:*:al:root,al, " + account: &made.Ledger} {
+		s := newState(declared, files)
+		s.Facts.Ledger, s.RollbackTo = later.Ledger, rollbackTo
+		if got := edits(s); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -145,6 +145,11 @@ func (a *Accounts) lineDiffs() (users, groups map[string]*lineDiff) {
 					users[user].add(f, func() { f.Set(name, withMember(f.Get(name), user, was)) }, verb+name)
 				}
 			}
+			for _, user := range admins(old) {
+				if f == a.gshadow && line != "" && declared[user] != nil && !slices.Contains(admins(line), user) {
+					users[user].add(f, func() { f.Set(name, withAdmin(f.Get(name), user, true)) })
+				}
+			}
 			owner := cmp.Or(groups[name], declared[name])
 			if details := f.fieldDetails(old, line); owner != nil && (len(details) > 0 || old == "" || line == "") {
 				owner.add(f, func() { f.Set(name, withMembersOf(old, f.Get(name))) }, details...)

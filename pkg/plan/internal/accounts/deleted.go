@@ -30,8 +30,13 @@ func (a *Accounts) keepDeletions(f *accountFile) {
 			f.editClaim(name, func(c *model.LineClaim) { c.Removed = old.Removed })
 		}
 		for _, user := range old.Left {
-			if f.Get(name) != "" && claims[passwdFile][user].Removed != "" && a.passwd.Get(user) == "" {
+			if f.Get(name) != "" && a.passwd.find(user) == "" {
 				f.editClaim(name, func(c *model.LineClaim) { c.Left = model.AppendNew(c.Left, user) })
+			}
+		}
+		for _, user := range old.FormerAdmins {
+			if f.Get(name) != "" && a.passwd.find(user) == "" {
+				f.editClaim(name, func(c *model.LineClaim) { c.FormerAdmins = model.AppendNew(c.FormerAdmins, user) })
 			}
 		}
 	}

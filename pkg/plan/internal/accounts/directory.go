@@ -15,9 +15,12 @@ import (
 // readVendor gives the accounts that an image keeps under /usr: Fedora CoreOS
 // has them in /usr/lib, and Flatcar in /usr/share/baselayout.
 func readVendor(v *hostview.View, file string) map[string]string {
-	lib, _ := v.Read("/usr/lib/" + file)
-	baselayout, _ := v.Read("/usr/share/baselayout/" + file)
-	return model.Accounts.Records(slices.Concat(lib, []byte("\n"), baselayout))
+	var all []byte
+	for _, dir := range model.VendorAccountDirs {
+		text, _ := v.Read(dir + "/" + file)
+		all = slices.Concat(all, text, []byte("\n"))
+	}
+	return model.Accounts.Records(all)
 }
 
 // askDirectory gives the entry that a directory, such as LDAP, has for a name or

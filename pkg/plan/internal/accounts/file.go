@@ -26,6 +26,7 @@ const (
 	fieldID       = 2 // passwd and group
 	fieldGID      = 3 // passwd
 	fieldMembers  = 3 // group and gshadow
+	fieldAdmins   = 2 // gshadow
 	fieldGecos    = 4
 	fieldHome     = 5
 	fieldChanged  = 2 // shadow: the day of the last change of the password
@@ -130,8 +131,9 @@ func (f *accountFile) sameLine(a, b string) bool {
 		slices.Equal(slices.Sorted(slices.Values(members(a))), slices.Sorted(slices.Values(members(b))))
 }
 
-// restoreOriginals undoes what the claims record, but for deletions. An empty
-// password is not put back, since it would let anyone log in.
+// restoreOriginals undoes what the claims record, but for deletions and for fields
+// that others have changed since. An empty password is not put back, since it would
+// let anyone log in.
 func (f *accountFile) restoreOriginals(s *desired.State) {
 	claims := s.Facts.Ledger.Accounts[f.name]
 	for _, name := range slices.Sorted(maps.Keys(claims)) {
@@ -143,6 +145,9 @@ func (f *accountFile) restoreOriginals(s *desired.State) {
 			continue
 		}
 		for i, first := range claim.Fields {
+			if f.changedByOthers(s, name, i) {
+				continue
+			}
 			if i == fieldPassword && first == "" && (f.name == passwdFile || f.name == shadowFile) {
 				first = noPassword
 			}
@@ -152,8 +157,13 @@ func (f *accountFile) restoreOriginals(s *desired.State) {
 			line = withMember(line, user, false)
 		}
 		for _, user := range claim.Left {
-			if comesBack(s, passwdFile, user) {
+			if regainsGroups(s, user) {
 				line = withMember(line, user, true)
+			}
+		}
+		for _, user := range claim.FormerAdmins {
+			if regainsGroups(s, user) {
+				line = withAdmin(line, user, true)
 			}
 		}
 		if claim.Made {

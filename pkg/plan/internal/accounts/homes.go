@@ -19,11 +19,42 @@ func (a *Accounts) ensureHomes() error {
 		if !ok || u.NoCreateHome || field(line, fieldHome) == field(old, fieldHome) {
 			continue
 		}
+		if old == "" {
+			if err := a.checkHomeOwner(user); err != nil {
+				return err
+			}
+		}
 		if err := a.ensureHome(user, true); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// checkHomeOwner refuses to give a new user a home that has another's UID, as one
+// that was left behind may. A home of root's, one that two users share, and one
+// whose owner the config declares are taken to be meant.
+func (a *Accounts) checkHomeOwner(user login) error {
+	s := a.state
+	home := s.Before.Stat(user.home)
+	if s.Facts.Imagined || s.Facts.IgnoreOwners || home.Type != model.Directory || home.UID == user.uid || home.UID == s.Root.UID {
+		return nil
+	}
+	if e := model.FindEntry(s.To, user.home); e != nil && (e.User.Name != "" || e.User.ID != nil) {
+		return nil
+	}
+	owner := fmt.Sprint("UID ", home.UID)
+	for _, name := range a.passwd.Keys() {
+		if other, ok := loginOf(a.passwd.Get(name)); ok && other.uid == home.UID {
+			if other.home == user.home {
+				return nil
+			}
+			owner = "user " + name
+		}
+	}
+	// A user that is only repaired must not block other changes.
+	old := model.FindUser(s.From, user.name)
+	return a.refuseIf(old == nil || old.Absent, "the home of the new user %s, %s, belongs to %s; move it away, declare another home_dir, or declare a free uid and run chown -R with it first", user.name, user.home, owner)
 }
 
 // ensureHome makes a home that is missing, with a copy of /etc/skel if skeleton is set.

@@ -98,6 +98,10 @@ func (k *userKeys) ensure(sshd *sshdConfig) error {
 		}
 		f.RemoveIfEmpty = s.Facts.Ledger.Keys[k.name][file]
 	}
+	isNew := func(id string) bool { return k.old[id] == "" }
+	if k.unreadBecause != "" && a.refusesNoEffect() && slices.ContainsFunc(slices.Collect(maps.Keys(k.keys)), isNew) {
+		return fmt.Errorf("sshd would not read a new key: %s; change that setting, or leave the key out", k.unreadBecause)
+	}
 	edited := make([]map[string]string, len(k.files))
 	for i, f := range k.files {
 		edited[i] = f.Checkpoint()

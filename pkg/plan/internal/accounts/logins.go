@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
@@ -33,9 +34,25 @@ func canBeShell(v *hostview.View, shell string) bool {
 
 // knowsShells is false for a tree that has no programs yet, and where a new image or package may bring some.
 func (a *Accounts) knowsShells() bool {
-	s := a.state
-	from, to := s.From.OS, s.To.OS
-	return canBeShell(s.Before, "/bin/sh") && from.Image == to.Image && from.PinnedImage == to.PinnedImage && slices.Equal(from.Extensions, to.Extensions)
+	return canBeShell(a.state.Before, "/bin/sh") && a.keepsOS()
+}
+
+func (a *Accounts) keepsOS() bool {
+	from, to := a.state.From.OS, a.state.To.OS
+	return from.Image == to.Image && from.PinnedImage == to.PinnedImage && slices.Equal(from.Extensions, to.Extensions)
+}
+
+// refusesNoEffect reports whether a new declaration that would have no effect is an
+// error. An offline tree may not be complete yet, and a rollback must not be held up.
+func (a *Accounts) refusesNoEffect() bool {
+	return a.state.Facts.Units != nil && !a.state.Facts.Imagined && a.state.RollbackTo == nil && a.keepsOS()
+}
+
+// mayGainGroups reports whether the update brings a file from which systemd-sysusers makes accounts.
+func (a *Accounts) mayGainGroups() bool {
+	return slices.ContainsFunc(a.state.To.Entries, func(e config.Entry) bool {
+		return path.Base(path.Dir(e.Path)) == "sysusers.d" && !reflect.DeepEqual(&e, model.FindEntry(a.state.From, e.Path))
+	})
 }
 
 func (a *Accounts) checkShells() error {

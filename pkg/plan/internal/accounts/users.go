@@ -46,6 +46,11 @@ func (a *Accounts) ensureAll() error {
 	if err := a.checkResult(); err != nil {
 		return err
 	}
+	for _, name := range slices.Sorted(maps.Keys(a.passwd.madeBefore)) {
+		if a.passwd.find(name) == "" {
+			a.leaveAllGroups(name)
+		}
+	}
 	for _, u := range to.Users {
 		a.userLines[u.Name], a.groupLines[u.Name] = a.passwd.find(u.Name), a.group.find(u.Name)
 	}
@@ -234,11 +239,7 @@ func (a *Accounts) removeUser(name string) {
 	gid := field(a.passwd.Get(name), fieldGID)
 	a.passwd.remove(name)
 	a.shadow.remove(name)
-	for _, f := range [...]*accountFile{a.group, a.gshadow} {
-		for _, group := range f.Keys() {
-			f.setMember(group, name, false)
-		}
-	}
+	a.leaveAllGroups(name)
 	own := a.group.Get(name)
 	if own != "" && field(own, fieldID) == gid && len(members(own)) == 0 && a.primaryOf(gid) == "" && model.FindGroup(a.state.To, name) == nil {
 		a.group.remove(name)
@@ -290,6 +291,10 @@ func (a *Accounts) ensureMemberships(u *config.User) error {
 	}
 	for _, named := range u.Groups {
 		if group := a.groupNamed(named); group == "" {
+			old := model.FindUser(a.state.From, u.Name)
+			if (old == nil || !slices.Contains(old.Groups, named)) && a.refusesNoEffect() && !a.mayGainGroups() {
+				return fmt.Errorf("cannot add user %s to group %q: the host has no such group; declare it in passwd.groups, or leave it out", u.Name, named)
+			}
 			a.state.Warn("user %s does not join group %q: the host has no such group, and the config declares none", u.Name, named)
 		} else if line := a.group.directory[group]; line == "" {
 			a.group.setMember(group, u.Name, true)

@@ -67,6 +67,8 @@ type LineClaim struct {
 	// Joined and Left are the members that we put into a group and took out of it.
 	Joined []string `json:"joined,omitempty"`
 	Left   []string `json:"left,omitempty"`
+	// FormerAdmins are the administrators that we took out of a line of gshadow.
+	FormerAdmins []string `json:"formerAdmins,omitempty"`
 }
 
 // Inherit claims the path of an op that was not undone, as other does, or else with
