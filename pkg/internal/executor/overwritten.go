@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"slices"
-
 	"github.com/mcagent/mcagent/pkg/internal/overwritten"
 	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -44,16 +42,7 @@ func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
 	if err != nil {
 		return ops // The write saves what it replaces.
 	}
-	tree := r.host.Tree()
-	state := packages.Open(r.ctx, r.host, tree).State
-	return slices.DeleteFunc(slices.Clone(ops), func(op plan.PathOp) bool {
-		if _, ours := owned.Paths[op.Path]; ours {
-			return false
-		}
-		have, err := tree.Inspect(op.Path)
-		return err == nil && have.Type == plan.File && have.Content != op.Before.Content && have.Content != op.After.Content &&
-			state(op.Path) == plan.PackageIntact
-	})
+	return packages.Open(r.ctx, r.host, r.host.Tree()).WithoutUpgraded(ops, owned)
 }
 
 // finishUpgrades gives each path that a rollback has returned to the host the
@@ -64,15 +53,7 @@ func (r *runner) finishUpgrades(work plan.Work) error {
 	if err = joinErrors(errOwned, err); err != nil {
 		return err
 	}
-	db := packages.Open(r.ctx, r.host, r.host.Tree())
-	for path, claim := range claimed.Paths {
-		_, ours := owned.Paths[path]
-		written := work.PathOp(path) != nil || slices.ContainsFunc(work.Records, func(op plan.RecordOp) bool { return op.Path == path })
-		if !ours && written {
-			err = joinErrors(err, db.FinishUpgrade(path, claim))
-		}
-	}
-	return err
+	return packages.Open(r.ctx, r.host, r.host.Tree()).FinishUpgrades(work, claimed, owned)
 }
 
 func (e *Engine) ledgerOf(g *store.Generation) (*plan.Ledger, error) {

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"errors"
 	"io"
 	"slices"
 
@@ -11,10 +12,34 @@ import (
 // leftSuffixes mark the version that a package manager leaves beside a file which it found changed.
 var leftSuffixes = []string{".dpkg-dist", ".ucf-dist", ".rpmnew"}
 
-// FinishUpgrade is for a file whose claim a rollback has just given up. If a package
+// WithoutUpgraded leaves out of a rollback's ops each path that is not in owned,
+// and at which a package has put its file meanwhile.
+func (d *Database) WithoutUpgraded(ops []plan.PathOp, owned *plan.Ledger) []plan.PathOp {
+	return slices.DeleteFunc(slices.Clone(ops), func(op plan.PathOp) bool {
+		if _, ours := owned.Paths[op.Path]; ours {
+			return false
+		}
+		have, err := d.tree.Inspect(op.Path)
+		return err == nil && have.Type == plan.File && have.Content != op.Before.Content && have.Content != op.After.Content &&
+			d.State(op.Path) == plan.PackageIntact
+	})
+}
+
+// FinishUpgrades follows a rollback's work. claimed is the failed update's ledger, and owned the host's.
+func (d *Database) FinishUpgrades(work plan.Work, claimed, owned *plan.Ledger) (err error) {
+	for file, claim := range claimed.Paths {
+		_, ours := owned.Paths[file]
+		if !ours && (work.PathOp(file) != nil || slices.ContainsFunc(work.Records, func(op plan.RecordOp) bool { return op.Path == file })) {
+			err = errors.Join(err, d.finishUpgrade(file, claim))
+		}
+	}
+	return err
+}
+
+// finishUpgrade is for a file whose claim a rollback has just given up. If a package
 // left its new version beside the file only because the file was ours, that
 // version takes the file's place. It can be repeated.
-func (d *Database) FinishUpgrade(file string, claim plan.Claim) error {
+func (d *Database) finishUpgrade(file string, claim plan.Claim) error {
 	if claim.Shipped == "" && claim.Original.Type != plan.Absent || claim.Parent || claim.Vendor {
 		return nil // The package would have left an administrator's file alone too.
 	}

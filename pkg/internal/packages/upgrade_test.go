@@ -38,7 +38,7 @@ func TestAnUpgradeThatOurFileHeldBackIsFinished(t *testing.T) {
 		}
 		h, err := host.Open(root)
 		rig.Must(t, err)
-		rig.Must(t, Open(t.Context(), h, h.Tree()).FinishUpgrade("/etc/p", tc.claim))
+		rig.Must(t, Open(t.Context(), h, h.Tree()).finishUpgrade("/etc/p", tc.claim))
 		got, _ := os.ReadFile(root + "/etc/p")
 		rig.Equal(t, name, string(got), tc.want)
 		rig.Equal(t, name+": the version stays", h.Exists("/etc/p.dpkg-dist"), tc.want != tc.left)
