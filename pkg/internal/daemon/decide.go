@@ -76,7 +76,7 @@ func decide(o observed) step {
 	}
 	if o.ObserveOnly {
 		planned := o.verified && o.Submitted.TargetID == o.Key
-		steps = append(steps, onlyIf(o.status.Following != "", unfollow), onlyIf(o.want.Load != nil && o.want.Waiting == "" && !planned && o.due(o.now), dryRun))
+		steps = append(steps, onlyIf(o.status.Following != "", unfollow), onlyIf(o.want.Load != nil && !o.want.Incomplete && !planned && o.due(o.now), dryRun))
 	} else {
 		steps = append(steps, o.repairStep(), o.updateStep())
 	}

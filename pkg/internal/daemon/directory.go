@@ -99,7 +99,7 @@ func (d *directory) Desired(ctx context.Context) (Desired, error) {
 	if p := d.paused.Load(); p != nil && p.changes == d.changes.Load() && p.version == version {
 		waiting = p.reason
 	}
-	return Desired{Version: version, Waiting: waiting, Load: func(ctx context.Context) (Content, error) {
+	return Desired{Version: version, Waiting: waiting, Incomplete: waiting != "", Load: func(ctx context.Context) (Content, error) {
 		changes := d.changes.Load()
 		content, err := d.load(files)
 		if errors.Is(err, filelock.ErrBeingWritten) {

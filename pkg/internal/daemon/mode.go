@@ -64,8 +64,10 @@ type Desired struct {
 	// Load there is no target: the host stays as it is, and an open update is
 	// dropped if it has written nothing yet.
 	Load func(ctx context.Context) (Content, error)
-	// Waiting says why there is no Load. With a Load it pauses the target.
-	Waiting string
+	// Waiting says why there is no Load. With a Load it pauses the target, which
+	// a daemon that only observes still plans, unless Incomplete says that it is being written.
+	Waiting    string
+	Incomplete bool
 	// Notice is trouble with the source that stops nothing. The status shows it.
 	Notice string
 	// Retry is a counter, or any text. A new value acts as `mcagent retry` does.
