@@ -196,7 +196,7 @@ func TestDecideWhenOnlyObserving(t *testing.T) {
 		{"The daemon gives the host back to local commands", given(observeOnly, func(o *observed) { o.status.Following = "test" }), "unfollow"},
 		{"A target is planned", given(observeOnly, newTarget), "dry run"},
 		{"So is one that waits for its turn", given(observeOnly, newTarget, paused), "dry run"},
-		{"One that is being written is not", given(observeOnly, newTarget, paused, func(o *observed) { o.want.Incomplete = true }), "sleep"},
+		{"One that is being written is not", given(observeOnly, newTarget, paused, func(o *observed) { o.want.Incomplete = true }), "sleep 1h0m0s"},
 		{"It is planned once", given(observeOnly, newTarget, planned), "sleep 1h0m0s"},
 		{"A failed plan waits for its back-off", given(observeOnly, newTarget, backingOff), "sleep 1m0s"},
 		{"Nothing is repaired or undrained", given(observeOnly, planned, lightDrift, drained), "sleep 1h0m0s"},
