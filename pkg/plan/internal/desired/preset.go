@@ -45,10 +45,12 @@ func (s *State) ensurePreset(catalog *unit.Catalog) error {
 	return nil
 }
 
-// hasBooted reports whether the host is past its first boot: it runs, or it has a machine ID.
+// hasBooted reports whether the host has begun its first boot: it runs, it has a machine
+// ID, or Ignition, which runs in that boot, has left its own presets or its result.
 func (s *State) hasBooted() bool {
 	id, ok := s.After.Read("/etc/machine-id")
-	return s.Facts.Units != nil || ok && strings.TrimSpace(string(id)) != "uninitialized"
+	return s.Facts.Units != nil || ok && strings.TrimSpace(string(id)) != "uninitialized" ||
+		s.Before.Exists("/etc/systemd/system-preset/20-ignition.preset") || s.Before.Exists("/etc/.ignition-result.json")
 }
 
 // presetsMatter reports whether the first boot of a tree could undo the config. A tree
