@@ -73,8 +73,7 @@ func cutBlocks(text []byte, blocks []model.Block, kept []int) (rest []byte, edit
 }
 
 // declaredLines gives an entry's fragments as runs of whole lines. As in Ignition,
-// a fragment that does not end its last line goes on in the next fragment. The last
-// line is ended, or the next line that someone appends would join it.
+// a fragment that does not end its last line goes on in the next fragment.
 func (s *State) declaredLines(e *config.Entry) (runs [][]byte, err error) {
 	for _, fragment := range e.Append {
 		text, err := s.ReadContent(fragment)
@@ -86,9 +85,6 @@ func (s *State) declaredLines(e *config.Entry) (runs [][]byte, err error) {
 		} else if len(text) > 0 {
 			runs = append(runs, text)
 		}
-	}
-	if last := len(runs) - 1; last >= 0 && model.Unterminated(runs[last]) {
-		runs[last] = slices.Concat(runs[last], []byte("\n"))
 	}
 	return runs, nil
 }
