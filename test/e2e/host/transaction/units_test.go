@@ -118,6 +118,8 @@ func TestUnitsThatSomethingElseStarts(t *testing.T) {
 	pid := h.Property("job.service", "MainPID")
 	h.apply(0, job("2"))
 	rig.Equal(t, "the job's process", h.Property("job.service", "MainPID"), pid)
+	// The next config drops the job, and would wait for it to end.
+	h.Run("systemctl", "stop", "job.service")
 
 	script := h.stage("sysv", conf("old"), "systemd: {units: [{name: legacy.service, enabled: true}]}\n")
 	h.WriteFile("/etc/init.d/legacy", "#!/bin/sh\n", 0o755)
