@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -98,8 +99,12 @@ func (a *app) applyConfig(cmd *cobra.Command, f *changeFlags, paths []string) er
 	if err := f.useSettings(e.Host()); err != nil {
 		return err
 	}
+	// The engine caches its stored config, which takes about as long to read as the new
+	// one. An error here comes up again when that config is needed.
+	var readAhead sync.WaitGroup
+	readAhead.Go(func() { _, _ = e.Previous() })
 	m, err := a.merge(cmd, &f.inputFlags, paths)
-	if err != nil {
+	if readAhead.Wait(); err != nil {
 		return err
 	}
 	if err := e.FinishOpen(ctx); err != nil {
