@@ -68,16 +68,22 @@ func (v *Plan) appended(name string) []diffLine {
 	op := v.Work.Records[i]
 	var old, updated []byte
 	for _, block := range op.Blocks {
-		lines := append(bytes.Clone(bytes.TrimSuffix(block.Text, []byte("\n"))), '\n')
 		if block.After {
-			updated = append(updated, lines...)
+			updated = appendOnNewLine(updated, block.Text)
 		} else {
-			old = append(old, lines...)
+			old = appendOnNewLine(old, block.Text)
 		}
 	}
 	blobs := config.MemBlobs{}
 	op.Before.Content, op.After.Content = blobs.Add(old), blobs.Add(updated)
 	return v.contents(plan.PathOp{Path: name, Before: op.Before, After: op.After}, blobs)
+}
+
+func appendOnNewLine(text, lines []byte) []byte {
+	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
+	}
+	return append(text, lines...)
 }
 
 // diff shows what a change does to each of its paths.

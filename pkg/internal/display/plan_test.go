@@ -348,3 +348,13 @@ func TestAFailedWriteIsReported(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAppendWithNoLastNewlineIsMarked(t *testing.T) {
+	for lines, marked := range map[string]bool{"a=1": true, "a=1\n": false} {
+		to := files(fmt.Sprintf("{path: /etc/hosts, append: [{inline: %q}]}", lines))
+		got := text(t, planned(t, files("{path: /etc/hosts}"), to, display.Abridged))
+		if !strings.Contains(got, "+a=1") || strings.Contains(got, "No newline") != marked {
+			t.Errorf("the plan for %q:\n%s", lines, got)
+		}
+	}
+}
