@@ -54,6 +54,11 @@ func TestAWrongIndentRemovesNothing(t *testing.T) {
 	}
 }
 
+func TestAModeThatIsLeftBlankOpensNothing(t *testing.T) {
+	wantError(t, resolveAfter(t, wholeHost, wholeHostWith(" 0600", "")), "cannot remove the mode of /etc/a,", "0.yaml:16: storage.files[0].mode", "no value")
+	rig.Must(t, resolveAfter(t, wholeHost, wholeHostWith("0600", "null")))
+}
+
 func TestAStrayKeyBlocksOnlyWhenItIsNewAndSomethingGoes(t *testing.T) {
 	const stray, larger = "notes: [a]\n", "notes: [a, b]\n"
 	withoutLink := wholeHostWith("    - {path: /etc/link, target: a}\n", "")

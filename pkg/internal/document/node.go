@@ -41,6 +41,8 @@ type Node struct {
 	Kind Kind
 	// derived marks a node that was made from parent, and is located there.
 	derived bool
+	// Blank marks a Null for which nothing was written, not even "null".
+	Blank bool
 	// Line counts from 1. For a member of a mapping it is the line of the key.
 	Line  int32
 	index int32

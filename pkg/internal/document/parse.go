@@ -199,8 +199,13 @@ func plainKind(text string) Kind {
 
 func (p *Parser) newPlain(line int, text string) (*Node, error) {
 	kind := plainKind(text)
-	if kind == Null {
-		text = ""
+	if kind != Null {
+		return p.newNode(kind, line, text)
 	}
-	return p.newNode(kind, line, text)
+	n, err := p.newNode(Null, line, "")
+	if err != nil {
+		return nil, err
+	}
+	n.Blank = text == ""
+	return n, nil
 }

@@ -104,12 +104,22 @@ func (r *Report) Warnf(n *Node, format string, args ...any) {
 func (r *Report) Ignoref(n *Node, format string, args ...any) {
 	r.Warnf(n, format, args...)
 	if values := n.countScalars(); values > 0 {
-		problem := n.problem(fmt.Sprintf(format, args...))
-		r.ignored = append(r.ignored, Ignored{Problem: problem, ID: "key " + n.pathWithoutIndexes(), Values: values})
+		r.addIgnored(n, values, fmt.Sprintf(format, args...))
 	}
 }
 
-// Ignored returns what Ignoref has recorded, in order.
+// IgnoreBlank is Ignoref for a known key whose value was left out.
+func (r *Report) IgnoreBlank(n *Node) {
+	const message = "ignored, since it has no value"
+	r.Warnf(n, message)
+	r.addIgnored(n, 1, message)
+}
+
+func (r *Report) addIgnored(n *Node, values int, message string) {
+	r.ignored = append(r.ignored, Ignored{Problem: n.problem(message), ID: "key " + n.pathWithoutIndexes(), Values: values})
+}
+
+// Ignored returns what Ignoref and IgnoreBlank have recorded, in order.
 func (r *Report) Ignored() []Ignored { return r.ignored }
 
 // Failures returns the number of errors so far.

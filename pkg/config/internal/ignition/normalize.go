@@ -46,6 +46,10 @@ func (z Normalizer) NormalizeSpec(n *document.Node, minor int) {
 func (z *Normalizer) value(n *document.Node, t reflect.Type) bool {
 	failures := z.Failures()
 	switch {
+	case n.Blank && (n.Key == "mode" || strings.HasSuffix(n.Key, "Mode")):
+		// A template whose variable was empty leaves this, and the default mode lets everyone read.
+		z.IgnoreBlank(n)
+		return false
 	case n.Kind == document.Null || z.Full():
 		return false
 	case t.Kind() == reflect.Interface || t == reflect.TypeFor[Embedded]():
