@@ -36,6 +36,18 @@ func (r *Resolved) Digest() string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
+// SpellsOutDefaultMode reports whether r gives the default mode to a file that had none in
+// previous. That leaves the digest as it is, but opens the file on a host that kept it private.
+func (r *Resolved) SpellsOutDefaultMode(previous *Resolved) bool {
+	return slices.ContainsFunc(r.Entries, func(e Entry) bool {
+		if e.Content == nil || e.Mode == nil || *e.Mode != defaultFileMode {
+			return false
+		}
+		old := previous.entry(e.Path)
+		return old != nil && old.Mode == nil
+	})
+}
+
 func (e *Entry) appendMeaning(b []byte) []byte {
 	b = appendString(b, e.Path)
 	b = appendString(b, string(e.Type))

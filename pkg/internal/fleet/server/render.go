@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -21,8 +22,9 @@ var renderBackoff = backoff.Exponential{Initial: 5 * time.Second, Max: 10 * time
 // rendered is a pool's config, with each of its blobs durable.
 type rendered struct {
 	render
-	made rollout.Render
-	tree *wire.Walk
+	made      rollout.Render
+	tree      *wire.Walk
+	modeEdits int
 }
 
 // renderAll returns once each pool of d has its target, or ctx has ended.
@@ -57,7 +59,7 @@ func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Poo
 			klog.InfoS("Rendered a pool", "pool", spec.Name, "config", r.Name)
 		}
 		s.trees[r.Root] = r.tree
-		p.Target, p.Pins, p.Ignored = r.render, r.made.Pins, r.made.Ignored
+		p.Target, p.Pins, p.Ignored, p.ModeEdits = r.render, r.made.Pins, r.made.Ignored, r.modeEdits
 		p.current, p.problem = true, ""
 		if p.Stable.Name == r.Name {
 			p.Stable = r.render
@@ -69,12 +71,20 @@ func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Poo
 }
 
 func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (r rendered, err error) {
+	s.mu.Lock()
+	last := *s.state.Pools[spec.Name]
+	s.mu.Unlock()
 	options := s.opts.Resolve
-	options.Previous, options.SpoolDir = s.previous(spec.Name), s.opts.StateDir
+	options.Previous, options.SpoolDir = s.previous(last), s.opts.StateDir
 	if r.made, err = d.render(ctx, spec, options); err != nil {
 		return r, err
 	}
-	r.Name = rollout.RenderName(spec.Name, []byte(r.made.Resolved.Digest()), r.made.Policies)
+	if renderName(spec.Name, r.made, last.ModeEdits) == last.Target.Name {
+		if r.modeEdits = last.ModeEdits; r.made.Resolved.SpellsOutDefaultMode(options.Previous) {
+			r.modeEdits++
+		}
+	}
+	r.Name = renderName(spec.Name, r.made, r.modeEdits)
 	r.made.Resolved.Name = r.Name
 	if r.Root, err = wire.Build(wire.Bundle{Config: r.made.Resolved, Policies: r.made.Policies}, s.blobs.Put); err != nil {
 		return r, err
@@ -86,11 +96,16 @@ func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (
 	return r, err
 }
 
+func renderName(pool string, made rollout.Render, modeEdits int) string {
+	parts := [][]byte{[]byte(made.Resolved.Digest()), made.Policies}
+	if modeEdits > 0 {
+		parts = append(parts, []byte(strconv.Itoa(modeEdits)))
+	}
+	return rollout.RenderName(pool, parts...)
+}
+
 // previous returns a pool's last render, whose downloads and look-ups still hold.
-func (s *Server) previous(name string) *config.Resolved {
-	s.mu.Lock()
-	p := *s.state.Pools[name]
-	s.mu.Unlock()
+func (s *Server) previous(p pool) *config.Resolved {
 	last := &config.Resolved{Blobs: config.MemBlobs{}}
 	// If blobs are missing, only the pins are kept: files are fetched again, and must match them.
 	if tree, err := wire.NewWalk(s.blobs, p.Target.Root); err == nil && tree.Missing() == 0 {

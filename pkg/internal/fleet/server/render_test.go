@@ -35,6 +35,24 @@ spec: {rules: [{paths: [/etc/motd], actions: [none]}]}`
 	}
 }
 
+// A host keeps a private file private until the config gives it a mode, be it the default one.
+func TestSpellingOutTheDefaultModeIsRolledOutOnce(t *testing.T) {
+	t.Parallel()
+	const config = "{variant: fcos, version: 1.5.0, storage: {files: [{path: /etc/a, %s contents: {inline: a}}]}}"
+	f := newFleet(t, rig.Files{"a.bu": fmt.Sprintf(config, "")}).start()
+	h := f.follower("h1", newCache(t))
+	h.has(1)
+	f.write("a.bu", fmt.Sprintf(config, "mode: 0644,"))
+	h.has(2)
+	rendered := func() string {
+		return f.until("the render", func(s wire.Status) bool { return s.Pools[0].WaitsFor != "NoTarget" }).Pools[0].Config
+	}
+	name := rendered()
+	f.stop()
+	f.start()
+	rig.Equal(t, "the render after a restart", rendered(), name)
+}
+
 func TestASlipKeepsThePoolsLastRender(t *testing.T) {
 	t.Parallel()
 	const stray = "{variant: fcos, version: 1.5.0, stray: 1}"

@@ -33,6 +33,9 @@ type pool struct {
 	Paused bool `json:"paused,omitempty"`
 	// Ignored is the input that was passed over when Target was last rendered.
 	Ignored config.Ignored `json:"ignored,omitempty"`
+	// ModeEdits counts the edits that only gave a file the default mode, since the
+	// config's digest last changed. See [config.Resolved.SpellsOutDefaultMode].
+	ModeEdits int `json:"modeEdits,omitempty"`
 
 	// spec is nil until the directory has been read.
 	spec *rollout.Pool
