@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,21 @@ type directory struct {
 	inventory inventory
 	// unselected has the fragments that no pool picks.
 	unselected []*config.Fragment
-	warnings   []string
+}
+
+// warnings gives those of the input, and then names the fragments that no pool picks.
+func (d *directory) warnings() (warnings []string) {
+	for _, w := range d.input.Warnings {
+		warnings = append(warnings, w.String())
+	}
+	return append(warnings, d.unselectedWarnings()...)
+}
+
+func (d *directory) unselectedWarnings() (warnings []string) {
+	for _, f := range d.unselected {
+		warnings = append(warnings, fmt.Sprintf("%s: no pool selects %s, so no host gets it", f.File, f.Name))
+	}
+	return warnings
 }
 
 func loadDirectory(path string, o config.LoadOptions) (*directory, error) {
@@ -42,9 +57,6 @@ func loadDirectory(path string, o config.LoadOptions) (*directory, error) {
 
 func parseDirectory(input *config.Input) (d *directory, err error) {
 	d = &directory{input: input}
-	for _, w := range input.Warnings {
-		d.warnings = append(d.warnings, w.String())
-	}
 	for _, doc := range input.Inventories {
 		rules, err := parseInventory(doc)
 		if err != nil {
@@ -65,7 +77,6 @@ func parseDirectory(input *config.Input) (d *directory, err error) {
 	for _, f := range input.Fragments {
 		if !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Selects(f.Labels) }) {
 			d.unselected = append(d.unselected, f)
-			d.warnings = append(d.warnings, fmt.Sprintf("%s: no pool selects %s, so no host gets it", f.File, f.Name))
 		}
 	}
 	return d, nil
@@ -96,7 +107,7 @@ func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions)
 			return nil, err
 		}
 	}
-	return d.warnings[len(input.Warnings):], nil
+	return d.unselectedWarnings(), nil
 }
 
 // followLoop renders d, and then the directory again after each change.
@@ -135,7 +146,7 @@ func (s *Server) read(ctx context.Context) *directory {
 	}
 	if err == nil {
 		s.mu.Lock()
-		err = s.state.checkNothingLost(d, s.opts.Dir)
+		err = cmp.Or(s.state.checkNothingLost(d, s.opts.Dir), s.state.checkMoves(d))
 		s.mu.Unlock()
 	}
 	if err != nil {
@@ -185,6 +196,27 @@ func (st *state) checkNothingLost(d *directory, dir string) error {
 	return nil
 }
 
+// checkMoves refuses a directory in which a host changes its pool because of a typo in a
+// label. The host would lose the configs of its pool, and get the secrets of another.
+func (st *state) checkMoves(d *directory) error {
+	for _, name := range slices.Sorted(maps.Keys(st.Hosts)) {
+		h := st.Hosts[name]
+		old := slices.IndexFunc(d.pools, func(p *rollout.Pool) bool { return p.Name == h.Pool })
+		if old < 0 || h.Forgotten {
+			continue
+		}
+		place := d.inventory.place(name, d.pools)
+		if place.pool == h.Pool || place.pool == "" {
+			continue
+		}
+		if has, wanted := d.pools[old].MistypedLabel(place.labels, d.pools); has != "" {
+			return fmt.Errorf("cannot move %s from the pool %s to %s: its label %s looks like a typo of %s; "+
+				"mend it, or take that label off the host first", name, h.Pool, place.pool, has, wanted)
+		}
+	}
+	return nil
+}
+
 // ignoredFiles names the files whose configs reach no host.
 func (d *directory) ignoredFiles() []string {
 	files := d.input.IgnoredFiles()
@@ -215,7 +247,7 @@ func (s *Server) adoptLocked(d *directory) {
 		s.placeLocked(h)
 	}
 	s.warnings = nil
-	s.warnLocked(d.warnings)
+	s.warnLocked(d.warnings())
 }
 
 // warnLocked adds the warnings that are not shown yet.

@@ -165,3 +165,25 @@ func TestNoPoolOrRuleIsDroppedBesideANewlyIgnoredFile(t *testing.T) {
 	f.remove("web.txt")
 	f.mended("worker")
 }
+
+func TestATypoInALabelMovesNoHost(t *testing.T) {
+	t.Parallel()
+	rolePool := func(role string) string {
+		return strings.Replace(pool(role, "role", "1"), "operator: Exists", "operator: In, values: ["+role+"]", 1)
+	}
+	f := newFleet(t, rig.Files{
+		"a.bu": motd("one"), "hosts.yaml": inventory("{names: [h1], labels: {role: web-a}}"),
+		"web-a.yaml": rolePool("web-a"), "web-b.yaml": rolePool("web-b"), "worker.yaml": pool("worker", "kubernetes.io/hostname", "1"),
+	}).start()
+	f.follower("h1", newCache(t)).has(1)
+
+	for label, typo := range map[string]string{"role: wbe-a": "role=wbe-a looks like a typo of role=web-a", "roel: web-a": "roel looks like a typo of role"} {
+		f.write("hosts.yaml", inventory("{names: [h1], labels: {"+label+"}}"))
+		rig.Equal(t, "the pool", f.broken(typo).Hosts[0].Pool, "web-a")
+	}
+	// A label that another pool asks for is meant, and so is one that resembles none.
+	for _, move := range [][2]string{{"web-b", "web-b"}, {"spare", "worker"}} {
+		f.write("hosts.yaml", inventory("{names: [h1], labels: {role: "+move[0]+"}}"))
+		f.until("the move to "+move[1], func(s wire.Status) bool { return s.Error == "" && s.Hosts[0].Pool == move[1] })
+	}
+}

@@ -88,21 +88,21 @@ type placement struct {
 	// pool is empty for a host in none, and problem may say why.
 	pool, problem string
 	zone          string
+	labels        map[string]string
 
 	controlPlane, joinAtOnce, denied bool
 }
 
 func (inv inventory) place(name string, pools []*rollout.Pool) placement {
-	var p placement
-	labels := map[string]string{hostnameLabel: name}
+	p := placement{labels: map[string]string{hostnameLabel: name}}
 	for _, rule := range inv {
 		if rule.matches(name) {
-			maps.Copy(labels, rule.Labels)
+			maps.Copy(p.labels, rule.Labels)
 			p.joinAtOnce, p.denied = p.joinAtOnce || rule.JoinAtOnce, p.denied || rule.Deny
 		}
 	}
-	p.zone, p.controlPlane = rollout.Topology(labels)
-	switch pool, err := rollout.PoolOf(pools, labels); {
+	p.zone, p.controlPlane = rollout.Topology(p.labels)
+	switch pool, err := rollout.PoolOf(pools, p.labels); {
 	case err != nil:
 		p.problem = err.Error()
 	case pool != nil && !p.denied:
