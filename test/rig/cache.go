@@ -43,7 +43,7 @@ func Cached(t testing.TB, name, key string, build func(dir string) error) string
 	return dir
 }
 
-// Base returns the Debian root that all containers share.
+// Base returns the Debian 12 root that containers share by default.
 func Base(t testing.TB) string {
 	t.Helper()
 	return Cached(t, "base", suite+" "+basePackages, func(dir string) error {
@@ -55,13 +55,20 @@ func Base(t testing.TB) string {
 // sources if they are for the same release, and else Debian's own.
 func debootstrap(dir string, packages ...string) error {
 	args := []string{"--variant=apt", "--mode=root", "--include=" + strings.Join(packages, ","), suite, dir}
-	for _, sources := range []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"} {
-		if text, err := os.ReadFile(sources); err == nil && strings.Contains(string(text), suite) {
-			args = append(args, sources)
-			break
-		}
+	if sources := aptSources(); sources != "" {
+		args = append(args, sources)
 	}
 	return Host("mmdebstrap", args...)
+}
+
+// aptSources returns the file with this machine's apt sources for [suite], or "".
+func aptSources() string {
+	for _, sources := range []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"} {
+		if text, err := os.ReadFile(sources); err == nil && strings.Contains(string(text), suite) {
+			return sources
+		}
+	}
+	return ""
 }
 
 // removeTree never crosses into a mount that was left behind.

@@ -17,6 +17,9 @@ type Options struct {
 	// Hostname defaults to the machine's unique name.
 	Hostname string
 	Network  *Network
+	// Debian13 picks a root with systemd 257 on cgroup v2, and with nginx, redis,
+	// Podman and dnf, in place of Debian 12.
+	Debian13 bool
 	// Enable names services of the base, such as "ssh.service", to start at boot.
 	Enable []string
 	// ReadOnlyBinds maps paths in the machine to paths on the host.
@@ -43,6 +46,7 @@ type Machine struct {
 	t     testing.TB
 	box   sandbox
 	flags []string
+	env   []string // for systemd-nspawn
 
 	boots  atomic.Int32
 	nspawn atomic.Int32  // its process ID, or 0
@@ -62,7 +66,11 @@ func Start(t testing.TB, opts Options) *Machine {
 // New makes a machine that is off, so that files can be put in before Boot.
 func New(t testing.TB, opts Options) *Machine {
 	t.Helper()
-	base := Base(t)
+	root := Base
+	if opts.Debian13 {
+		root = base13
+	}
+	base := root(t)
 	box := newSandbox(t)
 	m := &Machine{Name: cmp.Or(opts.Hostname, box.name()), Root: box.path("root"), t: t, box: box}
 	m.Agent = Agent{t, m.Exec, m.poll}
@@ -91,6 +99,9 @@ func New(t testing.TB, opts Options) *Machine {
 	}
 	m.personalize(opts.Enable)
 	m.flags = m.nspawnFlags(opts)
+	if opts.Debian13 {
+		m.allowPodman()
+	}
 	return m
 }
 
@@ -127,6 +138,7 @@ func (m *Machine) nspawnFlags(opts Options) []string {
 		"--network-namespace-path=" + m.box.netns(), "--console=read-only",
 		"--resolv-conf=off", "--timezone=off", "--link-journal=no",
 		"--capability=CAP_NET_ADMIN", // for its own network namespace
+		"--system-call-filter=fanotify_init fanotify_mark",
 		// These reach past the container, to the host's clock, audit state and kernel.
 		"--drop-capability=CAP_SYS_TIME,CAP_AUDIT_CONTROL,CAP_SYS_MODULE",
 	}

@@ -55,6 +55,7 @@ func (m *Machine) bootOnce() (reboot bool, err error) {
 	const script = `for g in $CGROUPS; do echo $$ >$g/cgroup.procs; done; exec systemd-nspawn "$@"`
 	cmd := exec.Command("sh", append([]string{"-ec", script, "sh"}, m.flags...)...)
 	cmd.Env = append(os.Environ(), "SYSTEMD_NSPAWN_LOCK=0", "CGROUPS="+strings.Join(cgroups, " "))
+	cmd.Env = append(cmd.Env, m.env...)
 	cmd.Stdout, cmd.Stderr = console, console
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := cmd.Start(); err != nil {

@@ -64,3 +64,16 @@ func TestMachineKeepsFilesAcrossBootsAndLeavesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestDebian13RunsAQuadletAndStartsNoServerUnasked(t *testing.T) {
+	m := Start(t, Options{Debian13: true, Enable: []string{"nginx.service"}})
+	Contains(t, m.Run("systemctl", "--version"), "systemd 257")
+	Equal(t, "the system", m.Run("systemctl", "is-system-running"), "running")
+	Equal(t, "ports", m.Sh(`ss -Hltun | awk '{sub(/.*:/, "", $5); print $5}' | sort -u`), "80")
+
+	m.ImportBusybox()
+	m.WriteFile("/etc/containers/systemd/app.container",
+		"[Container]\nImage="+BusyboxImage+"\nContainerName=app\nExec=sleep 1000\nRunInit=true\n", 0o644)
+	m.Sh("systemctl daemon-reload; systemctl start app")
+	Contains(t, m.Run("podman", "exec", "app", "ip", "address"), "eth0")
+}
