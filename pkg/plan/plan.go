@@ -54,6 +54,9 @@ func New(in Input) (*Plan, error) {
 	if err := delta.Host.Err(); err != nil {
 		return nil, err
 	}
+	if err := forward.Refusal(); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 

@@ -64,6 +64,10 @@ type (
 	Tree = model.Tree
 	// PackageState is what a package manager knows of a path.
 	PackageState = model.PackageState
+	// Reader is a unit that the daemon has seen open a file.
+	Reader = model.Reader
+	// Owner is the package that a path belongs to, with its services.
+	Owner = model.Owner
 	// Node is the whole state of one path.
 	Node = model.Node
 	// NodeType is the type of a Node.
@@ -98,6 +102,8 @@ type (
 	UnreconcilableError = model.UnreconcilableError
 	// Explanation is the result of Explain.
 	Explanation = actions.Explanation
+	// Evidence is one reason to believe that a unit reads a file.
+	Evidence = actions.Evidence
 )
 
 // The types of node.

@@ -10,7 +10,7 @@ import (
 
 // Match gives the rule for a change. It is the first matching rule that has
 // steps, with each other field taken from the first matching rule that sets it.
-// Its Steps are nil if no rule covers the change, which then needs a reboot.
+// Its Steps are nil if no rule covers the change.
 func (p *Policy) Match(c Change) Rule {
 	base := builtin(p.Base)
 	var out Rule
@@ -46,6 +46,7 @@ func (p *Policy) Drift(c Change) DriftMode {
 func (r *Rule) inherit(from *Rule) {
 	if r.Steps == nil && from.Steps != nil {
 		r.Name, r.Source, r.Steps, r.FollowUnits = from.Name, from.Source, from.Steps, from.FollowUnits
+		r.Fallback = from.Fallback
 		r.Paths, r.Except, r.Units, r.Kinds, r.Ops = from.Paths, from.Except, from.Units, from.Kinds, from.Ops
 	}
 	if r.Validators == nil {

@@ -77,6 +77,9 @@ func (d *decoder) spec(n *document.Node, p *Policy) {
 		"exclusiveSSHKeys": func(n *document.Node) { p.ExclusiveSSHKeys = d.boolean(n) },
 		"ignoreUnits":      func(n *document.Node) { p.IgnoreUnits = append(p.IgnoreUnits, list(n, d.unitPattern)...) },
 		"followUnits":      func(n *document.Node) { p.FollowUnits = d.boolean(n) },
+		"uncovered": func(n *document.Node) {
+			p.Uncovered = choice(d, n, "value of uncovered", UncoveredReboot, UncoveredRefuse, UncoveredNextBoot)
+		},
 	})
 }
 
@@ -90,6 +93,7 @@ func (d *decoder) rule(n *document.Node) Rule {
 		"kinds":      func(n *document.Node) { r.Kinds = nonEmptyList(d, n, d.kind) },
 		"ops":        func(n *document.Node) { r.Ops = nonEmptyList(d, n, d.op) },
 		"actions":    func(n *document.Node) { r.Steps = d.steps(n, d.step) },
+		"fallback":   func(n *document.Node) { r.Fallback = d.boolean(n) },
 		"validators": func(n *document.Node) { r.Validators = list(n, d.command) },
 		"checks":     func(n *document.Node) { r.Checks = list(n, d.check) },
 		"onFailure":  func(n *document.Node) { r.OnFailure = d.onFailure(n) },
@@ -100,6 +104,9 @@ func (d *decoder) rule(n *document.Node) Rule {
 	}
 	if r.Steps == nil && r.Validators == nil && r.Checks == nil && r.OnFailure == "" && r.Drift == "" {
 		d.fail(n, "the rule says nothing: give it actions, such as [none]")
+	}
+	if r.Fallback && r.Steps == nil {
+		d.fail(n, "a fallback needs actions, such as [none]")
 	}
 	return r
 }

@@ -26,12 +26,33 @@ type Policy struct {
 	Settle *time.Duration `json:"settle,omitempty"`
 	// OnFailure applies to the rules that set none.
 	OnFailure OnFailure `json:"onFailure,omitempty"`
-	// FollowUnits gives a file that no rule covers the actions of the units that name it.
+	// FollowUnits gives a file that no rule covers the actions of the units that, by evidence, read it.
 	FollowUnits bool `json:"followUnits,omitempty"`
 	// ExclusiveSSHKeys removes the keys of a declared user that the config does not list.
 	ExclusiveSSHKeys bool `json:"exclusiveSSHKeys,omitempty"`
 	// IgnoreUnits are names or globs of units whose failure fails no update.
 	IgnoreUnits []string `json:"ignoreUnits,omitempty"`
+	// Uncovered is for the changes that neither a rule nor evidence covers. Empty means a reboot.
+	Uncovered Uncovered `json:"uncovered,omitempty"`
+}
+
+// Uncovered is what a change takes when nothing says what it needs.
+type Uncovered string
+
+// The responses to a change that nothing covers.
+const (
+	UncoveredReboot   Uncovered = "reboot"
+	UncoveredRefuse   Uncovered = "refuse"
+	UncoveredNextBoot Uncovered = "next-boot"
+)
+
+// OnUncovered says what a change takes that neither a rule nor evidence covers. A later
+// release may have stored a word that this one does not know, which gets a reboot.
+func (p *Policy) OnUncovered() Uncovered {
+	if p.Uncovered == UncoveredRefuse || p.Uncovered == UncoveredNextBoot {
+		return p.Uncovered
+	}
+	return UncoveredReboot
 }
 
 // Rule says what some changes need. A field that it leaves nil or empty is
@@ -60,6 +81,8 @@ type Rule struct {
 	FollowUnits bool `json:"followUnits,omitempty"`
 	// Longest marks a rule of OpenShift's format, where the longest path wins.
 	Longest bool `json:"longest,omitempty"`
+	// Fallback makes Steps hold only for a file of which there is no evidence that a unit reads it.
+	Fallback bool `json:"fallback,omitempty"`
 }
 
 // DriftMode is what the daemon does about a change that someone made by hand.
@@ -112,6 +135,7 @@ func merge(layers []*Policy) *Policy {
 		out.IgnoreUnits = append(out.IgnoreUnits, p.IgnoreUnits...)
 		out.Settle = cmp.Or(out.Settle, p.Settle)
 		out.OnFailure = cmp.Or(out.OnFailure, p.OnFailure)
+		out.Uncovered = cmp.Or(out.Uncovered, p.Uncovered)
 		out.FollowUnits = out.FollowUnits || p.FollowUnits
 		out.ExclusiveSSHKeys = out.ExclusiveSSHKeys || p.ExclusiveSSHKeys
 		if p.Name != "" && p.Name != p.Base {

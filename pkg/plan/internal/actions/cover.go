@@ -30,8 +30,10 @@ type coverage struct {
 	own *ruleContext
 	// links has each declared link that leads to the file and has a rule.
 	links []*ruleContext
-	// units name the file, so that it takes their actions too.
-	units []string
+	// evidence names the units that read the file, so that it takes their actions too.
+	evidence []Evidence
+	// everywhere is set if so many services read the file that evidence cannot cover it.
+	everywhere bool
 }
 
 func (p *Planner) coverageOf(c policy.Change) coverage {
@@ -45,14 +47,20 @@ func (p *Planner) coverageOf(c policy.Change) coverage {
 			cov.links = append(cov.links, r)
 		}
 	}
-	if cov.own.rule.FollowUnits {
-		cov.units = p.units.referringTo(c)
+	if len(cov.links) > 0 && cov.own.rule.Steps == nil {
+		// The rule of a link knows the file's reader as well as one of its own would.
+		cov.evidence = p.evidenceFor(&ruleContext{Planner: p, change: c, rule: cov.links[0].rule})
+	} else {
+		cov.evidence, cov.everywhere = p.evidenceFor(cov.own), cov.own.rule.Steps == nil && p.readEverywhere(c)
+	}
+	if cov.own.rule.Fallback && len(cov.evidence) > 0 {
+		cov.own.rule.Steps = nil
 	}
 	return cov
 }
 
 func (cov coverage) covered() bool {
-	return cov.own.rule.Steps != nil || len(cov.links)+len(cov.units) > 0
+	return cov.own.rule.Steps != nil || len(cov.links) > 0 || len(cov.evidence) > 0 && !cov.everywhere
 }
 
 // cover adds the actions that one change needs.
@@ -71,12 +79,16 @@ func (p *Planner) cover(c policy.Change) {
 	if isFile(c) && cov.own.rule.FollowUnits {
 		p.coverConditions(c)
 	}
-	for _, name := range cov.units {
-		p.coverUnit(name, cov.own, "which "+name+" names")
+	for _, e := range cov.evidence {
+		if !e.EachUse {
+			p.coverUnit(e.Unit, cov.own, e.How)
+		}
 	}
-	if !cov.covered() {
-		p.uncovered = append(p.uncovered, c)
-		p.reboot(subjectOf(c) + ": no rule covers it")
+	switch {
+	case cov.everywhere:
+		p.leaveUncovered(c, subjectOf(c)+": no rule covers it, and the daemon saw too many services open it to restart them all")
+	case !cov.covered():
+		p.leaveUncovered(c, subjectOf(c)+": no rule covers it")
 	}
 }
 
@@ -91,8 +103,7 @@ func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
 	r.indirect = true
 	r.rule.OnFailure = cmp.Or(cause.rule.OnFailure, r.rule.OnFailure)
 	if r.rule.Steps == nil {
-		p.uncovered = append(p.uncovered, r.change)
-		p.reboot(r.subject + ": no rule covers the unit")
+		p.leaveUncovered(r.change, r.subject+": no rule covers the unit")
 	}
 	r.follow()
 }

@@ -23,6 +23,10 @@ type Explanation struct {
 	Steps []string `json:"steps,omitempty"`
 	// Units name the path, so that it takes their actions too.
 	Units []string `json:"units,omitempty"`
+	// Evidence has each unit that is believed to read the path, and why.
+	Evidence []Evidence `json:"evidence,omitempty"`
+	// Uncovered is the policy's action, if neither a rule nor evidence covers the change.
+	Uncovered policy.Uncovered `json:"uncovered,omitempty"`
 	// Links has the rule of each declared link to the path, which it follows too.
 	Links map[string]Explanation `json:"links,omitempty"`
 	// SSHKeys is for a change to a user's keys, if the config declares any.
@@ -43,7 +47,17 @@ func (e Explanation) String() string {
 	if len(e.Units) > 0 {
 		parts = append(parts, "the action of each unit that names it: "+strings.Join(e.Units, ", "))
 	}
-	text := cmp.Or(strings.Join(parts, ", and "), "reboot (no rule covers it)")
+	for _, ev := range e.Evidence {
+		if ev.EachUse {
+			parts = append(parts, "none for "+ev.Unit+", which the daemon saw read it anew at each use")
+		} else if !slices.Contains(e.Units, ev.Unit) {
+			parts = append(parts, "the action of "+ev.Unit+" (for a file "+ev.How+")")
+		}
+	}
+	if e.Uncovered != "" || len(parts) == 0 {
+		parts = append(parts, string(cmp.Or(e.Uncovered, policy.UncoveredReboot))+" (no rule covers it)")
+	}
+	text := strings.Join(parts, ", and ")
 	if e.SSHKeys != nil {
 		text += "; for its SSH keys: " + e.SSHKeys.String()
 	}
@@ -59,7 +73,15 @@ func Explain(in model.Input, delta *diff.Delta, c policy.Change) (Explanation, e
 	p := newPlanner(in, delta)
 	cov := p.coverageOf(c)
 	e := explainRule(cov.own.rule)
-	e.Units, e.Links = cov.units, map[string]Explanation{}
+	e.Evidence, e.Links = cov.evidence, map[string]Explanation{}
+	for _, ev := range cov.evidence {
+		if ev.Source == fromUnit {
+			e.Units = append(e.Units, ev.Unit)
+		}
+	}
+	if !cov.covered() {
+		e.Uncovered = p.onUncovered()
+	}
 	for _, link := range cov.links {
 		e.Links[link.change.Name] = explainRule(link.rule)
 	}
@@ -71,6 +93,9 @@ func Explain(in model.Input, delta *diff.Delta, c policy.Change) (Explanation, e
 }
 
 func explainRule(rule policy.Rule) Explanation {
+	if rule.Steps == nil {
+		return Explanation{}
+	}
 	e := Explanation{Rule: rule.Name, Policy: rule.Source}
 	for _, step := range rule.Steps {
 		e.Steps = append(e.Steps, step.String())

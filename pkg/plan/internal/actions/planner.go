@@ -1,7 +1,8 @@
 // Package actions works out what the changes of an update need in order to take
 // effect, and in what order. The policy picks a rule for each change. A rule
-// names its actions, or leaves them to a format of package derive. A change that
-// nothing covers takes a reboot.
+// names its actions, or leaves them to a format of package derive. [Evidence] adds
+// the units that read a file. A change that nothing covers takes the policy's
+// uncovered action, by default a reboot.
 //
 // A caller makes the [Planner] of an update with [Forward], and that of its
 // rollback with [Planner.Rollback]. It reads both, and then checks the delta's Host.Err.
@@ -27,13 +28,15 @@ type Planner struct {
 	units  *unitView
 	// undoes is the planner of the update, if this one is of its rollback.
 	undoes *Planner
+	// returns is set if the update itself goes back to an earlier generation.
+	returns bool
 
 	actions actionSet
 	checks  checkSet
 	sysctls *derive.Sysctls
 	// sideEffects are what the actions, or a boot in their place, do to files.
 	sideEffects []model.SideEffect
-	// uncovered holds the changes that reboot only for want of a rule.
+	// uncovered holds the changes that neither a rule nor evidence covers.
 	uncovered             []policy.Change
 	warnings, assumptions lineSet
 }
@@ -43,6 +46,7 @@ func newPlanner(in model.Input, delta *diff.Delta) *Planner {
 		policy:  cmp.Or(in.Policy, &policy.Policy{Name: "default"}),
 		facts:   &in.Facts,
 		delta:   delta,
+		returns: in.RollbackTo != nil,
 		sysctls: derive.NewSysctls(in.Facts.Ledger.Sysctls),
 	}
 	old, next := newHostState(delta.Before, cmp.Or(in.From, &config.Resolved{})), newHostState(delta.After, in.To)

@@ -43,11 +43,15 @@ func (r *ruleContext) follow() {
 	}
 }
 
+// isUsersOwn reports whether the rule is not a built-in one.
+func (r *ruleContext) isUsersOwn() bool {
+	return slices.ContainsFunc(r.policy.Rules, func(rule policy.Rule) bool { return rule.Name == r.rule.Name && rule.Source == r.rule.Source })
+}
+
 // warnOfMissingUnits names each unit of a step that the host lacks. A built-in
 // rule names the units of many systems, so only a user's own is held to this.
 func (r *ruleContext) warnOfMissingUnits(s policy.Step) {
-	own := func(rule policy.Rule) bool { return rule.Name == r.rule.Name && rule.Source == r.rule.Source }
-	if r.facts.Imagined || len(s.Units)+len(s.IfRunning) == 0 || !slices.ContainsFunc(r.policy.Rules, own) {
+	if r.facts.Imagined || len(s.Units)+len(s.IfRunning) == 0 || !r.isUsersOwn() {
 		return
 	}
 	for _, name := range slices.Concat(s.Units, s.IfRunning) {

@@ -69,6 +69,10 @@ type Facts struct {
 	// SavedPackageFile gives the path of a copy of what the installed package has for
 	// a real path, if an update overwrote and saved that, or else "". It may be nil.
 	SavedPackageFile func(path string) string
+	// Readers gives the units that the daemon has seen open a real path, sorted by
+	// name, and Owner the package that the path belongs to. Either may be nil.
+	Readers func(path string) []Reader
+	Owner   func(path string) Owner
 }
 
 // PackageState is what a package manager knows of a path.

@@ -1,0 +1,52 @@
+package actions
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// onUncovered says what a change takes that neither a rule nor evidence covers.
+// A way back is never refused.
+func (p *Planner) onUncovered() policy.Uncovered {
+	action := p.policy.OnUncovered()
+	if action == policy.UncoveredRefuse && (p.undoes != nil || p.returns) {
+		return policy.UncoveredReboot
+	}
+	return action
+}
+
+// leaveUncovered takes the policy's action for a change that nothing covers.
+func (p *Planner) leaveUncovered(c policy.Change, reason string) {
+	p.uncovered = append(p.uncovered, c)
+	switch p.onUncovered() {
+	case policy.UncoveredReboot:
+		p.reboot(reason)
+	case policy.UncoveredNextBoot:
+		p.Warn(reason + ", so it takes effect at the next boot (uncovered: next-boot)")
+	case policy.UncoveredRefuse:
+	}
+}
+
+// Refusal gives an error if the policy refuses the changes that nothing covers.
+func (p *Planner) Refusal() error {
+	if len(p.uncovered) == 0 || p.onUncovered() != policy.UncoveredRefuse {
+		return nil
+	}
+	var names []string
+	for _, c := range p.uncovered {
+		names = append(names, strings.TrimSpace(string(c.Kind)+" "+c.Name))
+	}
+	return fmt.Errorf("cannot apply %s: no rule or evidence says what that needs, and the policy has `uncovered: refuse`; add a rule such as:\n%s",
+		abridge(model.SortedSet(names), ", "), strings.TrimSuffix(p.Suggestion(), "\n"))
+}
+
+// abridge joins the first few of a list, and counts the rest.
+func abridge(list []string, separator string) string {
+	if len(list) <= maxSuggested {
+		return strings.Join(list, separator)
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(list[:maxSuggested], separator), len(list)-maxSuggested)
+}
