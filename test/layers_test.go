@@ -34,8 +34,10 @@ var layers = []string{
 	"plan/actions",
 	"plan",
 
+	"host/system",
 	"store host display overwritten",
-	"boot packages reach executor/health executor/executortest executor/guard executor/validators",
+	"boot packages reach executor/health executor/executortest executor/guard executor/validators executor/program",
+	"executor/planning",
 	"executor",
 	"source",
 

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -102,7 +103,7 @@ func (a *app) applyConfig(cmd *cobra.Command, f *changeFlags, paths []string) er
 	// The engine caches its stored config, which takes about as long to read as the new
 	// one. An error here comes up again when that config is needed.
 	var readAhead sync.WaitGroup
-	readAhead.Go(func() { _, _ = e.Previous() })
+	readAhead.Go(func() { _, _ = e.Planner().Previous() })
 	m, err := a.merge(cmd, &f.inputFlags, paths)
 	if readAhead.Wait(); err != nil {
 		return err
@@ -129,7 +130,7 @@ func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args [
 	if err != nil {
 		return err
 	}
-	p, file, err := e.OpenPlan(ctx, name, f.hold)
+	p, file, err := e.Planner().OpenPlan(ctx, name, f.hold)
 	if err != nil {
 		return err
 	}
@@ -142,10 +143,10 @@ func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args [
 const maxPlans = 3
 
 // change plans a target, and runs the plan.
-func (a *app) change(ctx context.Context, e *executor.Engine, t executor.Target, f *changeFlags) error {
+func (a *app) change(ctx context.Context, e *executor.Engine, t planning.Target, f *changeFlags) error {
 	t.Generation, t.Hold = uint64(f.generation), f.hold
 	for plans := 1; ; plans++ {
-		p, err := e.Plan(ctx, t)
+		p, err := e.Planner().Plan(ctx, t)
 		if err != nil {
 			if ctx.Err() == nil {
 				e.Fail(ctx, t, err)
@@ -153,7 +154,7 @@ func (a *app) change(ctx context.Context, e *executor.Engine, t executor.Target,
 			return a.report(executor.Outcome{Result: executor.Refused, Generation: t.Generation}, err)
 		}
 		out, err := a.execute(ctx, e, p, f)
-		if !errors.Is(err, executor.ErrStale) || plans == maxPlans {
+		if !errors.Is(err, planning.ErrStale) || plans == maxPlans {
 			return a.reportPlanned(p, out, err)
 		}
 		a.warn("the host changed meanwhile, so here is a new plan")
@@ -163,7 +164,7 @@ func (a *app) change(ctx context.Context, e *executor.Engine, t executor.Target,
 var errDeclined = errors.New("cancelled; nothing was changed")
 
 // execute shows a plan, gets consent and runs it. Output that cannot be written stops nothing.
-func (a *app) execute(ctx context.Context, e *executor.Engine, p *executor.Proposal, f *changeFlags) (executor.Outcome, error) {
+func (a *app) execute(ctx context.Context, e *executor.Engine, p *planning.Proposal, f *changeFlags) (executor.Outcome, error) {
 	view := viewOf(p.Plan, p.Input, f.diff)
 	asking := a.interactive() && !f.yes && !view.Empty()
 	w := a.stdout

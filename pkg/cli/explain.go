@@ -95,7 +95,7 @@ func (a *app) appliedInput(cmd *cobra.Command) (plan.Input, error) {
 	if err != nil {
 		return plan.Input{}, err
 	}
-	return e.AppliedInput(cmd.Context())
+	return e.Planner().AppliedInput(cmd.Context())
 }
 
 // configInput gives the planner's input for the named configs, as if a host had them.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -52,7 +53,7 @@ func (a *app) report(out executor.Outcome, err error) error {
 }
 
 // reportPlanned is report for an update that was just planned. The JSON includes the plan.
-func (a *app) reportPlanned(p *executor.Proposal, out executor.Outcome, err error) error {
+func (a *app) reportPlanned(p *planning.Proposal, out executor.Outcome, err error) error {
 	shown := withWarnings(p.Plan, slices.Concat(warningsOf(p.Input.To), p.Plan.Warnings))
 	return a.printResult(result{Outcome: out, Plan: shown}, err)
 }

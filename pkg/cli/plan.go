@@ -12,7 +12,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/display"
-	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -99,7 +99,7 @@ func (a *app) planHost(cmd *cobra.Command, f *planFlags, paths []string) error {
 		return err
 	}
 	t.Generation = uint64(f.generation)
-	p, err := e.Plan(cmd.Context(), t)
+	p, err := e.Planner().Plan(cmd.Context(), t)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (a *app) planHost(cmd *cobra.Command, f *planFlags, paths []string) error {
 	return f.status(p.Plan)
 }
 
-func (a *app) savePlan(p *executor.Proposal, name string) error {
+func (a *app) savePlan(p *planning.Proposal, name string) error {
 	if err := atomicfile.WriteFunc(name, 0o600, p.Save); err != nil {
 		return fmt.Errorf("cannot save the plan: %w", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/agent"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/host"
@@ -71,7 +72,7 @@ func absolute(p string) string {
 
 // trialOverSSH makes an update a trial if it could lock out the operator who is
 // logged in. No check from inside can show that a firewall lets people in.
-func (a *app) trialOverSSH(h *host.Host, p *executor.Proposal, options *executor.Options) {
+func (a *app) trialOverSSH(h *host.Host, p *planning.Proposal, options *executor.Options) {
 	if login := reach.Login(); login != "" && h.Live() && options.Trial == 0 && affectsAccess(h, p) {
 		options.Trial, options.TrialLogin = loginTrial, login
 		fmt.Fprintf(a.stderr, "\nThis changes the network, the firewall or sshd, so it is a trial. To keep it, log in again\n"+
@@ -80,7 +81,7 @@ func (a *app) trialOverSSH(h *host.Host, p *executor.Proposal, options *executor
 }
 
 // affectsAccess also reads the units and scripts that the plan touches, as they are and as they will be.
-func affectsAccess(h *host.Host, p *executor.Proposal) bool {
+func affectsAccess(h *host.Host, p *planning.Proposal) bool {
 	u := reach.Update{Paths: p.Plan.Work.Paths, Actions: p.Plan.Actions}
 	if u.AffectsAccess() {
 		return true

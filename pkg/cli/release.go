@@ -66,11 +66,11 @@ func (a *app) restore(ctx context.Context, e *executor.Engine, f *changeFlags) (
 	if err := e.FinishOpen(ctx); err != nil {
 		return false, err
 	}
-	t, err := e.EmptyTarget()
+	t, err := e.Planner().EmptyTarget()
 	if err != nil {
 		return false, err
 	}
-	p, err := e.Plan(ctx, t)
+	p, err := e.Planner().Plan(ctx, t)
 	if err != nil {
 		return false, err
 	}

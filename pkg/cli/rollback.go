@@ -50,7 +50,7 @@ with no GENERATION undoes that update, and makes no generation.`,
 			if err := e.FinishOpen(ctx); err != nil {
 				return err
 			}
-			t, err := e.RollbackTarget(uint64(to))
+			t, err := e.Planner().RollbackTarget(uint64(to))
 			if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -20,7 +21,7 @@ drifted. It changes nothing, and shows no contents. To see the drift as a diff,
 plan the same config; to repair it, apply that.`,
 		Args: cobra.NoArgs,
 		RunE: withEngine(a.engine, func(cmd *cobra.Command, e *executor.Engine) error {
-			drift, err := e.Drift(cmd.Context())
+			drift, err := e.Planner().Drift(cmd.Context())
 			if err != nil {
 				return fmt.Errorf("cannot verify: %w", err)
 			}
@@ -34,7 +35,7 @@ plan the same config; to repair it, apply that.`,
 	return cmd
 }
 
-func (a *app) printDrift(d *executor.Drift) error {
+func (a *app) printDrift(d *planning.Drift) error {
 	if a.wantsJSON() {
 		return a.printJSON(struct {
 			Generation uint64          `json:"generation"`

@@ -14,6 +14,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -50,7 +51,7 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 	return true
 }
 
-func (l *loop) runTarget(ctx context.Context, t executor.Target) {
+func (l *loop) runTarget(ctx context.Context, t planning.Target) {
 	l.Submitted = submission{l.want.targetID(), t.Config.Digest()}
 	// Without this on disk, a target that reboots could be tried without end.
 	if err := l.save(); err != nil {
@@ -97,7 +98,7 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 		l.recheckLater(out.Reason)
 	case l.countFailure():
 	case stopped(ctx, out):
-	case errors.Is(err, executor.ErrLocked), errors.Is(err, executor.ErrHeld), errors.Is(err, executor.ErrUnfinished):
+	case errors.Is(err, executor.ErrLocked), errors.Is(err, executor.ErrHeld), errors.Is(err, planning.ErrUnfinished):
 		l.recheckLater(err.Error())
 	case err != nil:
 		l.failAttempt(err.Error())
@@ -148,7 +149,7 @@ func stopped(ctx context.Context, out executor.Outcome) bool {
 }
 
 // loadTarget loads and resolves what the source wants.
-func (l *loop) loadTarget(ctx context.Context) (t executor.Target, err error) {
+func (l *loop) loadTarget(ctx context.Context) (t planning.Target, err error) {
 	content, err := l.want.Load(ctx)
 	if err != nil {
 		return t, err
@@ -204,7 +205,7 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 func (l *loop) releaseHost(ctx context.Context) bool {
 	l.publish()
 	if l.want.Release == ReleaseRestore && l.status.Generation != 0 {
-		t, err := l.engine.EmptyTarget()
+		t, err := l.engine.Planner().EmptyTarget()
 		if err != nil {
 			l.failAttempt(err.Error())
 			return false
@@ -216,7 +217,7 @@ func (l *loop) releaseHost(ctx context.Context) bool {
 	// Retiring a second time would discard the originals that the first has kept.
 	if st := l.status; st.Generation != 0 || st.Update != nil || st.Following != "" {
 		retired, err := l.engine.Release(ctx)
-		if errors.Is(err, executor.ErrUnfinished) {
+		if errors.Is(err, planning.ErrUnfinished) {
 			return false
 		} else if err != nil {
 			l.recordOutcome(ctx, executor.Outcome{}, err)

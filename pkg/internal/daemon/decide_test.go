@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
 )
@@ -49,7 +50,7 @@ func observeOnly(o *observed)  { o.ObserveOnly = true }
 func written(o *observed)      { o.status.Update.Written = true }
 func halted(o *observed)       { o.status.Update.Halted = true }
 func blocked(o *observed)      { o.status.Update.Obstacle = "a read-only disk" }
-func byACommand(o *observed)   { o.status.Update.Source = executor.SourceLocal }
+func byACommand(o *observed)   { o.status.Update.Source = planning.SourceLocal }
 func superseded(o *observed)   { o.want.Version = "3" }
 func ranExecutor(o *observed)  { o.updated = true }
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
-	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -62,10 +62,10 @@ func (l *loop) refreshDrift(ctx context.Context) {
 		return // A command wrote meanwhile, so the result means nothing.
 	}
 	switch {
-	case errors.Is(err, executor.ErrUnmanaged), errors.Is(err, executor.ErrUnfinished):
-		found, err = &executor.Drift{}, nil
+	case errors.Is(err, planning.ErrUnmanaged), errors.Is(err, planning.ErrUnfinished):
+		found, err = &planning.Drift{}, nil
 	case err != nil:
-		found, d.nextCheck = &executor.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
+		found, d.nextCheck = &planning.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
 	}
 	l.warn("drift", err)
 	for _, c := range found.Changes {
@@ -84,15 +84,15 @@ func (l *loop) refreshDrift(ctx context.Context) {
 
 // findDrift checks for drift, and watches the paths where it can appear. If those
 // are new it checks again, so that no change is missed between check and watch.
-func (l *loop) findDrift(ctx context.Context) (*executor.Drift, error) {
-	found, err := l.engine.Drift(ctx)
+func (l *loop) findDrift(ctx context.Context) (*planning.Drift, error) {
+	found, err := l.engine.Planner().Drift(ctx)
 	var paths watch.Paths
 	switch {
 	case l.driftWatcher == nil:
 		return found, err
 	case err == nil:
 		paths = watch.Paths{Nodes: found.Paths, Inputs: l.unitDirs()}
-	case !errors.Is(err, executor.ErrUnmanaged):
+	case !errors.Is(err, planning.ErrUnmanaged):
 		return found, err
 	}
 	if slices.Equal(paths.Nodes, l.driftPaths.Nodes) && slices.Equal(paths.Inputs, l.driftPaths.Inputs) {
@@ -100,7 +100,7 @@ func (l *loop) findDrift(ctx context.Context) (*executor.Drift, error) {
 	}
 	l.driftPaths = paths
 	l.warn("watch", l.driftWatcher.Set(paths))
-	return l.engine.Drift(ctx)
+	return l.engine.Planner().Drift(ctx)
 }
 
 // unitDirs are where a link that enables or masks a unit can appear.
@@ -121,7 +121,7 @@ func (o *observed) driftMode(p *policy.Policy, c policy.Change) policy.DriftMode
 // blockedByDrift reports whether drift keeps a target from being applied. The target's
 // policy decides, and drift that the target declares as it is blocks nothing:
 // otherwise no edit could end a block.
-func (l *loop) blockedByDrift(ctx context.Context, t executor.Target) bool {
+func (l *loop) blockedByDrift(ctx context.Context, t planning.Target) bool {
 	d := &l.drift
 	if u := l.status.Update; t.Force || u != nil && u.Written || t.Config.Digest() == l.status.Digest {
 		return false
@@ -131,7 +131,7 @@ func (l *loop) blockedByDrift(ctx context.Context, t executor.Target) bool {
 		return false
 	}
 	t.LeaveDrift = func(policy.Change) bool { return false }
-	p, err := l.engine.Plan(ctx, t)
+	p, err := l.engine.Planner().Plan(ctx, t)
 	if err != nil {
 		return false // The executor refuses it for the same reason, and records that.
 	}

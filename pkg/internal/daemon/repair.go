@@ -13,6 +13,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -119,7 +120,7 @@ func (l *loop) planRepairs(ctx context.Context, changes []policy.Change) {
 		if err != nil {
 			return false // The repair itself reports the error.
 		}
-		p, err := l.engine.Plan(ctx, t)
+		p, err := l.engine.Planner().Plan(ctx, t)
 		return err == nil && p.Plan.Disruption >= policy.DisruptionDrain
 	}
 	if l.drift.disruptive == nil {
@@ -131,9 +132,9 @@ func (l *loop) planRepairs(ctx context.Context, changes []policy.Change) {
 	}
 }
 
-func (l *loop) repairTarget(changes []policy.Change) (executor.Target, error) {
+func (l *loop) repairTarget(changes []policy.Change) (planning.Target, error) {
 	picked := writingKeys(changes)
-	return l.engine.RepairTarget(func(c policy.Change) bool { return picked[driftKey(c)] })
+	return l.engine.Planner().RepairTarget(func(c policy.Change) bool { return picked[driftKey(c)] })
 }
 
 func (l *loop) repair(ctx context.Context, changes []policy.Change, disruptive bool) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 )
 
 // pass observes, and then performs the steps that decide picks until that is to
@@ -115,9 +116,9 @@ func (l *loop) cleanUp(ctx context.Context) {
 
 func (l *loop) dryRun(ctx context.Context) {
 	t, err := l.loadTarget(ctx)
-	var p *executor.Proposal
+	var p *planning.Proposal
 	if err == nil {
-		p, err = l.engine.Plan(ctx, t)
+		p, err = l.engine.Planner().Plan(ctx, t)
 	}
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:

@@ -176,7 +176,7 @@ const drainHooks = "drift: {interval: 1000h}\nhooks: {drain: {command: [leave]},
 
 // hold applies an empty config, as `mcagent apply --hold` would.
 func (b *testbed) hold() {
-	target, err := b.engine.EmptyTarget()
+	target, err := b.engine.Planner().EmptyTarget()
 	rig.Must(b.t, err)
 	target.Source, target.Hold = "", true
 	_, err = b.engine.Run(b.t.Context(), target, executor.Options{})

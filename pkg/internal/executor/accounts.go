@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -16,7 +17,7 @@ func (e *Engine) lockAccounts(ctx context.Context, work plan.Work) (unlock func(
 	}
 	if err := e.host.CheckAccounts(ctx, work); err != nil {
 		unlock()
-		return nil, fmt.Errorf("%w: %w", ErrStale, err)
+		return nil, fmt.Errorf("%w: %w", planning.ErrStale, err)
 	}
 	return unlock, nil
 }
@@ -32,7 +33,7 @@ func (p *preparer) checkAccountsLock() error {
 
 // work is the program's work. That of a rollback is fitted to the accounts as they are now.
 func (r *runner) work() plan.Work {
-	work := r.prog.work(r.txn)
+	work := r.prog.WorkFor(r.txn)
 	if !r.txn.Reverting {
 		return work
 	}
@@ -48,7 +49,7 @@ func (r *runner) work() plan.Work {
 // endRemovedUsers ends the processes of the users that are gone. That cannot be
 // undone, so it comes after the checks and the trial.
 func (r *runner) endRemovedUsers() {
-	for uid, name := range r.prog.work(r.txn).RemovedUsers() {
+	for uid, name := range r.prog.WorkFor(r.txn).RemovedUsers() {
 		// This process may be in the user's session, so the guard must know how far it got.
 		if r.warn(r.save()); r.live() {
 			if err := r.host.EndProcessesOf(context.WithoutCancel(r.ctx), uid); err != nil {

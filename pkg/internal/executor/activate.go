@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -17,7 +18,7 @@ func timedOut(d time.Duration) error { return fmt.Errorf("it did not end within 
 
 // activate is the phase that makes the files take effect, by actions or by a reboot.
 func (r *runner) activate() error {
-	t, actions := r.txn, inPhase(r.actions(), plan.PhaseActivate)
+	t, actions := r.txn, program.InPhase(r.actions(), plan.PhaseActivate)
 	if !r.live() {
 		if len(actions) > 0 {
 			r.report(Began, "")
@@ -41,7 +42,7 @@ func (r *runner) activate() error {
 		}
 	}
 	// A reboot into the new OS would undo nothing.
-	if (t.RebootFallback || has(actions, policy.Reboot)) && !t.Remaining.Boot {
+	if (t.RebootFallback || program.Has(actions, policy.Reboot)) && !t.Remaining.Boot {
 		return r.reboot()
 	}
 	t.Activate()
@@ -70,7 +71,7 @@ func (r *runner) runActions(actions []plan.Action) error {
 		}
 		err := r.runAction(a)
 		if err != nil && a.Type == policy.Run && !t.Reverting {
-			t.FailedCommand = describe(a)
+			t.FailedCommand = program.Describe(a)
 		}
 		switch {
 		case err == nil:
@@ -118,7 +119,7 @@ func (r *runner) runAction(a plan.Action) error {
 		err = r.runJob(a)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot %s: %w", describe(a), err)
+		return fmt.Errorf("cannot %s: %w", program.Describe(a), err)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
@@ -19,12 +20,12 @@ const (
 // FinishOpen drives an open update that no newer target can take over, as far as
 // it goes. Its error wraps ErrUnfinished if that update is still in the way.
 func (e *Engine) FinishOpen(ctx context.Context) error {
-	return e.withLockIf(ctx, inTheWay, func(r *runner) error {
+	return e.withLockIf(ctx, planning.InTheWay, func(r *runner) error {
 		switch out, err := r.resume(); {
 		case out.Result == "":
 			return err
-		case out.Result == Rebooting || inTheWay(r.state):
-			return errors.Join(unfinished(r.txn), err)
+		case out.Result == Rebooting || planning.InTheWay(r.state):
+			return errors.Join(planning.Unfinished(r.txn), err)
 		default:
 			r.warn(err)
 			return nil
@@ -32,22 +33,19 @@ func (e *Engine) FinishOpen(ctx context.Context) error {
 	})
 }
 
-// inTheWay reports whether an open update must end before another can begin.
-func inTheWay(s *store.State) bool { return s.Open != nil && !s.Open.CanBeSuperseded() }
-
 // Apply runs a proposal. It fails with ErrStale rather than do anything else than its Plan.
-func (e *Engine) Apply(ctx context.Context, p *Proposal, opts Options) (Outcome, error) {
-	if err := p.checkAllowed(p.state); err != nil {
+func (e *Engine) Apply(ctx context.Context, p *planning.Proposal, opts Options) (Outcome, error) {
+	if err := checkAllowed(p, p.State); err != nil {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	}
-	if p.idle() {
+	if changesNothing(p) {
 		return Outcome{Result: Done, Generation: p.Generation}, nil
 	}
 	return e.withLock(ctx, opts, func(r *runner) (Outcome, error) {
-		if digestOf(r.state) != digestOf(p.state) {
-			again, err := e.propose(ctx, r.state, p.target)
-			if err == nil && again.fingerprint() != p.fingerprint() {
-				err = ErrStale
+		if store.DigestOf(r.state) != store.DigestOf(p.State) {
+			again, err := e.Planner().Propose(ctx, r.state, p.Target)
+			if err == nil && again.Fingerprint() != p.Fingerprint() {
+				err = planning.ErrStale
 			}
 			if err != nil {
 				return Outcome{Result: Refused, Generation: p.Generation}, err
@@ -59,15 +57,15 @@ func (e *Engine) Apply(ctx context.Context, p *Proposal, opts Options) (Outcome,
 }
 
 // Run brings the host to a target, from wherever it is.
-func (e *Engine) Run(ctx context.Context, t Target, opts Options) (Outcome, error) {
+func (e *Engine) Run(ctx context.Context, t planning.Target, opts Options) (Outcome, error) {
 	return e.withLock(ctx, opts, func(r *runner) (Outcome, error) {
-		if r.state.Held && !isLocal(t.source(r.state)) {
+		if r.state.Held && !planning.IsLocal(t.SourceOn(r.state)) {
 			return Outcome{Result: Refused}, ErrHeld
 		}
-		if open := r.txn; inTheWay(r.state) {
+		if open := r.txn; planning.InTheWay(r.state) {
 			// The caller's own target must not be tried again before it has heard of a failure.
-			own := open.Target.Source == t.source(r.state) && open.Target.Digest == t.Config.Digest()
-			if out, err := r.resume(); own || out.Result == "" || out.Result == Rebooting || inTheWay(r.state) {
+			own := open.Target.Source == t.SourceOn(r.state) && open.Target.Digest == t.Config.Digest()
+			if out, err := r.resume(); own || out.Result == "" || out.Result == Rebooting || planning.InTheWay(r.state) {
 				return out, err
 			}
 		}
@@ -75,27 +73,27 @@ func (e *Engine) Run(ctx context.Context, t Target, opts Options) (Outcome, erro
 			return Outcome{}, err
 		}
 		for try := 0; ; try++ {
-			p, err := e.propose(ctx, r.state, t)
+			p, err := e.Planner().Propose(ctx, r.state, t)
 			if err != nil {
-				return r.refuse(t.describe(r.state), err)
+				return r.refuse(t.Describe(r.state), err)
 			}
-			if out, err := r.apply(p); !errors.Is(err, ErrStale) {
+			if out, err := r.apply(p); !errors.Is(err, planning.ErrStale) {
 				return out, err
 			} else if try == 2 {
-				return r.refuse(t.describe(r.state), err)
+				return r.refuse(t.Describe(r.state), err)
 			}
 		}
 	})
 }
 
 // Fail records why Plan refused a target that was meant to be applied, for the status to show.
-func (e *Engine) Fail(ctx context.Context, t Target, cause error) {
+func (e *Engine) Fail(ctx context.Context, t planning.Target, cause error) {
 	s, err := e.store.Load()
-	if err != nil || s.Current() == nil || t.source(s) == SourceLocal && s.Following != "" {
+	if err != nil || s.Current() == nil || t.SourceOn(s) == planning.SourceLocal && s.Following != "" {
 		return
 	}
 	_, _ = e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
-		return r.refuse(t.describe(r.state), cause)
+		return r.refuse(t.Describe(r.state), cause)
 	})
 }
 
@@ -163,30 +161,22 @@ func (e *Engine) Abort(ctx context.Context, hold bool, opts Options) (Outcome, e
 }
 
 // checkAllowed refuses a target that the host's present owner does not allow.
-func (p *Proposal) checkAllowed(s *store.State) error {
+func checkAllowed(p *planning.Proposal, s *store.State) error {
 	switch {
-	case p.source == SourceLocal && s.Following != "":
+	case p.Source == planning.SourceLocal && s.Following != "":
 		return fmt.Errorf("cannot apply: %w", ErrFollowing)
-	case !isLocal(p.source) && s.Held:
+	case !planning.IsLocal(p.Source) && s.Held:
 		return ErrHeld
-	case inTheWay(s) && !p.Resumes:
-		return unfinished(s.Open)
+	case planning.InTheWay(s) && !p.Resumes:
+		return planning.Unfinished(s.Open)
 	}
 	return nil
 }
 
-// idle reports whether applying the proposal would not even change the state.
-func (p *Proposal) idle() bool {
-	s := p.state
-	return p.unchanged() && (s.Failure == nil || p.target.repair) && !needsCleanUp(s) && (p.source != SourceHold || s.Held)
-}
-
-// unchanged reports whether the host has this very generation, and all of it.
-func (p *Proposal) unchanged() bool {
-	g := p.state.Current()
-	return p.state.Open == nil && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
-		(!g.OwnersPending || p.Input.Facts.IgnoreOwners) &&
-		g.Policy == digestOf(p.target.Policy) && g.Config == digestOf(p.target.Config)
+// changesNothing reports whether applying the proposal would not even change the state.
+func changesNothing(p *planning.Proposal) bool {
+	s := p.State
+	return p.Unchanged() && (s.Failure == nil || p.Target.Repair) && !needsCleanUp(s) && (p.Source != planning.SourceHold || s.Held)
 }
 
 func outcomeAt(s *store.State) Outcome {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -20,7 +22,7 @@ func (p *preparer) storeContents() error {
 	}
 	switch {
 	case errors.Is(err, blob.ErrChanged):
-		return fmt.Errorf("%w: %w", ErrStale, err)
+		return fmt.Errorf("%w: %w", planning.ErrStale, err)
 	case err != nil:
 		return fmt.Errorf("cannot store the new contents and the way back: %w", err)
 	}
@@ -28,13 +30,13 @@ func (p *preparer) storeContents() error {
 }
 
 func (p *preparer) addBlobs() (err error) {
-	target, ledger, g := p.proposal.target, p.proposal.Plan.Ledger, &p.txn.Target
+	target, ledger, g := p.proposal.Target, p.proposal.Plan.Ledger, &p.txn.Target
 	// The records are encoded while the contents are copied.
 	var records [4][]byte
 	var encoding sync.WaitGroup
 	defer encoding.Wait()
 	encoding.Go(func() {
-		records = [...][]byte{encode(target.Config), encode(ledger), encode(target.Policy), encode(p.prog)}
+		records = [...][]byte{store.Encode(target.Config), store.Encode(ledger), store.Encode(target.Policy), store.Encode(p.prog)}
 	})
 	from := config.ChainBlobs(target.Config.Blobs, p.proposal.Plan.Blobs)
 	used, held := slices.Concat(filesOf(p.prog.Work), filesOf(p.prog.Inherited.Work), filesOf(p.prog.Inherited.Unrestored)), heldBy(target.Config, ledger)
@@ -74,7 +76,7 @@ func filesOf(work plan.Work) (digests []string) {
 
 // heldBy lists the digests that a generation keeps: its contents, and the originals.
 func heldBy(c *config.Resolved, ledger plan.Ledger) []string {
-	digests := contentsOf(c)
+	digests := planning.ContentsOf(c)
 	for _, original := range ledger.Contents() {
 		digests = append(digests, original.Digest)
 	}

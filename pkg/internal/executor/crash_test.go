@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 )
 
 // story is an update from one config to another that adds, changes and drops
@@ -37,7 +38,7 @@ func (s story) begin(t *testing.T) *machine {
 	return m
 }
 
-func (s story) target() Target {
+func (s story) target() planning.Target {
 	declared := files{webConf: s.conf, "/etc/new/deep/file": "y", "/etc/turns/into": "a directory", "/etc/link": "->b", "/etc/shipped": "ours"}
 	if s.reboots {
 		declared[bootConf] = "new"
@@ -47,7 +48,7 @@ func (s story) target() Target {
 	t.Policy.Rules[3].Kinds = append(t.Policy.Rules[3].Kinds, "group")
 	t.Policy.Checks = append(t.Policy.Checks, unitCheck)
 	if s.reboots {
-		t = t.withArguments("new=1")
+		t = withArguments(t, "new=1")
 	}
 	return t
 }

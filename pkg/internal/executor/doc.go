@@ -1,6 +1,6 @@
 // Package executor runs plans as transactions. It is the only writer of a host.
 //
-// A command calls FinishOpen, Plan and Apply in that order. A daemon calls Run,
+// A command calls FinishOpen, the Planner's Plan, and Apply. A daemon calls Run,
 // which does all three, and Resume when it has no target. Each works until the
 // update has ended or must wait, and returns with the lock released. Calling it
 // again goes on from the journal, in this process or any other.

@@ -3,6 +3,7 @@ package executor
 import (
 	"fmt"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -11,7 +12,7 @@ import (
 // wait is the phase that gets the window and the lock, for a plan that drains.
 func (r *runner) wait() error {
 	switch {
-	case !r.live() || !has(r.actions(), policy.Drain):
+	case !r.live() || !program.Has(r.actions(), policy.Drain):
 		return nil
 	case !r.txn.NodeDrains:
 		return r.permitWithoutNode()
@@ -87,10 +88,10 @@ func (r *runner) waitFor(reason error) error {
 func (r *runner) drain() error {
 	t := r.txn
 	switch {
-	case !has(r.actions(), policy.Drain):
+	case !program.Has(r.actions(), policy.Drain):
 		return nil
 	case !r.live():
-		r.skip(offline, inPhase(r.actions(), plan.PhaseDrain)...)
+		r.skip(offline, program.InPhase(r.actions(), plan.PhaseDrain)...)
 		return nil
 	case !t.NodeDrains || t.Reverting && (t.Drained || r.Node == nil):
 		return nil

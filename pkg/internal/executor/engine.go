@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"sync"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/boot"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
@@ -48,12 +48,7 @@ type Engine struct {
 	// awaited is the boot whose start-up has been waited for.
 	awaited string
 
-	// lastConfig spares a second decoding of what Previous gave.
-	lastConfig struct {
-		sync.Mutex
-		digest string
-		value  *config.Resolved
-	}
+	configs planning.ConfigCache
 }
 
 // Node takes a host out of service and back. Each method can be called again at
@@ -76,13 +71,9 @@ type Node interface {
 // An update that takes over an unfinished one stacks its record on the other's:
 // the last is verified and committed, and all are reverted, the last first.
 type Boot interface {
+	planning.Boot
 	// Name is shown in the status.
 	Name() string
-	// Facts is asked only if the config's OS part changes. from is what the host has.
-	Facts(ctx context.Context, from config.OS) (plan.BootFacts, error)
-	// CheckNextBoot fails if someone else has staged an OS, which a reboot would
-	// switch to or drop.
-	CheckNextBoot(ctx context.Context) error
 	// Prepare checks and downloads, but leaves the next boot as it is. It gives a
 	// record for the journal. Its error wraps errors.ErrUnsupported for a change
 	// that this host cannot take, which an offline tree then leaves to its first live run.
@@ -98,7 +89,7 @@ type Boot interface {
 	Revert(ctx context.Context, record json.RawMessage) error
 }
 
-// System is the running part of a host. *host.Host is the real one.
+// System is the running part of a host. *system.System is the real one.
 type System interface {
 	Booted() bool
 	BootID() (string, error)
@@ -107,16 +98,16 @@ type System interface {
 	Sync()
 	Run(ctx context.Context, argv ...string) error
 	Feed(ctx context.Context, input []byte, argv ...string) error
-	RunJob(ctx context.Context, job host.Job, unit string) error
-	QueueJob(ctx context.Context, job host.Job, unit string) error
+	RunJob(ctx context.Context, job system.Job, unit string) error
+	QueueJob(ctx context.Context, job system.Job, unit string) error
 	Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error
 	DaemonReload(ctx context.Context) error
 	CheckInhibitors(ctx context.Context) error
 	Reboot(ctx context.Context) error
 	SystemState(ctx context.Context) (string, error)
 	ActiveUnits(ctx context.Context) ([]string, error)
-	ListUnits(ctx context.Context) (map[string]host.UnitStatus, error)
-	Unit(ctx context.Context, name string) (host.UnitStatus, error)
+	ListUnits(ctx context.Context) (map[string]system.UnitStatus, error)
+	Unit(ctx context.Context, name string) (system.UnitStatus, error)
 	OwnUnit(ctx context.Context) string
 }
 
@@ -134,6 +125,11 @@ func New(h *host.Host) (*Engine, error) {
 	return e, nil
 }
 
+// Planner gives the read-only side of the engine, which makes what Apply runs.
+func (e *Engine) Planner() planning.Planner {
+	return planning.Planner{Host: e.host, Store: e.store, System: e.System, Boot: e.Boot, Now: e.now, Cache: &e.configs}
+}
+
 // Host is the host that the engine updates.
 func (e *Engine) Host() *host.Host { return e.host }
 
@@ -143,9 +139,7 @@ func (e *Engine) Store() *store.Store { return e.store }
 // Close lets go of open files and of what is cached. The engine can be used again.
 func (e *Engine) Close() {
 	e.store.Blobs.Close()
-	e.lastConfig.Lock()
-	defer e.lastConfig.Unlock()
-	e.lastConfig.digest, e.lastConfig.value = "", nil
+	e.configs.Clear()
 }
 
 func (e *Engine) live() bool { return e.System != nil }

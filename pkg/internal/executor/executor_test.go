@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
 )
@@ -53,19 +54,19 @@ func TestAFailedRestartRollsBackAndMayBeRetried(t *testing.T) {
 
 func TestGenerationsOnlyGoForward(t *testing.T) {
 	m := serving(t)
-	m.apply(target(files{webConf: "five"}).numbered("pool", 5))
-	for _, refused := range []Target{target(files{webConf: "five"}).numbered("pool", 4), target(files{webConf: "other"}).numbered("pool", 5)} {
-		if err := m.expect(Refused, refused, Options{}); !errors.Is(err, ErrGeneration) {
+	m.apply(numbered(target(files{webConf: "five"}), "pool", 5))
+	for _, refused := range []planning.Target{numbered(target(files{webConf: "five"}), "pool", 4), numbered(target(files{webConf: "other"}), "pool", 5)} {
+		if err := m.expect(Refused, refused, Options{}); !errors.Is(err, planning.ErrGeneration) {
 			t.Errorf("got %v", err)
 		}
 	}
 	m.write(webConf, "by hand")
-	m.apply(target(files{webConf: "five"}).numbered("pool", 5))
+	m.apply(numbered(target(files{webConf: "five"}), "pool", 5))
 	m.wantFile(webConf, "by hand")
 	m.wantStatus(StateDone, 5)
 
 	m.with(true, func(e *Engine) {
-		back, err := e.RollbackTarget(0)
+		back, err := e.Planner().RollbackTarget(0)
 		rig.Must(t, err)
 		_, err = e.Run(t.Context(), back, Options{})
 		rig.Must(t, err)
@@ -76,7 +77,7 @@ func TestGenerationsOnlyGoForward(t *testing.T) {
 
 func TestAHoldPausesTheDaemonAndUsesNoneOfItsNumbers(t *testing.T) {
 	m := serving(t)
-	own := target(files{webConf: "own"}).numbered("dir", 0)
+	own := numbered(target(files{webConf: "own"}), "dir", 0)
 	m.with(true, func(e *Engine) { rig.Must(t, e.Follow(t.Context(), "dir")) })
 	m.apply(own)
 	local := target(files{webConf: "local"})
@@ -92,7 +93,7 @@ func TestAHoldPausesTheDaemonAndUsesNoneOfItsNumbers(t *testing.T) {
 	m.apply(own)
 	m.wantFile(webConf, "own")
 	m.wantStatus(StateDone, 2)
-	m.apply(target(files{webConf: "next"}).numbered("dir", 0))
+	m.apply(numbered(target(files{webConf: "next"}), "dir", 0))
 	m.wantStatus(StateDone, 3)
 }
 
@@ -101,11 +102,11 @@ func TestARepairSavesWhatItOverwritesAndEndsNoFailure(t *testing.T) {
 	_ = m.expect(RolledBack, target(files{webConf: "broken"}), Options{})
 	m.write(webConf, "by hand")
 	m.with(true, func(e *Engine) {
-		drift, err := e.Drift(t.Context())
+		drift, err := e.Planner().Drift(t.Context())
 		if rig.Must(t, err); len(drift.Changes) != 1 || drift.Changes[0].Name != webConf {
 			t.Fatalf("the drift is %+v", drift)
 		}
-		repair, err := e.RepairTarget(func(policy.Change) bool { return true })
+		repair, err := e.Planner().RepairTarget(func(policy.Change) bool { return true })
 		rig.Must(t, err)
 		_, err = e.Run(t.Context(), repair, Options{})
 		rig.Must(t, err)
@@ -173,7 +174,7 @@ func TestGivingUpAPendingRebootNeedsNone(t *testing.T) {
 
 func TestAPolicyCanHalt(t *testing.T) {
 	m := serving(t)
-	_ = m.expect(Halted, target(files{webConf: "broken"}).onFailure(policy.FailHalt), Options{})
+	_ = m.expect(Halted, onFailure(target(files{webConf: "broken"}), policy.FailHalt), Options{})
 	m.guard()
 	m.wantFile(webConf, "broken")
 	m.wantStatus(StateDegraded, 1)
@@ -190,7 +191,7 @@ func TestAFallbackRebootNeedsWindowLockDrainAndConsent(t *testing.T) {
 		}
 		return nil
 	}
-	next := target(files{webConf: "new"}).onFailure(policy.FailReboot)
+	next := onFailure(target(files{webConf: "new"}), policy.FailReboot)
 	_ = m.expect(RebootPending, next, Options{})
 	node.errs["permit"] = errors.New("the window")
 	_ = m.expect(Waiting, next, consent)
@@ -334,7 +335,7 @@ func TestATrial(t *testing.T) {
 		"is left alone by a plan": {func(m *machine) {
 			m.step = func(what string) error { t.Errorf("it did %s", what); return nil }
 			m.with(false, func(e *Engine) {
-				_, err := e.Plan(t.Context(), target(files{webConf: "other"}))
+				_, err := e.Planner().Plan(t.Context(), target(files{webConf: "other"}))
 				rig.Must(t, err)
 			})
 			m.step = nil
@@ -356,7 +357,7 @@ func TestATrial(t *testing.T) {
 func TestALostBootChangeFailsWithNoLoop(t *testing.T) {
 	m := serving(t)
 	boot := m.addBoot()
-	_ = m.expect(Rebooting, target(files{webConf: "old"}).withArguments("new=1"), consent)
+	_ = m.expect(Rebooting, withArguments(target(files{webConf: "old"}), "new=1"), consent)
 	boot.next = nil
 	if n := m.leaveToGuard(); n != 2 {
 		t.Errorf("it rebooted %d times", n)
@@ -377,7 +378,7 @@ func TestAHostThatKeepsRebootingGoesBack(t *testing.T) {
 
 func TestAnOSChangeIsRefusedLiveAndOwedOffline(t *testing.T) {
 	m := serving(t)
-	next := target(files{webConf: "new"}).withArguments("new=1")
+	next := withArguments(target(files{webConf: "new"}), "new=1")
 	wantError(t, m.expect(Refused, next, consent), "kernelArguments", "no boot backend")
 	m.wantFile(webConf, "old")
 
@@ -399,26 +400,26 @@ func TestAnOSChangeIsRefusedLiveAndOwedOffline(t *testing.T) {
 func TestHealthOfAUnit(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		status  func(look uint64) host.UnitStatus
+		status  func(look uint64) system.UnitStatus
 		wantErr string
 	}{
-		"slow to start": {status: func(look uint64) host.UnitStatus {
+		"slow to start": {status: func(look uint64) system.UnitStatus {
 			if look < 20 {
-				return host.UnitStatus{Active: "activating", Run: 1}
+				return system.UnitStatus{Active: "activating", Run: 1}
 			}
-			return host.UnitStatus{Active: "active", Run: 1}
+			return system.UnitStatus{Active: "active", Run: 1}
 		}},
-		"a oneshot that ended": {status: func(uint64) host.UnitStatus { return host.UnitStatus{Active: "inactive", MayExit: true} }},
-		"an unmet condition":   {status: func(uint64) host.UnitStatus { return host.UnitStatus{Active: "inactive", Skipped: true} }},
-		"dies while it settles": {wantErr: "has failed", status: func(look uint64) host.UnitStatus {
+		"a oneshot that ended": {status: func(uint64) system.UnitStatus { return system.UnitStatus{Active: "inactive", MayExit: true} }},
+		"an unmet condition":   {status: func(uint64) system.UnitStatus { return system.UnitStatus{Active: "inactive", Skipped: true} }},
+		"dies while it settles": {wantErr: "has failed", status: func(look uint64) system.UnitStatus {
 			if look < 8 {
-				return host.UnitStatus{Active: "active", Run: 1}
+				return system.UnitStatus{Active: "active", Run: 1}
 			}
-			return host.UnitStatus{Active: "failed", Run: 1}
+			return system.UnitStatus{Active: "failed", Run: 1}
 		}},
-		"exits":        {wantErr: "not running", status: func(uint64) host.UnitStatus { return host.UnitStatus{Active: "inactive", Run: 1} }},
-		"loops":        {wantErr: "in a loop", status: func(look uint64) host.UnitStatus { return host.UnitStatus{Active: "active", Run: 1 + look/5} }},
-		"never starts": {wantErr: "still activating", status: func(uint64) host.UnitStatus { return host.UnitStatus{Active: "activating", Run: 1} }},
+		"exits":        {wantErr: "not running", status: func(uint64) system.UnitStatus { return system.UnitStatus{Active: "inactive", Run: 1} }},
+		"loops":        {wantErr: "in a loop", status: func(look uint64) system.UnitStatus { return system.UnitStatus{Active: "active", Run: 1 + look/5} }},
+		"never starts": {wantErr: "still activating", status: func(uint64) system.UnitStatus { return system.UnitStatus{Active: "activating", Run: 1} }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := serving(t)
@@ -461,7 +462,7 @@ func TestASavedPlanIsRefusedOnceTheHostHasChanged(t *testing.T) {
 			m := serving(t)
 			file := filepath.Join(t.TempDir(), "plan")
 			m.with(false, func(e *Engine) {
-				p, err := e.Plan(t.Context(), target(files{webConf: "new", "/etc/shipped": "ours"}))
+				p, err := e.Planner().Plan(t.Context(), target(files{webConf: "new", "/etc/shipped": "ours"}))
 				rig.Must(t, err)
 				var saved bytes.Buffer
 				rig.Must(t, errors.Join(p.Save(&saved), os.WriteFile(file, saved.Bytes(), 0o600)))
@@ -470,9 +471,9 @@ func TestASavedPlanIsRefusedOnceTheHostHasChanged(t *testing.T) {
 				change(m)
 			}
 			m.with(false, func(e *Engine) {
-				p, opened, err := e.OpenPlan(t.Context(), file, false)
+				p, opened, err := e.Planner().OpenPlan(t.Context(), file, false)
 				if change != nil {
-					if !errors.Is(err, ErrStale) {
+					if !errors.Is(err, planning.ErrStale) {
 						t.Fatalf("got %v", err)
 					}
 					return
@@ -490,10 +491,10 @@ func TestASavedPlanIsRefusedOnceTheHostHasChanged(t *testing.T) {
 func TestApplyDoesNothingButItsPlan(t *testing.T) {
 	m := serving(t)
 	m.with(false, func(e *Engine) {
-		p, err := e.Plan(t.Context(), target(files{webConf: "mine"}))
+		p, err := e.Planner().Plan(t.Context(), target(files{webConf: "mine"}))
 		rig.Must(t, err)
 		m.apply(target(files{webConf: "theirs"}))
-		if _, err := e.Apply(t.Context(), p, Options{}); !errors.Is(err, ErrStale) {
+		if _, err := e.Apply(t.Context(), p, Options{}); !errors.Is(err, planning.ErrStale) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -510,7 +511,7 @@ func TestTheHistoryIsBoundedAndKeepsTheOriginals(t *testing.T) {
 		if rig.Must(t, err); len(history) != keptGenerations {
 			t.Fatalf("%d generations are kept", len(history))
 		}
-		for _, get := range []func() (Target, error){func() (Target, error) { return e.RollbackTarget(history[0].Generation) }, e.EmptyTarget} {
+		for _, get := range []func() (planning.Target, error){func() (planning.Target, error) { return e.Planner().RollbackTarget(history[0].Generation) }, e.Planner().EmptyTarget} {
 			next, err := get()
 			rig.Must(t, err)
 			_, err = e.Run(t.Context(), next, Options{})

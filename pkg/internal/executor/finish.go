@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -56,7 +58,7 @@ func (r *runner) commit() {
 	if !r.prog.Repair {
 		s.Failure, s.Outage = nil, nil
 	}
-	for _, a := range inPhase(r.prog.Actions, plan.PhaseFinish) {
+	for _, a := range program.InPhase(r.prog.Actions, plan.PhaseFinish) {
 		switch {
 		case !r.live():
 			r.skip(offline, a)
@@ -109,7 +111,7 @@ func (r *runner) restartAgent() error {
 	}
 	for _, unit := range r.state.PendingRestarts {
 		r.announce(plan.Action{Phase: plan.PhaseFinish, Type: policy.Restart, Unit: unit})
-		if err := r.System.QueueJob(context.WithoutCancel(r.ctx), host.Restart, unit); err != nil {
+		if err := r.System.QueueJob(context.WithoutCancel(r.ctx), system.Restart, unit); err != nil {
 			r.report(Warning, fmt.Sprintf("cannot restart %s: %v", unit, err))
 		}
 	}
@@ -131,7 +133,7 @@ func (r *runner) recordFailure(g store.Generation, cause string) *store.Failure 
 // refuse records a target that failed before its first write.
 func (r *runner) refuse(g store.Generation, cause error) (Outcome, error) {
 	out := Outcome{Result: Refused, Generation: g.Number}
-	if errors.Is(cause, ErrGeneration) || r.ctx.Err() != nil {
+	if errors.Is(cause, planning.ErrGeneration) || r.ctx.Err() != nil {
 		return out, cause
 	}
 	var unreconcilable *plan.UnreconcilableError
@@ -161,7 +163,7 @@ func (r *runner) revert(cause error) error {
 		cause = fmt.Errorf("%s; and with a reboot in its place: %w", t.Cause, cause)
 	}
 	// The accounts that go again may have made files by now.
-	r.state.UndoneIDs = r.state.UndoneIDs.With(r.prog.written(t).NewIDs())
+	r.state.UndoneIDs = r.state.UndoneIDs.With(r.prog.Written(t).NewIDs())
 	t.Revert(cause.Error(), errors.Is(cause, errAborted))
 	if err := r.save(); err != nil {
 		return err

@@ -16,7 +16,9 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor/executortest"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -125,14 +127,14 @@ func (m *machine) pass(d time.Duration) {
 	m.sys.Advance(d)
 }
 
-func (m *machine) run(t Target, opts Options) (out Outcome, err error) {
+func (m *machine) run(t planning.Target, opts Options) (out Outcome, err error) {
 	m.t.Helper()
 	m.with(true, func(e *Engine) { out, err = e.Run(m.t.Context(), t, opts) })
 	return out, err
 }
 
 // expect runs a target, and insists on the result.
-func (m *machine) expect(want Result, t Target, opts Options) error {
+func (m *machine) expect(want Result, t planning.Target, opts Options) error {
 	m.t.Helper()
 	out, err := m.run(t, opts)
 	if failed := want == Refused || want == RolledBack || want == Incomplete || want == Halted; out.Result != want || failed != (err != nil) {
@@ -141,7 +143,7 @@ func (m *machine) expect(want Result, t Target, opts Options) error {
 	return err
 }
 
-func (m *machine) apply(t Target) {
+func (m *machine) apply(t planning.Target) {
 	m.t.Helper()
 	_ = m.expect(Done, t, Options{})
 	m.sys.Requests()
@@ -171,7 +173,7 @@ func (m *machine) reboot() {
 
 func (m *machine) startServices() {
 	m.serving, m.booted = m.read(webConf), m.read(bootConf)
-	status := host.UnitStatus{Load: "loaded", Active: "active", Run: 1}
+	status := system.UnitStatus{Load: "loaded", Active: "active", Run: 1}
 	if m.serving == "broken" {
 		status.Active = "failed"
 	}
@@ -270,7 +272,7 @@ func (m *machine) tree() (lines []string) {
 type files map[string]string
 
 // target declares files. A text that begins with "->" is a link.
-func target(declared files) Target {
+func target(declared files) planning.Target {
 	blobs := config.MemBlobs{}
 	c := &config.Resolved{Blobs: blobs}
 	uid, gid := os.Getuid(), os.Getgid()
@@ -287,7 +289,7 @@ func target(declared files) Target {
 	rule := func(path string, steps ...policy.Step) policy.Rule {
 		return policy.Rule{Name: path, Source: "test", Paths: []string{path}, Steps: steps}
 	}
-	return Target{Config: c, Policy: &policy.Policy{Base: "strict", OnFailure: policy.FailRollback, Rules: []policy.Rule{
+	return planning.Target{Config: c, Policy: &policy.Policy{Base: "strict", OnFailure: policy.FailRollback, Rules: []policy.Rule{
 		rule(webConf, policy.Step{Type: policy.Restart, Units: []string{web}}),
 		rule(bootConf, policy.Step{Type: policy.Reboot}),
 		rule("/etc/drained.conf", policy.Step{Type: policy.Drain}),
@@ -295,17 +297,17 @@ func target(declared files) Target {
 	}}}
 }
 
-func (t Target) numbered(source string, generation uint64) Target {
+func numbered(t planning.Target, source string, generation uint64) planning.Target {
 	t.Source, t.Generation = source, generation
 	return t
 }
 
-func (t Target) onFailure(answer policy.OnFailure) Target {
+func onFailure(t planning.Target, answer policy.OnFailure) planning.Target {
 	t.Policy.OnFailure = answer
 	return t
 }
 
-func (t Target) withArguments(arguments ...string) Target {
+func withArguments(t planning.Target, arguments ...string) planning.Target {
 	t.Config.OS.KernelArguments = arguments
 	return t
 }

@@ -8,7 +8,8 @@ import (
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/guard"
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -57,7 +58,7 @@ func (e *Engine) guardOnce(ctx context.Context) (wait time.Duration, over bool, 
 	_, err = e.withLock(ctx, Options{}, func(r *runner) (out Outcome, err error) {
 		r.isGuard = true
 		if r.prog != nil {
-			r.ctx = host.WithProxy(r.ctx, r.prog.Proxy)
+			r.ctx = system.WithProxy(r.ctx, r.prog.Proxy)
 		}
 		defer func() { over = r.txn == nil }()
 		if due, err := e.guardDue(r.txn); !due {
@@ -125,7 +126,7 @@ func (e *Engine) GuardEarly(ctx context.Context) error {
 		}
 		// The boot may have removed an obstacle. A command that lasts must see the path restored later.
 		if len(r.txn.Remaining.Files()) > 0 && bootWouldDo(r.actions()) {
-			r.warn(r.restore(unrestored(r.txn, r.work())))
+			r.warn(r.restore(program.Unrestored(r.txn, r.work())))
 		}
 		return errors.Join(r.rewriteAfterBoot(), r.save())
 	})

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -38,10 +39,10 @@ func (e *Engine) Cancel(ctx context.Context) error {
 func (e *Engine) Release(ctx context.Context) (retired string, err error) {
 	_, err = e.withLock(ctx, Options{}, func(r *runner) (Outcome, error) {
 		if r.txn != nil && r.txn.TreeDirty && !r.txn.Halted && !r.txn.Incomplete() {
-			return Outcome{}, unfinished(r.txn)
+			return Outcome{}, planning.Unfinished(r.txn)
 		}
 		if r.txn != nil && r.txn.TreeDirty {
-			r.warn(r.writeTree(r.prog.written(r.txn).PlaceholderRemoval()))
+			r.warn(r.writeTree(r.prog.Written(r.txn).PlaceholderRemoval()))
 		}
 		r.state.Failure, r.state.PendingRestarts = nil, nil
 		if err := r.close(); err != nil {

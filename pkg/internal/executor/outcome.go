@@ -3,9 +3,9 @@ package executor
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
@@ -66,16 +66,10 @@ type Outcome struct {
 var (
 	// ErrLocked comes when another process has held the lock for some time.
 	ErrLocked = store.ErrLocked
-	// ErrStale comes from Apply and OpenPlan. A new plan may succeed.
-	ErrStale = errors.New("the host has changed since the plan was made")
-	// ErrGeneration comes for a lower generation, or an equal one with other contents.
-	ErrGeneration = errors.New("generations only go forward")
 	// ErrFollowing comes for a local target without Hold where a daemon follows a source.
 	ErrFollowing = errors.New("a daemon manages this host; pass --hold to pause it until `mcagent retry`")
 	// ErrHeld comes for a daemon's target while it is paused.
 	ErrHeld = errors.New("a local change holds this host; `mcagent retry` resumes")
-	// ErrUnfinished comes while an update is open that no newer one can take over.
-	ErrUnfinished = errors.New("an earlier update must end first")
 	// ErrSuperseded is for a Node to end a drain that is no longer wanted.
 	ErrSuperseded = errors.New("a newer target has come")
 )
@@ -115,20 +109,16 @@ func (r *runner) warn(err error) {
 	}
 }
 
-func (r *runner) announce(a plan.Action) { r.emit(r.event(Acting, describe(a), &a)) }
+func (r *runner) announce(a plan.Action) { r.emit(r.event(Acting, program.Describe(a), &a)) }
 
 func (r *runner) skip(why string, actions ...plan.Action) {
 	for _, a := range actions {
-		r.emit(r.event(Skipped, describe(a)+": "+why, &a))
+		r.emit(r.event(Skipped, program.Describe(a)+": "+why, &a))
 	}
 }
 
 // offline is why an offline tree skips each action.
 const offline = "this is an offline tree"
-
-func describe(a plan.Action) string {
-	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " ") + a.Input.String())
-}
 
 func (r *runner) event(kind EventKind, text string, a *plan.Action) Event {
 	if t := r.txn; t != nil {

@@ -1,16 +1,15 @@
 package executor
 
 import (
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/overwritten"
 	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
-const overwrittenDir = "overwritten"
-
-func (e *Engine) newSaver(t *store.Transaction, p *program) *overwritten.Saver {
-	return &overwritten.Saver{Archive: overwritten.Archive(e.store.Path(overwrittenDir)), Serial: t.Target.Serial, Inherited: p.Inherited.Work}
+func (e *Engine) newSaver(t *store.Transaction, p *program.Program) *overwritten.Saver {
+	return &overwritten.Saver{Archive: overwritten.Archive(e.store.Path(store.OverwrittenDir)), Serial: t.Target.Serial, Inherited: p.Inherited.Work}
 }
 
 func (p *preparer) saveOverwritten() error {
@@ -38,7 +37,7 @@ func (r *runner) writeTree(work plan.Work) error {
 // withoutUpgraded leaves out of a rollback each path that goes back to the host, and
 // at which a package has put its file meanwhile. The host would have that without us.
 func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
-	owned, err := r.ledgerOf(r.state.Current())
+	owned, err := r.Planner().LedgerOf(r.state.Current())
 	if err != nil {
 		return ops // The write saves what it replaces.
 	}
@@ -48,17 +47,10 @@ func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
 // finishUpgrades gives each path that a rollback has returned to the host the
 // file that a package has left beside ours meanwhile.
 func (r *runner) finishUpgrades(work plan.Work) error {
-	owned, errOwned := r.ledgerOf(r.state.Current())
-	claimed, err := r.ledgerOf(&r.txn.Target)
+	owned, errOwned := r.Planner().LedgerOf(r.state.Current())
+	claimed, err := r.Planner().LedgerOf(&r.txn.Target)
 	if err = joinErrors(errOwned, err); err != nil {
 		return err
 	}
 	return packages.Open(r.ctx, r.host, r.host.Tree()).FinishUpgrades(work, claimed, owned)
-}
-
-func (e *Engine) ledgerOf(g *store.Generation) (*plan.Ledger, error) {
-	if g == nil {
-		return &plan.Ledger{}, nil
-	}
-	return readRecord[plan.Ledger](e, "list of owned paths", g, g.Ledger)
 }

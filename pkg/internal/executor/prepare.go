@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -20,18 +22,18 @@ import (
 const defaultAgentTimeout = 10 * time.Minute
 
 // apply opens a transaction for a proposal that was made against r.state.
-func (r *runner) apply(p *Proposal) (Outcome, error) {
-	if err := p.checkAllowed(r.state); err != nil {
+func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
+	if err := checkAllowed(p, r.state); err != nil {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	}
-	hold := func() { r.state.Held = r.state.Held || p.source == SourceHold }
+	hold := func() { r.state.Held = r.state.Held || p.Source == planning.SourceHold }
 	switch {
-	case p.Resumes || r.txn != nil && r.txn.BeforeOwnWrite() && r.txn.Fingerprint == p.fingerprint():
+	case p.Resumes || r.txn != nil && r.txn.BeforeOwnWrite() && r.txn.Fingerprint == p.Fingerprint():
 		hold()
 		return r.resume()
-	case p.unchanged():
+	case p.Unchanged():
 		hold()
-		if !p.target.repair {
+		if !p.Target.Repair {
 			r.state.Failure = nil
 		}
 		if err := r.save(); err != nil {
@@ -43,9 +45,9 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 	case r.outageGoesOn(p):
 		return Outcome{Result: Waiting, Generation: p.Generation, Reason: sourceIsDown}, nil
 	}
-	t, prog := r.newTransaction(p), p.program()
+	t, prog := r.newTransaction(p), p.Program()
 	switch err := (&preparer{r.Engine, r.ctx, p, t, prog}).prepare(); {
-	case errors.Is(err, ErrStale):
+	case errors.Is(err, planning.ErrStale):
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	case err != nil && r.ctx.Err() != nil:
 		return Outcome{}, err
@@ -66,7 +68,7 @@ func (r *runner) apply(p *Proposal) (Outcome, error) {
 }
 
 // idle reports whether a transaction changes nothing but the state.
-func idle(t *store.Transaction, p *program) bool {
+func idle(t *store.Transaction, p *program.Program) bool {
 	return t.State() == store.Pending && t.Prepared == nil && len(p.Work.Paths)+len(p.Work.Records)+len(p.Actions)+len(p.Checks) == 0
 }
 
@@ -75,9 +77,9 @@ func idle(t *store.Transaction, p *program) bool {
 type preparer struct {
 	*Engine
 	ctx      context.Context
-	proposal *Proposal
+	proposal *planning.Proposal
 	txn      *store.Transaction
-	prog     *program
+	prog     *program.Program
 }
 
 func (p *preparer) report(kind EventKind, text string) {
@@ -87,10 +89,10 @@ func (p *preparer) report(kind EventKind, text string) {
 func (p *preparer) prepare() error {
 	p.report(Began, "")
 	if p.live() {
-		p.prog.Proxy, p.prog.SideEffects = host.Proxy(), p.proposal.Plan.SideEffects
+		p.prog.Proxy, p.prog.SideEffects = system.Proxy(), p.proposal.Plan.SideEffects
 	}
 	for _, step := range []func() error{
-		func() error { return checkFetched(p.proposal.target.Config) },
+		func() error { return planning.CheckFetched(p.proposal.Target.Config) },
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
 		p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
@@ -109,8 +111,8 @@ func (p *preparer) prepare() error {
 		}
 	}
 	// Only a plan that drains a live host can be left waiting.
-	if p.live() && has(p.prog.Actions, policy.Drain) {
-		p.txn.Fingerprint = p.proposal.fingerprint()
+	if p.live() && program.Has(p.prog.Actions, policy.Drain) {
+		p.txn.Fingerprint = p.proposal.Fingerprint()
 	}
 	return p.store.Reserve()
 }
@@ -123,11 +125,11 @@ func (p *preparer) installGuard() error {
 	return p.guardUnits().Install(p.ctx)
 }
 
-func (r *runner) newTransaction(p *Proposal) *store.Transaction {
+func (r *runner) newTransaction(p *planning.Proposal) *store.Transaction {
 	target := store.Generation{
-		Mark: p.mark(), Serial: r.state.Serial + 1, Source: p.source, Name: p.target.Config.Name, Note: p.target.Note,
+		Mark: p.Mark(), Serial: r.state.Serial + 1, Source: p.Source, Name: p.Target.Config.Name, Note: p.Target.Note,
 		Time: r.clock().Wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
-		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.unrestored,
+		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.Unrestored,
 	}
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
 	t.AgentTimeout = cmp.Or(r.HealthTimeout, defaultAgentTimeout)
@@ -135,18 +137,11 @@ func (r *runner) newTransaction(p *Proposal) *store.Transaction {
 	return t
 }
 
-func checkFetched(c *config.Resolved) error {
-	if len(c.Unknown) > 0 {
-		return fmt.Errorf("cannot apply a config that was not fetched whole: %s", strings.Join(c.Unknown, ", "))
-	}
-	return nil
-}
-
 // checkFresh makes sure that the way back leads to what the host has now.
 func (e *Engine) checkFresh(work plan.Work) error {
 	paths, err := e.host.Stale(work)
 	if err == nil && len(paths) > 0 {
-		err = fmt.Errorf("%w: %s", ErrStale, abbreviate(paths))
+		err = fmt.Errorf("%w: %s", planning.ErrStale, abbreviate(paths))
 	}
 	return err
 }
@@ -161,8 +156,8 @@ func abbreviate(names []string) string {
 
 // prepareOS has the backend get ready, or records that an offline tree could not take the change.
 func (p *preparer) prepareOS() error {
-	to, have := p.proposal.target.Config.OS, config.OS{}
-	if g := p.proposal.state.OnDisk(); g != nil {
+	to, have := p.proposal.Target.Config.OS, config.OS{}
+	if g := p.proposal.State.OnDisk(); g != nil {
 		if have = p.proposal.Input.From.OS; g.ActualOS != nil {
 			have = *g.ActualOS
 		}

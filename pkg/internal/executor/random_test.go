@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -70,17 +71,17 @@ func (m *machine) randomEvent(random *rand.Rand) (err error) {
 	return err
 }
 
-func randomTarget(random *rand.Rand) Target {
+func randomTarget(random *rand.Rand) planning.Target {
 	declared := files{webConf: []string{"old", "new", "broken"}[random.IntN(3)]}
 	for _, path := range []string{bootConf, "/etc/drained.conf"} {
 		if random.IntN(3) == 0 {
 			declared[path] = "x"
 		}
 	}
-	t := target(declared).onFailure([]policy.OnFailure{policy.FailRollback, policy.FailHalt, policy.FailReboot}[random.IntN(3)])
+	t := onFailure(target(declared), []policy.OnFailure{policy.FailRollback, policy.FailHalt, policy.FailReboot}[random.IntN(3)])
 	t.Policy.Checks = []policy.Check{unitCheck}
 	if random.IntN(4) == 0 {
-		t = t.withArguments("new=1")
+		t = withArguments(t, "new=1")
 	}
 	return t
 }
@@ -91,7 +92,7 @@ func (m *machine) wantNoDriftUnlessOpen() {
 		return
 	}
 	m.with(false, func(e *Engine) {
-		if drift, err := e.Drift(m.t.Context()); err != nil || len(drift.Changes) > 0 {
+		if drift, err := e.Planner().Drift(m.t.Context()); err != nil || len(drift.Changes) > 0 {
 			m.t.Fatalf("no update is open, but the drift is %+v, %v", drift, err)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 )
 
@@ -40,9 +41,9 @@ func (r *runner) verifyReachable() error {
 
 // outageGoesOn keeps a daemon from trying a target again while its source is down,
 // since the check that the target has yet to pass would be skipped.
-func (r *runner) outageGoesOn(p *Proposal) bool {
+func (r *runner) outageGoesOn(p *planning.Proposal) bool {
 	last := r.state.Outage
-	return last != nil && r.Prober != nil && !isLocal(p.source) && last.Digest == p.mark().Digest && r.Prober.CheckSource(r.ctx, last.Source) != nil
+	return last != nil && r.Prober != nil && !planning.IsLocal(p.Source) && last.Digest == p.Mark().Digest && r.Prober.CheckSource(r.ctx, last.Source) != nil
 }
 
 // restartStrayAgent ends a rollback. An agent that a crash or a boot has started since the

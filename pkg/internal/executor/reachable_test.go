@@ -83,7 +83,7 @@ func TestOnlyATrialThatWasAskedForMayCutTheHostOff(t *testing.T) {
 func TestASourceThatIsDownPostponesTheUpdate(t *testing.T) {
 	m := newMachine(t)
 	p := m.addProber()
-	next := target(files{webConf: "outage"}).numbered("server", 2)
+	next := numbered(target(files{webConf: "outage"}), "server", 2)
 	for range 3 {
 		p.down = false
 		rig.Must(t, m.expect(Waiting, next, Options{}))
@@ -99,7 +99,7 @@ func TestASourceThatIsDownPostponesTheUpdate(t *testing.T) {
 	wantError(t, m.expect(RolledBack, next, Options{}), "cuts the host off")
 
 	// A host that has no source in reach takes any other target unchecked.
-	m.apply(target(files{webConf: "cut"}).numbered("server", 3))
+	m.apply(numbered(target(files{webConf: "cut"}), "server", 3))
 }
 
 func TestTheGuardLeavesToTheAgentAConnectionThatOnlyItCanMake(t *testing.T) {

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -39,7 +40,7 @@ func (r *runner) reboot() error {
 	}
 	r.announce(plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot})
 	switch err := r.System.Reboot(context.WithoutCancel(r.ctx)); {
-	case errors.As(err, new(*host.InhibitedError)):
+	case errors.As(err, new(*system.InhibitedError)):
 		return r.postponeReboot(RebootInhibited, err.Error())
 	case err != nil && !r.stopping():
 		return fmt.Errorf("cannot reboot: %w", err)
@@ -57,7 +58,7 @@ func (r *runner) postponeReboot(result Result, reason string) error {
 
 // checkInhibitorsEarly keeps a node in service while its reboot would have to wait.
 func (r *runner) checkInhibitorsEarly() error {
-	if !r.txn.RebootAllowed || !has(r.actions(), policy.Reboot) {
+	if !r.txn.RebootAllowed || !program.Has(r.actions(), policy.Reboot) {
 		return nil
 	}
 	return r.System.CheckInhibitors(r.ctx)
@@ -66,12 +67,4 @@ func (r *runner) checkInhibitorsEarly() error {
 // guardMayReboot reports whether a reboot is due that needs no agent, so that only an inhibitor holds it.
 func guardMayReboot(t *store.Transaction) bool {
 	return t.State() == store.AwaitingReboot && t.RebootAllowed && (!t.NodeDrains || t.Drained && t.Reverting)
-}
-
-// checkNextBoot refuses a new plan that would switch to, or drop, an OS that someone else has staged.
-func (e *Engine) checkNextBoot(ctx context.Context, p *Proposal) error {
-	if !e.live() || p.Resumes || p.Plan.Work.OS == nil && !has(p.Plan.Actions, policy.Reboot) {
-		return nil
-	}
-	return e.Boot.CheckNextBoot(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -91,7 +92,7 @@ func (r *runner) restoreBoot() error {
 // postpone notes an action of a rollback that has failed, for another try. It gives
 // up on a command that failed in the update too, or that keeps failing.
 func (r *runner) postpone(a plan.Action, cause error) {
-	t, name := r.txn, describe(a)
+	t, name := r.txn, program.Describe(a)
 	t.Remaining.Actions = without(t.Remaining.Actions, name)
 	if a.Type == policy.Run && (name == t.FailedCommand || t.Remaining.Tries >= maxCommandTries) {
 		r.noteInCause("the rollback went on without a command: " + cause.Error())
@@ -107,7 +108,7 @@ func (r *runner) verifyRollback() error {
 	before := t.Remaining.Changes()
 	var obstacle error
 	if len(t.Remaining.Files()) > 0 {
-		obstacle = r.restore(unrestored(t, r.work()))
+		obstacle = r.restore(program.Unrestored(t, r.work()))
 	}
 	if t.Remaining.Boot {
 		obstacle = joinErrors(obstacle, r.restoreBoot())
@@ -115,7 +116,7 @@ func (r *runner) verifyRollback() error {
 	switch {
 	case t.Remaining.Changes() < before:
 		// Anything may have read a file that stayed for a while, but that is no reason for a reboot.
-		t.RepeatActions(t.Remaining.Tries > 0 && !has(r.prog.Undo, policy.Reboot))
+		t.RepeatActions(t.Remaining.Tries > 0 && !program.Has(r.prog.Undo, policy.Reboot))
 		clear(r.failures)
 		return r.save()
 	case t.Remaining.Boot:
@@ -128,8 +129,8 @@ func (r *runner) verifyRollback() error {
 func (r *runner) retryActions() error {
 	t := r.txn
 	var failures []error
-	for _, a := range r.prog.failedActions(t) {
-		name := describe(a)
+	for _, a := range r.prog.FailedActions(t) {
+		name := program.Describe(a)
 		if r.failures[name] == nil {
 			t.Remaining.Actions = without(t.Remaining.Actions, name)
 			if err := r.runAction(a); err != nil {
@@ -141,8 +142,8 @@ func (r *runner) retryActions() error {
 	if t.Remaining.Tries == 0 || !r.live() || t.Verified {
 		return joinErrors(failures...)
 	}
-	for _, c := range r.prog.checks(t) {
-		tried := slices.ContainsFunc(r.prog.failedActions(t), func(a plan.Action) bool { return a.Unit == c.Unit })
+	for _, c := range r.prog.ChecksFor(t) {
+		tried := slices.ContainsFunc(r.prog.FailedActions(t), func(a plan.Action) bool { return a.Unit == c.Unit })
 		if c.Unit == "" || tried {
 			continue
 		}

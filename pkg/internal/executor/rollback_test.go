@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
 )
@@ -25,7 +26,7 @@ func (m *machine) failAfter(text string, cause error, steps ...string) {
 	}
 }
 
-func (t Target) running(path string, command ...string) Target {
+func running(t planning.Target, path string, command ...string) planning.Target {
 	rule := policy.Rule{Name: path, Source: "test", Paths: []string{path}, Steps: []policy.Step{{Type: policy.Run, Command: command}}}
 	t.Policy.Rules = slices.Insert(t.Policy.Rules, 0, rule)
 	return t
@@ -141,8 +142,8 @@ func TestARollbackNeedsNoRoomForAFile(t *testing.T) {
 
 func TestAFailedCommandIsNotOwedForEver(t *testing.T) {
 	t.Parallel()
-	with := func(command string) Target {
-		return target(files{webConf: "old", "/etc/job": "x"}).running("/etc/job", command)
+	with := func(command string) planning.Target {
+		return running(target(files{webConf: "old", "/etc/job": "x"}), "/etc/job", command)
 	}
 	for answer, result := range map[policy.OnFailure]Result{policy.FailRollback: RolledBack, policy.FailHalt: Halted} {
 		t.Run(string(answer), func(t *testing.T) {
@@ -153,9 +154,9 @@ func TestAFailedCommandIsNotOwedForEver(t *testing.T) {
 				}
 				return nil
 			}
-			_ = m.expect(result, with("typo").onFailure(answer), Options{})
+			_ = m.expect(result, onFailure(with("typo"), answer), Options{})
 			m.sys.Requests()
-			_ = m.expect(Done, with("mended").onFailure(answer), Options{})
+			_ = m.expect(Done, onFailure(with("mended"), answer), Options{})
 			m.wantRequests("run mended")
 		})
 	}
@@ -183,7 +184,7 @@ func TestAFailedCommandIsNotOwedForEver(t *testing.T) {
 func TestARollbackDoesNotRebootIntoTheNewOS(t *testing.T) {
 	m := serving(t)
 	boot := m.addBoot()
-	next := target(files{webConf: "broken"}).withArguments("new=1")
+	next := withArguments(target(files{webConf: "broken"}), "new=1")
 	next.Policy.Checks = []policy.Check{unitCheck}
 	_ = m.expect(Rebooting, next, consent)
 	m.reboot()

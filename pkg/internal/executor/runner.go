@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
@@ -23,7 +25,7 @@ type runner struct {
 	state *store.State
 	// txn is state.Open, and prog its program.
 	txn  *store.Transaction
-	prog *program
+	prog *program.Program
 	// saved is the digest of the state on disk, and changed says that this call has saved it.
 	saved   string
 	changed bool
@@ -47,18 +49,18 @@ func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: digestOf(s), bootID: now.BootID, failures: map[string]error{}}
+	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: store.DigestOf(s), bootID: now.BootID, failures: map[string]error{}}
 	if r.txn == nil {
 		return r, nil
 	}
-	if r.prog, err = e.readProgram(r.txn); err != nil {
+	if r.prog, err = e.Planner().ReadProgram(r.txn); err != nil {
 		return nil, err
 	}
 	if e.live() && r.txn.BootID != now.BootID {
 		// A boot has the effect of any action that does not last.
-		for _, a := range r.prog.failedActions(r.txn) {
+		for _, a := range r.prog.FailedActions(r.txn) {
 			if !a.Lasting {
-				r.txn.Remaining.Actions = without(r.txn.Remaining.Actions, describe(a))
+				r.txn.Remaining.Actions = without(r.txn.Remaining.Actions, program.Describe(a))
 			}
 		}
 		r.txn.NoticeBoot(now)
@@ -165,7 +167,7 @@ func (r *runner) drive() (Outcome, error) {
 			return Outcome{}, errStopping
 		case t.Reverting:
 			return r.retryLater(err)
-		case errors.Is(err, ErrStale):
+		case errors.Is(err, planning.ErrStale):
 			// The cordon and the lock stay, for the plan that is made next.
 			t.AwaitNewPlan(err.Error())
 			return r.outcome(Refused, ""), errors.Join(err, r.save())
@@ -195,7 +197,7 @@ func (r *runner) outcome(result Result, reason string) Outcome {
 }
 
 func (r *runner) save() error {
-	digest := digestOf(r.state)
+	digest := store.DigestOf(r.state)
 	if digest == r.saved {
 		return nil
 	}
@@ -215,7 +217,7 @@ func (r *runner) beginPhase() error {
 	return nil
 }
 
-func (r *runner) actions() []plan.Action { return r.prog.actions(r.txn) }
+func (r *runner) actions() []plan.Action { return r.prog.ActionsFor(r.txn) }
 
 func (r *runner) clock() store.Moment { return r.momentIn(r.bootID) }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 )
 
 // scenario is an update in which one step goes wrong. Each update removes
@@ -115,7 +117,7 @@ func TestTheOrderOfDoAndUndo(t *testing.T) {
 	}
 }
 
-func (s scenario) target() Target {
+func (s scenario) target() planning.Target {
 	conf := "new"
 	if s.broken {
 		conf = "broken"
@@ -123,7 +125,7 @@ func (s scenario) target() Target {
 	t := target(files{webConf: conf, "/etc/added": "y"})
 	t.Policy.Checks = append(t.Policy.Checks, unitCheck)
 	if s.reboots {
-		t = t.withArguments("new=1")
+		t = withArguments(t, "new=1")
 	}
 	return t
 }

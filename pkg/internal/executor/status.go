@@ -1,10 +1,6 @@
 package executor
 
 import (
-	"context"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -181,52 +177,4 @@ func (e *Engine) History() ([]Record, error) {
 		records[i] = recordOf(&s.History[i])
 	}
 	return records, nil
-}
-
-// Drift is how a host has strayed from the generation that was written to it.
-type Drift struct {
-	Generation uint64
-	Changes    []policy.Change
-	// Policy is that generation's.
-	Policy *policy.Policy
-	// Paths are the real paths in which drift can show, sorted.
-	Paths []string
-}
-
-// Drift compares the host with its own generation. It takes no lock. It fails
-// with ErrUnmanaged, or with ErrUnfinished while files are being written.
-func (e *Engine) Drift(ctx context.Context) (*Drift, error) {
-	s, err := e.store.Load()
-	if err != nil {
-		return nil, err
-	}
-	g := s.OnDisk()
-	switch {
-	case s.Open != nil && s.Open.State() == store.Writing:
-		return nil, unfinished(s.Open)
-	case g == nil:
-		return nil, ErrUnmanaged
-	}
-	in, err := e.ownInput(ctx, g)
-	if err != nil {
-		return nil, err
-	}
-	delta, err := plan.Diff(in)
-	if err != nil {
-		return nil, fmt.Errorf("cannot compare the host with generation %d: %w", g.Number, err)
-	}
-	changes := slices.DeleteFunc(delta.Changes, policy.Change.Inert)
-	return &Drift{Generation: g.Number, Changes: changes, Policy: in.Policy, Paths: watched(in.Facts.Ledger)}, nil
-}
-
-func watched(l plan.Ledger) []string {
-	paths := slices.Collect(maps.Keys(l.Paths))
-	for file := range l.Accounts {
-		paths = append(paths, "/etc/"+file)
-	}
-	for _, files := range l.Keys {
-		paths = slices.AppendSeq(paths, maps.Keys(files))
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
 }

@@ -9,22 +9,14 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/guard"
 	"github.com/mcagent/mcagent/pkg/internal/executor/health"
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 // reloadSettle is how long a socket-activated service must outlive its reload.
 const reloadSettle = time.Second
-
-// unitsOf lists an action's unit, and those that systemd passes the action on to.
-func unitsOf(a plan.Action) []string {
-	units := []string{a.Unit}
-	for _, c := range a.Also {
-		units = append(units, c.Unit)
-	}
-	return units
-}
 
 func (r *runner) wasActive(unit string) bool { return slices.Contains(r.txn.WasActive, unit) }
 
@@ -39,12 +31,12 @@ func (r *runner) recordBaseline() error {
 		return nil
 	}
 	t := r.txn
-	now, err := health.Record(r.ctx, r.System, r.prog.units(), has(r.prog.Actions, policy.Reboot))
+	now, err := health.Record(r.ctx, r.System, r.prog.Units(), program.Has(r.prog.Actions, policy.Reboot))
 	if err != nil {
 		return fmt.Errorf("cannot tell which units work: %w", err)
 	}
 	// For a unit that an inherited update has touched, what counts is the time before that.
-	touched := (&program{steps: r.prog.Inherited}).units()
+	touched := (&program.Program{Steps: r.prog.Inherited}).Units()
 	for _, unit := range now.Running {
 		if !slices.Contains(touched, unit) && !r.wasActive(unit) {
 			t.WasActive = append(slices.Clip(t.WasActive), unit)
@@ -58,7 +50,7 @@ func (r *runner) recordBaseline() error {
 
 // runJob has systemd stop, start, restart or reload a unit, and waits for the result.
 func (r *runner) runJob(a plan.Action) error {
-	ctx, job, was := context.WithoutCancel(r.ctx), host.Job(a.Type), r.wasActive(a.Unit)
+	ctx, job, was := context.WithoutCancel(r.ctx), system.Job(a.Type), r.wasActive(a.Unit)
 	status, err := r.System.Unit(ctx, a.Unit)
 	switch {
 	case err != nil:
@@ -66,28 +58,28 @@ func (r *runner) runJob(a plan.Action) error {
 	case a.IfActive && !was && !status.Running():
 		r.skip("it is not running", a)
 		return nil
-	case (job == host.Stop || job == host.Restart) && a.Unit == r.System.OwnUnit(ctx):
+	case (job == system.Stop || job == system.Restart) && a.Unit == r.System.OwnUnit(ctx):
 		// The plan spares this unit, unless another process made it.
-		r.report(Warning, "cannot "+describe(a)+", since mcagent runs in it")
+		r.report(Warning, "cannot "+program.Describe(a)+", since mcagent runs in it")
 		return nil
-	case was && status.Active != "active" && job == host.Reload:
+	case was && status.Active != "active" && job == system.Reload:
 		// It has died on the other config's files, and only a start brings it back.
-		job = host.Restart
+		job = system.Restart
 	}
 	r.letFinish(a.Awaits)
 	ends := func(c plan.Consequence) bool {
 		return (c.Type == policy.Stop || c.Type == policy.Restart) && r.wasActive(c.Unit)
 	}
-	if was && (job == host.Stop || job == host.Restart || !status.Running()) || slices.ContainsFunc(a.Also, ends) {
+	if was && (job == system.Stop || job == system.Restart || !status.Running()) || slices.ContainsFunc(a.Also, ends) {
 		r.txn.InterruptService()
 	}
 	r.announce(a)
-	if err := r.awaitJob(ctx, job, a); !a.OrRestart || job != host.Reload || r.survives(ctx, a.Unit, status.Run) {
+	if err := r.awaitJob(ctx, job, a); !a.OrRestart || job != system.Reload || r.survives(ctx, a.Unit, status.Run) {
 		return err
 	}
 	r.report(Note, a.Unit+" did not survive its reload, so it is restarted")
 	r.txn.InterruptService()
-	return r.awaitJob(ctx, host.Restart, a)
+	return r.awaitJob(ctx, system.Restart, a)
 }
 
 // survives reports whether one run of a unit goes on for a moment after its reload.
@@ -99,14 +91,14 @@ func (r *runner) survives(ctx context.Context, unit string, run uint64) bool {
 
 // awaitJob runs one job. Unless the action has a timeout, each unit that the job
 // involves gets the time that systemd gives it.
-func (r *runner) awaitJob(ctx context.Context, job host.Job, a plan.Action) error {
+func (r *runner) awaitJob(ctx context.Context, job system.Job, a plan.Action) error {
 	limit := a.Timeout
 	if limit == 0 {
 		limit = actionTimeout
-		for _, unit := range unitsOf(a) {
+		for _, unit := range program.UnitsOf(a) {
 			// A unit that cannot be asked adds no time.
 			status, _ := r.System.Unit(ctx, unit)
-			if job != host.Stop {
+			if job != system.Stop {
 				limit += status.StartLimit()
 			}
 			limit += status.StopLimit()
@@ -118,7 +110,7 @@ func (r *runner) awaitJob(ctx context.Context, job host.Job, a plan.Action) erro
 		job = job.Alone()
 	}
 	err := r.System.RunJob(ctx, job, a.Unit)
-	if errors.Is(err, host.ErrDisconnected) {
+	if errors.Is(err, system.ErrDisconnected) {
 		err = r.System.RunJob(ctx, job, a.Unit)
 	}
 	return err
@@ -148,7 +140,7 @@ func (r *runner) verifyServices() error {
 	if !r.live() {
 		return nil
 	}
-	checks := r.prog.checks(r.txn)
+	checks := r.prog.ChecksFor(r.txn)
 	for i, c := range checks {
 		checks[i].Optional = c.Optional && !r.wasActive(c.Unit)
 	}
@@ -163,20 +155,16 @@ func (r *runner) verifyServices() error {
 	if err = r.withOutput(err); err == nil {
 		return nil
 	}
-	acts := func(a plan.Action) bool { return a.Unit != "" && slices.Contains(unitsOf(a), failed.Unit) }
+	acts := func(a plan.Action) bool { return a.Unit != "" && slices.Contains(program.UnitsOf(a), failed.Unit) }
 	// A new service that came up and then died has gone down too, and each further try would repeat that.
 	if r.wasActive(failed.Unit) || slices.ContainsFunc(r.actions(), acts) {
 		r.txn.InterruptService()
 	}
 	halts := func(a plan.Action) bool { return acts(a) && a.OnFailure == policy.FailHalt }
-	if r.prog.HaltOnFailure && (failed.Unit == "" || slices.ContainsFunc(atBoot, checkOf(failed.Unit))) || slices.ContainsFunc(r.actions(), halts) {
+	if r.prog.HaltOnFailure && (failed.Unit == "" || slices.ContainsFunc(atBoot, program.CheckOf(failed.Unit))) || slices.ContainsFunc(r.actions(), halts) {
 		return haltError{err}
 	}
 	return err
-}
-
-func checkOf(unit string) func(policy.Check) bool {
-	return func(c policy.Check) bool { return c.Unit == unit }
 }
 
 // bootChecks gives a check for each service that a boot must bring back, and that has none yet.
@@ -188,11 +176,11 @@ func (r *runner) bootChecks(have []policy.Check) ([]policy.Check, error) {
 	exempt := []string{r.System.OwnUnit(r.ctx), guard.Service, guard.EarlyService}
 	for _, a := range r.actions() {
 		if a.Type == policy.Stop && !t.Reverting {
-			exempt = append(exempt, unitsOf(a)...)
+			exempt = append(exempt, program.UnitsOf(a)...)
 		}
 	}
 	units, err := health.Enabled(r.ctx, r.System, slices.DeleteFunc(slices.Clone(t.WorkingServices), func(unit string) bool {
-		return slices.Contains(exempt, unit) || policy.MatchUnit(r.prog.IgnoreUnits, unit) || slices.ContainsFunc(have, checkOf(unit))
+		return slices.Contains(exempt, unit) || policy.MatchUnit(r.prog.IgnoreUnits, unit) || slices.ContainsFunc(have, program.CheckOf(unit))
 	}))
 	var checks []policy.Check
 	for _, unit := range units {

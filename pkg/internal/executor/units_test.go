@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 )
 
 // deadlineSystem notes how much time the last job on the service was given.
@@ -14,7 +14,7 @@ type deadlineSystem struct {
 	left *time.Duration
 }
 
-func (s deadlineSystem) RunJob(ctx context.Context, job host.Job, unit string) error {
+func (s deadlineSystem) RunJob(ctx context.Context, job system.Job, unit string) error {
 	if deadline, ok := ctx.Deadline(); ok && unit == web {
 		*s.left = time.Until(deadline)
 	}
@@ -24,7 +24,7 @@ func (s deadlineSystem) RunJob(ctx context.Context, job host.Job, unit string) e
 func TestAJobGetsItsUnitsOwnTimeout(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	m.sys.SetUnit(web, host.UnitStatus{Load: "loaded", Active: "active", Run: 1, StartTimeout: 2 * time.Hour})
+	m.sys.SetUnit(web, system.UnitStatus{Load: "loaded", Active: "active", Run: 1, StartTimeout: 2 * time.Hour})
 	var left time.Duration
 	m.with(true, func(e *Engine) {
 		e.System = deadlineSystem{e.System, &left}
@@ -55,11 +55,11 @@ func TestANewServiceIsADisruptionOnlyOnceItHasComeUp(t *testing.T) {
 	t.Parallel()
 	for conf, want := range map[string]bool{"broken": false, "dies later": true} {
 		m := newMachine(t)
-		m.sys.SetUnit(web, host.UnitStatus{Load: "loaded", Active: "inactive"})
+		m.sys.SetUnit(web, system.UnitStatus{Load: "loaded", Active: "inactive"})
 		m.with(true, func(e *Engine) {
 			e.sleep = func(_ context.Context, d time.Duration) error {
 				m.pass(d)
-				m.sys.SetUnit(web, host.UnitStatus{Load: "loaded", Active: "failed", Run: 1})
+				m.sys.SetUnit(web, system.UnitStatus{Load: "loaded", Active: "failed", Run: 1})
 				return nil
 			}
 			_, _ = e.Run(t.Context(), target(files{webConf: conf}), Options{})

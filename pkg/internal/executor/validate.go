@@ -11,6 +11,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/executor/validators"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -59,7 +60,7 @@ const lineNumber = `(?:\bline |/[^\s:]+:)(\d{1,5})[:,]`
 // withOutput puts what a failed command printed in a private file, and says
 // so in the error. The output itself may quote a secret.
 func (e *Engine) withOutput(err error) error {
-	var failed *host.CommandError
+	var failed *system.CommandError
 	if !errors.As(err, &failed) || len(failed.Output) == 0 {
 		return err
 	}

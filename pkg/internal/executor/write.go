@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
@@ -45,7 +46,7 @@ func (r *runner) stopAndWrite() error {
 	if err := r.beginPhase(); err != nil {
 		return err
 	}
-	for _, stop := range inPhase(r.actions(), plan.PhaseWrite) {
+	for _, stop := range program.InPhase(r.actions(), plan.PhaseWrite) {
 		// A unit's stop may itself run userdel.
 		unlock()
 		err := r.runAction(stop)
@@ -124,7 +125,7 @@ func (r *runner) makePermanent() error {
 	if t.Reverting {
 		return nil
 	}
-	placeholders := r.prog.work(t).PlaceholderRemoval()
+	placeholders := r.prog.WorkFor(t).PlaceholderRemoval()
 	if len(t.OS) == 0 && placeholders.Empty() {
 		return nil
 	}

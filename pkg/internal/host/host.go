@@ -1,5 +1,5 @@
-// Package host touches a machine: its files, its systemd and its commands, all
-// under one root. It decides nothing.
+// Package host touches a machine: its files and accounts, and through package system
+// its systemd and its commands, all under one root. It decides nothing.
 //
 // Paths are absolute within the root. Except in Resolve, no link in a path is
 // ever followed, so one that is planted after planning cannot redirect a write.
@@ -15,11 +15,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcagent/mcagent/pkg/internal/filelock"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/symlink"
 )
 
 // Host is a root directory, and perhaps the system that runs on it.
 type Host struct {
+	*system.System
+
 	// Step, if set, is called before each change to the files, and its error
 	// fails that change. Tests inject faults and crashes through it.
 	Step func(op, path string) error
@@ -49,7 +52,9 @@ func open(dir string, live bool) (*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the root: %w", err)
 	}
-	return &Host{dir: abs, root: root, live: live, privileged: os.Geteuid() == 0}, nil
+	h := &Host{dir: abs, root: root, live: live, privileged: os.Geteuid() == 0}
+	h.System = system.New(h)
+	return h, nil
 }
 
 // Close releases the root.

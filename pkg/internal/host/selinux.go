@@ -41,12 +41,8 @@ func (w *writer) relabel() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), relabelTimeout)
 	defer cancel()
-	cmd, err := w.host.command(ctx, "restorecon", "-i", "-F", "-0", "-f", "-")
-	if err == nil {
-		cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
-		_, err = output(ctx, cmd)
-	}
-	if err != nil {
+	list := strings.NewReader(strings.Join(paths, "\x00") + "\x00")
+	if _, err := w.host.Filter(ctx, list, "restorecon", "-i", "-F", "-0", "-f", "-"); err != nil {
 		return fmt.Errorf("cannot set SELinux labels: %w", err)
 	}
 	return nil

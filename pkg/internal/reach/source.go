@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -108,7 +108,7 @@ func (p Prober) CheckSource(ctx context.Context, source store.Source) error {
 	}
 	// With --check, a release that does not know the variable starts no second daemon.
 	err = p.Host.RunLike(ctx, s, "--check", ProbeVariable+"="+need, 2*ConnectTimeout)
-	if failed, ok := errors.AsType[*host.CommandError](err); ok {
+	if failed, ok := errors.AsType[*system.CommandError](err); ok {
 		// Only mcagent's own error is passed on. A script around it may print anything.
 		for line := range strings.Lines(string(failed.Output)) {
 			if text, ok := strings.CutPrefix(line, "error: "); ok {

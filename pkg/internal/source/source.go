@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/source/fetch"
 	"github.com/mcagent/mcagent/pkg/internal/source/registry"
 )
@@ -31,7 +32,7 @@ type Options struct {
 
 // New gives the target for e's host. Shipped are the policies that came with c.
 // The caller adds source and generation.
-func New(ctx context.Context, e *executor.Engine, c *config.Config, shipped []config.Document, o Options) (t executor.Target, err error) {
+func New(ctx context.Context, e *executor.Engine, c *config.Config, shipped []config.Document, o Options) (t planning.Target, err error) {
 	if t.Policy, err = Policy(e.Host(), shipped, o); err == nil {
 		t.Config, err = Resolve(ctx, e, c, o)
 	}
@@ -45,7 +46,7 @@ type imagePinner interface {
 
 // Resolve makes each value of c final, and keeps what the host resolved earlier.
 func Resolve(ctx context.Context, e *executor.Engine, c *config.Config, o Options) (*config.Resolved, error) {
-	previous, err := e.Previous()
+	previous, err := e.Planner().Previous()
 	if err != nil {
 		return nil, err
 	}

@@ -223,3 +223,6 @@ func (s *Store) Retire() (string, error) {
 	}
 	return retired, atomicfile.SyncDir(filepath.Dir(s.dir))
 }
+
+// OverwrittenDir, in the state's directory, has the copies of what others wrote and mcagent replaced.
+const OverwrittenDir = "overwritten"

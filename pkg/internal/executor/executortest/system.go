@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 )
 
 // System is an executor.System. Set it as an Engine's System over an offline
@@ -31,15 +31,15 @@ type System struct {
 	stopping  bool
 	dead      bool
 	inhibited bool
-	units     map[string]host.UnitStatus
+	units     map[string]system.UnitStatus
 	log       []string
 }
 
 // New gives a system on which the named units run.
 func New(running ...string) *System {
-	s := &System{units: map[string]host.UnitStatus{}}
+	s := &System{units: map[string]system.UnitStatus{}}
 	for _, name := range running {
-		s.SetUnit(name, host.UnitStatus{Load: "loaded", Active: "active", Run: 1})
+		s.SetUnit(name, system.UnitStatus{Load: "loaded", Active: "active", Run: 1})
 	}
 	return s
 }
@@ -50,7 +50,7 @@ func (s *System) lock() func() {
 }
 
 // SetUnit says how a unit is doing.
-func (s *System) SetUnit(name string, status host.UnitStatus) {
+func (s *System) SetUnit(name string, status system.UnitStatus) {
 	defer s.lock()()
 	s.units[name] = status
 }
@@ -132,7 +132,7 @@ func (s *System) Feed(ctx context.Context, input []byte, argv ...string) error {
 }
 
 // RunJob is the request "JOB UNIT".
-func (s *System) RunJob(_ context.Context, job host.Job, unit string) error {
+func (s *System) RunJob(_ context.Context, job system.Job, unit string) error {
 	err := s.request(fmt.Sprint(job, " ", unit))
 	defer s.lock()()
 	status := s.units[unit]
@@ -140,9 +140,9 @@ func (s *System) RunJob(_ context.Context, job host.Job, unit string) error {
 	switch {
 	case err != nil:
 		status.Active = "failed"
-	case job == host.Stop:
+	case job == system.Stop:
 		status.Active = "inactive"
-	case job != host.Reload:
+	case job != system.Reload:
 		status.Run++
 	}
 	s.units[unit] = status
@@ -150,7 +150,7 @@ func (s *System) RunJob(_ context.Context, job host.Job, unit string) error {
 }
 
 // QueueJob is RunJob.
-func (s *System) QueueJob(ctx context.Context, job host.Job, unit string) error {
+func (s *System) QueueJob(ctx context.Context, job system.Job, unit string) error {
 	return s.RunJob(ctx, job, unit)
 }
 
@@ -170,7 +170,7 @@ func (s *System) SetInhibited(inhibited bool) {
 func (s *System) CheckInhibitors(context.Context) error {
 	defer s.lock()()
 	if s.inhibited {
-		return &host.InhibitedError{Reason: "the end of an inhibitor"}
+		return &system.InhibitedError{Reason: "the end of an inhibitor"}
 	}
 	return nil
 }
@@ -207,7 +207,7 @@ func (s *System) ActiveUnits(context.Context) ([]string, error) {
 }
 
 // ListUnits gives each unit that was set or acted on.
-func (s *System) ListUnits(context.Context) (map[string]host.UnitStatus, error) {
+func (s *System) ListUnits(context.Context) (map[string]system.UnitStatus, error) {
 	defer s.lock()()
 	return maps.Clone(s.units), nil
 }
@@ -216,10 +216,10 @@ func (s *System) ListUnits(context.Context) (map[string]host.UnitStatus, error) 
 func (s *System) OwnUnit(context.Context) string { return s.Own }
 
 // Unit knows each name, as a unit that has never run.
-func (s *System) Unit(_ context.Context, name string) (host.UnitStatus, error) {
+func (s *System) Unit(_ context.Context, name string) (system.UnitStatus, error) {
 	defer s.lock()()
 	if status, ok := s.units[name]; ok {
 		return status, nil
 	}
-	return host.UnitStatus{Load: "loaded", Active: "inactive"}, nil
+	return system.UnitStatus{Load: "loaded", Active: "inactive"}, nil
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -15,9 +15,9 @@ func TestJobsChangeUnitsAsSystemdWould(t *testing.T) {
 	s.Hook = func(request string) error {
 		return map[string]error{"restart c.service": errors.New("it crashed")}[request]
 	}
-	rig.Must(t, errors.Join(s.RunJob(t.Context(), host.Restart, "a.service"), s.RunJob(t.Context(), host.Reload, "a.service")))
-	rig.Must(t, errors.Join(s.RunJob(t.Context(), host.Stop, "b.service"), s.QueueJob(t.Context(), host.Stop, "mcagent-guard.timer")))
-	rig.Equal(t, "the hook fails the job", s.RunJob(t.Context(), host.Restart, "c.service") != nil, true)
+	rig.Must(t, errors.Join(s.RunJob(t.Context(), system.Restart, "a.service"), s.RunJob(t.Context(), system.Reload, "a.service")))
+	rig.Must(t, errors.Join(s.RunJob(t.Context(), system.Stop, "b.service"), s.QueueJob(t.Context(), system.Stop, "mcagent-guard.timer")))
+	rig.Equal(t, "the hook fails the job", s.RunJob(t.Context(), system.Restart, "c.service") != nil, true)
 
 	active, _ := s.ActiveUnits(t.Context())
 	rig.Equal(t, "the active units", strings.Join(active, " "), "a.service")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/systemd"
@@ -40,11 +41,11 @@ const (
 
 // System is what it takes of a running systemd.
 type System interface {
-	RunJob(ctx context.Context, job host.Job, unit string) error
-	QueueJob(ctx context.Context, job host.Job, unit string) error
+	RunJob(ctx context.Context, job system.Job, unit string) error
+	QueueJob(ctx context.Context, job system.Job, unit string) error
 	Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error
 	DaemonReload(ctx context.Context) error
-	Unit(ctx context.Context, name string) (host.UnitStatus, error)
+	Unit(ctx context.Context, name string) (system.UnitStatus, error)
 }
 
 // Units installs and removes the guard. The caller holds the state's lock.
@@ -92,7 +93,7 @@ func (g Units) checkRunning(ctx context.Context) error {
 	status, err := g.System.Unit(ctx, Service)
 	if err == nil && (status.Active != "active" || status.Busy) {
 		// This joins the job that is under way. One that a condition skips succeeds too.
-		if err = g.System.RunJob(ctx, host.Start, Service); err == nil {
+		if err = g.System.RunJob(ctx, system.Start, Service); err == nil {
 			status, err = g.System.Unit(ctx, Service)
 		}
 	}
@@ -115,18 +116,18 @@ func (g Units) writeAndStart(ctx context.Context, afresh bool) error {
 	if differing, err := g.Host.Differing(work); err != nil || len(differing) > 0 {
 		// These two may fail: the next run or boot also removes what a kill leaves.
 		_ = g.System.Schedule(context.WithoutCancel(ctx), onceTimer, onceDelay, binary, "resume", "--guard")
-		defer func() { _ = g.System.QueueJob(context.WithoutCancel(ctx), host.Stop, onceTimer) }()
+		defer func() { _ = g.System.QueueJob(context.WithoutCancel(ctx), system.Stop, onceTimer) }()
 		if err := g.Host.Write(work, blobs); err != nil {
 			return err
 		}
 	}
 	start := func() error {
 		// A guard that runs another release may not be able to read the state.
-		job := host.Start
+		job := system.Start
 		if copied {
-			job = host.Restart
+			job = system.Restart
 		}
-		if err := errors.Join(g.System.QueueJob(ctx, job, Service), g.System.QueueJob(ctx, host.Start, timer)); err != nil || !copied {
+		if err := errors.Join(g.System.QueueJob(ctx, job, Service), g.System.QueueJob(ctx, system.Start, timer)); err != nil || !copied {
 			return err
 		}
 		return g.Store.WriteNote(stampNote, stamp)
@@ -183,10 +184,10 @@ func (g Units) Remove(ctx context.Context, fromGuard bool) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobTimeout)
 		defer cancel()
 		// With no transaction the service ends by itself, so a failure to stop it does no harm.
-		_ = g.System.RunJob(ctx, host.Stop, timer)
+		_ = g.System.RunJob(ctx, system.Stop, timer)
 		if !fromGuard {
 			// The service stops last, so that it removes the files if we are killed before we have.
-			defer func() { _ = g.System.RunJob(ctx, host.Stop, Service) }()
+			defer func() { _ = g.System.RunJob(ctx, system.Stop, Service) }()
 		}
 	}
 	work, _, err := g.work(defaultBinary)

@@ -9,36 +9,37 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/executortest"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
-// system notes the jobs of the guard's service, which runs only after enough reloads.
-type system struct {
+// fakeSystem notes the jobs of the guard's service, which runs only after enough reloads.
+type fakeSystem struct {
 	*executortest.System
-	jobs          []host.Job
+	jobs          []system.Job
 	reloadsNeeded int
 }
 
-func (s *system) QueueJob(ctx context.Context, job host.Job, unit string) error {
+func (s *fakeSystem) QueueJob(ctx context.Context, job system.Job, unit string) error {
 	if unit == Service {
 		s.jobs = append(s.jobs, job)
 	}
 	return s.System.QueueJob(ctx, job, unit)
 }
 
-func (s *system) DaemonReload(context.Context) error { s.reloadsNeeded--; return nil }
+func (s *fakeSystem) DaemonReload(context.Context) error { s.reloadsNeeded--; return nil }
 
-func (s *system) Unit(ctx context.Context, name string) (host.UnitStatus, error) {
+func (s *fakeSystem) Unit(ctx context.Context, name string) (system.UnitStatus, error) {
 	if s.reloadsNeeded > 0 {
-		return host.UnitStatus{Active: "failed"}, nil
+		return system.UnitStatus{Active: "failed"}, nil
 	}
 	return s.System.Unit(ctx, name)
 }
 
-func newUnits(t *testing.T) (Units, *system) {
+func newUnits(t *testing.T) (Units, *fakeSystem) {
 	t.Helper()
-	root, sys := t.TempDir(), &system{System: executortest.New()}
+	root, sys := t.TempDir(), &fakeSystem{System: executortest.New()}
 	h, err := host.Open(root)
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = h.Close() })
@@ -52,13 +53,13 @@ func newUnits(t *testing.T) (Units, *system) {
 func TestACopyThatHasChangedIsMadeAgainAndRestarted(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(kept, program string) error
-		want   host.Job
+		want   system.Job
 	}{
-		"nothing":      {func(string, string) error { return nil }, host.Start},
-		"its mode":     {func(kept, _ string) error { return os.Chmod(kept, 0o600) }, host.Restart},
-		"its contents": {func(kept, _ string) error { return os.WriteFile(kept, []byte("damaged"), 0) }, host.Restart},
-		"it is gone":   {func(kept, _ string) error { return os.Remove(kept) }, host.Restart},
-		"an upgrade":   {func(_, program string) error { return os.WriteFile(program, []byte("a newer program"), 0) }, host.Restart},
+		"nothing":      {func(string, string) error { return nil }, system.Start},
+		"its mode":     {func(kept, _ string) error { return os.Chmod(kept, 0o600) }, system.Restart},
+		"its contents": {func(kept, _ string) error { return os.WriteFile(kept, []byte("damaged"), 0) }, system.Restart},
+		"it is gone":   {func(kept, _ string) error { return os.Remove(kept) }, system.Restart},
+		"an upgrade":   {func(_, program string) error { return os.WriteFile(program, []byte("a newer program"), 0) }, system.Restart},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, sys := newUnits(t)
@@ -67,7 +68,7 @@ func TestACopyThatHasChangedIsMadeAgainAndRestarted(t *testing.T) {
 			rig.Must(t, g.Install(t.Context()))
 			want, _ := os.ReadFile(g.Executable)
 			have, _ := os.ReadFile(kept)
-			if info, err := os.Stat(kept); err != nil || info.Mode() != 0o700 || !slices.Equal(have, want) || !slices.Equal(sys.jobs, []host.Job{c.want}) {
+			if info, err := os.Stat(kept); err != nil || info.Mode() != 0o700 || !slices.Equal(have, want) || !slices.Equal(sys.jobs, []system.Job{c.want}) {
 				t.Errorf("the copy is %v with %q, after the jobs %q", info, have, sys.jobs)
 			}
 		})

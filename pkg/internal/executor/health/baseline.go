@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 )
 
@@ -43,7 +43,7 @@ func Record(ctx context.Context, system System, units []string, reboots bool) (B
 	return b, nil
 }
 
-func works(s host.UnitStatus) bool {
+func works(s system.UnitStatus) bool {
 	if s.Active == "inactive" {
 		return s.Oneshot && s.Run != 0 && s.Result == "success"
 	}

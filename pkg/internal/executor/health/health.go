@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -28,8 +28,8 @@ const (
 type System interface {
 	Run(ctx context.Context, argv ...string) error
 	ActiveUnits(ctx context.Context) ([]string, error)
-	ListUnits(ctx context.Context) (map[string]host.UnitStatus, error)
-	Unit(ctx context.Context, name string) (host.UnitStatus, error)
+	ListUnits(ctx context.Context) (map[string]system.UnitStatus, error)
+	Unit(ctx context.Context, name string) (system.UnitStatus, error)
 }
 
 // probe follows one check over time.
@@ -165,7 +165,7 @@ func (h Checker) pollUnit(ctx context.Context, p *probe) error {
 }
 
 // neverStarted judges a unit that this boot has not run: that is right unless something wanted it.
-func (h Checker) neverStarted(ctx context.Context, status host.UnitStatus) error {
+func (h Checker) neverStarted(ctx context.Context, status system.UnitStatus) error {
 	active, err := h.System.ActiveUnits(ctx)
 	for _, other := range status.WantedBy {
 		if slices.Contains(active, other) {
@@ -175,7 +175,7 @@ func (h Checker) neverStarted(ctx context.Context, status host.UnitStatus) error
 	return err
 }
 
-func judgeUnit(name string, s host.UnitStatus) error {
+func judgeUnit(name string, s system.UnitStatus) error {
 	switch {
 	case s.Active == "active" || s.Active == "reloading":
 		return nil

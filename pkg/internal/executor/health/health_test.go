@@ -8,16 +8,16 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/executortest"
-	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 var (
-	up     = host.UnitStatus{Load: "loaded", Active: "active", Run: 1, Enabled: true}
-	failed = host.UnitStatus{Load: "loaded", Active: "failed", Run: 1, Enabled: true}
+	up     = system.UnitStatus{Load: "loaded", Active: "active", Run: 1, Enabled: true}
+	failed = system.UnitStatus{Load: "loaded", Active: "failed", Run: 1, Enabled: true}
 )
 
-func systemWith(units map[string]host.UnitStatus) *executortest.System {
+func systemWith(units map[string]system.UnitStatus) *executortest.System {
 	system := executortest.New()
 	for name, status := range units {
 		system.SetUnit(name, status)
@@ -26,20 +26,20 @@ func systemWith(units map[string]host.UnitStatus) *executortest.System {
 }
 
 func TestHowAUnitIsJudgedOverTime(t *testing.T) {
-	startsAfter := func(d, timeout time.Duration) func(time.Duration) host.UnitStatus {
-		return func(now time.Duration) host.UnitStatus {
+	startsAfter := func(d, timeout time.Duration) func(time.Duration) system.UnitStatus {
+		return func(now time.Duration) system.UnitStatus {
 			if now < d {
-				return host.UnitStatus{Load: "loaded", Active: "activating", Run: 1, StartTimeout: timeout}
+				return system.UnitStatus{Load: "loaded", Active: "activating", Run: 1, StartTimeout: timeout}
 			}
 			return up
 		}
 	}
-	retries := func(now time.Duration) host.UnitStatus {
-		return host.UnitStatus{Load: "loaded", Active: "active", Run: 1 + uint64(min(now/time.Second, 5))}
+	retries := func(now time.Duration) system.UnitStatus {
+		return system.UnitStatus{Load: "loaded", Active: "active", Run: 1 + uint64(min(now/time.Second, 5))}
 	}
-	fails := func(time.Duration) host.UnitStatus { return failed }
+	fails := func(time.Duration) system.UnitStatus { return failed }
 	for name, c := range map[string]struct {
-		at               func(time.Duration) host.UnitStatus
+		at               func(time.Duration) system.UnitStatus
 		optional, atBoot bool
 		err, warning     string
 	}{
@@ -51,7 +51,7 @@ func TestHowAUnitIsJudgedOverTime(t *testing.T) {
 		"it fails during a boot":           {at: fails, atBoot: true, err: "has failed"},
 		"it fails, and is optional":        {at: fails, optional: true, warning: "has failed"},
 	} {
-		system, elapsed, warning := systemWith(map[string]host.UnitStatus{"a.service": c.at(0)}), time.Duration(0), ""
+		system, elapsed, warning := systemWith(map[string]system.UnitStatus{"a.service": c.at(0)}), time.Duration(0), ""
 		checker := Checker{
 			System: system, Warn: func(err error) { warning += err.Error() },
 			Now: func() time.Time { return time.Unix(1, 0).Add(elapsed) },
@@ -73,7 +73,7 @@ func TestHowAUnitIsJudgedOverTime(t *testing.T) {
 }
 
 func TestTheBaselineHasOnlyWhatWorks(t *testing.T) {
-	system := systemWith(map[string]host.UnitStatus{
+	system := systemWith(map[string]system.UnitStatus{
 		"up.service": up, "up.socket": up, "up.mount": up, "failed.service": failed,
 		"looping.service":  {Load: "loaded", Active: "active", Looping: true},
 		"starting.service": {Load: "loaded", Active: "activating"},
@@ -90,7 +90,7 @@ func TestTheBaselineHasOnlyWhatWorks(t *testing.T) {
 }
 
 func TestABootAnswersOnlyForEnabledUnits(t *testing.T) {
-	system := systemWith(map[string]host.UnitStatus{
+	system := systemWith(map[string]system.UnitStatus{
 		"up.service": up, "failed.service": failed,
 		"manual.service":    {Load: "loaded", Active: "inactive"},
 		"gone.service":      {Load: "not-found", Active: "inactive", Enabled: true},

@@ -1,4 +1,4 @@
-package host
+package system
 
 import (
 	"context"
@@ -58,13 +58,13 @@ func blockedBy(inhibitors []inhibitor) error {
 
 // CheckInhibitors returns an *InhibitedError while a program blocks a shutdown,
 // and no other error. logind before version 257 would let root reboot regardless.
-func (h *Host) CheckInhibitors(ctx context.Context) error {
-	inhibitors, _ := h.inhibitors(ctx) // A host with no logind has none.
+func (sys *System) CheckInhibitors(ctx context.Context) error {
+	inhibitors, _ := sys.inhibitors(ctx) // A host with no logind has none.
 	return blockedBy(inhibitors)
 }
 
-func (h *Host) inhibitors(ctx context.Context) (all []inhibitor, err error) {
-	err = h.withLogind(ctx, logindTimeout, func(logind dbus.BusObject) error {
+func (sys *System) inhibitors(ctx context.Context) (all []inhibitor, err error) {
+	err = sys.withLogind(ctx, logindTimeout, func(logind dbus.BusObject) error {
 		return logind.Call(logindManager+".ListInhibitors", 0).Store(&all)
 	})
 	return all, err
@@ -73,36 +73,36 @@ func (h *Host) inhibitors(ctx context.Context) (all []inhibitor, err error) {
 // Reboot asks for an orderly reboot, and returns at once. It asks logind, which
 // first gives each holder of a delay inhibitor, such as the kubelet, its time.
 // Where logind does not answer, it asks systemd.
-func (h *Host) Reboot(ctx context.Context) error {
-	inhibitors, err := h.inhibitors(ctx)
+func (sys *System) Reboot(ctx context.Context) error {
+	inhibitors, err := sys.inhibitors(ctx)
 	if err != nil {
-		return h.rebootBySystemd(ctx)
+		return sys.rebootBySystemd(ctx)
 	}
 	if err := blockedBy(inhibitors); err != nil {
 		return err
 	}
-	err = h.withLogind(ctx, logindTimeout, func(logind dbus.BusObject) error {
+	err = sys.withLogind(ctx, logindTimeout, func(logind dbus.BusObject) error {
 		const interactive = false
 		return logind.Call(logindManager+".Reboot", 0, interactive).Err
 	})
 	refusal, answered := errors.AsType[dbus.Error](err)
 	switch {
-	case err == nil || h.preparingForShutdown(ctx):
+	case err == nil || sys.preparingForShutdown(ctx):
 		return nil
 	case !answered || refusal.Name == "org.freedesktop.DBus.Error.NoReply":
-		return h.rebootBySystemd(ctx)
+		return sys.rebootBySystemd(ctx)
 	case refusal.Name == logindName+".OperationInProgress":
 		return &InhibitedError{"the end of a sleep or shutdown that logind has begun"}
 	}
 	// A newer logind refuses for an inhibitor that was taken just now.
-	if err := h.CheckInhibitors(ctx); err != nil {
+	if err := sys.CheckInhibitors(ctx); err != nil {
 		return err
 	}
 	return fmt.Errorf("logind refuses: %w", err)
 }
 
-func (h *Host) rebootBySystemd(ctx context.Context) error {
-	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+func (sys *System) rebootBySystemd(ctx context.Context) error {
+	return sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
 		return err
 	})
@@ -110,12 +110,12 @@ func (h *Host) rebootBySystemd(ctx context.Context) error {
 
 // preparingForShutdown reports whether logind has announced a shutdown. systemd
 // learns of it only when the delay inhibitors are gone, which may take minutes.
-func (h *Host) preparingForShutdown(ctx context.Context) (preparing bool) {
+func (sys *System) preparingForShutdown(ctx context.Context) (preparing bool) {
 	// logind makes this directory for the first inhibitor of a boot.
-	if !h.Exists("/run/systemd/inhibit") {
+	if !sys.root.Exists("/run/systemd/inhibit") {
 		return false
 	}
-	err := h.withLogind(ctx, logindLookTimeout, func(logind dbus.BusObject) error {
+	err := sys.withLogind(ctx, logindLookTimeout, func(logind dbus.BusObject) error {
 		return logind.Call("org.freedesktop.DBus.Properties.Get", dbus.FlagNoAutoStart, logindManager, "PreparingForShutdown").Store(&preparing)
 	})
 	return err == nil && preparing
@@ -123,11 +123,11 @@ func (h *Host) preparingForShutdown(ctx context.Context) (preparing bool) {
 
 // withLogind connects to the system bus for one request. The connection closes
 // after the timeout, which fails a call that is still waiting.
-func (h *Host) withLogind(ctx context.Context, timeout time.Duration, do func(dbus.BusObject) error) error {
-	if !h.live {
+func (sys *System) withLogind(ctx context.Context, timeout time.Duration, do func(dbus.BusObject) error) error {
+	if !sys.root.Live() {
 		return errOffline
 	}
-	socket, err := h.Path("/run/dbus/system_bus_socket")
+	socket, err := sys.root.Path("/run/dbus/system_bus_socket")
 	if err != nil {
 		return err
 	}

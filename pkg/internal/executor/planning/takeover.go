@@ -1,10 +1,11 @@
-package executor
+package planning
 
 import (
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -14,15 +15,15 @@ import (
 // paths. They count as ours, so the plan restores each that its config does not
 // declare. One that still cannot be written holds nothing up: it stays in the
 // ledger, for the next plan.
-func (e *Engine) planOverLeftovers(p *Proposal, base *store.Generation) error {
+func (pl Planner) planOverLeftovers(p *Proposal, base *store.Generation) error {
 	in := &p.Input
 	var paths, undeclared []string
 	if base != nil {
 		paths, undeclared = slices.Clone(base.Unrestored), slices.Clone(base.Unrestored)
 	}
-	if ops := p.inherited.Unrestored.Paths; len(ops) > 0 && base == p.state.Current() {
-		open := &p.state.Open.Target
-		failed, err := readRecord[plan.Ledger](e, "list of owned paths", open, open.Ledger)
+	if ops := p.inherited.Unrestored.Paths; len(ops) > 0 && base == p.State.Current() {
+		open := &p.State.Open.Target
+		failed, err := readRecord[plan.Ledger](pl, "list of owned paths", open, open.Ledger)
 		if err != nil {
 			return err
 		}
@@ -50,14 +51,14 @@ func (e *Engine) planOverLeftovers(p *Proposal, base *store.Generation) error {
 		if !slices.Contains(paths, op.Path) {
 			continue
 		}
-		obstacle := e.host.CheckWritable(plan.Work{Paths: []plan.PathOp{op}})
+		obstacle := pl.Host.CheckWritable(plan.Work{Paths: []plan.PathOp{op}})
 		if obstacle == nil {
 			continue
 		}
-		paths = without(paths, op.Path)
+		paths = slices.DeleteFunc(paths, func(path string) bool { return path == op.Path })
 		warnings = append(warnings, fmt.Sprintf("%s is still as a failed update left it: %v", op.Path, obstacle))
 		if _, declared := p.Plan.Ledger.Paths[op.Path]; !declared && slices.Contains(undeclared, op.Path) {
-			p.unrestored = append(p.unrestored, op.Path)
+			p.Unrestored = append(p.Unrestored, op.Path)
 			delete(in.Facts.Ledger.Paths, op.Path)
 		}
 	}
@@ -67,7 +68,7 @@ func (e *Engine) planOverLeftovers(p *Proposal, base *store.Generation) error {
 	if p.Plan, err = plan.New(*in); err != nil {
 		return err
 	}
-	for _, path := range p.unrestored {
+	for _, path := range p.Unrestored {
 		p.Plan.Ledger.Inherit(ledger, plan.PathOp{Path: path})
 	}
 	p.Plan.Warnings = append(p.Plan.Warnings, warnings...)
@@ -78,10 +79,10 @@ func (e *Engine) planOverLeftovers(p *Proposal, base *store.Generation) error {
 // that the new plan does not supersede. Each gets one more try.
 func (p *Proposal) optionalActions() []plan.Action {
 	return slices.DeleteFunc(slices.Clone(p.inherited.Optional), func(a plan.Action) bool {
-		return has(p.Plan.Actions, policy.Reboot) && !a.Lasting ||
+		return program.Has(p.Plan.Actions, policy.Reboot) && !a.Lasting ||
 			slices.ContainsFunc(p.Plan.Changes, func(c policy.Change) bool { return c.Kind == policy.KindUnit && c.Name == a.Unit }) ||
 			slices.ContainsFunc(p.Plan.Actions, func(own plan.Action) bool {
-				return describe(own) == describe(a) || a.Unit != "" && own.Unit == a.Unit && !own.IfActive
+				return program.Describe(own) == program.Describe(a) || a.Unit != "" && own.Unit == a.Unit && !own.IfActive
 			})
 	})
 }
@@ -93,6 +94,6 @@ func (p *Proposal) commandChanges() []policy.Change {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Concat(p.Input.Facts.OwedChanges, p.Plan.Changes), func(c policy.Change) bool {
-		return !slices.ContainsFunc(p.target.Policy.Match(c).Steps, func(s policy.Step) bool { return s.Type == policy.Run })
+		return !slices.ContainsFunc(p.Target.Policy.Match(c).Steps, func(s policy.Step) bool { return s.Type == policy.Run })
 	})
 }

@@ -1,4 +1,4 @@
-package host
+package system
 
 import (
 	"context"
@@ -33,22 +33,22 @@ const aloneSuffix = " alone"
 func (j Job) Alone() Job { return j + aloneSuffix }
 
 // Booted reports whether systemd runs on this host.
-func (h *Host) Booted() bool { return h.Exists("/run/systemd/system") }
+func (sys *System) Booted() bool { return sys.root.Exists("/run/systemd/system") }
 
 // withSystemd connects for one request, so that none is lost to an earlier
 // restart of D-Bus or of systemd itself.
-func (h *Host) withSystemd(ctx context.Context, do func(*systemd.Conn) error) error {
-	if !h.live {
+func (sys *System) withSystemd(ctx context.Context, do func(*systemd.Conn) error) error {
+	if !sys.root.Live() {
 		return errOffline
 	}
 	var conn *systemd.Conn
 	var err error
 	// The socket is gone for a moment while systemd executes itself again.
 	for try := 0; ; try++ {
-		if conn, err = systemd.NewConnection(func() (*dbus.Conn, error) { return h.dial(ctx) }); err == nil {
+		if conn, err = systemd.NewConnection(func() (*dbus.Conn, error) { return sys.dial(ctx) }); err == nil {
 			break
 		}
-		if try == 20 || ctx.Err() != nil || !h.Booted() {
+		if try == 20 || ctx.Err() != nil || !sys.Booted() {
 			return fmt.Errorf("cannot reach systemd: %w", err)
 		}
 		time.Sleep(250 * time.Millisecond)
@@ -61,20 +61,20 @@ func (h *Host) withSystemd(ctx context.Context, do func(*systemd.Conn) error) er
 const askTimeout = 2 * time.Minute
 
 // ask is withSystemd for such a request.
-func (h *Host) ask(ctx context.Context, do func(context.Context, *systemd.Conn) error) error {
+func (sys *System) ask(ctx context.Context, do func(context.Context, *systemd.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return do(ctx, conn) })
+	return sys.withSystemd(ctx, func(conn *systemd.Conn) error { return do(ctx, conn) })
 }
 
 // dial prefers systemd's own socket, which works early in boot and without a
 // bus, but only for root.
-func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
+func (sys *System) dial(ctx context.Context) (*dbus.Conn, error) {
 	socket := "/run/systemd/private"
-	if !h.Privileged() {
+	if !sys.root.Privileged() {
 		socket = "/run/dbus/system_bus_socket"
 	}
-	full, err := h.Path(socket)
+	full, err := sys.root.Path(socket)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (h *Host) dial(ctx context.Context) (*dbus.Conn, error) {
 		return nil, err
 	}
 	if err = conn.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err == nil {
-		if h.Privileged() {
+		if sys.root.Privileged() {
 			err = pingUntilAnswered(ctx, conn)
 		} else {
 			err = conn.Hello()
@@ -114,8 +114,8 @@ func pingUntilAnswered(ctx context.Context, conn *dbus.Conn) error {
 
 // RunJob queues a job and waits for its result. Stopping a unit that does not
 // exist succeeds.
-func (h *Host) RunJob(ctx context.Context, job Job, unit string) error {
-	return h.withSystemd(ctx, func(conn *systemd.Conn) error {
+func (sys *System) RunJob(ctx context.Context, job Job, unit string) error {
+	return sys.withSystemd(ctx, func(conn *systemd.Conn) error {
 		result, stops := make(chan string, 1), job == Stop || job == Stop.Alone()
 		if err := queue(ctx, conn, job, unit, result); err != nil {
 			if stops && isBusError(err, "NoSuchUnit") {
@@ -159,8 +159,8 @@ func awaitJob(ctx context.Context, conn *systemd.Conn, result <-chan string) (st
 var ErrDisconnected = errors.New("systemd closed the connection")
 
 // QueueJob queues a job and does not wait for it.
-func (h *Host) QueueJob(ctx context.Context, job Job, unit string) error {
-	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error { return queue(ctx, conn, job, unit, nil) })
+func (sys *System) QueueJob(ctx context.Context, job Job, unit string) error {
+	return sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error { return queue(ctx, conn, job, unit, nil) })
 }
 
 func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result chan<- string) error {
@@ -182,7 +182,7 @@ func queue(ctx context.Context, conn *systemd.Conn, job Job, unit string, result
 
 // Schedule has systemd run a command once, after a time, unless the timer is stopped
 // before. Its units have no files in /etc, and go away by themselves.
-func (h *Host) Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error {
+func (sys *System) Schedule(ctx context.Context, timer string, after time.Duration, argv ...string) error {
 	property := func(name string, value any) systemd.Property {
 		return systemd.Property{Name: name, Value: dbus.MakeVariant(value)}
 	}
@@ -191,7 +191,7 @@ func (h *Host) Schedule(ctx context.Context, timer string, after time.Duration, 
 		Name:       strings.TrimSuffix(timer, ".timer") + ".service",
 		Properties: []systemd.Property{anyTime, forget, systemd.PropExecStart(argv, false)},
 	}
-	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	return sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		_, err := conn.StartTransientUnitAux(ctx, timer, "replace", []systemd.Property{
 			anyTime, forget, property("RemainAfterElapse", false),
 			property("OnActiveSec", uint64(after.Microseconds())), property("AccuracyUSec", uint64(time.Second.Microseconds())),
@@ -206,21 +206,21 @@ func isBusError(err error, name string) bool {
 }
 
 // DaemonReload makes systemd read its units again.
-func (h *Host) DaemonReload(ctx context.Context) error {
-	return h.withSystemd(ctx, func(conn *systemd.Conn) error { return conn.ReloadContext(ctx) })
+func (sys *System) DaemonReload(ctx context.Context) error {
+	return sys.withSystemd(ctx, func(conn *systemd.Conn) error { return conn.ReloadContext(ctx) })
 }
 
 // SystemState is what `systemctl is-system-running` prints, but is "stopping"
 // from the moment that logind announces a shutdown.
-func (h *Host) SystemState(ctx context.Context) (state string, err error) {
-	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+func (sys *System) SystemState(ctx context.Context) (state string, err error) {
+	err = sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		p, err := conn.SystemStateContext(ctx)
 		if err == nil {
 			state, _ = p.Value.Value().(string)
 		}
 		return err
 	})
-	if state != "stopping" && h.preparingForShutdown(ctx) {
+	if state != "stopping" && sys.preparingForShutdown(ctx) {
 		state = "stopping"
 	}
 	return state, err

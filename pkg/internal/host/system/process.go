@@ -1,4 +1,4 @@
-package host
+package system
 
 import (
 	"bytes"
@@ -12,8 +12,8 @@ import (
 )
 
 // BootID names the current boot of a live host.
-func (h *Host) BootID() (string, error) {
-	id, err := h.ReadFile("/proc/sys/kernel/random/boot_id")
+func (sys *System) BootID() (string, error) {
+	id, err := sys.root.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
 		return "", fmt.Errorf("cannot read the boot ID: %w", err)
 	}
@@ -21,7 +21,7 @@ func (h *Host) BootID() (string, error) {
 }
 
 // Uptime is a clock that does not jump, and that all processes of a boot share.
-func (h *Host) Uptime() time.Duration {
+func (sys *System) Uptime() time.Duration {
 	var ts unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &ts) // It cannot fail for this clock.
 	return time.Duration(ts.Nano())
@@ -29,7 +29,7 @@ func (h *Host) Uptime() time.Duration {
 
 // ProcessStart tells a process from a later one with the same ID. It is empty
 // if the process is gone.
-func (h *Host) ProcessStart(pid int) string {
+func (sys *System) ProcessStart(pid int) string {
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
 		return ""
@@ -44,4 +44,4 @@ func (h *Host) ProcessStart(pid int) string {
 }
 
 // Sync flushes all file systems, for the results of commands.
-func (h *Host) Sync() { unix.Sync() }
+func (sys *System) Sync() { unix.Sync() }

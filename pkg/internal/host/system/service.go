@@ -1,4 +1,4 @@
-package host
+package system
 
 import (
 	"context"
@@ -61,9 +61,9 @@ func property[T any](properties map[string]any, name string) (value T) {
 }
 
 // Service reads a service's definition.
-func (h *Host) Service(ctx context.Context, name string) (s Service, err error) {
+func (sys *System) Service(ctx context.Context, name string) (s Service, err error) {
 	var all map[string]any
-	if err := h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) (err error) {
+	if err := sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) (err error) {
 		all, err = conn.GetAllPropertiesContext(ctx, name)
 		return err
 	}); err != nil {
@@ -112,11 +112,11 @@ const runLikeOutput = "/run/mcagent-probe.out"
 // RunLike runs a service's command once, in a unit of its own, with one more argument
 // and one more variable. So systemd itself reads the service's variables and expands
 // them. If the command fails, the error is a *CommandError.
-func (h *Host) RunLike(ctx context.Context, s Service, argument, variable string, timeout time.Duration) error {
+func (sys *System) RunLike(ctx context.Context, s Service, argument, variable string, timeout time.Duration) error {
 	if s.command.Path == "" {
 		return errors.New("it has no ExecStart")
 	}
-	output, err := h.Path(runLikeOutput)
+	output, err := sys.root.Path(runLikeOutput)
 	if err == nil {
 		err = os.WriteFile(output, nil, 0o600)
 	}
@@ -133,7 +133,7 @@ func (h *Host) RunLike(ctx context.Context, s Service, argument, variable string
 	} {
 		settings = append(settings, systemd.Property{Name: name, Value: dbus.MakeVariant(value)})
 	}
-	return h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	return sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		result := make(chan string, 1)
 		if _, err := conn.StartTransientUnitContext(ctx, "mcagent-probe-"+rand.Text()[:8]+".service", "replace", settings, result); err != nil {
 			return err
@@ -148,8 +148,8 @@ func (h *Host) RunLike(ctx context.Context, s Service, argument, variable string
 }
 
 // SocketAddresses lists what a socket unit listens on with streams, if it is active.
-func (h *Host) SocketAddresses(ctx context.Context, name string) (addresses []string, err error) {
-	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+func (sys *System) SocketAddresses(ctx context.Context, name string) (addresses []string, err error) {
+	err = sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		all, err := conn.GetAllPropertiesContext(ctx, name)
 		for _, listen := range property[[]struct{ Kind, Address string }](all, "Listen") {
 			if listen.Kind == "Stream" && all["ActiveState"] == "active" {

@@ -1,7 +1,10 @@
-package executor
+// Package program holds what a transaction does and how it is undone, and derives from
+// the journal what is due in the direction that it is going in. It does no I/O.
+package program
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/host"
@@ -10,12 +13,12 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// program is the part of the journal that never changes: what a transaction
+// Program is the part of the journal that never changes: what a transaction
 // does, and how it is undone.
-type program struct {
-	steps
+type Program struct {
+	Steps
 	// Inherited is what an update that it took over had written, and had still to do.
-	Inherited steps `json:"inherited,omitzero"`
+	Inherited Steps `json:"inherited,omitzero"`
 	// Validators are those that could not run before the writes.
 	Validators []plan.Validator `json:"validators,omitempty"`
 	// HaltOnFailure is the policy's answer to a health check that fails.
@@ -30,7 +33,8 @@ type program struct {
 	SideEffects []plan.SideEffect `json:"sideEffects,omitempty"`
 }
 
-type steps struct {
+// Steps are the writes, actions and checks of one update.
+type Steps struct {
 	Work    plan.Work      `json:"work,omitzero"`
 	Actions []plan.Action  `json:"actions,omitempty"`
 	Undo    []plan.Action  `json:"undo,omitempty"`
@@ -43,8 +47,8 @@ type steps struct {
 	CommandChanges []policy.Change `json:"commandChanges,omitempty"`
 }
 
-// written is all that may differ from the committed generation by now.
-func (p *program) written(t *store.Transaction) plan.Work {
+// Written is all that may differ from the committed generation by now.
+func (p *Program) Written(t *store.Transaction) plan.Work {
 	switch {
 	case !t.OwnWriteBegun:
 		return p.Inherited.Work
@@ -54,29 +58,29 @@ func (p *program) written(t *store.Transaction) plan.Work {
 	return p.Inherited.Work.Then(p.Work)
 }
 
-// work is that of the direction that the transaction is going in.
-func (p *program) work(t *store.Transaction) plan.Work {
+// WorkFor gives the work of the direction that the transaction is going in.
+func (p *Program) WorkFor(t *store.Transaction) plan.Work {
 	if t.Reverting {
-		return p.Inherited.Unrestored.Then(p.written(t)).WithPlaceholders().Reverse().MergingAccounts(p.Inherited.Work)
+		return p.Inherited.Unrestored.Then(p.Written(t)).WithPlaceholders().Reverse().MergingAccounts(p.Inherited.Work)
 	}
-	return p.written(t)
+	return p.Written(t)
 }
 
-// unrestored is the part of a rollback's work that has met an obstacle.
-func unrestored(t *store.Transaction, work plan.Work) plan.Work {
+// Unrestored is the part of a rollback's work that has met an obstacle.
+func Unrestored(t *store.Transaction, work plan.Work) plan.Work {
 	files := t.Remaining.Files()
 	return host.Only(work, func(path string) bool { return slices.Contains(files, path) })
 }
 
-// failedActions are those of a rollback that await another try.
-func (p *program) failedActions(t *store.Transaction) []plan.Action {
-	return slices.DeleteFunc(inPhase(p.actions(t), plan.PhaseActivate), func(a plan.Action) bool {
-		return !slices.Contains(t.Remaining.Actions, describe(a))
+// FailedActions are those of a rollback that await another try.
+func (p *Program) FailedActions(t *store.Transaction) []plan.Action {
+	return slices.DeleteFunc(InPhase(p.ActionsFor(t), plan.PhaseActivate), func(a plan.Action) bool {
+		return !slices.Contains(t.Remaining.Actions, Describe(a))
 	})
 }
 
-// actions are those of the direction that the transaction is going in.
-func (p *program) actions(t *store.Transaction) []plan.Action {
+// ActionsFor gives the actions of the direction that the transaction is going in.
+func (p *Program) ActionsFor(t *store.Transaction) []plan.Action {
 	if !t.Reverting {
 		return p.Actions
 	}
@@ -89,12 +93,12 @@ func (p *program) actions(t *store.Transaction) []plan.Action {
 	}
 	// Nothing has run on the new files, so only what was stopped or made to last is undone.
 	back := slices.DeleteFunc(slices.Clone(undo), func(a plan.Action) bool { return !a.Lasting })
-	stops := inPhase(done, plan.PhaseWrite)
-	if len(stops) > 0 || has(undo, policy.DaemonReload) {
+	stops := InPhase(done, plan.PhaseWrite)
+	if len(stops) > 0 || Has(undo, policy.DaemonReload) {
 		back = slices.Insert(back, 0, plan.Action{Phase: plan.PhaseActivate, Type: policy.DaemonReload})
 	}
 	for _, stop := range slices.Backward(stops) {
-		for _, unit := range unitsOf(stop) {
+		for _, unit := range UnitsOf(stop) {
 			if slices.Contains(t.WasActive, unit) && !slices.Contains(stop.Awaits, unit) {
 				back = append(back, plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: unit, Reasons: stop.Reasons})
 			}
@@ -103,9 +107,9 @@ func (p *program) actions(t *store.Transaction) []plan.Action {
 	return back
 }
 
-// checks are the health checks of the direction that the transaction is going in.
-func (p *program) checks(t *store.Transaction) []policy.Check {
-	actions := p.actions(t)
+// ChecksFor gives the health checks of the direction that the transaction is going in.
+func (p *Program) ChecksFor(t *store.Transaction) []policy.Check {
+	actions := p.ActionsFor(t)
 	if !t.Reverting {
 		return slices.DeleteFunc(slices.Clone(p.Checks), func(c policy.Check) bool { return leftAlone(actions, t, c.Unit) })
 	}
@@ -116,8 +120,8 @@ func (p *program) checks(t *store.Transaction) []policy.Check {
 			checks = append(checks, c)
 		}
 	}
-	for _, a := range inPhase(actions, plan.PhaseActivate) {
-		checked := slices.ContainsFunc(checks, checkOf(a.Unit))
+	for _, a := range InPhase(actions, plan.PhaseActivate) {
+		checked := slices.ContainsFunc(checks, CheckOf(a.Unit))
 		if a.Type == policy.Start && !checked && slices.Contains(t.WasActive, a.Unit) && !policy.MatchUnit(p.IgnoreUnits, a.Unit) {
 			checks = append(checks, policy.Check{Unit: a.Unit, Settle: p.Settle})
 		}
@@ -134,11 +138,11 @@ func leftAlone(actions []plan.Action, t *store.Transaction, unit string) bool {
 		!slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Unit == unit && !a.IfActive })
 }
 
-// units lists each unit that either direction acts on or checks.
-func (p *program) units() []string {
+// Units lists each unit that either direction acts on or checks.
+func (p *Program) Units() []string {
 	var units []string
 	for _, a := range slices.Concat(p.Actions, p.Undo) {
-		units = append(units, unitsOf(a)...)
+		units = append(units, UnitsOf(a)...)
 	}
 	for _, c := range p.Checks {
 		units = append(units, c.Unit)
@@ -146,16 +150,16 @@ func (p *program) units() []string {
 	return slices.DeleteFunc(units, func(unit string) bool { return unit == "" })
 }
 
-// handover is what a newer target inherits from a transaction that it can take over.
-func (p *program) handover(t *store.Transaction) steps {
+// Handover is what a newer target inherits from a transaction that it can take over.
+func (p *Program) Handover(t *store.Transaction) Steps {
 	if !t.OwnWriteBegun && !t.Reverting {
 		return p.Inherited
 	}
 	var left, optional []plan.Action
 	var changes []policy.Change
-	all := p.actions(t)
+	all := p.ActionsFor(t)
 	if t.Phase == plan.PhaseActivate {
-		left = inPhase(all, plan.PhaseActivate)[t.ActionsDone:]
+		left = InPhase(all, plan.PhaseActivate)[t.ActionsDone:]
 		// A command that has halted it is not owed: the newer policy says what its changes need.
 		if t.Halted && len(left) > 0 && left[0].Type == policy.Run {
 			if changes = p.CommandChanges; len(changes) == 0 || t.Reverting {
@@ -167,27 +171,28 @@ func (p *program) handover(t *store.Transaction) steps {
 			left = append(left, plan.Action{Phase: plan.PhaseActivate, Type: policy.Reboot, Reasons: []string{t.Cause}})
 		}
 		if len(left) > 0 {
-			left = slices.Concat(inPhase(all, plan.PhaseDrain), left)
+			left = slices.Concat(InPhase(all, plan.PhaseDrain), left)
 		}
 	}
 	if t.Reverting {
 		// The files are the old ones again, so these must run either way.
-		return steps{Actions: left, Undo: left, Unrestored: unrestored(t, p.work(t)).Reverse(), Optional: append(optional, p.failedActions(t)...)}
+		return Steps{Actions: left, Undo: left, Unrestored: Unrestored(t, p.WorkFor(t)).Reverse(), Optional: append(optional, p.FailedActions(t)...)}
 	}
 	for _, a := range all {
-		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || has(left, policy.Drain)) {
+		if a.Phase == plan.PhaseFinish && (a.Type != policy.Uncordon || Has(left, policy.Drain)) {
 			left = append(left, a)
 		}
 	}
 	// A newer config may drop what the other checks look at, and brings its own.
-	checks := slices.DeleteFunc(p.checks(t), func(c policy.Check) bool { return c.Unit == "" })
-	return steps{
-		Work: p.written(t), Actions: left, Undo: p.Undo, Checks: checks,
+	checks := slices.DeleteFunc(p.ChecksFor(t), func(c policy.Check) bool { return c.Unit == "" })
+	return Steps{
+		Work: p.Written(t), Actions: left, Undo: p.Undo, Checks: checks,
 		Unrestored: p.Inherited.Unrestored, Optional: optional, CommandChanges: changes,
 	}
 }
 
-func inPhase(actions []plan.Action, phase plan.Phase) []plan.Action {
+// InPhase picks the actions of a phase.
+func InPhase(actions []plan.Action, phase plan.Phase) []plan.Action {
 	var found []plan.Action
 	for _, a := range actions {
 		if a.Phase == phase {
@@ -197,6 +202,26 @@ func inPhase(actions []plan.Action, phase plan.Phase) []plan.Action {
 	return found
 }
 
-func has(actions []plan.Action, kind policy.ActionType) bool {
+// Has reports whether any of the actions is of a kind.
+func Has(actions []plan.Action, kind policy.ActionType) bool {
 	return slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Type == kind })
+}
+
+// Describe names an action, in messages and in the journal.
+func Describe(a plan.Action) string {
+	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " ") + a.Input.String())
+}
+
+// UnitsOf lists an action's unit, and those that systemd passes the action on to.
+func UnitsOf(a plan.Action) []string {
+	units := []string{a.Unit}
+	for _, c := range a.Also {
+		units = append(units, c.Unit)
+	}
+	return units
+}
+
+// CheckOf matches the checks of a unit.
+func CheckOf(unit string) func(policy.Check) bool {
+	return func(c policy.Check) bool { return c.Unit == unit }
 }

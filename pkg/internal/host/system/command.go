@@ -1,4 +1,4 @@
-package host
+package system
 
 import (
 	"bufio"
@@ -25,7 +25,7 @@ const (
 var errOffline = errors.New("an offline tree runs nothing")
 
 // LookPath finds a program on the host, and gives its path there.
-func (h *Host) LookPath(name string) (string, error) {
+func (sys *System) LookPath(name string) (string, error) {
 	candidates := []string{name}
 	if !strings.Contains(name, "/") {
 		candidates = nil
@@ -34,7 +34,7 @@ func (h *Host) LookPath(name string) (string, error) {
 		}
 	}
 	for _, p := range candidates {
-		if full, err := h.Path(p); err == nil {
+		if full, err := sys.root.Path(p); err == nil {
 			if info, err := os.Stat(full); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 				return p, nil
 			}
@@ -73,11 +73,11 @@ func proxyOf(ctx context.Context) []string {
 // command prepares a program of a live host to run there, with no shell. Its
 // environment is fixed, but for the proxy's variables. When ctx ends, its children
 // are killed too.
-func (h *Host) command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
-	if !h.live {
+func (sys *System) command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
+	if !sys.root.Live() {
 		return nil, errOffline
 	}
-	program, err := h.LookPath(argv[0])
+	program, err := sys.LookPath(argv[0])
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +85,8 @@ func (h *Host) command(ctx context.Context, argv ...string) (*exec.Cmd, error) {
 	cmd.Args, cmd.Dir = argv, "/"
 	cmd.Env = append([]string{"PATH=" + searchPath, "LC_ALL=C", "HOME=/root"}, proxyOf(ctx)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if h.dir != "/" {
-		cmd.SysProcAttr.Chroot = h.dir
+	if sys.root.Dir() != "/" {
+		cmd.SysProcAttr.Chroot = sys.root.Dir()
 		// systemd's tools do nothing in what they take for a chroot.
 		cmd.Env = append(cmd.Env, "SYSTEMD_IGNORE_CHROOT=1")
 	}
@@ -108,11 +108,11 @@ func (e *CommandError) Error() string { return fmt.Sprintf("%s: %v", e.Program, 
 func (e *CommandError) Unwrap() error { return e.Err }
 
 // Run runs a command that may print file contents. It fails with a *CommandError.
-func (h *Host) Run(ctx context.Context, argv ...string) error { return h.Feed(ctx, nil, argv...) }
+func (sys *System) Run(ctx context.Context, argv ...string) error { return sys.Feed(ctx, nil, argv...) }
 
 // Feed is Run with a standard input.
-func (h *Host) Feed(ctx context.Context, input []byte, argv ...string) error {
-	cmd, err := h.command(ctx, argv...)
+func (sys *System) Feed(ctx context.Context, input []byte, argv ...string) error {
+	cmd, err := sys.command(ctx, argv...)
 	if err != nil {
 		return err
 	}
@@ -129,17 +129,27 @@ func (h *Host) Feed(ctx context.Context, input []byte, argv ...string) error {
 
 // Output runs a tool that prints no secrets. It gives the standard output, and
 // quotes the end of the standard error if the tool fails.
-func (h *Host) Output(ctx context.Context, argv ...string) ([]byte, error) {
-	cmd, err := h.command(ctx, argv...)
+func (sys *System) Output(ctx context.Context, argv ...string) ([]byte, error) {
+	return sys.Filter(ctx, nil, argv...)
+}
+
+// Filter is Output with a standard input.
+func (sys *System) Filter(ctx context.Context, input io.Reader, argv ...string) ([]byte, error) {
+	cmd, err := sys.command(ctx, argv...)
 	if err != nil {
 		return nil, err
 	}
-	return output(ctx, cmd)
+	var stdout bytes.Buffer
+	cmd.Stdin = input
+	if err := runWithStderr(ctx, cmd, &stdout); err != nil {
+		return nil, err
+	}
+	return stdout.Bytes(), nil
 }
 
 // Follow is Output for a slow tool. It passes on each line as it comes, on the caller's goroutine.
-func (h *Host) Follow(ctx context.Context, line func(string), argv ...string) error {
-	cmd, err := h.command(ctx, argv...)
+func (sys *System) Follow(ctx context.Context, line func(string), argv ...string) error {
+	cmd, err := sys.command(ctx, argv...)
 	if err != nil {
 		return err
 	}
@@ -157,14 +167,6 @@ func (h *Host) Follow(ctx context.Context, line func(string), argv ...string) er
 	}
 	_, _ = io.Copy(io.Discard, lines) // The scanner stops at a line that is too long.
 	return <-ended
-}
-
-func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
-	var stdout bytes.Buffer
-	if err := runWithStderr(ctx, cmd, &stdout); err != nil {
-		return nil, err
-	}
-	return stdout.Bytes(), nil
 }
 
 func runWithStderr(ctx context.Context, cmd *exec.Cmd, stdout io.Writer) error {

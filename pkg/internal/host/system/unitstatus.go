@@ -1,4 +1,4 @@
-package host
+package system
 
 import (
 	"context"
@@ -65,9 +65,9 @@ func bounded(timeout time.Duration) time.Duration {
 func awaitsRestart(subState string) bool { return strings.HasPrefix(subState, "auto-restart") }
 
 // ListUnits gives the units that systemd has loaded, with only Load, Active, Sub and Looping set.
-func (h *Host) ListUnits(ctx context.Context) (map[string]UnitStatus, error) {
+func (sys *System) ListUnits(ctx context.Context) (map[string]UnitStatus, error) {
 	all := map[string]UnitStatus{}
-	err := h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+	err := sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		units, err := conn.ListUnitsContext(ctx)
 		for _, u := range units {
 			all[u.Name] = UnitStatus{Load: u.LoadState, Active: u.ActiveState, Sub: u.SubState, Looping: awaitsRestart(u.SubState)}
@@ -78,8 +78,8 @@ func (h *Host) ListUnits(ctx context.Context) (map[string]UnitStatus, error) {
 }
 
 // ActiveUnits lists the units that are active or becoming so, sorted.
-func (h *Host) ActiveUnits(ctx context.Context) (names []string, err error) {
-	all, err := h.ListUnits(ctx)
+func (sys *System) ActiveUnits(ctx context.Context) (names []string, err error) {
+	all, err := sys.ListUnits(ctx)
 	for name, status := range all {
 		if status.Running() {
 			names = append(names, name)
@@ -90,8 +90,8 @@ func (h *Host) ActiveUnits(ctx context.Context) (names []string, err error) {
 }
 
 // Unit tells how a unit is doing.
-func (h *Host) Unit(ctx context.Context, name string) (s UnitStatus, err error) {
-	err = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+func (sys *System) Unit(ctx context.Context, name string) (s UnitStatus, err error) {
+	err = sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		props, err := conn.GetAllPropertiesContext(ctx, name)
 		if err == nil {
 			s = statusOf(props, time.Now())
@@ -134,8 +134,8 @@ func statusOf(props map[string]any, now time.Time) UnitStatus {
 
 // OwnUnit names the service whose stop would end this process or the job that it
 // is part of. It is empty if there is none, or if systemd cannot tell.
-func (h *Host) OwnUnit(ctx context.Context) (name string) {
-	_ = h.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+func (sys *System) OwnUnit(ctx context.Context) (name string) {
+	_ = sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
 		// PID 0 means the caller, and so is right from another PID namespace too.
 		found, err := conn.GetUnitNameByPID(ctx, 0)
 		if err != nil || !strings.HasSuffix(found, ".service") {

@@ -1,4 +1,4 @@
-package executor
+package planning
 
 import (
 	"errors"
@@ -36,13 +36,14 @@ type Target struct {
 	// unless Generation names the one that the host has: then none is.
 	LeaveDrift func(policy.Change) bool `json:"-"`
 
-	// repair marks the host's own generation again. Its success ends no failure.
-	repair bool
+	// Repair marks the host's own generation again. Its success ends no failure.
+	Repair bool `json:"-"`
 	// rollbackTo is the ledger of the generation that a rollback returns to.
 	rollbackTo *plan.Ledger
 }
 
-func (t Target) source(s *store.State) string {
+// SourceOn gives the source that the target counts as on a host.
+func (t Target) SourceOn(s *store.State) string {
 	switch {
 	case t.Source != "" && t.Source != SourceLocal:
 		return t.Source
@@ -52,7 +53,8 @@ func (t Target) source(s *store.State) string {
 	return SourceLocal
 }
 
-func isLocal(source string) bool { return source == SourceLocal || source == SourceHold }
+// IsLocal reports whether a source is an operator on the host.
+func IsLocal(source string) bool { return source == SourceLocal || source == SourceHold }
 
 // number gives a target its generation.
 func number(s *store.State, source string, asked uint64, digest string) (uint64, error) {
@@ -75,11 +77,11 @@ func number(s *store.State, source string, asked uint64, digest string) (uint64,
 		return asked, nil
 	}
 	// A daemon returns to its own generation after a hold.
-	if known && digest == last.Digest && (newest.Source == source || !isLocal(source)) {
+	if known && digest == last.Digest && (newest.Source == source || !IsLocal(source)) {
 		return last.Number, nil
 	}
 	// Where we choose the numbers, they keep rising down the history.
-	if newest != nil && (!known || isLocal(source)) {
+	if newest != nil && (!known || IsLocal(source)) {
 		last.Number = max(last.Number, newest.Number)
 	}
 	if last.Number == math.MaxUint64 {
@@ -90,8 +92,8 @@ func number(s *store.State, source string, asked uint64, digest string) (uint64,
 
 // RollbackTarget gives the config of an earlier generation as a new local one.
 // Zero means the last whose contents differ from today's.
-func (e *Engine) RollbackTarget(generation uint64) (Target, error) {
-	s, err := e.store.Load()
+func (pl Planner) RollbackTarget(generation uint64) (Target, error) {
+	s, err := pl.Store.Load()
 	if err != nil {
 		return Target{}, err
 	}
@@ -99,11 +101,11 @@ func (e *Engine) RollbackTarget(generation uint64) (Target, error) {
 		if g.Number != generation && (generation != 0 || g.Digest == s.Current().Digest) {
 			continue
 		}
-		t, err := e.targetOf(&g)
+		t, err := pl.targetOf(&g)
 		if err != nil {
 			return t, err
 		}
-		now, err := e.readPolicy(s.Current())
+		now, err := pl.readPolicy(s.Current())
 		if err != nil {
 			return t, err
 		}
@@ -111,7 +113,7 @@ func (e *Engine) RollbackTarget(generation uint64) (Target, error) {
 			t.Policy.Rules = append(t.Policy.Rules, withoutChecks(now).Rules...)
 		}
 		t.Note = fmt.Sprintf("rollback to %d", g.Number)
-		t.rollbackTo, err = readRecord[plan.Ledger](e, "list of owned paths", &g, g.Ledger)
+		t.rollbackTo, err = readRecord[plan.Ledger](pl, "list of owned paths", &g, g.Ledger)
 		return t, err
 	}
 	if generation == 0 {
@@ -131,24 +133,24 @@ func withoutChecks(p *policy.Policy) *policy.Policy {
 }
 
 // EmptyTarget gives a local target that declares nothing, and so restores the originals.
-func (e *Engine) EmptyTarget() (Target, error) {
-	t, _, err := e.currentTarget()
+func (pl Planner) EmptyTarget() (Target, error) {
+	t, _, err := pl.currentTarget()
 	if err != nil {
 		return t, err
 	}
 	return Target{
-		Config: &config.Resolved{Frozen: t.Config.Frozen, OS: config.OS{FIPS: t.Config.OS.FIPS}, Blobs: e.store.Blobs},
+		Config: &config.Resolved{Frozen: t.Config.Frozen, OS: config.OS{FIPS: t.Config.OS.FIPS}, Blobs: pl.Store.Blobs},
 		Policy: withoutChecks(t.Policy), Note: "release", Hold: true,
 	}, nil
 }
 
 // RepairTarget gives the host's own generation, to undo the drift that pick chooses.
-func (e *Engine) RepairTarget(pick func(policy.Change) bool) (Target, error) {
-	t, g, err := e.currentTarget()
+func (pl Planner) RepairTarget(pick func(policy.Change) bool) (Target, error) {
+	t, g, err := pl.currentTarget()
 	if err != nil {
 		return t, err
 	}
-	t.Source, t.Generation, t.Note, t.repair = g.Source, g.Number, g.Note, true
+	t.Source, t.Generation, t.Note, t.Repair = g.Source, g.Number, g.Note, true
 	t.LeaveDrift = func(c policy.Change) bool { return !pick(c) }
 	return t, nil
 }
@@ -156,28 +158,28 @@ func (e *Engine) RepairTarget(pick func(policy.Change) bool) (Target, error) {
 // ErrUnmanaged comes where no config was ever applied.
 var ErrUnmanaged = errors.New("no config has been applied to this host")
 
-func (e *Engine) currentTarget() (Target, *store.Generation, error) {
-	s, err := e.store.Load()
+func (pl Planner) currentTarget() (Target, *store.Generation, error) {
+	s, err := pl.Store.Load()
 	if err != nil {
 		return Target{}, nil, err
 	}
 	if s.Current() == nil {
 		return Target{}, nil, ErrUnmanaged
 	}
-	t, err := e.targetOf(s.Current())
+	t, err := pl.targetOf(s.Current())
 	return t, s.Current(), err
 }
 
-func (e *Engine) targetOf(g *store.Generation) (t Target, err error) {
-	if t.Config, err = e.readConfig(g); err == nil {
-		t.Policy, err = e.readPolicy(g)
+func (pl Planner) targetOf(g *store.Generation) (t Target, err error) {
+	if t.Config, err = pl.readConfig(g); err == nil {
+		t.Policy, err = pl.readPolicy(g)
 	}
 	return t, err
 }
 
-// describe names a target that could not be planned.
-func (t Target) describe(s *store.State) store.Generation {
-	g := store.Generation{Mark: store.Mark{Number: t.Generation, Digest: t.Config.Digest()}, Source: t.source(s), Name: t.Config.Name}
+// Describe names a target that could not be planned.
+func (t Target) Describe(s *store.State) store.Generation {
+	g := store.Generation{Mark: store.Mark{Number: t.Generation, Digest: t.Config.Digest()}, Source: t.SourceOn(s), Name: t.Config.Name}
 	if n, err := number(s, g.Source, t.Generation, g.Digest); err == nil {
 		g.Number = n
 	}

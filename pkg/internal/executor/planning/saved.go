@@ -1,4 +1,4 @@
-package executor
+package planning
 
 import (
 	"context"
@@ -23,17 +23,17 @@ type savedPlan struct {
 // Save writes the proposal for OpenPlan. It holds the config's secrets, so the
 // caller keeps it private.
 func (p *Proposal) Save(w io.Writer) error {
-	if err := checkFetched(p.target.Config); err != nil {
+	if err := CheckFetched(p.Target.Config); err != nil {
 		return err
 	}
 	pack := blob.NewPackWriter(w)
-	blobs := config.ChainBlobs(p.target.Config.Blobs, p.Plan.Blobs)
-	for _, digest := range contentsOf(p.target.Config) {
+	blobs := config.ChainBlobs(p.Target.Config.Blobs, p.Plan.Blobs)
+	for _, digest := range ContentsOf(p.Target.Config) {
 		if err := pack.Copy(digest, blobs); err != nil {
 			return err
 		}
 	}
-	head := encode(savedPlan{store.Format, p.target, p.Parent, p.fingerprint()})
+	head := store.Encode(savedPlan{store.Format, p.Target, p.Parent, p.Fingerprint()})
 	if err := pack.Put(config.ContentOf(head).Digest, head); err != nil {
 		return err
 	}
@@ -42,14 +42,14 @@ func (p *Proposal) Save(w io.Writer) error {
 
 // OpenPlan reads a saved plan, and fails with ErrStale unless the host still
 // calls for that very plan. hold is as in Target. Close the file after Apply.
-func (e *Engine) OpenPlan(ctx context.Context, path string, hold bool) (*Proposal, io.Closer, error) {
+func (pl Planner) OpenPlan(ctx context.Context, path string, hold bool) (*Proposal, io.Closer, error) {
 	pack, err := blob.OpenPack(path)
 	if errors.Is(err, blob.ErrDamaged) {
 		return nil, nil, fmt.Errorf("cannot read %s: it is damaged, or not from `mcagent plan --out`", path)
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the plan: %w", err)
 	}
-	p, err := e.replan(ctx, pack, hold)
+	p, err := pl.replan(ctx, pack, hold)
 	if err != nil {
 		_ = pack.Close()
 		return nil, nil, fmt.Errorf("cannot use %s: %w", path, err)
@@ -57,7 +57,7 @@ func (e *Engine) OpenPlan(ctx context.Context, path string, hold bool) (*Proposa
 	return p, pack, nil
 }
 
-func (e *Engine) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Proposal, error) {
+func (pl Planner) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Proposal, error) {
 	var saved savedPlan
 	if err := blob.ReadJSON(pack, pack.Last(), &saved); err != nil {
 		return nil, err
@@ -70,19 +70,19 @@ func (e *Engine) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Propo
 		return nil, blob.ErrDamaged
 	}
 	t.Config.Blobs = pack
-	p, err := e.Plan(ctx, t)
+	p, err := pl.Plan(ctx, t)
 	switch {
 	case err != nil:
 		return nil, err
 	case p.Parent != saved.Parent:
 		return nil, fmt.Errorf("%w: it had generation %d, and has %d", ErrStale, saved.Parent, p.Parent)
-	case p.fingerprint() != saved.Fingerprint && saved.Format < store.Format:
+	case p.Fingerprint() != saved.Fingerprint && saved.Format < store.Format:
 		return nil, fmt.Errorf("%w, or the earlier mcagent that made it planned differently", ErrStale)
-	case p.fingerprint() != saved.Fingerprint:
+	case p.Fingerprint() != saved.Fingerprint:
 		return nil, ErrStale
 	case hold && !t.Hold:
 		t.Hold = true
-		return e.Plan(ctx, t)
+		return pl.Plan(ctx, t)
 	}
 	return p, nil
 }

@@ -1,0 +1,238 @@
+package planning
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/executor/health"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/packages"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Proposal is a plan for one host as it was at one moment.
+type Proposal struct {
+	Plan *plan.Plan
+	// Input is what the plan was made from.
+	Input plan.Input
+	// Generation is what the host will have, and Parent what it has.
+	Generation, Parent uint64
+	// Resumes is set if the target is already written. Plan then shows what is still to do.
+	Resumes bool
+
+	Target Target
+	// Source is who counts the target's generations.
+	Source string
+	// State is what the plan was made against.
+	State *store.State
+	// Unrestored lists what a rollback has left, and this plan cannot restore either.
+	Unrestored []string
+
+	digest string
+	// inherited is what it takes over.
+	inherited program.Steps
+}
+
+// Plan compares the host with a target. It changes nothing and takes no lock.
+func (pl Planner) Plan(ctx context.Context, t Target) (*Proposal, error) {
+	s, err := pl.Store.Load()
+	if err != nil {
+		return nil, err
+	}
+	return pl.Propose(ctx, s, t)
+}
+
+// Propose is Plan for a state that the caller has loaded.
+func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Proposal, error) {
+	p := &Proposal{Target: t, Source: t.SourceOn(s), digest: t.Config.Digest(), State: s}
+	var err error
+	if p.Generation, err = number(s, p.Source, t.Generation, p.digest); err != nil {
+		return nil, err
+	}
+	if g := s.Current(); g != nil {
+		p.Parent = g.Number
+	}
+	base := s.OnDisk()
+	if open := s.Open; open != nil {
+		p.Resumes = open.OwnWriteBegun && !open.Reverting && p.is(base) && !t.Force &&
+			(!open.Halted || base.Policy == store.DigestOf(t.Policy))
+		if open.CanBeSuperseded() {
+			prog, err := pl.ReadProgram(open)
+			if err != nil {
+				return nil, err
+			}
+			p.inherited = prog.Handover(open)
+		}
+	}
+	if p.Input, err = pl.input(ctx, base, t.Config); err != nil {
+		return nil, err
+	}
+	in := &p.Input
+	in.Policy, in.Force, in.LeaveDrift = t.Policy, t.Force, t.LeaveDrift
+	in.Facts.Owed, in.Facts.OwedUndo, in.Facts.OwedChanges = p.inherited.Actions, p.inherited.Undo, p.inherited.CommandChanges
+	in.RollbackTo, in.Facts.Accounts.UndoneIDs = t.rollbackTo, s.UndoneIDs
+	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
+		in.LeaveDrift = func(policy.Change) bool { return true }
+	}
+	if err := pl.planOverLeftovers(p, base); err != nil {
+		return nil, err
+	}
+	if err := pl.checkNextBoot(ctx, p); err != nil {
+		return nil, err
+	}
+	for _, a := range p.optionalActions() {
+		p.Plan.Warnings = append(p.Plan.Warnings, "an earlier update could not "+program.Describe(a)+"; this one tries once more, and goes on if that fails")
+	}
+	if InTheWay(s) {
+		p.Plan.Warnings = append(p.Plan.Warnings, Unfinished(s.Open).Error())
+	}
+	return p, nil
+}
+
+// is reports whether the proposal is for that very generation.
+func (p *Proposal) is(g *store.Generation) bool {
+	return g != nil && g.Source == p.Source && g.Mark == p.Mark()
+}
+
+// Mark gives the number and digest that the host will have.
+func (p *Proposal) Mark() store.Mark { return store.Mark{Number: p.Generation, Digest: p.digest} }
+
+// Unfinished says why an open update is in the way. It wraps ErrUnfinished.
+func Unfinished(t *store.Transaction) error {
+	if t.NeedsConfirmation() {
+		return fmt.Errorf("generation %d is on trial, and %w: run `mcagent confirm` or `mcagent rollback`", t.Target.Number, ErrUnfinished)
+	}
+	return fmt.Errorf("generation %d is unfinished, and %w: see `mcagent status`", t.Target.Number, ErrUnfinished)
+}
+
+// input gathers the facts of a host whose tree has the generation base.
+func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.Resolved) (in plan.Input, err error) {
+	in.To = to
+	if in.From, err = pl.readConfig(base); err != nil {
+		return in, err
+	}
+	in.Facts = plan.Facts{Tree: pl.Host.Tree(), First: base == nil, IgnoreOwners: !pl.Host.Privileged() && !pl.live()}
+	in.Facts.Accounts = pl.Host.AccountFacts(ctx, pl.Now())
+	if to != nil {
+		db := packages.Open(ctx, pl.Host, in.Facts.Tree)
+		in.Facts.Package, in.Facts.SavedPackageFile = db.State, db.CopiesIn(store.Dir+"/"+store.OverwrittenDir)
+	}
+	var have config.OS
+	if base != nil {
+		ledger, err := readRecord[plan.Ledger](pl, "list of owned paths", base, base.Ledger)
+		if err != nil {
+			return in, err
+		}
+		in.Facts.Ledger = *ledger
+		if base.ActualOS != nil && pl.live() {
+			actual := *in.From
+			actual.OS = *base.ActualOS
+			in.From = &actual
+		}
+		have = in.From.OS
+	}
+	if pl.live() && pl.System.Booted() {
+		in.Facts.Units = activeUnits(sync.OnceValues(func() ([]string, error) { return pl.System.ActiveUnits(ctx) }))
+		in.Facts.FailedUnits = func() ([]string, error) { return health.Failed(ctx, pl.System) }
+		in.Facts.OwnUnit = sync.OnceValue(func() string { return pl.System.OwnUnit(ctx) })
+		in.Facts.AuditLocked = sync.OnceValue(func() bool { return pl.auditLocked(ctx) })
+	}
+	if to != nil && !reflect.DeepEqual(have, to.OS) {
+		in.Facts.Boot, err = pl.bootFacts(ctx, have)
+	}
+	return in, err
+}
+
+type activeUnits func() ([]string, error)
+
+func (f activeUnits) Active() ([]string, error) { return f() }
+
+// auditLocked takes the rules for locked when it cannot tell, which plans a reboot.
+func (pl Planner) auditLocked(ctx context.Context) bool {
+	out, err := pl.Host.Output(ctx, "auditctl", "-s")
+	return err != nil || bytes.Contains(out, []byte("enabled 2"))
+}
+
+func (pl Planner) bootFacts(ctx context.Context, from config.OS) (plan.BootFacts, error) {
+	facts, err := pl.Boot.Facts(ctx, from)
+	if err == nil && pl.live() && facts.Cmdline == nil {
+		if line, err := pl.Host.ReadFile("/proc/cmdline"); err == nil {
+			facts.Cmdline = config.SplitKernelArguments(string(line))
+		}
+	}
+	return facts, err
+}
+
+// Program gives what the proposal would journal.
+func (p *Proposal) Program() *program.Program {
+	checks := slices.Clone(p.Plan.Checks)
+	for _, c := range p.inherited.Checks {
+		replaced := slices.ContainsFunc(checks, func(own policy.Check) bool { return own.Unit == c.Unit }) ||
+			slices.ContainsFunc(p.Plan.Changes, func(own policy.Change) bool { return own.Kind == policy.KindUnit && own.Name == c.Unit }) ||
+			slices.ContainsFunc(p.Plan.Actions, func(own plan.Action) bool { return own.Type == policy.Stop && own.Unit == c.Unit })
+		if !replaced && !policy.MatchUnit(p.Target.Policy.IgnoreUnits, c.Unit) {
+			checks = append(checks, c)
+		}
+	}
+	return &program.Program{
+		Steps: program.Steps{
+			Work: p.Plan.Work, Actions: p.Plan.Actions, Undo: p.Plan.Rollback.Actions, Checks: checks,
+			Optional: p.optionalActions(), CommandChanges: p.commandChanges(),
+		},
+		Inherited:     p.inherited,
+		HaltOnFailure: p.Target.Policy.OnFailure == policy.FailHalt,
+		Repair:        p.Target.Repair,
+		IgnoreUnits:   p.Target.Policy.IgnoreUnits,
+		Settle:        p.Target.Policy.SettleTime(),
+	}
+}
+
+// Fingerprint is equal for two proposals that do the same to the same generation.
+func (p *Proposal) Fingerprint() string {
+	var parent store.Generation
+	if g := p.State.OnDisk(); g != nil {
+		parent = *g
+	}
+	return store.DigestOf(struct {
+		Parent, Target store.Mark
+		Source         string
+		Changes        []policy.Change
+		Validators     []plan.Validator
+		Program        *program.Program
+	}{parent.Mark, p.Mark(), p.Source, p.Plan.Changes, p.Plan.Validators, p.Program()})
+}
+
+// checkNextBoot refuses a new plan that would switch to, or drop, an OS that someone else has staged.
+func (pl Planner) checkNextBoot(ctx context.Context, p *Proposal) error {
+	if !pl.live() || p.Resumes || p.Plan.Work.OS == nil && !program.Has(p.Plan.Actions, policy.Reboot) {
+		return nil
+	}
+	return pl.Boot.CheckNextBoot(ctx)
+}
+
+// InTheWay reports whether an open update must end before another can begin.
+func InTheWay(s *store.State) bool { return s.Open != nil && !s.Open.CanBeSuperseded() }
+
+// Unchanged reports whether the host has this very generation, and all of it.
+func (p *Proposal) Unchanged() bool {
+	g := p.State.Current()
+	return p.State.Open == nil && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
+		(!g.OwnersPending || p.Input.Facts.IgnoreOwners) &&
+		g.Policy == store.DigestOf(p.Target.Policy) && g.Config == store.DigestOf(p.Target.Config)
+}
+
+// CheckFetched refuses a config whose remote contents are not all known.
+func CheckFetched(c *config.Resolved) error {
+	if len(c.Unknown) > 0 {
+		return fmt.Errorf("cannot apply a config that was not fetched whole: %s", strings.Join(c.Unknown, ", "))
+	}
+	return nil
+}
