@@ -19,11 +19,12 @@ var layers = []string{
 	"version gctune notify wait backoff atomicfile filelock symlink",
 	"document unit source/registry",
 
-	"config/ignition",
+	"policy",
+	"config/ignition config/template",
 	"config/butane",
 	"config",
 
-	"policy kargs source/fetch blob",
+	"kargs source/fetch blob",
 
 	"plan/model",
 	"plan/hostview",

@@ -21,9 +21,11 @@ func (r *Resolved) Digest() string {
 		buf = r.Entries[i].appendMeaning(buf[:0])
 		h.Write(buf)
 	}
-	rest := Resolved{Groups: r.Groups, OS: r.OS, Frozen: r.Frozen, Ignition: r.Ignition, Unknown: r.Unknown}
+	rest := Resolved{
+		Groups: r.Groups, OS: r.OS, Frozen: r.Frozen, Ignition: r.Ignition, Unknown: r.Unknown, Packages: r.Packages, NeedsHost: r.NeedsHost,
+	}
 	for _, u := range r.Units {
-		if u.Enabled != nil || u.Unmask {
+		if u.Enabled != nil || u.Unmask || u.State != "" {
 			rest.Units = append(rest.Units, u)
 		}
 	}
@@ -67,6 +69,14 @@ func (e *Entry) appendMeaning(b []byte) []byte {
 	b = e.Group.appendMeaning(append(b, 'g'), keeps)
 	if e.NoOverwrite {
 		b = append(b, 'o')
+	}
+	if e.Secret != "" {
+		b = appendString(append(b, 's'), string(e.Secret))
+	}
+	if e.Notify != nil {
+		// Plain data always marshals.
+		steps, _ := json.Marshal(e.Notify)
+		b = appendString(append(b, 'n'), string(steps))
 	}
 	return append(b, '.')
 }

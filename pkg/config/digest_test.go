@@ -30,7 +30,7 @@ func TestRendersAndDigestsAreThoseOfTheRelease(t *testing.T) {
 
 // notInTheDigest has the fields of Resolved that mean nothing to a host.
 var notInTheDigest = []string{
-	".Name", ".Pins", ".Origins", ".Warnings", ".Ignored", ".Blobs",
+	".Name", ".Pins", ".Origins", ".Warnings", ".Ignored", ".Blobs", ".Extended",
 	// The digest of the contents stands for their size too.
 	".Entries.Content.Size", ".Entries.Append.Size",
 	// Only an offline plan sets these. Such a config cannot be applied, and Unknown is in its digest.

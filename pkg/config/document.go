@@ -163,22 +163,31 @@ func (l *loader) addButane(doc *document.Node) {
 		metadata = doc.Find("metadata")
 	}
 	f := l.newFragment(doc, metadata, forCluster)
-	doc.Source().SnakeCase = true
+	if role := butane.Role(doc); role != "" {
+		f.Role, f.Labels = role, map[string]string{roleLabel: role}
+	}
 	if forCluster && (metadata.Find("name").Empty() || f.Role == "") {
 		l.report.Errorf(doc, "the openshift variant needs metadata.name, and the label %s in metadata.labels", roleLabel)
 	}
+	f.os = l.translateButane(f, doc)
+	l.addFragment(f, doc)
+}
+
+// translateButane turns doc, which is the config of f, into Ignition. It returns the openshift section, if any.
+func (l *loader) translateButane(f *Fragment, doc *document.Node) (os *document.Node) {
+	doc.Source().SnakeCase = true
 	t := butane.Translator{Report: &l.report, Parser: &l.parser, FilesDir: l.options.FilesDir, CheckFile: l.options.CheckFile}
-	if f.os = t.Translate(doc); f.os != nil {
-		l.checkOS(f.os)
+	if os = t.Translate(doc); os != nil {
+		l.checkOS(os)
 	}
 	f.LocalFiles = t.LocalFiles
-	l.addFragment(f, doc)
+	return os
 }
 
 // addFragment completes f with its checked Ignition config, which may be nil.
 func (l *loader) addFragment(f *Fragment, config *document.Node) {
 	if l.report.Failures() == 0 {
-		f.layers = l.expandIncludes(config, 0, nil)
+		f.layers = l.expandIncludes(config, layer{}, nil)
 		// All that was ignored since the last fragment ended is in this one.
 		ignored := l.report.Ignored()
 		f.ignored, l.ignoredSoFar = slices.Clip(ignored[l.ignoredSoFar:]), len(ignored)

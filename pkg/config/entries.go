@@ -32,7 +32,7 @@ func (r *resolver) resolveEntries() {
 		e := Entry{Path: d.path, Type: d.kind}
 		if d.ofUnit {
 			r.resolveUnitFile(&e, d.node)
-		} else {
+		} else if d.kind != Deleted {
 			r.resolveNode(&e, d.node)
 		}
 		r.origins.end()
@@ -43,13 +43,15 @@ func (r *resolver) resolveEntries() {
 func storagePaths(storage *document.Node) []declaredPath {
 	declared := make([]declaredPath, 0, len(storage.Get("files").Items()))
 	for _, list := range storage.Items() {
-		kind := map[string]EntryType{"files": File, "directories": Directory, "links": Symlink}[list.Key]
+		kind := map[string]EntryType{"files": File, "directories": Directory, "links": Symlink, "absent": Deleted}[list.Key]
 		if kind == "" {
 			continue
 		}
 		for _, n := range list.Kids {
-			d := declaredPath{path: n.Get("path").Text, kind: kind, node: n}
-			if n.Get("hard").True() {
+			d := declaredPath{path: n.Get("path").Str(), kind: kind, node: n}
+			if kind == Deleted {
+				d.path = n.Text
+			} else if n.Get("hard").True() {
 				d.kind = Hardlink
 			}
 			declared = append(declared, d)
@@ -62,7 +64,7 @@ func storagePaths(storage *document.Node) []declaredPath {
 func (r *resolver) unitPaths() []declaredPath {
 	var declared []declaredPath
 	for _, n := range r.merged.Get("systemd", "units").Items() {
-		u := Unit{Name: n.Get("name").Text, Unmask: n.Get("mask").False()}
+		u := Unit{Name: n.Get("name").Text, Unmask: n.Get("mask").False(), State: UnitState(n.Get("state").Str())}
 		if enabled := n.Get("enabled"); enabled != nil {
 			u.Enabled = new(enabled.True())
 		}
@@ -72,6 +74,9 @@ func (r *resolver) unitPaths() []declaredPath {
 			if n.Get("enabled").True() {
 				r.report.Warnf(n.Get("enabled"), "ignored, since the unit is masked")
 				u.Enabled = nil
+			}
+			if u.State == Running && !r.mixesHosts {
+				r.report.Errorf(n.Get("state"), "the unit cannot run, since %s masks it", n.Get("mask").Place())
 			}
 		case !n.Get("contents").Empty():
 			declared = append(declared, declaredPath{unitDir + u.Name, File, n, true})
@@ -119,26 +124,32 @@ func (r *resolver) dedupeByPath(declared []declaredPath) []declaredPath {
 			kept = append(kept, d)
 		case kept[last].kind == Absent:
 			kept[last] = d
-		default:
+		case !r.mixesHosts:
 			r.report.Warnf(d.node, "ignored, since the unit at %s has the same path", kept[last].node.Place())
 		}
 	}
-	r.checkParents(kept)
+	if !r.mixesHosts {
+		r.checkParents(kept)
+	}
 	return kept
 }
 
-// checkParents refuses a path below one that is declared as a file.
+// checkParents refuses a path below one that is declared as a file, or as absent.
 func (r *resolver) checkParents(sorted []declaredPath) {
 	checked := "/"
 	for _, d := range sorted {
-		if d.kind == Absent {
+		if d.kind == Absent || d.kind == Deleted {
 			continue
 		}
 		parent := path.Dir(d.path)
 		for dir := parent; dir != checked && dir != "/"; dir = path.Dir(dir) {
 			i, found := slices.BinarySearchFunc(sorted, dir, func(d declaredPath, p string) int { return strings.Compare(d.path, p) })
-			if found && (sorted[i].kind == File || sorted[i].kind == Hardlink) {
+			switch {
+			case !found:
+			case sorted[i].kind == File || sorted[i].kind == Hardlink:
 				r.report.Errorf(d.node, "%s is below %s, which %s declares as a file", d.path, dir, sorted[i].node.Place())
+			case sorted[i].kind == Deleted:
+				r.report.Errorf(d.node, "%s is below %s, which %s declares as absent", d.path, dir, sorted[i].node.Place())
 			}
 		}
 		checked = parent
@@ -152,7 +163,11 @@ func (r *resolver) resolveUnitFile(e *Entry, n *document.Node) {
 		r.origins.field(n.Get("mask"))
 	case File:
 		r.origins.field(n.Get("contents"))
-		e.Content = new(r.addText(n.Get("contents").Text))
+		text := n.Get("contents").Text
+		if n.Get("template").True() {
+			text = r.fillInUnit(e, n.Get("contents"))
+		}
+		e.Content = new(r.addText(text))
 	}
 }
 
@@ -190,6 +205,8 @@ func (r *resolver) resolveFile(e *Entry, n *document.Node) {
 	for _, resource := range n.Get("append").Items() {
 		e.Append = append(e.Append, r.content(e, resource))
 	}
+	e.Notify = r.notifySteps(n)
+	r.resolveSecret(e, n)
 }
 
 func (r *Resolved) entry(path string) *Entry {

@@ -45,11 +45,11 @@ type Override struct {
 }
 
 // Explain returns the origins of what r declares under a name: a path, a unit,
-// "user:NAME", "group:NAME" or "os". It returns nil if there is no such thing.
+// "user:NAME", "group:NAME", "package:NAME" or "os". It returns nil if there is no such thing.
 func (r *Resolved) Explain(name string) []Origin {
 	origins := r.Origins.of(name)
 	e := r.entry(name)
-	if e == nil || e.Type == Absent || e.Type == Hardlink {
+	if e == nil || e.Type == Absent || e.Type == Deleted || e.Type == Hardlink {
 		return origins
 	}
 	const kept = "as found, or else "
@@ -59,6 +59,8 @@ func (r *Resolved) Explain(name string) []Origin {
 		mode, owner = kept+formatMode(defaultDirectoryMode), kept+owner
 	case e.Type == File && e.Content == nil:
 		mode, owner = kept+mode, kept+owner
+	case e.Secret != "":
+		mode = formatMode(secretMode)
 	}
 	for _, d := range []Origin{{Field: "mode", Value: mode}, {Field: "user", Value: owner}, {Field: "group", Value: owner}} {
 		given := slices.ContainsFunc(origins, func(o Origin) bool { return o.Field == d.Field })

@@ -157,13 +157,17 @@ func declarations(c *Resolved) (l declarationList) {
 		hasMode := e.Mode != nil && *e.Mode != 0o644
 		l.add(e.Path, map[string]bool{
 			"the contents": e.Content != nil, "the mode": hasMode, "the owner": e.User != Owner{}, "the group": e.Group != Owner{},
+			"notify": e.Notify != nil,
 		})
 		for i := range e.Append {
 			l.addItems(e.Path, "appended text", []string{strconv.Itoa(i)})
 		}
 	}
 	for _, u := range c.Units {
-		l.add("unit "+u.Name, map[string]bool{"the enablement": u.Enabled != nil, "the unmasking": u.Unmask})
+		l.add("unit "+u.Name, map[string]bool{"the enablement": u.Enabled != nil, "the unmasking": u.Unmask, "the state": u.State != ""})
+	}
+	for _, p := range c.Packages {
+		l.add("package "+p.Name, map[string]bool{"the version": p.Version != ""})
 	}
 	for _, u := range c.Users {
 		l.add("user "+u.Name, map[string]bool{

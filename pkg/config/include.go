@@ -2,6 +2,7 @@ package config
 
 import (
 	"io"
+	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
@@ -19,13 +20,18 @@ type layer struct {
 	ref    *document.Node
 	// depth counts the includes that lead to ref, itself among them.
 	depth int
+	// hosts is empty for a layer that is for all hosts.
+	hosts selector
 }
 
 // expandIncludes appends config to layers, and then each config that it includes.
-func (r *reader) expandIncludes(config *document.Node, depth int, layers []layer) []layer {
+// parent is the include that config came from, or zero.
+func (r *reader) expandIncludes(config *document.Node, parent layer, layers []layer) []layer {
 	if config == nil {
 		return layers
 	}
+	depth, hosts := parent.depth, slices.Concat(parent.hosts, r.readSelector(config.Take("hosts")))
+	r.checkExtended(config)
 	includes := config.Get("ignition").Take("config")
 	refs := includes.Get("merge").Items()
 	if replace := includes.Get("replace"); replace != nil {
@@ -36,8 +42,9 @@ func (r *reader) expandIncludes(config *document.Node, depth int, layers []layer
 		}
 		config.Kids, refs = []*document.Node{settings}, []*document.Node{replace}
 	}
-	layers = append(layers, layer{config: config})
+	layers = append(layers, layer{config: config, hosts: hosts})
 	for _, ref := range refs {
+		included := layer{ref: ref, depth: depth + 1, hosts: hosts}
 		switch r.includes++; {
 		case r.report.Failures() > 0:
 		case depth >= maxIncludeDepth:
@@ -45,14 +52,14 @@ func (r *reader) expandIncludes(config *document.Node, depth int, layers []layer
 		case r.includes > maxIncludes:
 			r.report.Errorf(ref, "more than the limit of %d configs are included", maxIncludes)
 		case isRemote(ref):
-			layers = append(layers, layer{ref: ref, depth: depth + 1})
+			layers = append(layers, included)
 		default:
 			text, err := r.readWhole(ref, ignition.OpenData(sourceOf(ref)))
 			if err != nil {
 				r.report.Errorf(ref, "%w", err)
 				break
 			}
-			layers = r.include(ref, ref.Place()+" (included)", text, depth+1, layers)
+			layers = r.include(included, ref.Place()+" (included)", text, layers)
 		}
 	}
 	return layers
@@ -67,8 +74,9 @@ func (r *reader) readWhole(resource *document.Node, raw io.Reader) (string, erro
 	return r.parser.ReadAll(decoded, 0)
 }
 
-// include appends the layers of the config that ref stands for.
-func (r *reader) include(ref *document.Node, name, text string, depth int, layers []layer) []layer {
+// include appends the layers of the config that included.ref stands for.
+func (r *reader) include(included layer, name, text string, layers []layer) []layer {
+	ref := included.ref
 	docs, err := r.parser.Parse(name, text)
 	switch {
 	case err != nil:
@@ -83,7 +91,7 @@ func (r *reader) include(ref *document.Node, name, text string, depth int, layer
 	if ignition.Read(&r.report, docs[0]); r.report.Failures() > 0 {
 		return layers
 	}
-	return r.expandIncludes(docs[0], depth, layers)
+	return r.expandIncludes(docs[0], included, layers)
 }
 
 // mergeLayers merges the layers that are at hand. It returns nil if there are none.
@@ -97,6 +105,12 @@ func mergeLayers(layers []layer) *document.Node {
 
 // isRef reports whether l is yet to be fetched.
 func (l layer) isRef() bool { return l.ref != nil }
+
+// isLimited reports whether l is for some hosts only.
+func (l layer) isLimited() bool { return len(l.hosts) > 0 }
+
+// isExtended reports whether l uses a key of the mcagent variant.
+func (l layer) isExtended() bool { return l.isLimited() || ignition.IsExtended(l.config) }
 
 // mergeSettings merges the ignition sections alone.
 func mergeSettings(layers []layer) *document.Node {

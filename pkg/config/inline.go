@@ -26,6 +26,9 @@ func (r *resolver) content(e *Entry, resource *document.Node) Content {
 	if isRemote(resource) {
 		return r.remoteContent(e, resource)
 	}
+	if resource.Get("template").True() {
+		return r.addText(r.fillIn(e, resource.Get("source"), inlineText(resource)))
+	}
 	c, err := r.inlineContent(resource)
 	if err != nil {
 		r.report.Errorf(resource, "%w", err)

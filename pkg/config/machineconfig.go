@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/mcagent/mcagent/pkg/config/internal/butane"
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
@@ -20,6 +21,7 @@ type machineConfig struct {
 	Spec       struct {
 		osSpec
 		Config ignition.Embedded `json:"config"`
+		Butane string            `json:"butane"`
 	} `json:"spec"`
 }
 
@@ -101,12 +103,38 @@ func (l *loader) addMachineConfig(doc *document.Node) {
 		return
 	}
 	f.os = doc.Ensure(document.Map, "spec")
-	config := f.os.Take("config")
+	config, butaneText := f.os.Take("config"), f.os.Take("butane")
 	l.checkOS(f.os)
-	if config != nil {
+	switch {
+	case !butaneText.Empty() && !config.Empty():
+		l.report.Errorf(butaneText, "only one of spec.config and spec.butane may be given")
+	case !butaneText.Empty():
+		config = l.readEmbeddedButane(f, butaneText)
+	case config != nil:
 		ignition.Read(&l.report, config)
 	}
 	l.addFragment(f, config)
+}
+
+// readEmbeddedButane returns the Ignition config that the spec.butane of f stands for.
+func (l *loader) readEmbeddedButane(f *Fragment, text *document.Node) *document.Node {
+	name := text.Place() + " (spec.butane)"
+	docs, err := l.parser.Parse(name, text.Text)
+	switch {
+	case err != nil:
+		l.report.Add(err)
+		return nil
+	case len(docs) != 1 || docs[0].Find("variant") == nil:
+		l.report.Errorf(text, "expected the text of one Butane config, with its variant and version")
+		return nil
+	}
+	doc := docs[0]
+	doc.SetSource(&document.Source{File: name, Fragment: f.Name})
+	if role := butane.Role(doc); role != "" && role != f.Role {
+		l.report.Errorf(doc.Find("role"), "pools select a MachineConfig by its own labels; set its label %s to %s", roleLabel, role)
+	}
+	f.os = ignition.MergeAs(reflect.TypeFor[osSpec](), []*document.Node{f.os, l.translateButane(f, doc)})
+	return doc
 }
 
 // newFragment names the config in doc, and reads its metadata, which may be nil.

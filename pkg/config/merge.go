@@ -26,7 +26,7 @@ type Config struct {
 
 	os     *document.Node
 	layers []layer
-	// merged is the merge of layers, less what they have yet to fetch.
+	// merged is the merge of layers, whichever hosts they are for, less what they have yet to fetch.
 	merged *document.Node
 	strict bool
 	// ignored has what was passed over in and beside Fragments.
@@ -141,8 +141,9 @@ func merge(fragments []*Fragment, report *document.Report, warnings []Warning) (
 	if n := countEntries(c.merged); n > maxEntries {
 		return nil, errTooManyEntries(n)
 	}
-	// A remote config may yet mend a conflict, so Resolve checks a merge that has one.
-	if len(c.layers) > 1 && !slices.ContainsFunc(c.layers, layer.isRef) {
+	// A remote config may yet mend a conflict, and two fragments may never meet on
+	// one host, so Resolve checks such a merge.
+	if len(c.layers) > 1 && !slices.ContainsFunc(c.layers, layer.isRef) && !slices.ContainsFunc(c.layers, layer.isLimited) {
 		ignition.CheckMerged(report, c.merged)
 	}
 	var err error
@@ -168,10 +169,10 @@ func errTooManyEntries(n int) error {
 	return fmt.Errorf("cannot use a config of %d entries: the limit is %d", n, maxEntries)
 }
 
-// countEntries counts files, directories, links, units, drop-ins, users and groups.
+// countEntries counts paths, units, drop-ins, users, groups and packages.
 func countEntries(config *document.Node) int {
-	n := len(config.Get("passwd", "users").Items()) + len(config.Get("passwd", "groups").Items())
-	for _, list := range []string{"files", "directories", "links"} {
+	n := len(config.Get("passwd", "users").Items()) + len(config.Get("passwd", "groups").Items()) + len(config.Get("packages").Items())
+	for _, list := range []string{"files", "directories", "links", "absent"} {
 		n += len(config.Get("storage", list).Items())
 	}
 	for _, unit := range config.Get("systemd", "units").Items() {

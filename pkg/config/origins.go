@@ -71,6 +71,8 @@ func (w *originWriter) entryType(d declaredPath) {
 
 func declaredType(n *document.Node) EntryType {
 	switch path := n.Path(); {
+	case strings.Contains(path, "absent["):
+		return Deleted
 	case strings.Contains(path, "directories["):
 		return Directory
 	case n.Get("hard").True():
@@ -121,6 +123,9 @@ func shown(field string, n *document.Node) string {
 		return formatMode(mode)
 	case "user", "group":
 		return n.Get("id").Str() + n.Get("name").Str()
+	case "notify":
+		// A command's arguments may be private.
+		return ""
 	case "dropins":
 		return n.Get("name").Str()
 	}

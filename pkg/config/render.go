@@ -28,28 +28,48 @@ func (c *Config) render() *document.Node {
 		spec)
 }
 
-// renderLayers returns one Ignition config. What must override a remote config
-// is included after it, since an include overrides the config that names it.
+// renderLayers returns one Ignition config. A layer that is remote, or for some hosts
+// only, cannot be merged yet. It is included, and so is all that follows it, since an
+// include overrides the config that names it.
 func (c *Config) renderLayers() *document.Node {
-	first := slices.IndexFunc(c.layers, layer.isRef)
+	first := slices.IndexFunc(c.layers, func(l layer) bool { return l.isRef() || l.isLimited() })
 	if first < 0 {
 		return renderIgnition(c.merged)
 	}
 	config := renderIgnition(mergeLayers(c.layers[:first]))
-	includes := config.Get("ignition").Ensure(document.Map, "config").Ensure(document.List, "merge")
-	for rest := c.layers[first:]; len(rest) > 0; {
-		n := slices.IndexFunc(rest, layer.isRef)
-		if n < 0 {
-			n = len(rest)
-		}
-		if n == 0 {
-			includes.Kids, rest = append(includes.Kids, rest[0].ref), rest[1:]
-			continue
-		}
-		data := renderIgnition(mergeLayers(rest[:n])).JSON()
-		includes.Kids, rest = append(includes.Kids, ignition.NewResource(config, "", data)), rest[n:]
+	if slices.ContainsFunc(c.layers, layer.isExtended) {
+		setVersion(config, ignition.ExtendedVersion)
+	}
+	includes := includesOf(config)
+	for _, run := range runs(c.layers[first:]) {
+		includes.Kids = append(includes.Kids, renderInclude(config, run))
 	}
 	return config
+}
+
+// renderInclude returns the resource that includes a run of layers in parent.
+func renderInclude(parent *document.Node, run []layer) *document.Node {
+	first := run[0]
+	if first.isRef() && !first.isLimited() {
+		return first.ref
+	}
+	config := renderIgnition(mergeLayers(run))
+	if first.isLimited() {
+		config.Put(first.hosts.render(config))
+		setVersion(config, ignition.ExtendedVersion)
+	}
+	if first.isRef() {
+		includesOf(config).Kids = []*document.Node{first.ref}
+	}
+	return ignition.NewResource(parent, "", config.JSON())
+}
+
+func includesOf(config *document.Node) *document.Node {
+	return config.Get("ignition").Ensure(document.Map, "config").Ensure(document.List, "merge")
+}
+
+func setVersion(config *document.Node, version string) {
+	config.Ensure(document.Map, "ignition").Put(config.Derive(document.String, "version", version))
 }
 
 // renderIgnition returns a copy of a merged config that a MachineConfig can hold.
@@ -67,7 +87,10 @@ func renderIgnition(merged *document.Node) *document.Node {
 		}
 		return n
 	})
-	config.Ensure(document.Map, "ignition").Put(config.Derive(document.String, "version", version))
+	if ignition.IsExtended(config) {
+		version = ignition.ExtendedVersion
+	}
+	setVersion(config, version)
 	for _, unit := range config.Get("systemd", "units").Items() {
 		renderEmptyDropins(config, unit)
 	}
@@ -96,8 +119,10 @@ func renderEmptyDropins(config, unit *document.Node) {
 // Pin returns c in a form that means the same wherever and whenever it is
 // resolved: included configs are merged in, each remote file has a hash, and
 // the image is named as o.PinImage names it. To keep the look-ups for entries
-// that have not changed, pass the Pins of the last call in o.Previous.
+// that have not changed, pass the Pins of the last call in o.Previous. The result
+// is still for all hosts, whatever o.Host is.
 func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, error) {
+	o.Host = nil
 	r := newResolver(ctx, c, o)
 	r.hashes = map[*document.Node]string{}
 	resolved, err := r.resolve()
@@ -110,6 +135,12 @@ func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, erro
 	pinned := *c
 	pinned.Warnings, pinned.merged = resolved.Warnings, withHashes(r.merged, r.hashes)
 	pinned.layers = []layer{{config: pinned.merged}}
+	if r.mixesHosts {
+		if pinned.layers = r.pinRuns(); r.report.Failures() > 0 {
+			return nil, Pins{}, r.report.Err()
+		}
+		resolved.Pins = r.out.Pins
+	}
 	// The included configs are not read again, so what they ignored is kept here.
 	pinned.ignored = slices.Concat(c.ignored, r.report.Ignored())
 	if image := c.os.Get("osImageURL"); resolved.OS.PinnedImage != "" {
@@ -117,6 +148,21 @@ func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, erro
 		pinned.os.Put(image.Derive(document.String, image.Key, resolved.OS.PinnedImage))
 	}
 	return &pinned, resolved.Pins, nil
+}
+
+// pinRuns returns one pinned layer for each run of layers that are for the same hosts.
+// It resolves each by itself, since the merge of all hides the files that one overrides.
+func (r *resolver) pinRuns() (pinned []layer) {
+	settings := mergeSettings(r.layers)
+	r.out = &Resolved{Pins: r.out.Pins}
+	for _, run := range runs(slices.DeleteFunc(slices.Clone(r.layers), layer.isRef)) {
+		merged := mergeLayers(run)
+		r.merged = merged.WithKids(slices.Clone(merged.Kids))
+		r.merged.Put(settings)
+		r.resolveEntries()
+		pinned = append(pinned, layer{config: withHashes(merged, r.hashes), hosts: run[0].hosts})
+	}
+	return pinned
 }
 
 // withHashes returns a copy of n in which the resources in digests have a hash.

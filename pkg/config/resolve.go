@@ -20,6 +20,11 @@ type ResolveOptions struct {
 	// Previous is what the last config resolved to. Its look-ups hold
 	// for entries that have not changed, and its Blobs serve their contents.
 	Previous *Resolved
+	// Host is the host to resolve for. Without one, see Resolved.NeedsHost.
+	Host *Host
+	// RequireLabels counts a fragment as [Ignored] if it is left out because Host lacks
+	// a label altogether, as when a flag was forgotten.
+	RequireLabels bool
 	// Refresh looks everything up anew.
 	Refresh bool
 	// Fetcher gets remote sources. Without one they are listed in Unknown.
@@ -45,8 +50,13 @@ type resolver struct {
 	options ResolveOptions
 	// previous is never nil, and is empty for a refresh.
 	previous *Resolved
-	// merged has the included configs too.
-	merged  *document.Node
+	// layers are those for the host, with the included configs, and merged is their merge.
+	layers []layer
+	merged *document.Node
+	// mixesHosts says that merged has layers which may never meet on one host.
+	mixesHosts bool
+	// skipped has the fragments that options.RequireLabels counts as ignored.
+	skipped []document.Ignored
 	out     *Resolved
 	origins originWriter
 	blobs   *sources
@@ -81,6 +91,7 @@ func (r *resolver) resolve() (*Resolved, error) {
 	}
 	r.resolveEntries()
 	r.resolveAccounts()
+	r.resolvePackages()
 	r.resolveOS()
 	r.resolveSections()
 	out := r.out
@@ -88,7 +99,7 @@ func (r *resolver) resolve() (*Resolved, error) {
 	if out.Warnings, err = conclude(&r.report, r.config.strict, r.config.Warnings); err != nil {
 		return nil, err
 	}
-	ignored := slices.Concat(r.config.ignored, r.report.Ignored())
+	ignored := slices.Concat(r.config.ignored, r.report.Ignored(), r.skipped)
 	out.Ignored = countIgnored(ignored)
 	// A refresh empties r.previous, and must not lift this check.
 	if previous := r.options.Previous; previous != nil {
@@ -103,22 +114,26 @@ func (r *resolver) resolve() (*Resolved, error) {
 	return out, nil
 }
 
-// fetchIncludes sets r.merged.
+// fetchIncludes sets r.layers and r.merged.
 func (r *resolver) fetchIncludes() {
 	r.merged = r.config.merged
-	layers, grown := slices.Clone(r.config.layers), false
+	layers, differs := slices.Clone(r.forHost(r.config.layers)), slices.ContainsFunc(r.config.layers, layer.isLimited)
 	for i := 0; i < len(layers) && r.report.Failures() == 0; i++ {
 		ref := layers[i].ref
 		if ref == nil {
 			continue
 		}
 		if text, ok := r.fetchWhole(ref, mergeSettings(layers)); ok {
-			included := r.include(ref, redact(sourceOf(ref)), text, layers[i].depth, nil)
-			layers, grown = slices.Insert(layers, i+1, included...), true
+			included := r.include(layers[i], redact(sourceOf(ref)), text, nil)
+			layers, differs = slices.Insert(layers, i+1, r.forHost(included)...), true
 		}
 	}
-	if grown {
+	r.layers, r.mixesHosts = layers, r.out.NeedsHost
+	r.out.Extended = slices.ContainsFunc(layers, layer.isExtended) || slices.ContainsFunc(r.config.layers, layer.isLimited)
+	if differs {
 		r.merged = mergeLayers(layers)
+	}
+	if differs && !r.mixesHosts && r.merged != nil {
 		ignition.CheckMerged(&r.report, r.merged)
 	}
 }

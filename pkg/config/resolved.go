@@ -2,6 +2,8 @@ package config
 
 import (
 	"io"
+
+	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 // Resolved is a config with every value final. It is all that planning and
@@ -23,6 +25,14 @@ type Resolved struct {
 	Ignition string `json:"ignition,omitempty"`
 	// Unknown names what was not fetched. A config with any cannot be applied.
 	Unknown []string `json:"unknown,omitempty"`
+	// Packages is sorted by name.
+	Packages []Package `json:"packages,omitempty"`
+	// NeedsHost says that the config differs from host to host, and that no
+	// ResolveOptions.Host was given. It then has what any host may get, with
+	// templates not filled in, and cannot be planned or applied.
+	NeedsHost bool `json:"needsHost,omitempty"`
+	// Extended says that the config uses a key of the mcagent variant, other than role.
+	Extended bool `json:"extended,omitempty"`
 	// Pins and Origins serve the next Resolve and Explain. They mean nothing to a host.
 	Pins    Pins    `json:"pins,omitzero"`
 	Origins Origins `json:"origins,omitempty"`
@@ -44,6 +54,9 @@ const (
 	Hardlink  EntryType = "hardlink"
 	// Absent is an empty drop-in of a MachineConfig: nothing may be at the path.
 	Absent EntryType = "absent"
+	// Deleted is a path in storage.absent. Unlike with Absent, what was there
+	// stays deleted when the entry is dropped.
+	Deleted EntryType = "deleted"
 )
 
 // Entry is what a config wants at one path.
@@ -65,6 +78,26 @@ type Entry struct {
 	Group Owner   `json:"group,omitzero"`
 	// NoOverwrite makes it an error to find someone else's differing file here.
 	NoOverwrite bool `json:"noOverwrite,omitempty"`
+	// Secret, if set, says that Content is not what the file holds, but what the
+	// host gets that from. Such an entry always has a Mode, and no Append.
+	Secret SecretKind `json:"secret,omitempty"`
+	// Notify has the actions that the config asks for when the file changes.
+	Notify []policy.Step `json:"notify,omitempty"`
+}
+
+// SecretKind says how a host gets the contents of a secret.
+type SecretKind string
+
+// AgeSecret is a file that age has encrypted, in its binary form.
+const AgeSecret SecretKind = "age"
+
+// Package is a declared package of the host's package manager.
+type Package struct {
+	Name string `json:"name"`
+	// Version is empty where any version will do.
+	Version string `json:"version,omitempty"`
+	// Absent says that the package must not be installed.
+	Absent bool `json:"absent,omitempty"`
 }
 
 // Owner is a user or a group, by ID or else by name.
@@ -95,7 +128,18 @@ type Unit struct {
 	Enabled *bool `json:"enabled,omitempty"`
 	// Unmask removes a mask that the host has. A mask itself is an Entry.
 	Unmask bool `json:"unmask,omitempty"`
+	// State is empty where the config does not say whether the unit runs.
+	State UnitState `json:"state,omitempty"`
 }
+
+// UnitState says whether a unit must run.
+type UnitState string
+
+// The states that a config may ask of a unit.
+const (
+	Running UnitState = "running"
+	Stopped UnitState = "stopped"
+)
 
 // User is a declared account. A nil or empty field is left as the host has it.
 type User struct {

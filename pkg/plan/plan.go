@@ -7,6 +7,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -19,6 +20,12 @@ import (
 
 // New plans the update of a host to in.To. A nil in.Policy means the default one.
 func New(in Input) (*Plan, error) {
+	if err := checkResolved(in.From, in.To); err != nil {
+		return nil, err
+	}
+	if err := checkSupported(in.To); err != nil {
+		return nil, err
+	}
 	// What changes, and what must be written.
 	delta, err := diff.Compute(in)
 	if err != nil {
@@ -58,6 +65,16 @@ func New(in Input) (*Plan, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// checkResolved refuses a config whose templates are not filled in.
+func checkResolved(configs ...*config.Resolved) error {
+	for _, c := range configs {
+		if c != nil && c.NeedsHost {
+			return fmt.Errorf("cannot plan %s: it differs from host to host, and was resolved for none", c.Name)
+		}
+	}
+	return nil
 }
 
 func disruptionOf(list []Action) policy.Disruption {

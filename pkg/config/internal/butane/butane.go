@@ -40,7 +40,13 @@ func (t *Translator) Translate(doc *document.Node) (openshift *document.Node) {
 	if !ok {
 		return nil
 	}
-	normalizer := ignition.Normalizer{Report: t.Report, SnakeCase: true, Extra: butaneKeys(IsMachineConfig(doc))}
+	normalizer := ignition.Normalizer{Report: t.Report, SnakeCase: true, Extra: butaneKeys(IsMachineConfig(doc)), OwnKeys: ownKeys()}
+	isOwn := variantOf(doc) == ownVariant
+	if isOwn {
+		// No other tool reads this variant, so a stray key is a mistake, such as a hosts with the wrong indent.
+		normalizer.Extra, normalizer.Strict = normalizer.OwnKeys, true
+		t.prepareOwnKeys(doc)
+	}
 	if normalizer.NormalizeSpec(doc, minor); t.Failures() > failures {
 		return nil
 	}
@@ -57,10 +63,17 @@ func (t *Translator) Translate(doc *document.Node) (openshift *document.Node) {
 	defer t.closeFiles()
 	t.translateResources(doc)
 	t.translateLocalText(doc)
+	if isOwn {
+		t.translateOwnKeys(doc)
+	}
 	t.translateTrees(doc.Get("storage"))
 	t.translateBootDevice(doc)
 	t.addMountUnits(doc)
-	if t.Failures() == failures {
+	switch {
+	case t.Failures() > failures:
+	case isOwn:
+		ignition.CheckExtended(t.Report, doc)
+	default:
 		ignition.Check(t.Report, doc, minor)
 	}
 	return openshift
@@ -75,6 +88,8 @@ func spansOf(variant string) (spans []span, versions string) {
 		return []span{{1, 0, 0, 0}, {1, 1, 1, 1}, {1, 2, 3, 2}, {1, 4, 4, 3}, {1, 5, 5, 4}, {1, 6, 6, 5}, {1, 7, 7, 6}}, "1.0.0 to 1.7.0"
 	case "flatcar", "r4e":
 		return []span{{1, 0, 0, 3}, {1, 1, 1, 4}}, "1.0.0 or 1.1.0"
+	case ownVariant:
+		return []span{{1, 0, 0, 6}}, "1.0.0"
 	case "fiot":
 		return []span{{1, 0, 0, 4}}, "1.0.0"
 	case "openshift":
@@ -91,7 +106,7 @@ func (t *Translator) specOf(doc *document.Node) (int, bool) {
 	i := slices.IndexFunc(spans, func(s span) bool { return ok && s.major == major && s.first <= minor && minor <= s.last })
 	switch {
 	case spans == nil:
-		t.Errorf(doc.Find("variant"), "Butane variant %s is not supported; use fcos, flatcar, r4e, fiot or openshift", ignition.QuoteWord(variant))
+		t.Errorf(doc.Find("variant"), "Butane variant %s is not supported; use mcagent, fcos, flatcar, r4e, fiot or openshift", ignition.QuoteWord(variant))
 	case version.Empty():
 		t.Errorf(doc, "version is missing; for the variant %s use %s", variant, versions)
 	case i < 0:

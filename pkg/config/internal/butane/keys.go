@@ -47,19 +47,22 @@ type storageKeys struct {
 	} `json:"trees"`
 }
 
+type resourceKeys struct {
+	Inline string `json:"inline"`
+	Local  string `json:"local"`
+}
+
+type unitKeys struct {
+	ContentsLocal string `json:"contentsLocal"`
+}
+
 // butaneKeys returns the keys that Butane adds to Ignition's, by the name of the library's type.
 func butaneKeys(openshift bool) map[string]reflect.Type {
 	config := reflect.TypeFor[configKeys]()
 	if openshift {
 		config = reflect.TypeFor[openshiftKeys]()
 	}
-	resource := reflect.TypeFor[struct {
-		Inline string `json:"inline"`
-		Local  string `json:"local"`
-	}]()
-	unit := reflect.TypeFor[struct {
-		ContentsLocal string `json:"contentsLocal"`
-	}]()
+	resource, unit := reflect.TypeFor[resourceKeys](), reflect.TypeFor[unitKeys]()
 	return map[string]reflect.Type{
 		"Config": config, "Storage": reflect.TypeFor[storageKeys](), "Unit": unit, "Dropin": unit, "Resource": resource,
 		// Spec 3.0 has three types in place of Resource.

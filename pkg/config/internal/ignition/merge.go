@@ -14,7 +14,9 @@ import (
 // Merge merges configs that were read. Later ones win, field by field, and
 // remember what they overrode. The result shares with configs, which stay as
 // they are. Nil configs are skipped, and Merge returns nil if all are.
-func Merge(configs ...*document.Node) *document.Node { return MergeAs(specs[latest].config, configs) }
+func Merge(configs ...*document.Node) *document.Node {
+	return MergeAs(reflect.TypeFor[extendedConfig](), configs)
+}
 
 // MergeEntry merges two normalized entries of a list in storage, such as "disks".
 // They need not be valid yet, and keys that Ignition does not know are kept.
@@ -163,6 +165,9 @@ func (t transcript) apply(path string, earlier, later *document.Node) *document.
 		at := path + "." + kid.Key
 		switch s := t[at]; {
 		case merged.Get(kid.Key) != nil:
+		case kid.Key == "template" && later.Get("contents") != nil:
+			// Only the config that gives a unit its contents can make them a template.
+			merged.Put(later.Get(kid.Key))
 		case s.later == nil && s.earlier != nil:
 			merged.Put(earlier.Get(kid.Key))
 		case s.later == nil || later.Get(kid.Key) != nil:
@@ -181,12 +186,14 @@ func element(list *document.Node, index any) *document.Node {
 
 // replacesWhole reports whether later inherits no field, though it would in Ignition.
 // An owner must not get both an ID and a name, and the compression, hash and
-// headers of one source are wrong for another.
+// headers of one source are wrong for another, as is its being a template or a secret.
 func replacesWhole(earlier, later *document.Node) bool {
 	differs := func(key string) bool { return earlier.Get(key).Str() != later.Get(key).Str() }
+	isResource := earlier.Get("source") != nil
 	// What later overrode lies between the two, and may have had another source.
 	for ; later != nil; later = later.Overrode {
-		if later.Key == "user" || later.Key == "group" || differs("source") || differs("compression") {
+		if later.Key == "user" || later.Key == "group" || later.Key == "notify" || differs("source") || differs("compression") ||
+			isResource && (differs("template") || differs("secret")) {
 			return true
 		}
 	}

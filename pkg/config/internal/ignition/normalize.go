@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -27,6 +28,10 @@ type Normalizer struct {
 	SnakeCase bool
 	// Extra maps the name of a struct to another, whose fields add to or replace its own.
 	Extra map[string]reflect.Type
+	// Strict makes an unknown key an error.
+	Strict bool
+	// OwnKeys is the Extra of the mcagent variant, if a warning may point to that.
+	OwnKeys map[string]reflect.Type
 
 	// inSpec is set for a config of spec 3, in which keys leads to the current value.
 	inSpec bool
@@ -123,7 +128,7 @@ func (z *Normalizer) mapping(n *document.Node, t reflect.Type) {
 		}
 	}
 	for _, kid := range unknown {
-		z.unknownKey(fields, n, kid)
+		z.unknownKey(t, n, kid)
 	}
 	n.Kids = n.Kids[:0]
 	for i, kid := range values {
@@ -171,10 +176,15 @@ func (z *Normalizer) repeatedKey(first, second *document.Node) {
 	}
 }
 
-// unknownKey warns of a key that is not among fields. A misspelling is an error,
+// unknownKey warns of a key that the struct t lacks. A misspelling is an error,
 // since what it was meant to declare would be removed from the host.
-func (z *Normalizer) unknownKey(fields []field, parent, n *document.Node) {
+func (z *Normalizer) unknownKey(t reflect.Type, parent, n *document.Node) {
 	if z.Full() {
+		return
+	}
+	fields := z.fields(t)
+	if own := z.OwnKeys[t.Name()]; own != nil && z.index(fieldsOf(own), n.Key) >= 0 {
+		z.Ignoref(n, "unknown key, ignored; it needs the variant mcagent")
 		return
 	}
 	if minor := z.firstSpecWith(n.Key); minor >= 0 {
@@ -194,13 +204,15 @@ func (z *Normalizer) unknownKey(fields []field, parent, n *document.Node) {
 			return
 		}
 	}
-	for _, f := range fields {
-		if n.Kind >= document.List && !n.Empty() && z.index(z.fields(f.typ), n.Key) >= 0 {
-			z.Ignoref(n, "unknown key, ignored; does it belong under %q?", z.spell(&f))
-			return
-		}
+	hint := ""
+	if i := slices.IndexFunc(fields, func(f field) bool { return z.index(z.fields(f.typ), n.Key) >= 0 }); i >= 0 && n.Kind >= document.List && !n.Empty() {
+		hint = fmt.Sprintf("; does it belong under %q?", z.spell(&fields[i]))
 	}
-	z.Ignoref(n, "unknown key, ignored")
+	if z.Strict {
+		z.Errorf(n, "unknown key%s", hint)
+	} else {
+		z.Ignoref(n, "unknown key, ignored%s", hint)
+	}
 }
 
 // firstSpecWith returns the first minor version in which the current mapping has key, or -1.

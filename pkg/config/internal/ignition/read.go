@@ -26,6 +26,8 @@ func Read(r *document.Report, config *document.Node) {
 	}
 	major, minor, ok := ParseVersion(version.Text)
 	switch {
+	case version.Text == ExtendedVersion:
+		CheckExtended(r, config)
 	case ok && major == 3 && minor <= latest:
 		Check(r, config, minor)
 	case ok && major == 2 && minor <= 4:
@@ -51,8 +53,13 @@ func readUnversioned(r *document.Report, config *document.Node) {
 
 // Check is Read for a config that is known to be of spec 3.minor.
 func Check(r *document.Report, config *document.Node, minor int) {
+	check(Normalizer{Report: r}, config, minor)
+}
+
+func check(z Normalizer, config *document.Node, minor int) {
+	r := z.Report
 	failures := r.Failures()
-	Normalizer{Report: r}.NormalizeSpec(config, minor)
+	z.NormalizeSpec(config, minor)
 	if settings := config.Get("ignition"); settings.Take("version") != nil && len(settings.Kids) == 0 {
 		config.Take("ignition")
 	}

@@ -23,9 +23,12 @@ const (
 // tidy gives the values in n one spelling, and refuses those that the library
 // accepts and no host can take. The section is the key of n, or of the list it is in.
 func (c *checker) tidy(n *document.Node, section string) {
-	failures := c.Failures()
+	failures, isTemplate := c.Failures(), isUnitTemplate(n)
 	n.Kids = slices.DeleteFunc(n.Kids, func(kid *document.Node) bool {
-		if kid.Kind >= document.List {
+		switch {
+		case isOpaque(kid), kid.Key == "contents" && isTemplate:
+			return false
+		case kid.Kind >= document.List:
 			c.tidy(kid, cmp.Or(kid.Key, section))
 			return false
 		}
@@ -94,6 +97,8 @@ func (c *checker) checkScalar(n *document.Node, section string) bool {
 		c.checkSSHKeys(n)
 	case "shouldExist.", "shouldNotExist.":
 		return CheckKernelArguments(c.Report, n)
+	default:
+		return c.checkExtendedScalar(n, key, section)
 	}
 	return true
 }
@@ -101,7 +106,7 @@ func (c *checker) checkScalar(n *document.Node, section string) bool {
 // prune drops the mappings and lists in n that say nothing.
 func (c *checker) prune(n *document.Node) {
 	n.Kids = slices.DeleteFunc(n.Kids, func(kid *document.Node) bool {
-		if kid.Kind < document.List {
+		if kid.Kind < document.List || isOpaque(kid) {
 			return false
 		}
 		c.prune(kid)

@@ -125,7 +125,11 @@ func fill(v reflect.Value, n *document.Node) {
 		v.Set(valueOf(v.Type().Elem(), n).Addr())
 	case reflect.Struct:
 		for _, f := range fieldsOf(v.Type()) {
-			if kid := n.Get(f.name); kid != nil {
+			kid := n.Get(f.name)
+			if f.name == "contents" && isUnitTemplate(n) {
+				kid = kid.Derive(document.String, kid.Key, validUnitText)
+			}
+			if kid != nil {
 				fill(v.FieldByIndex(f.index), kid)
 			}
 		}

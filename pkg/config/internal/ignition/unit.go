@@ -52,9 +52,11 @@ func (c *checker) checkUnitText(n *document.Node) {
 // error names none, and may quote the contents.
 func describeUnitError(contents string) string {
 	lines := slices.Collect(strings.Lines(contents))
-	i := sort.Search(len(lines)-1, func(i int) bool {
-		_, err := parse.ParseUnitContents(new(strings.Join(lines[:i+1], "")))
-		return err != nil
-	})
+	i := sort.Search(len(lines)-1, func(i int) bool { return !parsesAsUnit(strings.Join(lines[:i+1], "")) })
 	return fmt.Sprintf("line %d of the contents is not a [Section], a Key=value or a comment, or is longer than 2048 bytes", i+1)
+}
+
+func parsesAsUnit(contents string) bool {
+	_, err := parse.ParseUnitContents(&contents)
+	return err == nil
 }

@@ -37,6 +37,10 @@ func (c *checker) validate(config *document.Node, minor int) {
 	value.FieldByName("Ignition").FieldByName("Version").SetString(specs[minor].version.String())
 	c.record(config, t, value.Interface().(validator).Validate(vpath.New("json")))
 	for _, n := range config.Items() {
+		if fieldAt(t, n.Key) == nil {
+			// It is a key of the mcagent variant, of which the library knows nothing.
+			continue
+		}
 		section := value.FieldByIndex(fieldAt(t, n.Key).index)
 		if n.Key == "storage" {
 			c.validatePaths(n, section)
@@ -178,7 +182,7 @@ func firstWithKey(root *document.Node, t reflect.Type, steps []any) *document.No
 	key := fieldAt(t, steps[len(steps)-2].(string)).keyOf(entry)
 	for _, list := range follow(root, steps[:len(steps)-2]).Kids {
 		for _, other := range list.Kids {
-			if list.Kind == document.List && other != entry && fieldAt(t, list.Key).keyOf(other) == key {
+			if f := fieldAt(t, list.Key); f != nil && list.Kind == document.List && other != entry && f.keyOf(other) == key {
 				return other
 			}
 		}

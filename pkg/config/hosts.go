@@ -1,0 +1,170 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/mcagent/mcagent/pkg/config/internal/template"
+	"github.com/mcagent/mcagent/pkg/internal/document"
+)
+
+// Host has the values by which a config may differ from host to host. Templates
+// read them, and a fragment's hosts selects by the labels.
+type Host struct {
+	Name   string            `json:"name,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Vars   map[string]string `json:"vars,omitempty"`
+}
+
+// nameLabel selects a host by its name. A Node has it, and other hosts are given it.
+const nameLabel = "kubernetes.io/hostname"
+
+func (h *Host) selectable() labels.Set {
+	set := labels.Set{nameLabel: h.Name}
+	maps.Copy(set, h.Labels)
+	return set
+}
+
+// HostInputs names the values of a host that a config reads. It is empty for a
+// config that is the same on each host.
+type HostInputs struct{ reads map[string]bool }
+
+// HostInputs returns what c reads of a host. It knows of remote includes only after [Config.Pin].
+func (c *Config) HostInputs() HostInputs {
+	reads := map[string]bool{}
+	for _, l := range c.layers {
+		for _, r := range l.hosts {
+			reads["labels."+r.Key()] = true
+			reads["name"] = reads["name"] || r.Key() == nameLabel
+		}
+		eachTemplate(l.config, func(_ *document.Node, text string) {
+			// Each template was checked when it was read.
+			if t, err := template.Parse(text); err == nil {
+				maps.Copy(reads, t.Reads)
+			}
+		})
+	}
+	return HostInputs{reads}
+}
+
+// Of returns h less the values that the config does not read. The config resolves
+// to the same for both, so a change of another value need not be rolled out.
+func (in HostInputs) Of(h Host) Host { return Host(template.Values(h).Only(in.reads)) }
+
+// A selector limits a layer to the hosts that meet each of its requirements.
+type selector []labels.Requirement
+
+// labelSelector is spelled as in Kubernetes.
+type labelSelector struct {
+	MatchLabels      map[string]string `json:"matchLabels"`
+	MatchExpressions []struct {
+		Key      string   `json:"key"`
+		Operator string   `json:"operator"`
+		Values   []string `json:"values"`
+	} `json:"matchExpressions"`
+}
+
+var selectorOperators = map[string]selection.Operator{
+	"In": selection.In, "NotIn": selection.NotIn, "Exists": selection.Exists, "DoesNotExist": selection.DoesNotExist,
+}
+
+// readSelector reads a config's hosts, which may be nil.
+func (r *reader) readSelector(n *document.Node) (s selector) {
+	if n == nil {
+		return nil
+	}
+	var written labelSelector
+	if err := document.Decode(n, &written); err != nil {
+		r.report.Add(err)
+		return nil
+	}
+	require := func(key string, operator selection.Operator, values ...string) {
+		if requirement, err := labels.NewRequirement(key, operator, values); err != nil {
+			r.report.Errorf(n, "%w", err)
+		} else {
+			s = append(s, *requirement)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(written.MatchLabels)) {
+		require(key, selection.In, written.MatchLabels[key])
+	}
+	for _, e := range written.MatchExpressions {
+		if operator, ok := selectorOperators[e.Operator]; ok {
+			require(e.Key, operator, e.Values...)
+		} else {
+			r.report.Errorf(n, "an operator is In, NotIn, Exists or DoesNotExist")
+		}
+	}
+	if len(written.MatchLabels)+len(written.MatchExpressions) == 0 {
+		r.report.Errorf(n, "the selector is empty; to select all hosts, leave hosts out")
+	}
+	return s
+}
+
+func (s selector) matches(set labels.Set) bool {
+	return !slices.ContainsFunc(s, func(r labels.Requirement) bool { return !r.Matches(set) })
+}
+
+func (s selector) equal(other selector) bool {
+	return slices.EqualFunc(s, other, labels.Requirement.Equal)
+}
+
+// missingLabel returns a label that s needs and that set lacks altogether, or "".
+func (s selector) missingLabel(set labels.Set) string {
+	for _, r := range s {
+		if !set.Has(r.Key()) && !r.Matches(set) {
+			return r.Key()
+		}
+	}
+	return ""
+}
+
+// render returns s as the hosts of a config.
+func (s selector) render(at *document.Node) *document.Node {
+	expressions := at.Derive(document.List, "matchExpressions", "")
+	for _, r := range s {
+		expression := at.Derive(document.Map, "", "", at.Derive(document.String, "key", r.Key()))
+		for name, operator := range selectorOperators {
+			if operator == r.Operator() {
+				expression.Put(at.Derive(document.String, "operator", name))
+			}
+		}
+		for _, value := range r.ValuesUnsorted() {
+			values := expression.Ensure(document.List, "values")
+			values.Kids = append(values.Kids, at.Derive(document.String, "", value))
+		}
+		expressions.Kids = append(expressions.Kids, expression)
+	}
+	return at.Derive(document.Map, "hosts", "", expressions)
+}
+
+// forHost returns the layers that apply to the host. With no host, that is all of them.
+func (r *resolver) forHost(layers []layer) []layer {
+	host := r.options.Host
+	if host == nil {
+		r.out.NeedsHost = r.out.NeedsHost || slices.ContainsFunc(layers, layer.isLimited)
+		return layers
+	}
+	set := host.selectable()
+	return slices.DeleteFunc(slices.Clone(layers), func(l layer) bool {
+		if label := l.hosts.missingLabel(set); label != "" && r.options.RequireLabels && !l.isRef() {
+			why := "skipped: it is for hosts with the label " + label + ", which this host was not given; to leave it out, give the label another value"
+			r.skipped = append(r.skipped, ignoredAt(l.config, "label "+label+" of "+l.config.Source().Fragment, why))
+		}
+		return !l.hosts.matches(set)
+	})
+}
+
+// runs splits layers where the selector changes. A layer that is yet to be fetched is a run by itself.
+func runs(layers []layer) (all [][]layer) {
+	for i, l := range layers {
+		if i == 0 || l.isRef() || layers[i-1].isRef() || !l.hosts.equal(layers[i-1].hosts) {
+			all = append(all, nil)
+		}
+		all[len(all)-1] = append(all[len(all)-1], l)
+	}
+	return all
+}
