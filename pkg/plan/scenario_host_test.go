@@ -108,6 +108,24 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 		h.state.Units = activeUnits(args)
 	case "failed":
 		h.state.FailedUnits = func() ([]string, error) { return args, nil }
+	case "user-running":
+		h.state.Live.UserUnits = func(string) (active, failed []string, err error) { return slices.Sorted(slices.Values(args)), nil, nil }
+	case "used":
+		h.state.Live.UnitsUsing = func(dir string) ([]string, error) {
+			if dir != args[0] {
+				return nil, nil
+			}
+			return args[1:], nil
+		}
+	case "podman":
+		h.state.Live.Podman = func(plan.PodmanObject) (plan.PodmanState, error) {
+			state := plan.PodmanState{Created: "earlier", HoldsData: args[0] == "data", Containers: map[string]string{}}
+			for _, container := range args[1:] {
+				name, service, _ := strings.Cut(container, "=")
+				state.Containers[name] = service
+			}
+			return state, nil
+		}
 	case "inside":
 		h.state.OwnUnit = func() string { return args[0] }
 	case "programs":

@@ -142,7 +142,7 @@ func describeNode(n plan.Node, blobs config.Blobs) string {
 
 func describeAction(a plan.Action) string {
 	return fmt.Sprintf("[%s] %s", a.Phase, a.Type) +
-		when(a.Unit != "", " "+a.Unit) +
+		when(a.Unit != "", " "+a.Unit) + when(a.User != "", " "+a.Manager()) +
 		when(len(a.Command) > 0, " "+strings.Join(a.Command, " ")) + a.Input.String() +
 		when(a.IfActive, ", if active") +
 		when(a.Lasting, ", lasting") +

@@ -58,6 +58,16 @@ type (
 	BootFacts = model.BootFacts
 	// AccountFacts is the part of Facts that no account file holds.
 	AccountFacts = model.AccountFacts
+	// LiveFacts is the part of Facts that only a running host can tell.
+	LiveFacts = model.LiveFacts
+	// PodmanObject is the network or the volume that a quadlet creates.
+	PodmanObject = model.PodmanObject
+	// PodmanState is what Podman says of a PodmanObject.
+	PodmanState = model.PodmanState
+	// PodmanRemoval is the part of an Action that removes a PodmanObject.
+	PodmanRemoval = model.PodmanRemoval
+	// Mount is a directory at which an update changes what is mounted.
+	Mount = model.Mount
 	// UsedIDs lists the IDs that accounts have had.
 	UsedIDs = model.UsedIDs
 	// Tree is what a caller implements to show the planner a host's files.

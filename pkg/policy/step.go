@@ -17,7 +17,7 @@ const (
 
 // Formats lists what a Derive step can name. The planner implements each.
 func Formats() []string {
-	return strings.Fields("audit containerd cron hostname keyfile kubelet modprobe modules networkd quadlet registries service sudoers sysctl systemd sysusers tmpfiles udev unit")
+	return strings.Fields("audit containerd cron hostname keyfile kubelet linger modprobe modules networkd quadlet registries service sudoers sysctl systemd sysusers tmpfiles udev unit user-quadlet user-unit")
 }
 
 // Step is one entry of a rule's actions.

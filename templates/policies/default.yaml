@@ -54,6 +54,29 @@ spec:
     except: [/etc/containers/systemd/users]
     actions: [derive: quadlet]
 
+  # A user's own manager is reloaded, and its units follow as the system's do. One that does not run needs nothing.
+  - name: user-units
+    paths:
+    - "/etc/systemd/user/*.{service,socket,timer,path,target,slice}"
+    - "/etc/systemd/user/*.*.{d,wants,requires,upholds}/*"
+    - "/**/.{config,local/share}/systemd/user/*.{service,socket,timer,path,target,slice}"
+    - "/**/.{config,local/share}/systemd/user/*.*.{d,wants,requires,upholds}/*"
+    actions: [derive: user-unit]
+
+  # A rootless quadlet is a unit of its user's manager.
+  - name: user-quadlets
+    paths:
+    - /etc/containers/systemd/users/**/*.{container,kube,pod,network,volume,image,build,artifact}
+    - /etc/containers/systemd/users/**/*.d/*.conf
+    - /**/.config/containers/systemd/**/*.{container,kube,pod,network,volume,image,build,artifact}
+    - /**/.config/containers/systemd/**/*.d/*.conf
+    actions: [derive: user-quadlet]
+
+  # logind is told, and starts the user's manager, or ends it after the last logout.
+  - name: linger
+    paths: [/var/lib/systemd/linger/*]
+    actions: [derive: linger]
+
   # Nothing but a boot runs or reads these, though a unit may name them.
   - name: boot-files
     paths: [/etc/rc.local, /etc/rc.d/rc.local, /etc/fstab, /etc/crypttab, /etc/selinux/config]

@@ -95,7 +95,7 @@ func (v *Plan) actionStep(a plan.Action) step {
 		remarks = append(remarks, "on failure: "+string(a.OnFailure))
 	}
 	return step{
-		phase: a.Phase, verb: string(a.Type), object: Escape(a.Unit) + Command(a.Command) + Escape(a.Input.String()),
+		phase: a.Phase, verb: string(a.Type), object: Escape(a.Unit+a.Manager()) + Command(a.Command) + Escape(a.Input.String()),
 		remark: strings.Join(remarks, "; "), reasons: v.shortList(a.Reasons),
 	}
 }
@@ -135,7 +135,7 @@ func (v *Plan) shortList(all []string) []string {
 
 // Action names an action in a few words, such as "restart sshd.service".
 func Action(a plan.Action) string {
-	return strings.TrimSpace(string(a.Type) + " " + Escape(a.Unit) + Command(a.Command) + Escape(a.Input.String()))
+	return strings.TrimSpace(string(a.Type) + " " + Escape(a.Unit+a.Manager()) + Command(a.Command) + Escape(a.Input.String()))
 }
 
 // rollback describes what happens if the update fails.

@@ -109,7 +109,11 @@ func (r *runner) runAction(a plan.Action) error {
 	switch a.Type {
 	case policy.DaemonReload:
 		r.announce(a)
-		err = r.System.DaemonReload(ctx)
+		if a.User != "" {
+			err = r.host.ReloadUserManager(ctx, a.User)
+		} else {
+			err = r.System.DaemonReload(ctx)
+		}
 	case policy.Run:
 		r.announce(a)
 		if err = r.withOutput(r.runCommand(ctx, a)); a.Lasting {

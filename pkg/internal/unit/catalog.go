@@ -41,6 +41,9 @@ func (u *Unit) Exists() bool { return u.Path != "" && !u.Masked }
 // caches them, so they must not change while it is in use.
 type Catalog struct {
 	fs FS
+	// dirs is the search path, and forUser is set if it is that of a user's manager.
+	dirs    []string
+	forUser bool
 	// entries maps each name in the search path to its paths, in order of precedence.
 	entries  map[string][]string
 	aliases  map[string][]string
@@ -52,7 +55,7 @@ type Catalog struct {
 
 // NewCatalog gives the units that are in fs.
 func NewCatalog(fs FS) *Catalog {
-	return &Catalog{fs: fs, units: map[string]*Unit{}, settings: map[string]Settings{}}
+	return &Catalog{fs: fs, dirs: searchPath[:], units: map[string]*Unit{}, settings: map[string]Settings{}}
 }
 
 func (c *Catalog) index() map[string][]string {
@@ -60,11 +63,11 @@ func (c *Catalog) index() map[string][]string {
 		return c.entries
 	}
 	c.entries = map[string][]string{}
-	dirs := searchPath
+	dirs := slices.Clone(c.dirs)
 	// A systemd that was built for /lib searches it before /usr/lib, so the links
 	// that enable a unit must point into /lib too.
-	if strings.HasPrefix(c.fs.Readlink("/sbin/init"), "/lib/") {
-		i := slices.Index(dirs[:], "/lib/systemd/system")
+	if !c.forUser && strings.HasPrefix(c.fs.Readlink("/sbin/init"), "/lib/") {
+		i := slices.Index(dirs, "/lib/systemd/system")
 		dirs[i-1], dirs[i] = dirs[i], dirs[i-1]
 	}
 	seen := map[string]bool{}
@@ -162,9 +165,9 @@ func (c *Catalog) dropIns(names []string) []string {
 	}
 	rank := func(dir string) int {
 		if !ValidName(stem(path.Base(dir))) {
-			return len(searchPath)
+			return len(c.dirs)
 		}
-		return slices.Index(searchPath[:], path.Dir(dir))
+		return slices.Index(c.dirs, path.Dir(dir))
 	}
 	slices.SortStableFunc(dirs, func(a, b string) int { return rank(a) - rank(b) })
 	byName := map[string]string{}

@@ -25,7 +25,7 @@ func IsSysVKillLink(file string) bool {
 
 // SysVScripts maps each service that has no unit file of its own to the SysV script that stands for it.
 func (c *Catalog) SysVScripts() map[string]string {
-	if c.scripts != nil {
+	if c.scripts != nil || c.forUser {
 		return c.scripts
 	}
 	c.scripts = map[string]string{}

@@ -26,7 +26,9 @@ func Record(ctx context.Context, system System, units []string, reboots bool) (B
 	if err != nil {
 		return b, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(listed)) {
+	// The system's manager does not list the units of users.
+	ofUsers := slices.DeleteFunc(slices.Clone(units), func(name string) bool { return !unit.IsForUser(name) })
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(ofUsers, maps.Keys(listed))))) {
 		status, touched, kind := listed[name], slices.Contains(units, name), unit.Type(name)
 		if touched || reboots && kind == "service" && status.Load == "loaded" {
 			if status, err = system.Unit(ctx, name); err != nil {
@@ -36,7 +38,7 @@ func Record(ctx context.Context, system System, units []string, reboots bool) (B
 		if touched && status.Running() && !status.Looping {
 			b.Running = append(b.Running, name)
 		}
-		if (kind == "service" || kind == "socket") && works(status) {
+		if !unit.IsForUser(name) && (kind == "service" || kind == "socket") && works(status) {
 			b.Services = append(b.Services, name)
 		}
 	}

@@ -156,7 +156,7 @@ func (h Checker) pollUnit(ctx context.Context, p *probe) error {
 		p.startLimit = status.StartLimit()
 	}
 	if p.restarts > maxRestarts && !p.mayRetry {
-		return permanentError{fmt.Errorf("it restarts in a loop; see journalctl -u %s", p.Unit)}
+		return permanentError{fmt.Errorf("it restarts in a loop; see %s", system.JournalCommand(p.Unit))}
 	}
 	if h.Booted && status.Active == "inactive" && status.Run == 0 && !status.Busy && !status.Skipped && status.Load == "loaded" {
 		return h.neverStarted(ctx, status)
@@ -180,15 +180,15 @@ func judgeUnit(name string, s system.UnitStatus) error {
 	case s.Active == "active" || s.Active == "reloading":
 		return nil
 	case s.Busy || s.Active != "inactive" && s.Active != "failed":
-		return fmt.Errorf("it is still %s (%s); see journalctl -u %s", s.Active, s.Sub, name)
+		return fmt.Errorf("it is still %s (%s); see %s", s.Active, s.Sub, system.JournalCommand(name))
 	case s.Active == "failed":
-		return permanentError{fmt.Errorf("it has failed (%s); see journalctl -u %s", s.Result, name)}
+		return permanentError{fmt.Errorf("it has failed (%s); see %s", s.Result, system.JournalCommand(name))}
 	case s.Load != "loaded":
 		return permanentError{fmt.Errorf("it cannot be loaded (%s)", s.Load)}
 	case s.Skipped || s.MayExit:
 		return nil
 	}
-	return permanentError{fmt.Errorf("it is not running, and is no oneshot; see journalctl -u %s", name)}
+	return permanentError{fmt.Errorf("it is not running, and is no oneshot; see %s", system.JournalCommand(name))}
 }
 
 func get(ctx context.Context, address string) error {

@@ -143,6 +143,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 		in.Facts.Units = activeUnits(sync.OnceValues(func() ([]string, error) { return pl.System.ActiveUnits(ctx) }))
 		in.Facts.FailedUnits = func() ([]string, error) { return health.Failed(ctx, pl.System) }
 		in.Facts.OwnUnit = sync.OnceValue(func() string { return pl.System.OwnUnit(ctx) })
+		in.Facts.Live = pl.liveFacts(ctx)
 		in.Facts.AuditLocked = sync.OnceValue(func() bool { return pl.auditLocked(ctx) })
 	}
 	if to != nil && !reflect.DeepEqual(have, to.OS) {

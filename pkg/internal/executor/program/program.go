@@ -209,7 +209,7 @@ func Has(actions []plan.Action, kind policy.ActionType) bool {
 
 // Describe names an action, in messages and in the journal.
 func Describe(a plan.Action) string {
-	return strings.TrimSpace(string(a.Type) + " " + a.Unit + strings.Join(a.Command, " ") + a.Input.String())
+	return strings.TrimSpace(string(a.Type) + " " + a.Unit + a.Manager() + strings.Join(a.Command, " ") + a.Input.String())
 }
 
 // UnitsOf lists an action's unit, and those that systemd passes the action on to.

@@ -113,11 +113,13 @@ func pingUntilAnswered(ctx context.Context, conn *dbus.Conn) error {
 }
 
 // RunJob queues a job and waits for its result. Stopping a unit that does not
-// exist succeeds.
+// exist succeeds. The unit may be a user's, such as "alice/sync.service".
+// If that user's manager does not run, there is nothing to do.
 func (sys *System) RunJob(ctx context.Context, job Job, unit string) error {
-	return sys.withSystemd(ctx, func(conn *systemd.Conn) error {
-		result, stops := make(chan string, 1), job == Stop || job == Stop.Alone()
-		if err := queue(ctx, conn, job, unit, result); err != nil {
+	stops := job == Stop || job == Stop.Alone()
+	err := sys.withManagerOf(ctx, unit, func(conn *systemd.Conn, name string) error {
+		result := make(chan string, 1)
+		if err := queue(ctx, conn, job, name, result); err != nil {
 			if stops && isBusError(err, "NoSuchUnit") {
 				return nil
 			}
@@ -128,13 +130,14 @@ func (sys *System) RunJob(ctx context.Context, job Job, unit string) error {
 		case err != nil:
 			return err
 		case outcome != "done" && outcome != "skipped":
-			return fmt.Errorf("its job ended as %q; see journalctl -u %s", outcome, unit)
+			return fmt.Errorf("its job ended as %q; see %s", outcome, JournalCommand(unit))
 		case stops:
 			// Or else a failed unit stays listed after its file is gone.
-			_ = conn.ResetFailedUnitContext(ctx, unit)
+			_ = conn.ResetFailedUnitContext(ctx, name)
 		}
 		return nil
 	})
+	return ignoreNoManager(err)
 }
 
 func awaitJob(ctx context.Context, conn *systemd.Conn, result <-chan string) (string, error) {

@@ -90,15 +90,22 @@ func (sys *System) ActiveUnits(ctx context.Context) (names []string, err error) 
 }
 
 // Unit tells how a unit is doing.
-func (sys *System) Unit(ctx context.Context, name string) (s UnitStatus, err error) {
-	err = sys.ask(ctx, func(ctx context.Context, conn *systemd.Conn) error {
+func (sys *System) Unit(ctx context.Context, unit string) (s UnitStatus, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	// A manager that has ended with its user's last login is no fault of its units.
+	s = UnitStatus{Load: "loaded", Active: "inactive", Skipped: true}
+	err = sys.withManagerOf(ctx, unit, func(conn *systemd.Conn, name string) error {
 		props, err := conn.GetAllPropertiesContext(ctx, name)
 		if err == nil {
 			s = statusOf(props, time.Now())
 		}
 		return err
 	})
-	return s, err
+	if err = ignoreNoManager(err); err != nil {
+		return UnitStatus{}, err
+	}
+	return s, nil
 }
 
 func statusOf(props map[string]any, now time.Time) UnitStatus {

@@ -54,6 +54,9 @@ func (h *hostState) bootOnly(name string) string {
 		return "is a " + kind + " unit"
 	case slices.Contains(sessionUnits, unit.Prefix(name)):
 		return "holds the bus or the sessions"
+	case h.user != nil:
+		// Nothing in a user's manager is part of the boot.
+		return ""
 	case unit.IsGroup(name):
 		return "stands for many units"
 	case name == "default.target" || slices.Contains(bootStages, name) && kind == "target":

@@ -10,6 +10,7 @@ import (
 
 // complete follows the last rule. It settles which actions run, and works out what each does to other units.
 func (p *Planner) complete() {
+	p.joinUsers()
 	p.actions.dropRedundant()
 	for _, n := range p.actions.onUnits() {
 		p.spareOwnUnit(n)

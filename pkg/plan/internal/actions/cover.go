@@ -84,10 +84,11 @@ func (p *Planner) cover(c policy.Change) {
 			p.coverUnit(e.Unit, cov.own, e.How)
 		}
 	}
+	readByUsers := p.coverUserReaders(cov.own)
 	switch {
 	case cov.everywhere:
 		p.leaveUncovered(c, subjectOf(c)+": no rule covers it, and the daemon saw too many services open it to restart them all")
-	case !cov.covered():
+	case !cov.covered() && !readByUsers:
 		p.leaveUncovered(c, subjectOf(c)+": no rule covers it")
 	}
 }

@@ -15,6 +15,8 @@ type hostState struct {
 	*hostview.View
 	config  *config.Resolved
 	catalog *unit.Catalog
+	// user is nil for the system's manager.
+	user *userState
 
 	// The rest is worked out on first use. quadlets are as Podman reads them,
 	// and generated as systemd then does.
@@ -32,6 +34,9 @@ func newHostState(v *hostview.View, c *config.Resolved) *hostState {
 
 // load gives a unit as systemd would have it after a reload.
 func (h *hostState) load(name string) *unit.Unit {
+	if h.user != nil {
+		return h.loadForUser(name)
+	}
 	u := h.catalog.Load(name)
 	// A generator's output hides a vendor's unit, but not an administrator's.
 	generated := hostview.Within(u.Path, "/run/systemd/generator") || hostview.Within(u.Path, "/run/systemd/generator.late")
@@ -70,6 +75,14 @@ func (h *hostState) installed() []string {
 
 func (h *hostState) declaredUnits() []string {
 	var names []string
+	if h.user != nil {
+		for _, e := range h.config.Entries {
+			if name, role := unit.OfUserPath(e.Path); role != unit.NoRole {
+				names = append(names, name)
+			}
+		}
+		return names
+	}
 	for _, u := range h.config.Units {
 		names = append(names, u.Name)
 	}
@@ -118,7 +131,7 @@ func reachable(start string, next func(string) []string) []string {
 
 // wantedBy lists the units that pull a unit in by a link, or will once it is generated.
 func (h *hostState) wantedBy(name string) []string {
-	if u := h.load(name); hostview.Within(u.Path, quadletDir) {
+	if u := h.load(name); quadletSection(u) != "" {
 		return installedBy(u)
 	}
 	if script := h.sysVScript(name); script != "" {
@@ -132,7 +145,12 @@ func (h *hostState) wantedBy(name string) []string {
 }
 
 // declared gives what the config says of a unit's state, or nil.
-func (h *hostState) declared(name string) *config.Unit { return model.FindUnit(h.config, name) }
+func (h *hostState) declared(name string) *config.Unit {
+	if h.user != nil {
+		return nil
+	}
+	return model.FindUnit(h.config, name)
+}
 
 // linksTo lists the declared symbolic links that lead to a file.
 func (h *hostState) linksTo(file string) []string {

@@ -25,7 +25,7 @@ type actionKey struct {
 }
 
 func keyOf(a model.Action) actionKey {
-	return actionKey{a.Type, a.Unit + strings.Join(a.Command, "\x00") + a.Input.String()}
+	return actionKey{a.Type, a.Unit + a.User + strings.Join(a.Command, "\x00") + a.Input.String()}
 }
 
 type actionNode struct {
@@ -90,9 +90,9 @@ func (s *actionSet) starts(name string) bool {
 	return s.active(policy.Start, name) != nil || s.active(policy.Restart, name) != nil
 }
 
-// onUnits lists the actions on units that are to run.
+// onUnits lists the actions on the manager's own units that are to run.
 func (s *actionSet) onUnits() []*actionNode {
-	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *actionNode) bool { return n.dropped || n.Unit == "" })
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *actionNode) bool { return n.dropped || n.Unit == "" || unit.IsForUser(n.Unit) })
 }
 
 // inherit adds the actions of an unfinished update, in their order.
@@ -227,7 +227,7 @@ func orderUnits(nodes []*actionNode, old, next *hostState) {
 		}
 	}
 	for _, n := range nodes {
-		if n.Unit == "" {
+		if n.Unit == "" || unit.IsForUser(n.Unit) {
 			continue
 		}
 		h, stopping := next, n.Type == policy.Stop

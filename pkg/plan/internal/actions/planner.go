@@ -31,6 +31,10 @@ type Planner struct {
 	// returns is set if the update itself goes back to an earlier generation.
 	returns bool
 
+	// users has a planner for each user's manager that the update bears on.
+	// declaredUsers are those for which the config declares a unit, once that is needed.
+	users, declaredUsers []*Planner
+
 	actions actionSet
 	checks  checkSet
 	sysctls *derive.Sysctls

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 )
 
@@ -60,7 +61,9 @@ func (h *hostState) allQuadlets() map[string]*unit.Unit {
 	}
 	h.quadlets, h.generated = map[string]*unit.Unit{}, map[string]*unit.Unit{}
 	places := map[string][]string{}
-	h.findQuadlets(quadletDir, 0, places)
+	for _, dir := range h.quadletDirs() {
+		h.findQuadlets(dir, 0, places)
+	}
 	byFile := map[string]*unit.Unit{}
 	for _, base := range slices.Sorted(maps.Keys(places)) {
 		kind, ok := quadletKinds[path.Ext(base)]
@@ -94,10 +97,15 @@ func (h *hostState) findQuadlets(dir string, depth int, places map[string][]stri
 		places[base] = append(places[base], dir+"/"+base)
 	}
 	for _, base := range names {
-		if file := dir + "/" + base; depth < maxQuadletDepth && file != quadletDir+"/users" && h.Lstat(file).Type == model.Directory {
+		if file := dir + "/" + base; depth < maxQuadletDepth && !isForUsers(file) && h.Lstat(file).Type == model.Directory {
 			h.findQuadlets(file, depth+1, places)
 		}
 	}
+}
+
+// isForUsers reports whether a directory holds the quadlets of all users, or of the one with a UID.
+func isForUsers(dir string) bool {
+	return dir == derive.RootlessQuadletDir || path.Dir(dir) == derive.RootlessQuadletDir && strings.Trim(path.Base(dir), "0123456789") == ""
 }
 
 // impliedSettings gives the dependencies that Podman adds where one quadlet names another.

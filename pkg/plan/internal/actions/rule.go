@@ -84,12 +84,15 @@ func (r *ruleContext) step(s policy.Step) {
 	}
 }
 
-func (r *ruleContext) derive(format string) {
-	derive.Actions(format, &derive.Context{
+func (r *ruleContext) derive(format string) { derive.Actions(format, r.context()) }
+
+func (r *ruleContext) context() *derive.Context {
+	return &derive.Context{
 		Change: r.change, Planner: r, Units: r.unitUpdater(),
 		Old: r.units.old.View, Next: r.units.next.View, Undo: r.undoes != nil,
 		Live: r.units.live, Imagined: r.facts.Imagined, AuditLocked: r.facts.AuditLocked, Sysctls: r.sysctls,
-	})
+		LookupAccount: r.facts.Accounts.Lookup,
+	}
 }
 
 const pathPlaceholder = "{}"

@@ -80,6 +80,10 @@ func (u unitUpdater) diffOf(name string) unitDiff {
 // updateOne acts on one unit. Unless anytime is set, it reboots for a unit that
 // matters only at boot, and for one whose files are unknown and so might.
 func (u unitUpdater) updateOne(name string, anytime bool) {
+	if u.old.user != nil && u.imagined && u.unknownUnit(name) && !u.unknownFiles(name) {
+		u.updateUnknownUserUnit(name)
+		return
+	}
 	d := u.diffOf(name)
 	appears := u.exists(u.next, name) && !u.exists(u.old, name)
 	if !anytime {

@@ -108,7 +108,7 @@ func (v *unitView) Exists(name string) bool { return v.next.load(name).Exists() 
 // restartsAnytime reports whether the policy knows a unit as an ordinary service.
 func (v *unitView) restartsAnytime(name string) bool {
 	rule := ruleFor(v.policy, changeTo(name))
-	return slices.ContainsFunc(rule.Steps, func(s policy.Step) bool { return s.Format == "service" })
+	return v.old.user == nil && slices.ContainsFunc(rule.Steps, func(s policy.Step) bool { return s.Format == "service" })
 }
 
 // isStock reports whether a unit is one of the services that hosts ship, which

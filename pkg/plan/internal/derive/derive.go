@@ -22,25 +22,28 @@ var formats = map[string]struct {
 	// needsMasked if it masks a file of an imagined host, which cannot be read.
 	needsContents, needsMasked bool
 }{
-	"audit":      {derive: deriveAudit, needsContents: true},
-	"containerd": {derive: deriveContainerd},
-	"cron":       {derive: deriveCron},
-	"hostname":   {derive: deriveHostname, needsContents: true},
-	"keyfile":    {derive: deriveKeyfile, needsContents: true},
-	"kubelet":    {derive: deriveKubelet, needsContents: true},
-	"modprobe":   {derive: deriveModprobe, needsContents: true},
-	"modules":    {derive: deriveModules, needsContents: true, needsMasked: true},
-	"networkd":   {derive: deriveNetworkd},
-	"quadlet":    {derive: deriveQuadlet},
-	"registries": {derive: deriveRegistries},
-	"service":    {derive: deriveService},
-	"sudoers":    {derive: deriveSudoers},
-	"sysctl":     {derive: deriveSysctl, needsContents: true, needsMasked: true},
-	"systemd":    {derive: deriveSystemd, needsContents: true},
-	"sysusers":   {derive: deriveSysusers, needsContents: true},
-	"tmpfiles":   {derive: deriveTmpfiles, needsContents: true},
-	"udev":       {derive: deriveUdev, needsContents: true, needsMasked: true},
-	"unit":       {derive: deriveUnit},
+	"audit":        {derive: deriveAudit, needsContents: true},
+	"containerd":   {derive: deriveContainerd},
+	"cron":         {derive: deriveCron},
+	"hostname":     {derive: deriveHostname, needsContents: true},
+	"keyfile":      {derive: deriveKeyfile, needsContents: true},
+	"kubelet":      {derive: deriveKubelet, needsContents: true},
+	"linger":       {derive: deriveLinger},
+	"modprobe":     {derive: deriveModprobe, needsContents: true},
+	"modules":      {derive: deriveModules, needsContents: true, needsMasked: true},
+	"networkd":     {derive: deriveNetworkd},
+	"quadlet":      {derive: deriveQuadlet},
+	"registries":   {derive: deriveRegistries},
+	"service":      {derive: deriveService},
+	"sudoers":      {derive: deriveSudoers},
+	"sysctl":       {derive: deriveSysctl, needsContents: true, needsMasked: true},
+	"systemd":      {derive: deriveSystemd, needsContents: true},
+	"sysusers":     {derive: deriveSysusers, needsContents: true},
+	"tmpfiles":     {derive: deriveTmpfiles, needsContents: true},
+	"udev":         {derive: deriveUdev, needsContents: true, needsMasked: true},
+	"unit":         {derive: deriveUnit},
+	"user-quadlet": {derive: deriveUserQuadlet, needsContents: true},
+	"user-unit":    {derive: deriveUserUnit, needsContents: true},
 }
 
 // Context is all that a format sees.
@@ -57,6 +60,8 @@ type Context struct {
 	Live, Imagined bool
 	AuditLocked    func() bool
 	Sysctls        *Sysctls
+	// LookupAccount is the Lookup of [model.AccountFacts].
+	LookupAccount func(database, key string) (string, error)
 }
 
 // Planner takes a format's answer.
@@ -93,6 +98,10 @@ type Units interface {
 	Update(names []string, anytime bool)
 	// Quadlets names the services that Podman generates from a file.
 	Quadlets(file string) []string
+	// UserManagers gives the UIDs whose managers run.
+	UserManagers() []string
+	// OfUser gives the units of a user's manager, or nil if that neither runs nor is started.
+	OfUser(user User) Units
 }
 
 // Actions asks for what a change needs, by the rules of one format.

@@ -45,13 +45,15 @@ func (*recorder) Undoes(model.Action) bool      { return true }
 func (*recorder) Runs(string) bool              { return true }
 func (*recorder) Exists(string) bool            { return true }
 func (*recorder) StartsAtBoot(string) bool      { return true }
+func (*recorder) UserManagers() []string        { return []string{"1000"} }
+func (r *recorder) OfUser(User) Units           { return r }
 func (*recorder) Quadlets(file string) []string { return []string{path.Base(file)} }
 
 // edit gives the context for an edit of a file. An empty text means that it is missing.
 func edit(file, old, next string, mode uint32) (*Context, *recorder) {
 	blobs, r := config.MemBlobs{}, &recorder{}
 	view := func(text string) *hostview.View {
-		nodes := map[string]model.Node{}
+		nodes := map[string]model.Node{"/etc/passwd": {Type: model.File, Content: blobs.Add([]byte("ann:x:1000:1000::/home/ann:/bin/sh"))}}
 		if text != "" {
 			nodes[file] = model.Node{Type: model.File, Mode: mode, Content: blobs.Add([]byte(text))}
 		}
@@ -68,6 +70,7 @@ var paths = map[string]string{
 	"quadlet": "/a.container", "registries": "/etc/containers/registries.conf", "service": "/etc/systemd/system/a.service.d/b.conf",
 	"sysctl": "/etc/sysctl.d/a.conf", "systemd": "/etc/systemd/system.conf", "tmpfiles": "/etc/tmpfiles.d/a.conf",
 	"containerd": "/etc/containerd/config.toml", "cron": "/etc/cron.d/a", "sudoers": "/etc/sudoers.d/a", "sysusers": "/etc/sysusers.d/a.conf",
+	"linger": "/var/lib/systemd/linger/ann", "user-unit": "/etc/systemd/user/a.service", "user-quadlet": "/home/ann/.config/containers/systemd/a.container",
 	"udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
 }
 
@@ -89,6 +92,10 @@ func TestFormats(t *testing.T) {
 		{"kubelet", "maxPods: 1", "cpuManagerPolicy: static", "reboot"},
 		{"kubelet", "reservedMemory: [{numaNode: 0}]", "reservedMemory: [{numaNode: 1}]", "reboot"},
 		{"kubelet", "ARGS=--reserved-cpus=0", "ARGS=--reserved-cpus=1", "reboot"},
+		{"linger", "", "x", "loginctl enable-linger -- ann, start"},
+		{"linger", "x", "", "loginctl disable-linger -- ann"},
+		{"user-unit", "", "[Service]", "update [a.service] false"},
+		{"user-quadlet", "", "[Container]", "update [a.container] false"},
 		{"modprobe", "", "remove a /bin/true", ""},
 		{"modprobe", "", "options a b=1", "reboot"},
 		{"modules", "a", "a\nb", "modprobe -b b"},

@@ -51,6 +51,19 @@ type Action struct {
 	OrRestart bool `json:"orRestart,omitempty"`
 	// Input, if set, is the command's standard input.
 	Input *Selection `json:"input,omitempty"`
+	// User is set for the daemon-reload of a user's own manager. An action on one
+	// of its units has the user in Unit instead, as in "alice/sync.service".
+	User string `json:"user,omitempty"`
+	// Removes, if set, has the command run only where that is due and loses no data.
+	Removes *PodmanRemoval `json:"removes,omitempty"`
+}
+
+// Manager follows "daemon-reload" in a plan. It is empty for the system's manager.
+func (a Action) Manager() string {
+	if a.User == "" {
+		return ""
+	}
+	return "for user " + a.User
 }
 
 // Consequence is what systemd does to one unit because of an action on another.

@@ -58,6 +58,7 @@ type Facts struct {
 	AuditLocked func() bool
 	Boot        BootFacts
 	Accounts    AccountFacts
+	Live        LiveFacts
 	// Owed and OwedUndo are the actions and the rollback actions of an
 	// unfinished update that this plan takes over.
 	Owed, OwedUndo []Action
