@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -160,8 +161,8 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 		h.state.Boot.Cmdline = args
 	case "image":
 		h.state.Boot.Images = args
-	case "updaters":
-		h.state.Boot.Updaters = args
+	case "switched":
+		h.state.Accounts.ServicesOf = func(user string) []string { return map[string][]string{args[0]: args[1:]}[user] }
 	case "nss":
 		if h.directory == nil {
 			h.directory, h.state.Accounts.Lookup = map[string]string{}, func(database, key string) (string, error) { return h.directory[database+" "+key], nil }
@@ -170,18 +171,26 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 		h.directory[args[0]+" "+fields[0]], h.directory[args[0]+" "+fields[2]] = args[1], args[1]
 	case "nss-down":
 		clear(h.directory)
+		h.state.Accounts.ConfirmAbsent = func(sources []string, _, _ string) (bool, error) {
+			if slices.Contains(sources, "sss") {
+				return false, errors.New("sss does not answer")
+			}
+			return true, nil
+		}
+	case "nss-unsure":
+		h.state.Accounts.ConfirmAbsent = func([]string, string, string) (bool, error) { return false, nil }
 	case "today":
 		_, err := fmt.Sscan(args[0], &h.state.Accounts.Today)
 		return err
 	case "packaged":
-		shipped := map[string]config.Content{}
+		shipped := map[string]plan.Node{}
 		for _, file := range args {
-			shipped[file] = h.nodes[file].Content
+			shipped[file] = h.nodes[file]
 		}
 		h.state.Package = func(file string) plan.PackageState {
-			if content, ok := shipped[file]; !ok {
+			if node, ok := shipped[file]; !ok {
 				return plan.PackageNone
-			} else if content != h.nodes[file].Content {
+			} else if node.Content != h.nodes[file].Content || node.Target != h.nodes[file].Target {
 				return plan.PackageChanged
 			}
 			return plan.PackageIntact

@@ -45,6 +45,21 @@ func (h *Host) AccountFacts(ctx context.Context, now time.Time) plan.AccountFact
 		}
 		return line, err
 	}
+	facts.ConfirmAbsent = func(sources []string, database, name string) (bool, error) {
+		return h.confirmAbsent(ctx, sources, database, name)
+	}
+	services := map[string][]string{}
+	facts.ServicesOf = func(user string) []string {
+		if _, known := services[user]; !known {
+			services[user] = nil
+			// Root's processes have not switched to it.
+			line, _ := facts.Lookup("passwd", user)
+			if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] != "0" {
+				services[user] = h.ServicesOf(ctx, fields[2])
+			}
+		}
+		return services[user]
+	}
 	return facts
 }
 
@@ -52,12 +67,17 @@ func (h *Host) AccountFacts(ctx context.Context, now time.Time) plan.AccountFact
 // "" if there is no such entry. NSS modules are C libraries, so it runs the host's
 // getent. A host with no getent has no modules either.
 func (h *Host) LookupAccount(ctx context.Context, database, key string) (string, error) {
+	return h.getent(ctx, database, key)
+}
+
+// getent is LookupAccount with options.
+func (h *Host) getent(ctx context.Context, database, key string, options ...string) (string, error) {
 	if _, err := h.LookPath("getent"); err != nil || strings.HasPrefix(key, "-") {
 		return "", nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	out, err := h.Output(ctx, "getent", database, key)
+	out, err := h.Output(ctx, slices.Concat([]string{"getent"}, options, []string{database, key})...)
 	const notFound = 2
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
 		return "", nil

@@ -12,8 +12,14 @@ import (
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// lingerDir has a file for each user whose services logind keeps running.
-const lingerDir = "/var/lib/systemd/linger/"
+// filesByName lists the directories in which a file with a user's name makes the host run
+// that user's programs. A later user of the name would inherit such a file.
+var filesByName = [...]struct{ dir, removal string }{
+	{"/var/lib/systemd/linger/", "end its lingering"},
+	{"/var/spool/cron/crontabs/", "remove its crontab"}, // Debian
+	{"/var/spool/cron/", "remove its crontab"},          // Fedora
+	{"/var/spool/cron/tabs/", "remove its crontab"},     // SUSE
+}
 
 // comesBack reports whether an account that a config deleted is restored. Only a
 // rollback to a generation from before the deletion does that.
@@ -42,8 +48,8 @@ func (a *Accounts) keepDeletions(f *accountFile) {
 	}
 }
 
-// endRemovedUsers ends the lingering of each user that goes, and says in its change
-// that the executor ends its processes.
+// endRemovedUsers ends the lingering and the cron jobs of each user that goes, and says
+// in its change that the executor ends its processes.
 func (a *Accounts) endRemovedUsers() error {
 	s := a.state
 	for i := range a.Changes {
@@ -52,26 +58,34 @@ func (a *Accounts) endRemovedUsers() error {
 		if c.Kind != policy.KindUser || !existed || a.passwd.find(c.Name) != "" {
 			continue
 		}
-		if file := s.After.RealParent(lingerDir + c.Name); s.After.At(file).Type == model.File && !s.Path(file).Owned {
-			s.Set(s.Path(file), model.Node{})
-			c.Details, c.Paths = append(c.Details, "end its lingering"), append(c.Paths, file)
+		for _, place := range filesByName {
+			if s.After.Stat(place.dir).Type != model.Directory {
+				continue
+			}
+			if file := s.After.RealParent(place.dir + c.Name); s.After.At(file).Type == model.File && !s.Path(file).Owned {
+				s.Set(s.Path(file), model.Node{})
+				c.Details, c.Paths = append(c.Details, place.removal), append(c.Paths, file)
+			}
 		}
 		if s.Facts.Units == nil {
 			continue
 		}
 		names := []string{user.name}
+		var switched []string
 		if !slices.ContainsFunc(a.passwd.Keys(), func(other string) bool { return field(a.passwd.Get(other), fieldID) == strconv.Itoa(user.uid) }) {
 			c.Details, names = append(c.Details, "end its processes"), append(names, strconv.Itoa(user.uid))
+			switched = s.Facts.Accounts.Services(user.name)
 		}
-		if service := a.serviceOf(names); service != "" {
+		if service := a.serviceOf(names, switched); service != "" {
 			return fmt.Errorf("cannot remove user %s: %s runs as that user; stop it first, or remove, mask or disable it in the config", user.name, service)
 		}
 	}
 	return nil
 }
 
-// serviceOf gives an installed service that is running, is to stay, and names a user in one of these ways.
-func (a *Accounts) serviceOf(names []string) string {
+// serviceOf gives an installed service that is running and is to stay, and that runs
+// as a user. Either its unit has one of the user's names, or it is among those that switched to the user.
+func (a *Accounts) serviceOf(names, switched []string) string {
 	s := a.state
 	active, err := s.Facts.Units.Active()
 	s.Host.Fail(err)
@@ -82,7 +96,9 @@ func (a *Accounts) serviceOf(names []string) string {
 		}
 		u := catalog.Load(name)
 		transient := s.After.Exists("/run/systemd/transient/" + name)
-		if u.Exists() && !transient && slices.Contains(names, u.Value("Service", "User")) && !u.Bool("Service", "DynamicUser", false) {
+		// A unit that the update gives another user is restarted as that one.
+		runsAs := slices.Contains(names, u.Value("Service", "User")) || slices.Contains(switched, name) && u.Value("Service", "User") == ""
+		if u.Exists() && !transient && runsAs && !u.Bool("Service", "DynamicUser", false) {
 			return name
 		}
 	}

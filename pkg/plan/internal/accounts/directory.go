@@ -2,7 +2,9 @@ package accounts
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,6 +69,51 @@ func (a *Accounts) resolve(f *accountFile, name string) string {
 	}
 	f.directory[name], s.Ledger.Directory[f.name] = line, f.directory
 	return line
+}
+
+// checkNotInDirectory refuses to make an account while a directory is down, since it would
+// hide the directory's account of that name. local says that the config declares what only
+// a local account can be given, such as a password. A rollback only makes what the host has had.
+func (a *Accounts) checkNotInDirectory(f *accountFile, kind, name string, local bool) error {
+	s := a.state
+	if s.Facts.Accounts.ConfirmAbsent == nil || s.RollbackTo != nil || f.OnHost[name] != "" {
+		return nil
+	}
+	sure, err := s.Facts.Accounts.ConfirmAbsent(a.lastingSources(f.name), f.name, name)
+	if err == nil && !sure && !local {
+		err = errors.New("sssctl cannot tell whether sssd is online; install sssd-tools and sssd-dbus, or declare the account's ID to make it a local one")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot create %s %s, since the host's directory may have that name: %w", kind, name, err)
+	}
+	return nil
+}
+
+// lastingSources lists the sources that the host asks for a database, and that the config does not turn off.
+func (a *Accounts) lastingSources(database string) []string {
+	const nsswitch = "/etc/nsswitch.conf"
+	s := a.state
+	text, _ := s.Before.Read(nsswitch)
+	sources := sourcesIn(text, database)
+	// The declared files are not in the view yet.
+	if e := model.FindEntry(s.To, nsswitch); e != nil && e.Content != nil {
+		if text, err := s.ReadContent(*e.Content); err == nil {
+			next := sourcesIn(text, database)
+			sources = slices.DeleteFunc(sources, func(source string) bool { return !slices.Contains(next, source) })
+		}
+	}
+	return sources
+}
+
+// sourcesIn gives the sources that the text of nsswitch.conf has for a database.
+func sourcesIn(text []byte, database string) []string {
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		if name, sources, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == database {
+			return strings.Fields(regexp.MustCompile(`\[[^\]]*\]`).ReplaceAllString(sources, " "))
+		}
+	}
+	return nil
 }
 
 // checkDirectoryUser refuses to change what only the directory can.

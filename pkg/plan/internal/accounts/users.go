@@ -76,6 +76,11 @@ func (a *Accounts) ensureGroup(g *config.Group, gids *idPool) error {
 		return nil
 	}
 	if a.resolve(a.group, g.Name) == "" {
+		if old := model.FindGroup(a.state.From, g.Name); old == nil || old.Absent {
+			if err := a.checkNotInDirectory(a.group, "group", g.Name, g.GID != nil || g.PasswordHash != nil || g.System); err != nil {
+				return err
+			}
+		}
 		if err := a.addGroup(g.Name, g.GID, g.System, -1, gids); err != nil {
 			return err
 		}
@@ -127,6 +132,11 @@ func (a *Accounts) ensureUser(u *config.User, uids, gids *idPool) error {
 		return nil
 	}
 	if a.resolve(a.passwd, u.Name) == "" {
+		if old := model.FindUser(a.state.From, u.Name); old == nil || old.Absent {
+			if err := a.checkNotInDirectory(a.passwd, "user", u.Name, u.UID != nil || u.PasswordHash != nil || u.System); err != nil {
+				return err
+			}
+		}
 		if err := a.addUser(u, uids, gids); err != nil {
 			return err
 		}

@@ -55,13 +55,55 @@ func (f accountFiles) credentialsOf(u *unit.Unit) credentials {
 	for _, group := range u.Words("Service", "SupplementaryGroups") {
 		groups = append(groups, gidOf(group))
 	}
+	c.groups = strings.Join(model.SortedSet(groups, f.gidsOf(c.user)), ",")
+	return c
+}
+
+// gidsOf lists the groups that have a user as a member.
+func (f accountFiles) gidsOf(user string) (gids []string) {
 	for _, line := range f.groups {
-		if c.user != "" && slices.Contains(strings.Split(line[3], ","), c.user) {
-			groups = append(groups, line[2])
+		if user != "" && slices.Contains(strings.Split(line[3], ","), user) {
+			gids = append(gids, line[2])
 		}
 	}
-	c.groups = strings.Join(model.SortedSet(groups), ",")
+	return gids
+}
+
+// credentialsOfUser are those that a daemon takes when it switches to a user by itself.
+func (f accountFiles) credentialsOfUser(user string) credentials {
+	c := credentials{user: user, groups: strings.Join(model.SortedSet(f.gidsOf(user)), ",")}
+	if line := findAccount(f.users, user); line != nil {
+		c.uid, c.gid = line[2], line[3]
+	}
 	return c
+}
+
+// changedUsers names the users that stay, and get other IDs or groups. A member of a
+// group need not be in the files: it may come from the OS image or from a directory.
+func changedUsers(old, next accountFiles) []string {
+	var names []string
+	for _, line := range changedLines(old.users, next.users) {
+		names = append(names, line[0])
+	}
+	for _, line := range changedLines(old.groups, next.groups) {
+		names = append(names, strings.Split(line[3], ",")...)
+	}
+	return slices.DeleteFunc(model.SortedSet(names), func(user string) bool {
+		before, after := old.credentialsOfUser(user), next.credentialsOfUser(user)
+		return before == after || (before.uid == "") != (after.uid == "")
+	})
+}
+
+// changedLines gives the lines that only one of two files has.
+func changedLines(old, next [][]string) [][]string {
+	balance := map[string]int{}
+	for _, line := range old {
+		balance[strings.Join(line, ":")]--
+	}
+	for _, line := range next {
+		balance[strings.Join(line, ":")]++
+	}
+	return slices.DeleteFunc(slices.Concat(old, next), func(line []string) bool { return balance[strings.Join(line, ":")] == 0 })
 }
 
 // coverCredentials treats a service as changed if some changes give it another
@@ -80,6 +122,19 @@ func (p *Planner) coverCredentials(changes []policy.Change) {
 	}
 	v := p.units
 	old, next := readAccounts(v.old), readAccounts(v.next)
+	coverService := func(name, user string) {
+		// If the user's own line is as it was, the cause is a group, and those sort first.
+		own := slices.IndexFunc(causes, func(r *ruleContext) bool { return r.change.Kind == policy.KindUser && r.change.Name == user })
+		p.coverUnit(name, causes[max(0, own)], "which changes the IDs or groups of "+name)
+	}
+	// A daemon that starts as root may switch to a user that its unit does not name.
+	for _, user := range changedUsers(old, next) {
+		for _, name := range p.facts.Accounts.Services(user) {
+			if u := v.next.load(name); u.Exists() && next.credentialsOf(u).user != user {
+				coverService(name, user)
+			}
+		}
+	}
 	for _, name := range model.SortedSet(v.allRunning(), v.failed()) {
 		if unit.Type(name) != "service" {
 			continue
@@ -93,8 +148,6 @@ func (p *Planner) coverCredentials(changes []policy.Change) {
 			p.Warn("the open sessions of " + after.user + " keep their IDs and groups until they end")
 			continue
 		}
-		// If the user's own line is as it was, the cause is a group, and those sort first.
-		own := slices.IndexFunc(causes, func(r *ruleContext) bool { return r.change.Kind == policy.KindUser && r.change.Name == after.user })
-		p.coverUnit(name, causes[max(0, own)], "which changes the IDs or groups of "+name)
+		coverService(name, after.user)
 	}
 }

@@ -14,10 +14,24 @@ type AccountFacts struct {
 	// Lookup asks the host's name service (NSS), as getent does. It gives the
 	// entry for a name or an ID, or "" if there is none. It is nil for an offline tree.
 	Lookup func(database, key string) (string, error)
+	// ConfirmAbsent fails if one of some sources in nsswitch.conf is down, which Lookup takes
+	// for an answer, or has the name after all. sure is false if sssd runs but
+	// cannot be asked whether it is online. It may be nil.
+	ConfirmAbsent func(sources []string, database, name string) (sure bool, err error)
+	// ServicesOf lists the services that have a process of a user, whatever their units say. It may be nil.
+	ServicesOf func(user string) []string
 	// Today counts the days since 1970, as the shadow file does. Zero means that it is not known.
 	Today int
 	// UndoneIDs are those of the accounts that a rollback removed. No ledger has them.
 	UndoneIDs UsedIDs
+}
+
+// Services is ServicesOf, or nothing where that is not known.
+func (f AccountFacts) Services(user string) []string {
+	if f.ServicesOf == nil {
+		return nil
+	}
+	return f.ServicesOf(user)
 }
 
 // UsedIDs maps an account file, such as "passwd", and an ID in it to the account

@@ -3,6 +3,7 @@
 package transaction
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/mcagent/mcagent/test/rig"
@@ -19,7 +20,7 @@ func TestARemovedUserLeavesNothingRunningAndNoIDToAnother(t *testing.T) {
 	h.applyUsers(0, "{name: first}")
 	uid, subUIDs := h.Sh("id -u first"), h.Sh("grep ^first: /etc/subuid | cut -d: -f2")
 	// One process ignores SIGTERM. Another has a root of its own, as in a container.
-	h.Sh(`loginctl enable-linger first
+	h.Sh(`loginctl enable-linger first; echo '@daily true' | crontab -u first -
 		systemd-run -q --uid first --unit stubborn sh -c 'trap "" TERM; exec sleep 1000'
 		mkdir -p /srv/guest/usr; cp -P /bin /lib /lib64 /srv/guest || true
 		systemd-run -q --unit guest -p BindReadOnlyPaths=/usr:/srv/guest/usr chroot --userspec=` + uid + `:` + uid + ` /srv/guest sleep 1001`)
@@ -27,10 +28,11 @@ func TestARemovedUserLeavesNothingRunningAndNoIDToAnother(t *testing.T) {
 
 	// An update that is rolled back ends no process, and keeps the UID that it gave out.
 	h.Mcagent(1, "apply", "--yes", h.stage("bad", conf("broken"), "passwd: {users: [{name: undone, no_create_home: true}]}\n"))
-	h.Sh("pgrep -u first -f '^sleep 1000' && test -e /var/lib/systemd/linger/first && ! id undone")
+	h.Sh("pgrep -u first -f '^sleep 1000' && test -e /var/lib/systemd/linger/first && crontab -l -u first && ! id undone")
 
 	h.applyUsers(0, "")
 	h.Sh("rm -r /home/first; test ! -e /var/lib/systemd/linger/first && ! grep ^first: /etc/subuid")
+	h.Sh("test ! -e /var/spool/cron/crontabs/first && grep daily /var/lib/mcagent/overwritten/*/var/spool/cron/crontabs/first")
 	if left := h.Sh("ps -o args= -u " + uid); left != "sleep 1001" {
 		t.Errorf("the UID still runs %q; want only the container's process", left)
 	}
@@ -99,4 +101,39 @@ esac
 	rig.Contains(t, h.applyUsers(1, users, "  directories: [{path: /home/ops, mode: 0777}]"), "StrictModes")
 	rig.Contains(t, h.apply(1, conf("old").With("/etc/ssh/sshd_config.d/99-ours.conf", "X11Forwarding no")), "50-theirs.conf")
 	h.Sh(login + "ops@127.0.0.1 true")
+}
+
+func TestNoAccountIsMadeWhileTheDirectoryIsDown(t *testing.T) {
+	h := start(t, rig.Options{})
+	// Hesiod is a directory in DNS, whose module comes with the C library. No server listens yet.
+	h.Sh(`echo nameserver 127.0.0.1 >/etc/resolv.conf; sed -i -E 's/^(passwd|group):.*/\1: files sss hesiod/' /etc/nsswitch.conf`)
+	h.applyUsers(0, "{name: before}")
+	h.WriteFile("/etc/hesiod.conf", "lhs=.ns\nrhs=.test\n", 0o644)
+	rig.Contains(t, h.applyUsers(1, "{name: before}, {name: corp}"), "hesiod does not answer")
+	h.applyUsers(0, "{name: before, gecos: changed}")
+
+	// This server answers each question with NXDOMAIN.
+	h.Run("systemd-run", "-q", "perl", "-MIO::Socket::INET", "-e",
+		`my $socket = IO::Socket::INET->new(LocalAddr => "127.0.0.1:53", Proto => "udp");
+		while ($socket->recv(my $query, 512)) { substr($query, 2, 2) = pack("n", 0x8583); $socket->send($query) }`)
+	h.Await("the server", "ss -lun | grep 127.0.0.1:53")
+	h.applyUsers(0, "{name: before}, {name: local}")
+	h.Sh("grep ^local: /etc/passwd")
+}
+
+func TestADaemonThatDropsPrivilegesFollowsItsUser(t *testing.T) {
+	h := start(t, rig.Options{})
+	h.applyUsers(0, "{name: worker}")
+	// As in nginx, the first process stays root's. The other service is like cron, and its child is a job.
+	const service = "[Service]\nExecStart=/bin/sh -c 'setpriv --reuid worker --regid worker --init-groups sleep %d & wait'\n"
+	h.WriteFile("/usr/lib/systemd/system/pool.service", fmt.Sprintf(service, 1000), 0o644)
+	h.WriteFile("/usr/lib/systemd/system/jobs.service", fmt.Sprintf(service, 1001)+"KillMode=process\n", 0o644)
+	h.Run("systemctl", "start", "pool.service", "jobs.service")
+	h.Await("both children", "test $(pgrep -c -u worker sleep) = 2")
+	jobs := h.Property("jobs.service", "MainPID")
+
+	h.applyUsers(0, "{name: worker, groups: [adm]}")
+	h.Await("the new group", "ps -o supgrp= -p $(pgrep -u worker -f '^sleep 1000') | grep -w adm")
+	rig.Equal(t, "the process of jobs.service", h.Property("jobs.service", "MainPID"), jobs)
+	rig.Contains(t, h.applyUsers(1, ""), "pool.service runs as that user")
 }
