@@ -123,7 +123,6 @@ func (m *Manager) Facts(ctx context.Context, from config.OS) (facts plan.BootFac
 	if err != nil {
 		return facts, err
 	}
-	facts.Updaters = m.updaters(ctx)
 	b := m.backend(name)
 	if b == nil {
 		return facts, nil

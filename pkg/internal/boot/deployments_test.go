@@ -49,7 +49,7 @@ func TestAnUpdateAndItsRevertCanBeRepeated(t *testing.T) {
 		const old = unverified + oldImage + " root=a a=1"
 		facts, err := s.Facts(t.Context(), config.OS{})
 		rig.Must(t, err)
-		rig.Equal(t, "the facts", fmt.Sprint(facts.OwnArguments, facts.Images, facts.Updaters), "[root=a a=1] ["+oldImage+" registry.example/os@own] [Zincati]")
+		rig.Equal(t, "the facts", fmt.Sprint(facts.OwnArguments, facts.Images), "[root=a a=1] ["+oldImage+" registry.example/os@own]")
 
 		to := withImage("b=1 b=2")
 		to.AbsentKernelArguments = []string{"a=1"}

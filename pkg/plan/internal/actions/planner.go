@@ -73,11 +73,7 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.reboots() {
 		p.Warn("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
 	}
-	for _, updater := range in.Facts.Boot.Updaters {
-		if in.To.OS.Image != "" {
-			p.Warn(updater + " also updates this host's image, and would move it off the declared one: turn it off")
-		}
-	}
+	p.checkUpdaters(in)
 	return p
 }
 

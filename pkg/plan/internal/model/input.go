@@ -87,7 +87,7 @@ const (
 	PackageNone
 	// PackageChanged means that one has, but the host has something else.
 	PackageChanged
-	// PackageIntact means that the host has the package's very contents.
+	// PackageIntact means that the host has the package's very contents, or its link.
 	PackageIntact
 )
 
@@ -121,8 +121,6 @@ type BootFacts struct {
 	// Images are the names of the booted image, as config.OS.PinnedImage or else
 	// Image would give them.
 	Images []string
-	// Updaters names the other programs that are set up to update the image.
-	Updaters []string
 }
 
 // UnreconcilableError is returned for a config that no retry can apply: only
