@@ -43,11 +43,13 @@ type Database struct {
 	host *host.Host
 	tree plan.Tree
 	read func() *index
+	// links is read only for a path that is a link, since it costs as much again.
+	links func() map[string][]shippedLink
 }
 
 // Open gives the database of a host, whose files are read through tree.
 func Open(ctx context.Context, h *host.Host, tree plan.Tree) *Database {
-	return &Database{h, tree, sync.OnceValue(func() *index {
+	d := &Database{host: h, tree: tree, read: sync.OnceValue(func() *index {
 		x := &index{byName: map[string][]shipped{}}
 		for _, backend := range backends {
 			if x.complete = backend(ctx, h, x); x.complete {
@@ -56,12 +58,14 @@ func Open(ctx context.Context, h *host.Host, tree plan.Tree) *Database {
 		}
 		return x
 	})}
+	d.links = sync.OnceValue(func() map[string][]shippedLink { return d.readLinks(ctx) })
+	return d
 }
 
 // State is [plan.Facts.Package].
 func (d *Database) State(file string) plan.PackageState {
 	switch {
-	case d.Ships(file, file):
+	case d.installedLink(file) || d.Ships(file, file):
 		return plan.PackageIntact
 	case len(d.digests(file)) > 0:
 		return plan.PackageChanged

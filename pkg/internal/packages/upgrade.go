@@ -20,7 +20,8 @@ func (d *Database) WithoutUpgraded(ops []plan.PathOp, owned *plan.Ledger) []plan
 			return false
 		}
 		have, err := d.tree.Inspect(op.Path)
-		return err == nil && have.Type == plan.File && have.Content != op.Before.Content && have.Content != op.After.Content &&
+		differs := func(n plan.Node) bool { return have.Content != n.Content || have.Target != n.Target }
+		return err == nil && (have.Type == plan.File || have.Type == plan.Symlink) && differs(op.Before) && differs(op.After) &&
 			d.State(op.Path) == plan.PackageIntact
 	})
 }

@@ -103,17 +103,17 @@ func (s *State) withPackageFile(p *Path, original model.Node) model.Node {
 	return node
 }
 
-// newestPackageFile gives the file that a package manager has brought since we
+// newestPackageFile gives the file or the link that a package manager has brought since we
 // claimed a path, in place of ours or beside it. It is Absent if there is none.
 func (s *State) newestPackageFile(p *Path, original model.Node, dropped bool) model.Node {
 	withAccess := func(node model.Node) model.Node {
-		if original.Type == model.File {
+		if original.Type == model.File && node.Type == model.File {
 			original.Content = node.Content
 			return original
 		}
 		return node
 	}
-	if p.Have.Type == model.File && !SameBody(p.Have, original) {
+	if (p.Have.Type == model.File || p.Have.Type == model.Symlink) && !SameBody(p.Have, original) {
 		if ours := s.asWeLeftIt(p, p.Have); (dropped || !ours) && s.packageState(p) == model.PackageIntact {
 			// dpkg gives a new configuration file the mode and the owner of the one that it replaces.
 			if p.packaged = true; ours || p.OldClaim.Private || hostview.Within(p.Real, "/etc") {

@@ -22,12 +22,13 @@ func (h *host) wantOutput(script, want string) {
 	rig.Equal(h.t, script, strings.Join(strings.Fields(h.Sh(script)), " "), want)
 }
 
-// installDemo installs a version of a package that has a conffile and a program.
+// installDemo installs a version of a package that has a conffile, a program and a link.
 func (h *host) installDemo(version int) {
 	h.t.Helper()
 	h.Sh(fmt.Sprintf(`cd /root; mkdir -p deb/DEBIAN deb/etc/data deb/srv
 printf 'Package: demo\nVersion: %[1]d\nArchitecture: all\nMaintainer: none\nDescription: demo\n' >deb/DEBIAN/control
 echo /etc/data/demo >deb/DEBIAN/conffiles; echo v%[1]d | tee deb/etc/data/demo >deb/srv/demo
+ln -sfn demo-%[1]d deb/srv/current; touch -h -d '1 hour ago' deb/srv/current
 dpkg-deb -Znone -b deb demo.deb && dpkg --force-confold -i demo.deb`, version))
 }
 
@@ -62,17 +63,22 @@ echo data >moved/data; mv moved new; ln -s new moved; mcagent rollback --yes`)
 	h.wantOutput("setpriv --reuid 33 --regid 33 --clear-groups cat /srv/keys/shared /srv/keys/private 2>/dev/null || true", "two")
 
 	// A package's upgrade outlasts a rollback, a repair and the drop.
-	const demo = `{path: /etc/data/demo, contents: {inline: ours}}, {path: /srv/demo, contents: {inline: ours}}`
+	const link = `{path: /srv/current, contents: {inline: ours}}`
+	const demo = `{path: /etc/data/demo, contents: {inline: ours}}, {path: /srv/demo, contents: {inline: ours}}, ` + link
 	h.installDemo(1)
-	h.applyFiles(`{path: /srv/demo, contents: {inline: ours}}`, "--try", "5m")
+	h.applyFiles(`{path: /srv/demo, contents: {inline: ours}}, `+link, "--try", "5m")
 	h.installDemo(2)
-	h.wantOutput("mcagent rollback --yes >/dev/null; cat /srv/demo", "v2")
+	h.wantOutput("mcagent rollback --yes >/dev/null; cat /srv/demo; readlink /srv/current", "v2 demo-2")
 	h.applyFiles(demo)
 	h.installDemo(3)
 	h.applyFiles(demo)
 	h.wantOutput("cat /srv/demo /etc/data/demo", "oursours")
 	h.applyFiles("")
-	h.wantOutput("dpkg --verify demo; cat /srv/demo /etc/data/*", "v3 v3")
+	h.wantOutput("dpkg --verify demo; cat /srv/demo /etc/data/*; readlink /srv/current", "v3 v3 demo-3")
+	h.applyFiles(link)
+	h.installDemo(4)
+	h.applyFiles("")
+	h.wantOutput("readlink /srv/current", "demo-4")
 
 	// Lines in an account file come and go beside a later group, and parents in a home are its user's.
 	h.WriteFile("/etc/mcagent/policy.d/more.yaml", "{apiVersion: mcagent.io/v1, kind: Policy, metadata: {name: more}, spec: {rules: [{paths: [/etc/group, /home], actions: [none]}]}}", 0o644)
