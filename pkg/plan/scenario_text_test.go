@@ -30,7 +30,7 @@ func describePlan(p *plan.Plan) string {
 		list("work", describeWork(p)) +
 		list("validators", each(p.Validators, func(v plan.Validator) string {
 			return strings.Join(v.Command, " ") + " for " + strings.Join(v.Paths, ", ") +
-				when(v.Optional, ", if it passed before") + when(v.Directory != "", ", with "+v.Directory)
+				when(v.Optional, ", but for old complaints") + when(v.Directory != "", ", with "+v.Directory)
 		})) +
 		list("actions", each(p.Actions, describeAction)) +
 		list("checks", each(p.Checks, describeCheck)) +

@@ -339,7 +339,7 @@ spec:
   # would two files that clash. Without -f, visudo would also insist on mode 0440, which sudo does not.
   - name: sudoers
     paths: [/etc/sudoers, /etc/sudoers.d]
-    validators: [[visudo, -c, -q, -f, "{}"], [visudo, -c, -q, -f, /etc/sudoers]]
+    validators: [[visudo, -c, -f, "{}"], [visudo, -c, -f, /etc/sudoers]]
     actions: [derive: sudoers]
 
   # These are shown at each login.

@@ -2,6 +2,7 @@
 package validators
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -24,19 +27,70 @@ type Runner struct {
 	Describe func(paths []string) string
 }
 
-// Applicable is called before any file changes. It leaves out the optional validators
-// that fail already, and so can tell nothing about the update, and gives a warning for each.
+// Applicable is called before any file changes, so that what is broken already blocks
+// nothing. An optional validator that fails now will fail the update only with a new
+// complaint. If it names no file in its complaints, it is left out. Each gets a warning.
 func (r Runner) Applicable(ctx context.Context, all []plan.Validator) (kept []plan.Validator, warnings []string) {
+	var lenient [][]string
 	for _, v := range all {
+		var err error
+		if v.Optional {
+			err = r.check(ctx, v)
+		}
 		// A command that cannot start may be one that the update brings.
-		var exit *exec.ExitError
-		if v.Optional && errors.As(r.check(ctx, v), &exit) {
-			warnings = append(warnings, fmt.Sprintf("`%s` fails before this update already, so each new file is only checked alone", strings.Join(v.Command, " ")))
-		} else {
+		if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 			kept = append(kept, v)
+			continue
+		}
+		consequence := "each new file is only checked alone"
+		if v.OldComplaints = complaints(err); len(v.OldComplaints) > 0 {
+			kept, lenient, consequence = append(kept, v), append(lenient, v.Command), "only a new complaint counts"
+		}
+		warnings = append(warnings, fmt.Sprintf("`%s` fails before this update already, so %s", strings.Join(v.Command, " "), consequence))
+	}
+	// The main file cannot be checked alone, since it includes the others: that is the very same command.
+	for i, v := range kept {
+		if hasPlaceholder(v) {
+			kept[i].Paths = slices.DeleteFunc(slices.Clone(v.Paths), func(file string) bool {
+				return slices.ContainsFunc(lenient, func(command []string) bool { return slices.Equal(command, commandFor(v, file)) })
+			})
 		}
 	}
 	return kept, warnings
+}
+
+// complaints gives a digest of each line of a failed command's output that names a file.
+// What comes before the name may be a time or a process ID, and the rest may quote a secret.
+func complaints(err error) (digests []string) {
+	failed, ok := errors.AsType[*system.CommandError](err)
+	if !ok {
+		return nil
+	}
+	for line := range bytes.Lines(failed.Output) {
+		if start := bytes.IndexByte(line, '/'); start >= 0 {
+			digests = append(digests, config.ContentOf(line[start:]).Digest)
+		}
+	}
+	return digests
+}
+
+// failsAsBefore reports whether a validator's failure has nothing but old complaints.
+func failsAsBefore(v plan.Validator, err error) bool {
+	found := complaints(err)
+	_, exited := errors.AsType[*exec.ExitError](err)
+	return exited && len(found) > 0 && !slices.ContainsFunc(found, func(digest string) bool { return !slices.Contains(v.OldComplaints, digest) })
+}
+
+func hasPlaceholder(v plan.Validator) bool {
+	return slices.ContainsFunc(v.Command, func(arg string) bool { return strings.Contains(arg, placeholder) })
+}
+
+func commandFor(v plan.Validator, file string) []string {
+	argv := slices.Clone(v.Command)
+	for i := range argv {
+		argv[i] = strings.ReplaceAll(argv[i], placeholder, file)
+	}
+	return argv
 }
 
 // Check runs the validators in order, and stops at the first that fails.
@@ -58,15 +112,11 @@ func (r Runner) check(ctx context.Context, v plan.Validator) error {
 		}
 	}
 	subjects := v.Paths
-	if !slices.ContainsFunc(v.Command, func(arg string) bool { return strings.Contains(arg, placeholder) }) {
+	if !hasPlaceholder(v) {
 		subjects = []string{r.Describe(v.Paths)}
 	}
 	for _, subject := range subjects {
-		argv := slices.Clone(v.Command)
-		for i := range argv {
-			argv[i] = strings.ReplaceAll(argv[i], placeholder, subject)
-		}
-		if err := r.Run(ctx, argv...); err != nil {
+		if err := r.Run(ctx, commandFor(v, subject)...); err != nil && !failsAsBefore(v, err) {
 			return fmt.Errorf("cannot accept %s: its validator failed: %w", subject, err)
 		}
 	}

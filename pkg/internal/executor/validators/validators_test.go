@@ -7,13 +7,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
 var runner = Runner{
 	Run: func(ctx context.Context, argv ...string) error {
-		return exec.CommandContext(ctx, argv[0], argv[1:]...).Run()
+		if out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
+			return &system.CommandError{Program: argv[0], Err: err, Output: out}
+		}
+		return nil
 	},
 	MakeDir:  func(dir string) error { return os.MkdirAll(dir, 0o755) },
 	Describe: func(paths []string) string { return strings.Join(paths, ", ") },
@@ -40,4 +44,21 @@ func TestAValidatorGetsItsDirectoryAndEachPath(t *testing.T) {
 		t.Fatal("the second path was accepted")
 	}
 	rig.Contains(t, err.Error(), "cannot accept "+dir+"/missing:")
+}
+
+func TestOnlyANewComplaintCountsWhereTheFilesWereBroken(t *testing.T) {
+	main := t.TempDir() + "/main"
+	// This validator prints its process ID and the file, and fails unless that is empty.
+	command := []string{"sh", "-c", `sed "s/^/$$ /" "$0"; test ! -s "$0"`}
+	all := []plan.Validator{
+		{Command: append(command, "{}"), Paths: []string{main}},
+		{Command: append(command, main), Paths: []string{main}, Optional: true},
+	}
+	const theirs = "/theirs:1: syntax error\n"
+	rig.Must(t, os.WriteFile(main, []byte(theirs), 0o600))
+	kept, _ := runner.Applicable(t.Context(), all)
+	for text, accepted := range map[string]bool{theirs: true, "": true, "/main:2: syntax error\n" + theirs: false, "crashed\n": false} {
+		rig.Must(t, os.WriteFile(main, []byte(text), 0o600))
+		rig.Equal(t, "with "+text, runner.Check(t.Context(), kept) == nil, accepted)
+	}
 }

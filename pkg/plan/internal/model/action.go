@@ -81,10 +81,12 @@ type Validator struct {
 	// Paths are the real paths whose change calls for it.
 	Paths []string `json:"paths"`
 	// Optional marks a check of many files together, where another checks each of
-	// ours alone. It is skipped if it fails before the update too.
+	// ours alone. If it fails before the update too, only a new complaint counts.
 	Optional bool `json:"optional,omitempty"`
 	// Directory, if set, is made first, since the command cannot run without it.
 	Directory string `json:"directory,omitempty"`
+	// OldComplaints are digests of what the command found before the update. The executor sets them.
+	OldComplaints []string `json:"oldComplaints,omitempty"`
 }
 
 // OpOf gives the op for a thing that the old config declared or not, and that the new one declares or not.

@@ -49,6 +49,14 @@ func TestFilesTakeEffectAsAtABootAndAreUndone(t *testing.T) {
 	h.WriteFile("/etc/sudoers.d/theirs", alias, 0o440)
 	rig.Contains(t, h.apply(1, next("new").With("/etc/sudoers.d/ours", alias)), "visudo")
 	rig.Contains(t, h.apply(1, next("new").With("/etc/cron.d/job", "@daily root true")), "no newline")
+
+	// Someone else's broken file blocks nothing, and hides no fault of ours.
+	const sudoers = "root ALL=(ALL) ALL\n@includedir /etc/sudoers.d\n"
+	h.WriteFile("/etc/sudoers.d/broken", "this is no rule\n", 0o440)
+	rig.Contains(t, h.apply(1, next("new").With("/etc/sudoers", "nor is this\n"+sudoers)), "visudo")
+	rig.Contains(t, h.apply(1, next("new").With("/etc/sudoers.d/ours", alias)), "visudo")
+	h.apply(0, next("new").With("/etc/sudoers", "nobody ALL=NOPASSWD: /usr/bin/id\n"+sudoers))
+	h.prints("setpriv --reuid nobody sudo id -u 2>/dev/null", "0")
 }
 
 func TestARebootHonoursInhibitorsAndTheGuardKeepsTheProxy(t *testing.T) {
