@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -101,6 +102,11 @@ func (k *userKeys) ensure(sshd *sshdConfig) error {
 	isNew := func(id string) bool { return k.old[id] == "" }
 	if k.unreadBecause != "" && a.refusesNoEffect() && slices.ContainsFunc(slices.Collect(maps.Keys(k.keys)), isNew) {
 		return fmt.Errorf("sshd would not read a new key: %s; change that setting, or leave the key out", k.unreadBecause)
+	}
+	for id := range k.keys {
+		if _, ok := model.ParseKey(id); !ok && isNew(id) && !strings.HasPrefix(id, "#") && a.refusesNoEffect() {
+			return errors.New("sshd would skip a new key, since it is not a key type followed by base64; copy the whole line of the .pub file")
+		}
 	}
 	edited := make([]map[string]string, len(k.files))
 	for i, f := range k.files {

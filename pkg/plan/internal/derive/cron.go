@@ -29,9 +29,8 @@ func deriveCron(c *Context) {
 		// A user's own table has that user's name, and may be that user's.
 	case node.UID != 0 && c.Live:
 		why = "root does not own it"
-	case strings.Contains(strings.TrimPrefix(path.Base(c.Name), "."), ".") && c.Next.Exists("/usr/sbin/cron"):
-		// This is how one turns a table off, too.
-		c.Warn("this host's cron passes over " + c.Name + ", since its name has a dot")
+	case strings.HasPrefix(path.Dir(c.Name), "/etc/cron.") && strings.Contains(strings.TrimPrefix(path.Base(c.Name), "."), ".") && c.Next.Exists("/usr/sbin/cron"):
+		c.passedOver("cron", "this host's cron will ignore it, since its name has a dot")
 	}
 	if why != "" && (c.Installed("cron") || c.Installed("crond")) {
 		c.Refuse("cron would ignore it, since " + why)
