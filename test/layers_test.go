@@ -37,12 +37,12 @@ var layers = []string{
 
 	"host/system",
 	"store host display overwritten",
-	"boot packages reach executor/health executor/executortest executor/guard executor/validators executor/program",
+	"boot packages reach readers executor/health executor/executortest executor/guard executor/validators executor/program",
 	"executor/planning",
 	"executor",
 	"source",
 
-	"daemon/window daemon/watch daemon/fleetlock",
+	"daemon/window daemon/watch daemon/opens daemon/fleetlock",
 	"daemon/settings",
 	"daemon",
 

@@ -129,6 +129,9 @@ func (l *loop) onEvent(e executor.Event) {
 	if e.Phase == plan.PhaseWrite && l.forcing {
 		l.Forced = l.want.Force
 	}
+	if e.Phase == plan.PhaseActivate && !reboot {
+		l.refreshOpenWatcher()
+	}
 	l.readStatus()
 	if l.publish(); reboot {
 		l.reporter.flush()

@@ -47,6 +47,19 @@ func (pl Planner) Drift(ctx context.Context) (*Drift, error) {
 	return &Drift{Generation: g.Number, Changes: changes, Policy: in.Policy, Paths: watched(in.Facts.Ledger)}, nil
 }
 
+// ManagedPaths gives the real paths of the generation that was written, sorted. It takes no lock.
+func (pl Planner) ManagedPaths() ([]string, error) {
+	s, err := pl.Store.Load()
+	if err != nil || s.OnDisk() == nil {
+		return nil, err
+	}
+	ledger, err := readRecord[plan.Ledger](pl, "list of owned paths", s.OnDisk(), s.OnDisk().Ledger)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(ledger.Paths)), nil
+}
+
 func watched(l plan.Ledger) []string {
 	paths := slices.Collect(maps.Keys(l.Paths))
 	for file := range l.Accounts {

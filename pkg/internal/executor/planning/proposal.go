@@ -13,6 +13,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/health"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/packages"
+	"github.com/mcagent/mcagent/pkg/internal/readers"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -120,6 +121,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 		return in, err
 	}
 	in.Facts = plan.Facts{Tree: pl.Host.Tree(), First: base == nil, IgnoreOwners: !pl.Host.Privileged() && !pl.live()}
+	in.Facts.Readers = readers.Lookup(pl.Store)
 	in.Facts.Accounts = pl.Host.AccountFacts(ctx, pl.Now())
 	if to != nil {
 		db := packages.Open(ctx, pl.Host, in.Facts.Tree)
