@@ -5,12 +5,13 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -18,7 +19,7 @@ import (
 )
 
 // TestScenariosReachEverything fails for a built-in rule, a derive format, or a
-// kind of change or action that no scenario shows.
+// kind of change or action that no scenario shows, and no line of testdata/rules.txt.
 func TestScenariosReachEverything(t *testing.T) {
 	reached := map[string]bool{}
 	for _, file := range scenarioFiles(t) {
@@ -28,6 +29,9 @@ func TestScenariosReachEverything(t *testing.T) {
 				markReached(reached, r.policy, r.plan)
 			}
 		}
+	}
+	for _, c := range ruleCases(t) {
+		markReached(reached, &policy.Policy{}, c.plan(t))
 	}
 	for _, name := range slices.Concat(builtinRulesAndFormats(t), policyConstants(t, "Kind", "Op", "Effect", "ActionType")) {
 		if !reached[name] {
@@ -62,7 +66,7 @@ func ruleName(r policy.Rule) string { return fmt.Sprintf("rule %s of %s", r.Name
 
 func builtinRulesAndFormats(t *testing.T) []string {
 	t.Helper()
-	files, err := fs.Glob(policies.FS, "*.yaml")
+	files, err := doublestar.Glob(policies.FS, "**/*.yaml")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found no built-in policies: %v", err)
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -42,12 +43,22 @@ var builtins = map[string]func() *builtinPolicy{
 }
 
 func parseBuiltin(name string) *builtinPolicy {
-	data, readErr := policies.FS.ReadFile(name + ".yaml")
-	p, err := Parse(name, data)
+	p := parseBuiltinFile(name + ".yaml")
+	// The pattern is well formed, and the names come sorted.
+	more, _ := fs.Glob(policies.FS, name+".d/*.yaml")
+	for _, file := range more {
+		p.Rules = append(p.Rules, parseBuiltinFile(file).Rules...)
+	}
+	return &builtinPolicy{Policy: p}
+}
+
+func parseBuiltinFile(file string) *Policy {
+	data, readErr := policies.FS.ReadFile(file)
+	p, err := Parse(file, data)
 	if err != nil {
 		panic(cmp.Or(readErr, err))
 	}
-	return &builtinPolicy{Policy: p}
+	return p
 }
 
 // builtin returns a built-in policy with its rules. A later release may have stored

@@ -46,7 +46,7 @@ func (p *Policy) Drift(c Change) DriftMode {
 func (r *Rule) inherit(from *Rule) {
 	if r.Steps == nil && from.Steps != nil {
 		r.Name, r.Source, r.Steps, r.FollowUnits = from.Name, from.Source, from.Steps, from.FollowUnits
-		r.Fallback = from.Fallback
+		r.Fallback, r.IfInstalled = from.Fallback, from.IfInstalled
 		r.Paths, r.Except, r.Units, r.Kinds, r.Ops = from.Paths, from.Except, from.Units, from.Kinds, from.Ops
 	}
 	if r.Validators == nil {

@@ -85,19 +85,21 @@ func (d *decoder) spec(n *document.Node, p *Policy) {
 
 func (d *decoder) rule(n *document.Node) Rule {
 	var r Rule
+	var ifInstalled *document.Node
 	d.object(n, fields{
-		"name":       func(n *document.Node) { r.Name = d.text(n) },
-		"paths":      func(n *document.Node) { r.Paths = nonEmptyList(d, n, d.pathPattern) },
-		"except":     func(n *document.Node) { r.Except = nonEmptyList(d, n, d.pathPattern) },
-		"units":      func(n *document.Node) { r.Units = nonEmptyList(d, n, d.unitPattern) },
-		"kinds":      func(n *document.Node) { r.Kinds = nonEmptyList(d, n, d.kind) },
-		"ops":        func(n *document.Node) { r.Ops = nonEmptyList(d, n, d.op) },
-		"actions":    func(n *document.Node) { r.Steps = d.steps(n, d.step) },
-		"fallback":   func(n *document.Node) { r.Fallback = d.boolean(n) },
-		"validators": func(n *document.Node) { r.Validators = list(n, d.command) },
-		"checks":     func(n *document.Node) { r.Checks = list(n, d.check) },
-		"onFailure":  func(n *document.Node) { r.OnFailure = d.onFailure(n) },
-		"drift":      func(n *document.Node) { r.Drift = choice(d, n, "drift", DriftReport, DriftRepair, DriftBlock) },
+		"ifInstalled": func(n *document.Node) { ifInstalled = n },
+		"name":        func(n *document.Node) { r.Name = d.text(n) },
+		"paths":       func(n *document.Node) { r.Paths = nonEmptyList(d, n, d.pathPattern) },
+		"except":      func(n *document.Node) { r.Except = nonEmptyList(d, n, d.pathPattern) },
+		"units":       func(n *document.Node) { r.Units = nonEmptyList(d, n, d.unitPattern) },
+		"kinds":       func(n *document.Node) { r.Kinds = nonEmptyList(d, n, d.kind) },
+		"ops":         func(n *document.Node) { r.Ops = nonEmptyList(d, n, d.op) },
+		"actions":     func(n *document.Node) { r.Steps = d.steps(n, d.step) },
+		"fallback":    func(n *document.Node) { r.Fallback = d.boolean(n) },
+		"validators":  func(n *document.Node) { r.Validators = list(n, d.command) },
+		"checks":      func(n *document.Node) { r.Checks = list(n, d.check) },
+		"onFailure":   func(n *document.Node) { r.OnFailure = d.onFailure(n) },
+		"drift":       func(n *document.Node) { r.Drift = choice(d, n, "drift", DriftReport, DriftRepair, DriftBlock) },
 	})
 	if r.Paths == nil && r.Units == nil && r.Kinds == nil {
 		d.fail(n, "the rule matches nothing: give it paths, units or kinds")
@@ -108,7 +110,31 @@ func (d *decoder) rule(n *document.Node) Rule {
 	if r.Fallback && r.Steps == nil {
 		d.fail(n, "a fallback needs actions, such as [none]")
 	}
+	if ifInstalled != nil {
+		r.IfInstalled = d.installedUnits(ifInstalled, r.Steps)
+	}
 	return r
+}
+
+// installedUnits reads names or globs of units, or "true" for those that the steps name.
+func (d *decoder) installedUnits(n *document.Node, steps []Step) []string {
+	if len(steps) == 0 {
+		d.fail(n, "ifInstalled needs actions")
+	}
+	if text := n.Str(); text == "" || strings.ContainsAny(text, ".*") {
+		return nonEmptyList(d, n, d.unitPattern)
+	}
+	if !d.boolean(n) {
+		return nil
+	}
+	var names []string
+	for _, s := range steps {
+		names = slices.Concat(names, s.Units, s.IfRunning)
+	}
+	if len(names) == 0 {
+		d.fail(n, "the actions name no unit: give ifInstalled a list of units")
+	}
+	return names
 }
 
 func (d *decoder) op(n *document.Node) Op { return choice(d, n, "op", Add, Modify, Remove) }

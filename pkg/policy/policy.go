@@ -83,6 +83,8 @@ type Rule struct {
 	Longest bool `json:"longest,omitempty"`
 	// Fallback makes Steps hold only for a file of which there is no evidence that a unit reads it.
 	Fallback bool `json:"fallback,omitempty"`
+	// IfInstalled, if set, makes the rule hold only on a host that has a unit with one of these names or globs.
+	IfInstalled []string `json:"ifInstalled,omitempty"`
 }
 
 // DriftMode is what the daemon does about a change that someone made by hand.

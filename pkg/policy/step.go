@@ -17,7 +17,9 @@ const (
 
 // Formats lists what a Derive step can name. The planner implements each.
 func Formats() []string {
-	return strings.Fields("audit containerd cron hostname keyfile kubelet linger modprobe modules networkd quadlet registries service sudoers sysctl systemd sysusers tmpfiles udev unit user-quadlet user-unit")
+	return strings.Fields(`
+		apache audit caddy containerd cron firewalld haproxy hostname iptables keepalived keyfile kubelet linger modprobe modules networkd nftables nginx
+		php postfix postgresql quadlet rancher registries service sudoers sysctl systemd sysusers tmpfiles tunnel udev ufw unit user-quadlet user-unit`)
 }
 
 // Step is one entry of a rule's actions.

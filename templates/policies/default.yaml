@@ -1,5 +1,6 @@
 # The least disruption that makes each change take effect. What no rule covers reboots.
 # The first rule that matches decides. "derive" works the actions out from the contents.
+# The rules for common servers, and for plain data, follow these in default.d.
 apiVersion: mcagent.io/v1
 kind: Policy
 metadata:
@@ -328,7 +329,7 @@ spec:
 
   # Docker reads this when it starts. Pods leave first.
   - name: docker
-    paths: [/etc/docker/daemon.json]
+    paths: [/etc/docker/daemon.json, /etc/default/docker, /etc/sysconfig/docker]
     actions:
     - {do: drain, ifRunning: docker.service}
     - try-restart: docker.service

@@ -98,8 +98,11 @@ func (u unitUpdater) mend(name string) bool {
 }
 
 // follow does what a rule's step says to one of the units that it names.
-func (u unitUpdater) follow(s policy.Step, name string) {
+func (u unitUpdater) follow(s policy.Step, name, why string) {
 	a := model.Action{Type: s.Type, Unit: u.next.canonicalName(name), IfActive: s.Try, Timeout: s.Timeout}
+	if s.Type == policy.Reload && len(u.rule.rule.IfInstalled) > 0 && lacksReload(u.next.load(name)) {
+		a.Type, why = policy.Restart, a.Unit+" has no reload"
+	}
 	renews, sockets := s.Type == policy.Reload || s.Type == policy.Restart, u.sockets(a.Unit)
 	switch {
 	case renews && len(sockets) > 0 && (a.Unit == "ssh.service" || a.Unit == "sshd.service"):
@@ -108,7 +111,7 @@ func (u unitUpdater) follow(s policy.Step, name string) {
 	case !s.Try || u.Runs(name):
 		// A socket-activated service that is idle reads its files when it is next needed.
 		a.IfActive = a.IfActive || s.Type == policy.Reload && len(sockets) > 0
-		u.rule.Ask(a, "")
+		u.rule.Ask(a, why)
 	}
 }
 

@@ -35,7 +35,7 @@ func (r *ruleContext) DryRun(command ...string) {
 }
 
 func (r *ruleContext) addValidators() {
-	if r.change.Kind == policy.KindDirectory || r.indirect {
+	if r.change.Kind == policy.KindDirectory || r.indirect || r.retires() {
 		return
 	}
 	checksAlone := slices.ContainsFunc(r.rule.Validators, hasPlaceholder)

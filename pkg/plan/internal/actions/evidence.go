@@ -107,7 +107,8 @@ func (r *ruleContext) reloadCanRead(u *unit.Unit) bool {
 			return false
 		}
 	}
-	return r.units.next.Stat(r.change.Name).Mode&0o111 == 0 || !slices.ContainsFunc(u.Words("Service", "ExecStart"), isTheFile)
+	return r.units.next.Stat(r.change.Name).Mode&0o111 == 0 || slices.ContainsFunc(u.Words("Service", "ExecReload"), isTheFile) ||
+		!slices.ContainsFunc(u.Words("Service", "ExecStart"), isTheFile)
 }
 
 // isAmong reports whether a unit is one of those that a rule names, by any of its names.
@@ -200,6 +201,7 @@ func (r *ruleContext) otherReaders() []Evidence {
 		known := slices.ContainsFunc(r.rule.Steps, func(s policy.Step) bool {
 			return r.units.isAmong(reader.Unit, s.Units) || r.units.isAmong(reader.Unit, s.IfRunning)
 		})
+		known = known || policy.MatchUnit(r.rule.IfInstalled, cmp.Or(unit.Template(reader.Unit), reader.Unit))
 		if !known && reader.AtStart && r.units.wasRunning(reader.Unit) && !r.units.isOneshot(reader.Unit) {
 			found = append(found, seenEvidence(reader.Unit, false))
 		}

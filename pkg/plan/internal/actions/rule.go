@@ -26,7 +26,11 @@ type ruleContext struct {
 }
 
 func (p *Planner) match(c policy.Change, subject string) *ruleContext {
-	return &ruleContext{Planner: p, change: c, rule: ruleFor(p.policy, c), subject: subject}
+	rule := ruleFor(p.policy, c)
+	if !p.units.holds(&rule) {
+		rule = policy.Rule{FollowUnits: rule.FollowUnits, OnFailure: rule.OnFailure}
+	}
+	return &ruleContext{Planner: p, change: c, rule: rule, subject: subject}
 }
 
 // follow does what the rule says.
@@ -77,7 +81,7 @@ func (r *ruleContext) step(s policy.Step) {
 		}
 	case policy.Stop, policy.Start, policy.Reload, policy.Restart:
 		for _, name := range s.Units {
-			r.unitUpdater().follow(s, name)
+			r.unitUpdater().follow(s, name, "")
 		}
 	default:
 		r.Ask(model.Action{Type: s.Type, Timeout: s.Timeout}, "")

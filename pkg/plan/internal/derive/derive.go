@@ -10,6 +10,7 @@ package derive
 import (
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -22,17 +23,29 @@ var formats = map[string]struct {
 	// needsMasked if it masks a file of an imagined host, which cannot be read.
 	needsContents, needsMasked bool
 }{
+	"apache":       {derive: deriveApache},
 	"audit":        {derive: deriveAudit, needsContents: true},
+	"caddy":        {derive: deriveCaddy},
 	"containerd":   {derive: deriveContainerd},
 	"cron":         {derive: deriveCron},
+	"firewalld":    {derive: deriveFirewalld},
+	"haproxy":      {derive: deriveHAProxy},
 	"hostname":     {derive: deriveHostname, needsContents: true},
+	"iptables":     {derive: deriveIptables, needsContents: true},
+	"keepalived":   {derive: deriveKeepalived},
 	"keyfile":      {derive: deriveKeyfile, needsContents: true},
 	"kubelet":      {derive: deriveKubelet, needsContents: true},
 	"linger":       {derive: deriveLinger},
 	"modprobe":     {derive: deriveModprobe, needsContents: true},
 	"modules":      {derive: deriveModules, needsContents: true, needsMasked: true},
 	"networkd":     {derive: deriveNetworkd},
+	"nftables":     {derive: deriveNftables, needsContents: true},
+	"nginx":        {derive: deriveNginx},
+	"php":          {derive: derivePHP},
+	"postfix":      {derive: derivePostfix},
+	"postgresql":   {derive: derivePostgreSQL},
 	"quadlet":      {derive: deriveQuadlet},
+	"rancher":      {derive: deriveRancher, needsContents: true},
 	"registries":   {derive: deriveRegistries},
 	"service":      {derive: deriveService},
 	"sudoers":      {derive: deriveSudoers},
@@ -40,7 +53,9 @@ var formats = map[string]struct {
 	"systemd":      {derive: deriveSystemd, needsContents: true},
 	"sysusers":     {derive: deriveSysusers, needsContents: true},
 	"tmpfiles":     {derive: deriveTmpfiles, needsContents: true},
+	"tunnel":       {derive: deriveTunnel},
 	"udev":         {derive: deriveUdev, needsContents: true, needsMasked: true},
+	"ufw":          {derive: deriveUFW, needsContents: true},
 	"unit":         {derive: deriveUnit},
 	"user-quadlet": {derive: deriveUserQuadlet, needsContents: true},
 	"user-unit":    {derive: deriveUserUnit, needsContents: true},
@@ -96,6 +111,12 @@ type Units interface {
 	// Update stops, starts or restarts units as their files need. With anytime set,
 	// it does so even for a unit that would otherwise wait for a boot.
 	Update(names []string, anytime bool)
+	// Renew reloads or restarts a unit, if it runs. why may add to its reason.
+	Renew(kind policy.ActionType, name, why string)
+	// Instances lists those of a template that run or are declared.
+	Instances(template string) []string
+	// Settings are those of a unit after the change.
+	Settings(name string) unit.Settings
 	// Quadlets names the services that Podman generates from a file.
 	Quadlets(file string) []string
 	// UserManagers gives the UIDs whose managers run.

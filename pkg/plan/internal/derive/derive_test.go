@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -34,6 +35,12 @@ func (r *recorder) Update(names []string, anytime bool) {
 	r.asked = append(r.asked, fmt.Sprint("update ", names, " ", anytime))
 }
 
+func (r *recorder) Renew(kind policy.ActionType, name, _ string) {
+	r.asked = append(r.asked, string(kind)+" "+name)
+}
+
+func (*recorder) Instances(string) []string     { return nil }
+func (*recorder) Settings(string) unit.Settings { return nil }
 func (*recorder) DryRun(...string)              {}
 func (*recorder) SideEffect(model.SideEffect)   {}
 func (r *recorder) Refuse(string)               { r.asked = append(r.asked, "refuse") }
@@ -71,6 +78,10 @@ var paths = map[string]string{
 	"sysctl": "/etc/sysctl.d/a.conf", "systemd": "/etc/systemd/system.conf", "tmpfiles": "/etc/tmpfiles.d/a.conf",
 	"containerd": "/etc/containerd/config.toml", "cron": "/etc/cron.d/a", "sudoers": "/etc/sudoers.d/a", "sysusers": "/etc/sysusers.d/a.conf",
 	"linger": "/var/lib/systemd/linger/ann", "user-unit": "/etc/systemd/user/a.service", "user-quadlet": "/home/ann/.config/containers/systemd/a.container",
+	"apache": "/etc/httpd/conf/httpd.conf", "caddy": "/etc/caddy/Caddyfile", "haproxy": "/etc/haproxy/haproxy.cfg", "nginx": "/etc/nginx/nginx.conf",
+	"firewalld": "/etc/firewalld/zones/a.xml", "iptables": "/etc/iptables/rules.v4", "nftables": "/etc/nftables.conf", "ufw": "/etc/ufw/before.rules",
+	"keepalived": "/etc/keepalived/keepalived.conf", "php": "/etc/php/8.2/fpm/php.ini", "postfix": "/etc/postfix/main.cf",
+	"postgresql": "/var/lib/pgsql/data/postgresql.conf", "rancher": "/etc/rancher/k3s/config.yaml", "tunnel": "/etc/wireguard/wg0.conf",
 	"udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
 }
 
@@ -122,6 +133,35 @@ func TestFormats(t *testing.T) {
 		{"udev", "", `ACTION=="add", SUBSYSTEM=="block", ATTR{a}="1"`, "udevadm control --reload, udevadm trigger --action=add --subsystem-match=block"},
 		{"udev", `ATTR{a}="1"`, "", "reboot"},
 		{"unit", "", "[Service]", "update [a.service a.service] false"},
+		{"apache", "Timeout 5", "Timeout 6", ""},
+		{"apache", "", "  serverlimit 64", "restart apache2.service, restart httpd.service"},
+		{"caddy", ":80", ":81", ""},
+		{"caddy", "{\n\tadmin off\n}\n:80", "{\n\tadmin off\n}\n:81", "restart caddy.service"},
+		{"firewalld", "", "<zone/>", "reboot"},
+		{"haproxy", "bind :80\nbind :81", "bind  :80 ssl # bind :82", ""},
+		{"haproxy", "bind :80", "bind :81", "restart haproxy.service"},
+		{"iptables", "*nat\n*filter", "*filter", "reboot"},
+		{"keepalived", "priority 1", "priority 2", ""},
+		{"keepalived", "", "global_defs {\n net_namespace a\n}", "restart keepalived.service"},
+		{"nftables", "table inet a {}", "table inet a\ndelete table inet a\ntable inet a { chain b {} }", ""},
+		{"nftables", "table a {}", "flush table ip a\ntable a {}", ""},
+		{"nftables", "table inet a {}", "table inet a { chain b {} }", "reboot"},
+		{"nftables", "table inet a {}", "destroy table inet b\ntable inet b {}", "reboot"},
+		{"nginx", "server { listen 80; }", "include nginx.conf; server { listen\n80 default_server; } # listen 81;", ""},
+		{"nginx", "server { listen 80; }", "server { listen 127.0.0.1:80; }", "restart nginx.service"},
+		{"nginx", "limit_req_zone $a zone=z:1m rate=1r/s;", "limit_req_zone $a zone=z:1m rate=2r/s;", ""},
+		{"nginx", "limit_req_zone $a zone=z:1m rate=1r/s;", "limit_req_zone $b zone=z:1m rate=1r/s;", "restart nginx.service"},
+		{"php", "", "a=1", "reload php8.2-fpm.service"},
+		{"postfix", "", "# a = hash:/etc/postfix/main.cf\nb = hash:/etc/postfix/missing", ""},
+		{"postgresql", "port = 1\nwork_mem = 1MB", "WORK_MEM=2MB\nport = 1 # note", "reload postgresql.service"},
+		{"postgresql", "shared_buffers = 1GB", "work_mem = 1MB", "restart postgresql.service, reload postgresql.service"},
+		{"postgresql", "", "include_dir 'more'", "restart postgresql.service, reload postgresql.service"},
+		{"rancher", "kubelet-arg: [max-pods=1]", "kubelet-arg: [max-pods=2]", ""},
+		{"rancher", "", "kubelet-arg+: cpu-manager-policy=static", "reboot"},
+		{"rancher", "", "flannel-backend: none", "reboot"},
+		{"tunnel", "", "[Interface]", "restart wg-quick@wg0.service"},
+		{"ufw", "*nat\n-A a\n*filter\n-A b", "*nat\n-A a\n*filter\n-A c", ""},
+		{"ufw", "*filter", "*nat\n-A a\n*filter", "reboot"},
 		{"of a later release", "", "", "reboot"},
 	} {
 		delete(untested, tc.format)
