@@ -58,7 +58,7 @@ func (s *Saver) SavePlanned(in plan.Input, p *plan.Plan, blobs config.Blobs) err
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.Discarded)) {
-		if err := save(path+".original", p.Discarded[path], "the original of "+path+" is out of date"); err != nil {
+		if err := save(path+".original", p.Discarded[path], "the original of "+path+" is not put back"); err != nil {
 			return fmt.Errorf("cannot save the original of %s: %w", path, err)
 		}
 	}

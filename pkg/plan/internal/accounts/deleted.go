@@ -63,6 +63,9 @@ func (a *Accounts) endRemovedUsers() error {
 				continue
 			}
 			if file := s.After.RealParent(place.dir + c.Name); s.After.At(file).Type == model.File && !s.Path(file).Owned {
+				if p := s.Path(file); p.Want.Content.Size > 0 {
+					s.Discarded[file] = p.Want
+				}
 				s.Set(s.Path(file), model.Node{})
 				c.Details, c.Paths = append(c.Details, place.removal), append(c.Paths, file)
 			}

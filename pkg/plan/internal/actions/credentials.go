@@ -141,7 +141,8 @@ func (p *Planner) coverCredentials(changes []policy.Change) {
 		}
 		before, after := old.credentialsOf(v.next.load(name)), next.credentialsOf(v.next.load(name))
 		gone, created := before.uid != "" && after.uid == "", before.uid == "" && after.uid != ""
-		if before == after || gone || created && !v.live {
+		// The processes of a removed user run on until the commit, so a rollback finds them as they were.
+		if before == after || gone || created && (!v.live || p.undoes != nil) {
 			continue
 		}
 		if slices.Contains(sessionUnits, unit.Prefix(name)) && unit.Instance(name) != "" {

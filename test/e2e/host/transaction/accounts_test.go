@@ -32,7 +32,7 @@ func TestARemovedUserLeavesNothingRunningAndNoIDToAnother(t *testing.T) {
 
 	h.applyUsers(0, "")
 	h.Sh("rm -r /home/first; test ! -e /var/lib/systemd/linger/first && ! grep ^first: /etc/subuid")
-	h.Sh("test ! -e /var/spool/cron/crontabs/first && grep daily /var/lib/mcagent/overwritten/*/var/spool/cron/crontabs/first")
+	h.Sh("test ! -e /var/spool/cron/crontabs/first && grep daily /var/lib/mcagent/overwritten/*/var/spool/cron/crontabs/first.original")
 	if left := h.Sh("ps -o args= -u " + uid); left != "sleep 1001" {
 		t.Errorf("the UID still runs %q; want only the container's process", left)
 	}
