@@ -166,7 +166,8 @@ var errDeclined = errors.New("cancelled; nothing was changed")
 // execute shows a plan, gets consent and runs it. Output that cannot be written stops nothing.
 func (a *app) execute(ctx context.Context, e *executor.Engine, p *planning.Proposal, f *changeFlags) (executor.Outcome, error) {
 	view := viewOf(p.Plan, p.Input, f.diff)
-	asking := a.interactive() && !f.yes && !view.Empty()
+	// Nobody is asked about a plan that the executor is going to refuse.
+	asking := a.interactive() && !f.yes && !view.Empty() && e.CheckLimit(p) == nil
 	w := a.stdout
 	if a.wantsJSON() {
 		if w = io.Discard; asking {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	_ "github.com/mcagent/mcagent/pkg/internal/gctune" // It shortens the start-up.
 )
@@ -94,6 +95,9 @@ func (a *app) exit(err error) int {
 	if s, ok := errors.AsType[*statusError](err); ok {
 		return int(s.code)
 	}
+	if errors.Is(err, settings.ErrTooDisruptive) {
+		return int(exitTooDisruptive)
+	}
 	return int(exitError)
 }
 
@@ -117,7 +121,7 @@ config with the new, plans the least disruptive actions that make the change
 take effect, and runs them as one transaction.
 
 Exit status: 0 done; 1 error; 2 differences (plan --detailed-exitcode, verify);
-3 applied, reboot pending; 4 over --max-disruption.`,
+3 applied, reboot pending; 4 over --max-disruption or maxDisruption.`,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,

@@ -78,7 +78,7 @@ func (a *app) operatorEngine() (*executor.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.Node = daemon.HostNode(e, a.ignoreWindow)
+	e.Node, e.Limit = daemon.HostNode(e, a.ignoreWindow), settings.Limit(e.Host())
 	// Only a cluster's agent can uncordon its node. With no Node here, the executor
 	// leaves that to the agent and does not record it as done. Windows and blockers still hold.
 	if status.Following == agent.SourceName && e.Node != nil {

@@ -130,3 +130,43 @@ func TestCommandsBesideARunningDaemon(t *testing.T) {
 	r.run(0, "retry")
 	awaitSource()
 }
+
+func TestTheSettingMaxDisruptionRefusesAndShowsInTheStatus(t *testing.T) {
+	r := newTree(t)
+	r.run(0, "apply", r.config("/etc/motd", "a"))
+	r.write("/etc/mcagent/settings.yaml", "maxDisruption: restart")
+	config := r.config("/etc/unknown", "a")
+	rig.Contains(t, r.run(4, "plan", config).Stderr, "needs reboot, which is over maxDisruption restart")
+	r.run(4, "apply", "--max-disruption=reboot", config)
+	rig.Contains(t, r.run(0, "status").Stdout, "Degraded", "over maxDisruption restart")
+
+	r.write("/etc/mcagent/settings.yaml", "maxDisruption: most")
+	rig.Contains(t, r.run(1, "apply", "--role=worker", "--policy=default", config).Stderr, "cannot tell whether maxDisruption allows", `"most"`)
+	rig.Equal(t, "the files", r.read("/etc/unknown")+r.read("/etc/motd"), "a")
+
+	r.write("/etc/mcagent/settings.yaml", "maxDisruption: reboot")
+	r.run(0, "apply", config)
+}
+
+func TestEvidenceIsShownAndMayChangeUnderASavedPlan(t *testing.T) {
+	r := newTree(t)
+	const unit = "/usr/lib/systemd/system/app.service"
+	r.write(unit, "[Service]\nExecStart=/usr/bin/app\n")
+	r.write("/var/lib/dpkg/status", "Package: app\n")
+	r.write("/var/lib/dpkg/info/app.list", "/etc/app\n"+unit+"\n")
+	config, saved := r.config("/etc/app/a.conf", "a"), t.TempDir()+"/plan"
+	const how = "whose directory /etc/app belongs to app, the package of app.service"
+	r.write("/etc/systemd/system/multi-user.target.wants/app.service", "")
+	for _, format := range []string{"text", "markdown", "json"} {
+		rig.Contains(t, r.run(0, "plan", "--out", saved, "-o", format, config).Stdout, "restart", how)
+	}
+
+	r.write("/var/lib/dpkg/info/app.list", "/etc/app/a.conf\n"+unit+"\n")
+	rig.Contains(t, r.run(0, "apply", "--plan", saved).Stdout, "which belongs to app")
+	rig.Contains(t, r.run(0, "explain", "/etc/app/b.conf").Stdout, how)
+	rig.Contains(t, r.run(0, "explain", "-o", "json", "/etc/app/b.conf").Stdout, `"source": "package"`)
+
+	r.run(0, "plan", "--out", saved, r.config("/etc/app/a.conf", "b"))
+	r.write("/var/lib/dpkg/info/app.list", "")
+	rig.Contains(t, r.run(1, "apply", "--plan", saved).Stderr, "changed")
+}

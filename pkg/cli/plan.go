@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/host"
@@ -107,6 +108,10 @@ func (a *app) planHost(cmd *cobra.Command, f *planFlags, paths []string) error {
 		return err
 	}
 	if err := f.accept(p.Plan); err != nil {
+		return err
+	}
+	e.Limit = settings.Limit(e.Host())
+	if err := e.CheckLimit(p); err != nil {
 		return err
 	}
 	if f.out != "" {

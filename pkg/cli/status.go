@@ -66,6 +66,7 @@ func statusRows(s *executor.Status) [][2]string {
 	}
 	add(s.Drained, "Drained", "yes")
 	add(s.Locked, "Lock", "held")
+	add(true, "At next boot", strings.Join(s.NextBoot, "\n"))
 	add(true, "Owed", strings.Join(s.Owed, "\n"))
 	if f := s.Failure; f != nil {
 		end := "the host was not changed"

@@ -43,6 +43,8 @@ func New(in Input) (*Plan, error) {
 		Rollback:      Rollback{Actions: back.Actions()},
 		Warnings:      slices.Concat(delta.Warnings, forward.Warnings()),
 		Assumptions:   forward.Assumptions(),
+		Evidence:      forward.Evidence(),
+		NextBoot:      forward.NextBoot(),
 		Suggestion:    forward.Suggestion(),
 		Work:          delta.Work,
 		SideEffects:   forward.SideEffects(),
@@ -75,6 +77,12 @@ func checkResolved(configs ...*config.Resolved) error {
 		}
 	}
 	return nil
+}
+
+// DisruptionOfOthers is the plan's disruption without the restart of mcagent
+// itself, which interrupts nobody's work.
+func (p *Plan) DisruptionOfOthers() policy.Disruption {
+	return disruptionOf(slices.DeleteFunc(slices.Clone(p.Actions), func(a Action) bool { return a.Phase == PhaseFinish }))
 }
 
 func disruptionOf(list []Action) policy.Disruption {

@@ -24,6 +24,8 @@ type memoryHost struct {
 	lastInode uint64
 	// directory maps a database and a name or an ID to the name service's answer.
 	directory map[string]string
+	owners    []plan.Owner
+	readers   map[string][]plan.Reader
 	// state holds all of the facts but Tree and First.
 	state plan.Facts
 }
@@ -69,6 +71,15 @@ func (h *memoryHost) Open(file string) (io.ReadCloser, error) {
 		return nil, &fs.PathError{Op: "open", Path: file, Err: fs.ErrNotExist}
 	}
 	return h.blobs.Open(h.nodes[file].Content.Digest)
+}
+
+func (h *memoryHost) ownerOf(file string) plan.Owner {
+	for _, owner := range h.owners {
+		if strings.HasPrefix(file+"/", owner.Path+"/") {
+			return owner
+		}
+	}
+	return plan.Owner{}
 }
 
 // put sets a path, and makes the parents that it lacks.
@@ -194,6 +205,17 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 				return plan.PackageChanged
 			}
 			return plan.PackageIntact
+		}
+	case "package":
+		h.owners = append(h.owners, plan.Owner{Package: args[0], Path: args[1], Services: args[2:], Programs: args[:1]})
+		h.state.Owner = h.ownerOf
+	case "seen":
+		if h.readers == nil {
+			h.readers = map[string][]plan.Reader{}
+			h.state.Readers = func(file string) []plan.Reader { return h.readers[file] }
+		}
+		for _, file := range args[2:] {
+			h.readers[file] = append(h.readers[file], plan.Reader{Unit: args[0], AtStart: args[1] == "at-start", Repeatedly: args[1] == "repeatedly"})
 		}
 	case "audit-locked":
 		h.state.AuditLocked = func() bool { return true }

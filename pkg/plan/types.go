@@ -30,6 +30,10 @@ type Plan struct {
 	Assumptions []string `json:"assumptions,omitempty"`
 	// Suggestion is policy text that would spare the reboots that no rule asked for.
 	Suggestion string `json:"suggestion,omitempty"`
+	// Evidence has each unit that is believed to read a changed file, and why.
+	Evidence []Evidence `json:"evidence,omitempty"`
+	// NextBoot names the changes that are written now, and take effect only at a later boot.
+	NextBoot []string `json:"nextBoot,omitempty"`
 
 	Work Work `json:"-"`
 	// SideEffects are what the actions do to other files, which a rollback restores too.

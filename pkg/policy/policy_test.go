@@ -101,8 +101,10 @@ func TestABadPolicyNamesTheLine(t *testing.T) {
 		"rules: [{paths: /a, actions: [{do: drain, run: [a]}]}]":       "exactly one verb",
 		"rules: [none]": "expected a mapping",
 		`rules: [{name: "a\0", paths: [/a], actions: [none]}]`: "NUL",
-		"settle: -1s":     "not a duration",
-		"rules: *missing": "no anchor",
+		"rules: [{paths: [/a], fallback: true, drift: block}]": "a fallback needs actions",
+		"uncovered: ignore": "next-boot",
+		"settle: -1s":       "not a duration",
+		"rules: *missing":   "no anchor",
 	} {
 		_, err := policy.Parse("p.yaml", []byte(ours(spec)))
 		if err == nil || !strings.Contains(err.Error(), "p.yaml:4") || !strings.Contains(err.Error(), want) {
@@ -135,6 +137,13 @@ func TestSpellingsOfOnePolicy(t *testing.T) {
 func TestALaterDocumentOverridesAnEarlierOne(t *testing.T) {
 	text := ours("rules: [{paths: [/a, /b], actions: [reboot]}]") + "\n---\n---\n" + ours("rules: [{paths: [/a], actions: [none]}]")
 	wantSteps(t, compose(t, "", text), map[string]string{"/a": "[none]", "/b": "[reboot]"})
+}
+
+func TestAPolicyWithoutTheKeysOfEvidenceIsStoredAsBefore(t *testing.T) {
+	stored, err := json.Marshal(compose(t, "", ours("rules: [{paths: [/a], actions: [none]}]")))
+	if err != nil || strings.Contains(string(stored), "uncovered") || strings.Contains(string(stored), "fallback") {
+		t.Errorf("its digest has changed: %s, %v", stored, err)
+	}
 }
 
 func TestAnUnknownStoredBaseIsStrict(t *testing.T) {

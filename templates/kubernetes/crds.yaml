@@ -208,6 +208,10 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             properties:
               base: {type: string, enum: [default, strict, openshift]}
+              uncovered:
+                description: What a change takes that neither a rule nor evidence covers. The default is reboot.
+                type: string
+                enum: [reboot, refuse, next-boot]
               ignoreUnits:
                 description: Names or globs of units whose failure fails no update.
                 type: array

@@ -302,3 +302,38 @@ func TestTheStatusForSystemdIsOneShortLineOfText(t *testing.T) {
 	r.Error = "x" + strings.Repeat("é", 5000)
 	rig.Equal(t, "a long one, cut between two letters", len(r.statusLine(2)), maxStatusLine-1)
 }
+
+func TestAPlanOverMaxDisruptionIsRefusedUntilTheSettingChanges(t *testing.T) {
+	b := newTestbed(t, "maxDisruption: restart")
+	b.declare("/etc/unknown", "a")
+	b.pass(t.Context())
+	rig.Contains(t, fmt.Sprint(b.report().State, " ", b.report().Error), "Degraded", "needs reboot, which is over maxDisruption restart")
+	rig.Equal(t, "the file", b.file("/etc/unknown"), "")
+
+	b.settings = "maxDisruption: reboot"
+	b.restart()
+	b.pass(t.Context())
+	rig.Equal(t, "the file, with no back-off waited for", b.file("/etc/unknown"), "a")
+}
+
+func TestAConfigCanChangeTheLowestLimit(t *testing.T) {
+	b := newTestbed(t, "maxDisruption: none")
+	b.declare(settings.Path, "'maxDisruption: drain'")
+	b.pass(t.Context())
+	rig.Equal(t, "the file and the error", b.file(settings.Path)+b.LastError, "maxDisruption: drain")
+}
+
+func TestAChangeThatWaitsForABootIsReportedUntilThen(t *testing.T) {
+	b := newTestbed(t, "")
+	b.editByHand("/etc/mcagent/policy.d/a.yaml", "{apiVersion: mcagent.io/v1, kind: Policy, spec: {uncovered: next-boot}}")
+	b.declare("/etc/unknown", "a")
+	b.pass(t.Context())
+	b.declare("/etc/unknown", "a", "/etc/motd", "later")
+	b.pass(t.Context())
+	rig.Equal(t, "what waits", fmt.Sprint(b.status.Generation, b.status.NextBoot), "2 [file /etc/unknown]")
+	rig.Contains(t, b.report().statusLine(2), "Done", AwaitsBootText)
+
+	b.reboot()
+	b.pass(t.Context())
+	rig.Equal(t, "it waits after a boot", b.report().AwaitsBoot, false)
+}

@@ -139,6 +139,8 @@ type Report struct {
 	Attempts    int
 	NextAttempt time.Time
 	GaveUp      bool
+	// AwaitsBoot says that some changes are written, and take effect only at the next boot.
+	AwaitsBoot bool
 	// Drifted counts the changes that someone made by hand.
 	Drifted     int
 	Held        bool

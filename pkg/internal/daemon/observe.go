@@ -30,7 +30,7 @@ func (l *loop) askSource(ctx context.Context) (Desired, error) {
 func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 	l.ObserveOnly = l.settings.ObserveOnly || l.options.ObserveOnly
 	l.node.settings = l.settings
-	l.engine.Node = l.node.orNil()
+	l.engine.Node, l.engine.Limit = l.node.orNil(), l.settings.CheckDisruption
 
 	before := l.status
 	if !l.readStatus() {
@@ -77,10 +77,11 @@ func (l *loop) noticeTarget() {
 	}
 }
 
-// targetKey differs whenever the target does, or the host's own policy and roles.
+// targetKey differs whenever the target does, or the host's own policy, roles or limit.
 func (l *loop) targetKey() string {
 	s, h, sum := l.settings, l.engine.Host(), sha256.New()
 	fmt.Fprintf(sum, "%s %q %q %t\n", l.want.targetID(), s.Policy, s.Roles, l.ObserveOnly)
+	fmt.Fprint(sum, s.MaxDisruption)
 	for _, top := range policyPaths(s) {
 		walk(h, top, func(p, _ string, _ fs.DirEntry) {
 			if full, err := h.Path(p); err == nil {

@@ -67,7 +67,7 @@ func (l *loop) report() Report {
 		State: l.hostState(st), Current: Ref{Name: st.Name}, Target: l.Target,
 		Waiting: l.Waiting, Error: cmp.Or(l.warnings["status"], l.Blocked, l.LastError),
 		Attempts: l.Attempts, NextAttempt: l.NextAttempt.Round(0), GaveUp: l.GaveUp,
-		Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
+		AwaitsBoot: len(st.NextBoot) > 0, Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
 		Released: l.released, Retry: l.Retry, Force: l.Forced,
 	}
 	if st.Source == l.Source {
@@ -89,6 +89,9 @@ func (l *loop) report() Report {
 	return r
 }
 
+// AwaitsBootText is how each status words [Report.AwaitsBoot].
+const AwaitsBootText = "some changes take effect at the next boot"
+
 // statusLine is one line for `systemctl status`.
 func (r Report) statusLine(generation uint64) string {
 	parts := []string{fmt.Sprintf("%s at generation %d", r.State, generation)}
@@ -100,6 +103,7 @@ func (r Report) statusLine(generation uint64) string {
 	add(r.Reverting, "rolling back")
 	add(r.Phase != "", "phase "+r.Phase)
 	add(r.Waiting != "", r.Waiting)
+	add(r.AwaitsBoot, AwaitsBootText)
 	add(r.Drifted > 0, fmt.Sprintf("%d drifted", r.Drifted))
 	add(r.GaveUp, "gave up")
 	add(!r.NextAttempt.IsZero(), "next attempt at "+formatTime(r.NextAttempt))

@@ -121,6 +121,9 @@ func (l *loop) dryRun(ctx context.Context) {
 	if err == nil {
 		p, err = l.engine.Planner().Plan(ctx, t)
 	}
+	if err == nil {
+		err = l.engine.CheckLimit(p)
+	}
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:
 		l.changed.Notify()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -99,6 +100,7 @@ func (b *testbed) setPolicy(rules ...string) {
 
 // editByHand changes a file, and tells the loop as inotify would.
 func (b *testbed) editByHand(path, text string) {
+	rig.Must(b.t, os.MkdirAll(filepath.Dir(b.root+path), 0o755))
 	rig.Must(b.t, os.WriteFile(b.root+path, []byte(text), 0o644))
 	b.drift.invalidate()
 }

@@ -10,7 +10,7 @@ import (
 // each table, the diffs and each list may take, so that the whole stays below that.
 const (
 	tableBudget = 14 << 10
-	diffBudget  = 24 << 10
+	diffBudget  = 21 << 10
 	listBudget  = 3 << 10
 )
 
@@ -45,10 +45,11 @@ func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
 		fmt.Fprintf(&b, "\nIf it fails, the rollback costs **%s**: %s\n", v.Rollback.Disruption, code(v.rollback()))
 	}
 
+	section(&b, "**No action needed**\n\n", bullets(v.needNoAction()), listBudget)
 	section(&b, "**Warnings**\n\n", bullets(warnings), listBudget)
 	section(&b, "**Assumed**\n\n", bullets(v.Assumptions), listBudget)
 	if v.Suggestion != "" {
-		section(&b, "No rule covers some changes, so they reboot. A policy like this one avoids that:\n\n",
+		section(&b, v.suggestionTitle()+". A policy like this one avoids that:\n\n",
 			[]string{fenced("yaml", EscapeLines(v.Suggestion))}, listBudget)
 	}
 	if v.Detail == Full {

@@ -150,6 +150,25 @@ func (v *Plan) rollback() string {
 	return "put the old state back, then " + strings.Join(v.shortList(names), ", ")
 }
 
+// needNoAction says, for each file with a reader that needs no action, how that is known.
+func (v *Plan) needNoAction() []string {
+	var lines []string
+	for _, e := range v.Evidence {
+		if why := e.WhyNoAction(); why != "" && !e.Incidental {
+			lines = append(lines, e.Path+", "+e.How+": "+why)
+		}
+	}
+	return lines
+}
+
+// suggestionTitle says what becomes of the changes that the plan's suggestion would cover.
+func (v *Plan) suggestionTitle() string {
+	if v.Disruption < policy.DisruptionReboot {
+		return "No rule covers some changes, so they wait for the next boot"
+	}
+	return "No rule covers some changes, so they reboot"
+}
+
 // countByOp counts the changes by op, such as "1 to add, 2 to modify, 0 to remove".
 func (v *Plan) countByOp() string {
 	n := map[policy.Op]int{}

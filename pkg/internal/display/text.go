@@ -50,6 +50,13 @@ func (v *Plan) WriteText(out io.Writer, p Painter) error {
 		w.row(2, v.rollback())
 		w.blank()
 	}
+	if lines := v.shortList(v.needNoAction()); len(lines) > 0 {
+		w.row(0, w.Paint(Bold, "No action needed"))
+		for _, text := range lines {
+			w.row(2, text)
+		}
+		w.blank()
+	}
 	if len(v.Assumptions) > 0 {
 		w.row(0, w.Paint(Bold, "Assumed"))
 		for _, text := range v.Assumptions {
@@ -58,7 +65,7 @@ func (v *Plan) WriteText(out io.Writer, p Painter) error {
 		w.blank()
 	}
 	if v.Suggestion != "" {
-		w.row(0, w.Paint(Bold, "No rule covers some changes, so they reboot."), "A policy like this one avoids that:")
+		w.row(0, w.Paint(Bold, v.suggestionTitle()+"."), "A policy like this one avoids that:")
 		for text := range strings.Lines(v.Suggestion) {
 			w.row(2, w.Paint(Cyan, Escape(strings.TrimSuffix(text, "\n"))))
 		}

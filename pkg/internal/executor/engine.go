@@ -23,6 +23,8 @@ type Engine struct {
 	Node Node
 	// Permit, if set, is asked in place of [Node.Permit] where there is no Node.
 	Permit func(ctx context.Context) error
+	// Limit, if set, may refuse a plan before anything changes.
+	Limit func(*plan.Plan) error
 	// Health, if set, is a health check that only this agent can run. It is asked
 	// until it gives nil or HealthTimeout passes. since is when the change took effect.
 	Health func(ctx context.Context, since time.Time) error

@@ -26,6 +26,9 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 	if err := checkAllowed(p, r.state); err != nil {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	}
+	if err := r.CheckLimit(p); err != nil {
+		return r.refuse(r.newTransaction(p).Target, err)
+	}
 	hold := func() { r.state.Held = r.state.Held || p.Source == planning.SourceHold }
 	switch {
 	case p.Resumes || r.txn != nil && r.txn.BeforeOwnWrite() && r.txn.Fingerprint == p.Fingerprint():
@@ -65,6 +68,15 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 		t.SkipToFinish()
 	}
 	return r.drive()
+}
+
+// CheckLimit gives the error with which the engine's Limit refuses a proposal. An
+// update that has written its files is past refusing.
+func (e *Engine) CheckLimit(p *planning.Proposal) error {
+	if e.Limit == nil || p.Resumes {
+		return nil
+	}
+	return e.Limit(p.Plan)
 }
 
 // idle reports whether a transaction changes nothing but the state.
@@ -131,6 +143,10 @@ func (r *runner) newTransaction(p *planning.Proposal) *store.Transaction {
 		Time: r.clock().Wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
 		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.Unrestored,
 	}
+	if g := r.state.OnDisk(); g != nil {
+		target.Deferred = g.Deferred
+	}
+	target.Deferred = target.Deferred.With(r.bootID, p.Plan.NextBoot)
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
 	t.AgentTimeout = cmp.Or(r.HealthTimeout, defaultAgentTimeout)
 	t.SetTrial(r.opts.Trial, r.opts.TrialLogin)

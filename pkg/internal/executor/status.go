@@ -28,6 +28,8 @@ type Status struct {
 	Failure *Failure  `json:"failure,omitempty"`
 	// Owed lists, for people, what is left to an agent or to the first live run.
 	Owed []string `json:"owed,omitempty"`
+	// NextBoot names the changes that are written, and take effect only at the next boot.
+	NextBoot []string `json:"nextBoot,omitempty"`
 	// Drained and Locked say that the node is, or may be, out of service and in its slot.
 	Drained bool `json:"drained,omitempty"`
 	Locked  bool `json:"locked,omitempty"`
@@ -99,6 +101,13 @@ func (e *Engine) Status() (*Status, error) {
 		for source, mark := range s.Sources {
 			st.Sources[source] = mark.Number
 		}
+	}
+	if g := s.Current(); g != nil && g.Deferred.BootID != "" {
+		now, err := e.moment()
+		if err != nil {
+			return nil, err
+		}
+		st.NextBoot = g.Deferred.Waiting(now.BootID)
 	}
 	if f := s.Failure; f != nil {
 		st.Failure = &Failure{f.Number, f.Source, f.Name, f.Digest, f.Time, f.Error, f.RolledBack, f.Disrupted}

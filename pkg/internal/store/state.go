@@ -98,6 +98,8 @@ type Generation struct {
 	// Unrestored lists the paths that only its ledger claims, since they are still
 	// as a failed update left them.
 	Unrestored []string `json:"unrestored,omitempty"`
+	// Deferred is what this generation, and those before it in one boot, left to the next boot.
+	Deferred Deferred `json:"deferred,omitzero"`
 }
 
 // Failure is the last target that did not succeed.

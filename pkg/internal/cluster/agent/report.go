@@ -201,10 +201,14 @@ func (t nodeReport) describe() (reason, message string) {
 	case t.Error != "" && t.State != executor.StateWorking:
 		return string(t.State), capitalize(t.Error) + t.nextAttempt()
 	case t.State == executor.StateDone && t.Current.Generation != 0 && (t.Target.Name == "" || t.Target.Name == t.Current.Name):
-		if t.Drifted > 0 {
-			return cluster.NodeDone, "Has " + t.Current.Name + ". " + driftText(t.Report)
+		text := "Has " + t.Current.Name
+		if t.AwaitsBoot {
+			text += "; " + daemon.AwaitsBootText
 		}
-		return cluster.NodeDone, "Has " + t.Current.Name
+		if t.Drifted > 0 {
+			text += ". " + driftText(t.Report)
+		}
+		return cluster.NodeDone, text
 	case t.ObserveOnly:
 		return cluster.NodeObserveOnly, capitalize(cmp.Or(waiting, "observing only"))
 	case waiting != "":

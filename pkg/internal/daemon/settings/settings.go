@@ -52,6 +52,8 @@ type Settings struct {
 	Recheck time.Duration `json:"recheck"`
 	Drift   Drift         `json:"drift"`
 	Metrics Metrics       `json:"metrics"`
+	// MaxDisruption names the most that a plan may cost. It is empty for no limit.
+	MaxDisruption string `json:"maxDisruption"`
 	// BootBackend is empty to have it detected.
 	BootBackend string `json:"bootBackend"`
 
@@ -176,6 +178,9 @@ func (s *Settings) check() error {
 		return fmt.Errorf("bootBackend: %q is not one of %s", s.BootBackend, strings.Join(boot.Backends(), ", "))
 	case s.Drift.Interval <= 0:
 		return errors.New("drift.interval: must be above zero")
+	}
+	if _, err := s.maxDisruption(); err != nil {
+		return fmt.Errorf("maxDisruption: %w", err)
 	}
 	if _, _, err := net.SplitHostPort(s.Metrics.Listen); err != nil && s.Metrics.Listen != Off {
 		return fmt.Errorf("metrics.listen: %q is neither HOST:PORT nor %s", s.Metrics.Listen, Off)

@@ -123,6 +123,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 	in.Facts = plan.Facts{Tree: pl.Host.Tree(), First: base == nil, IgnoreOwners: !pl.Host.Privileged() && !pl.live()}
 	in.Facts.Readers = readers.Lookup(pl.Store)
 	in.Facts.Accounts = pl.Host.AccountFacts(ctx, pl.Now())
+	in.Facts.Owner = packages.Owners(ctx, pl.Host, in.Facts.Tree)
 	if to != nil {
 		db := packages.Open(ctx, pl.Host, in.Facts.Tree)
 		in.Facts.Package, in.Facts.SavedPackageFile = db.State, db.CopiesIn(store.Dir+"/"+store.OverwrittenDir)
@@ -198,8 +199,23 @@ func (p *Proposal) Program() *program.Program {
 	}
 }
 
-// Fingerprint is equal for two proposals that do the same to the same generation.
+// Fingerprint is equal for two proposals that do the same to the same generation. It leaves
+// out the reasons for the actions, since the evidence for one may change while the action stays.
 func (p *Proposal) Fingerprint() string {
+	prog := p.Program()
+	prog.Actions, prog.Undo, prog.Optional = withoutReasons(prog.Actions), withoutReasons(prog.Undo), withoutReasons(prog.Optional)
+	return p.fingerprintOf(prog)
+}
+
+func withoutReasons(actions []plan.Action) []plan.Action {
+	actions = slices.Clone(actions)
+	for i := range actions {
+		actions[i].Reasons = nil
+	}
+	return actions
+}
+
+func (p *Proposal) fingerprintOf(prog *program.Program) string {
 	var parent store.Generation
 	if g := p.State.OnDisk(); g != nil {
 		parent = *g
@@ -210,7 +226,7 @@ func (p *Proposal) Fingerprint() string {
 		Changes        []policy.Change
 		Validators     []plan.Validator
 		Program        *program.Program
-	}{parent.Mark, p.Mark(), p.Source, p.Plan.Changes, p.Plan.Validators, p.Program()})
+	}{parent.Mark, p.Mark(), p.Source, p.Plan.Changes, p.Plan.Validators, prog})
 }
 
 // checkNextBoot refuses a new plan that would switch to, or drop, an OS that someone else has staged.

@@ -71,14 +71,16 @@ func (pl Planner) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Prop
 	}
 	t.Config.Blobs = pack
 	p, err := pl.Plan(ctx, t)
+	// An earlier release took the fingerprint with the reasons in it.
+	same := err == nil && (saved.Fingerprint == p.Fingerprint() || saved.Fingerprint == p.fingerprintOf(p.Program()))
 	switch {
 	case err != nil:
 		return nil, err
 	case p.Parent != saved.Parent:
 		return nil, fmt.Errorf("%w: it had generation %d, and has %d", ErrStale, saved.Parent, p.Parent)
-	case p.Fingerprint() != saved.Fingerprint && saved.Format < store.Format:
+	case !same && saved.Format < store.Format:
 		return nil, fmt.Errorf("%w, or the earlier mcagent that made it planned differently", ErrStale)
-	case p.Fingerprint() != saved.Fingerprint:
+	case !same:
 		return nil, ErrStale
 	case hold && !t.Hold:
 		t.Hold = true

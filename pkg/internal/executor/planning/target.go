@@ -138,6 +138,10 @@ func (pl Planner) EmptyTarget() (Target, error) {
 	if err != nil {
 		return t, err
 	}
+	if t.Policy.Uncovered == policy.UncoveredRefuse {
+		// No rule can be added to a stored policy, so a refusal would be for good.
+		t.Policy.Uncovered = policy.UncoveredReboot
+	}
 	return Target{
 		Config: &config.Resolved{Frozen: t.Config.Frozen, OS: config.OS{FIPS: t.Config.OS.FIPS}, Blobs: pl.Store.Blobs},
 		Policy: withoutChecks(t.Policy), Note: "release", Hold: true,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
@@ -79,6 +80,9 @@ func reportOf(r daemon.Report) wire.Report {
 	}
 	if out.Message == "" && r.Drifted > 0 {
 		out.Message = fmt.Sprintf("changes made by hand: %d", r.Drifted)
+	}
+	if r.AwaitsBoot {
+		out.Message = strings.TrimPrefix(out.Message+"; "+daemon.AwaitsBootText, "; ")
 	}
 	return out
 }

@@ -53,14 +53,14 @@ func (p *Planner) coverageOf(c policy.Change) coverage {
 	} else {
 		cov.evidence, cov.everywhere = p.evidenceFor(cov.own), cov.own.rule.Steps == nil && p.readEverywhere(c)
 	}
-	if cov.own.rule.Fallback && len(cov.evidence) > 0 {
+	if cov.own.rule.Fallback && explainsFile(cov.evidence) {
 		cov.own.rule.Steps = nil
 	}
 	return cov
 }
 
 func (cov coverage) covered() bool {
-	return cov.own.rule.Steps != nil || len(cov.links) > 0 || len(cov.evidence) > 0 && !cov.everywhere
+	return cov.own.rule.Steps != nil || len(cov.links) > 0 || explainsFile(cov.evidence) && !cov.everywhere
 }
 
 // cover adds the actions that one change needs.
@@ -79,6 +79,10 @@ func (p *Planner) cover(c policy.Change) {
 	if isFile(c) && cov.own.rule.FollowUnits {
 		p.coverConditions(c)
 	}
+	if rule := cov.own.rule; rule.Fallback && rule.Steps != nil && p.facts.Imagined {
+		p.Assume("no service keeps in memory a file that rule " + rule.Name + " of " + rule.Source + " covers")
+	}
+	p.evidence = append(p.evidence, cov.evidence...)
 	for _, e := range cov.evidence {
 		if !e.EachUse {
 			p.coverUnit(e.Unit, cov.own, e.How)
@@ -95,9 +99,7 @@ func (p *Planner) cover(c policy.Change) {
 
 // coverUnit treats a unit as changed itself, because a file or an account that it uses has changed.
 func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
-	if next := p.units.next; !p.units.wasRunning(name) && len(next.wantedBy(name)) == 0 && next.awaited()[name] == "" &&
-		!slices.ContainsFunc(next.activators(name, "socket"), p.units.mayMend) {
-		// It takes the change up when someone starts it.
+	if p.units.staysStopped(name) {
 		return
 	}
 	r := p.match(changeTo(name), cause.subject+", "+how)
@@ -107,6 +109,12 @@ func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
 		p.leaveUncovered(r.change, r.subject+": no rule covers the unit")
 	}
 	r.follow()
+}
+
+// staysStopped reports whether a unit takes a change up only when someone starts it.
+func (v *unitView) staysStopped(name string) bool {
+	return !v.wasRunning(name) && len(v.next.wantedBy(name)) == 0 && v.next.awaited()[name] == "" &&
+		!slices.ContainsFunc(v.next.activators(name, "socket"), v.mayMend)
 }
 
 // coverConditions starts the units that the boot skipped for a file that now comes or goes.

@@ -49,7 +49,7 @@ func (e Explanation) String() string {
 	}
 	for _, ev := range e.Evidence {
 		if ev.EachUse {
-			parts = append(parts, "none for "+ev.Unit+", which the daemon saw read it anew at each use")
+			parts = append(parts, "none, since "+ev.WhyNoAction()+" (for a file "+ev.How+")")
 		} else if !slices.Contains(e.Units, ev.Unit) {
 			parts = append(parts, "the action of "+ev.Unit+" (for a file "+ev.How+")")
 		}
@@ -75,7 +75,7 @@ func Explain(in model.Input, delta *diff.Delta, c policy.Change) (Explanation, e
 	e := explainRule(cov.own.rule)
 	e.Evidence, e.Links = cov.evidence, map[string]Explanation{}
 	for _, ev := range cov.evidence {
-		if ev.Source == fromUnit {
+		if ev.Source == fromUnit && !ev.EachUse {
 			e.Units = append(e.Units, ev.Unit)
 		}
 	}

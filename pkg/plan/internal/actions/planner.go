@@ -41,8 +41,14 @@ type Planner struct {
 	// sideEffects are what the actions, or a boot in their place, do to files.
 	sideEffects []model.SideEffect
 	// uncovered holds the changes that neither a rule nor evidence covers.
-	uncovered             []policy.Change
+	uncovered []policy.Change
+	// deferred holds the changes that are left to the next boot.
+	deferred              []deferral
+	evidence              []Evidence
 	warnings, assumptions lineSet
+	// packageReaders has the likely readers of each package's files. An update shares
+	// it with its rollback, which must act on the same units.
+	packageReaders map[string][]string
 }
 
 func newPlanner(in model.Input, delta *diff.Delta) *Planner {
@@ -52,6 +58,8 @@ func newPlanner(in model.Input, delta *diff.Delta) *Planner {
 		delta:   delta,
 		returns: in.RollbackTo != nil,
 		sysctls: derive.NewSysctls(in.Facts.Ledger.Sysctls),
+
+		packageReaders: map[string][]string{},
 	}
 	old, next := newHostState(delta.Before, cmp.Or(in.From, &config.Resolved{})), newHostState(delta.After, in.To)
 	p.units = newUnitView(old, next, p.facts, p.policy, delta.Host.Fail)
@@ -70,6 +78,7 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 	}
 	p.actions.inherit(in.Facts.Owed)
 	p.complete()
+	p.warnOfDeferred()
 	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.reboots() {
 		p.Warn("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
 	}
@@ -80,6 +89,7 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 // Rollback plans the actions that put the host back after p's have run.
 func (p *Planner) Rollback() *Planner {
 	back := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, units: p.units.reversed(), undoes: p, sysctls: p.sysctls}
+	back.packageReaders = p.packageReaders
 	changes := slices.Clone(p.delta.Changes)
 	for i, c := range changes {
 		was, is := c.Op != policy.Add, c.Op != policy.Remove

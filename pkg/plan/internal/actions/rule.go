@@ -70,6 +70,7 @@ func (r *ruleContext) step(s policy.Step) {
 	case policy.None:
 	case policy.NextBoot:
 		r.Warn(r.reason("") + ": it takes effect at the next boot")
+		r.deferred = append(r.deferred, deferral{change: r.change})
 	case policy.Derive:
 		r.derive(s.Format)
 	case policy.Run:

@@ -25,10 +25,39 @@ func (p *Planner) leaveUncovered(c policy.Change, reason string) {
 	case policy.UncoveredReboot:
 		p.reboot(reason)
 	case policy.UncoveredNextBoot:
-		p.Warn(reason + ", so it takes effect at the next boot (uncovered: next-boot)")
+		p.deferred = append(p.deferred, deferral{c, reason + ", so it takes effect at the next boot (uncovered: next-boot)"})
 	case policy.UncoveredRefuse:
 	}
 }
+
+// deferral is a change that is left to the next boot, with the warning that is still to be given for it.
+type deferral struct {
+	change  policy.Change
+	warning string
+}
+
+// warnOfDeferred comes after all changes are covered, since nothing waits if the plan reboots anyway.
+func (p *Planner) warnOfDeferred() {
+	if p.actions.reboots() {
+		p.deferred = nil
+	}
+	for _, d := range p.deferred {
+		if d.warning != "" {
+			p.Warn(d.warning)
+		}
+	}
+}
+
+// NextBoot names the changes that take effect only at a later boot.
+func (p *Planner) NextBoot() []string {
+	var names []string
+	for _, d := range p.deferred {
+		names = append(names, nameOf(d.change))
+	}
+	return model.SortedSet(names)
+}
+
+func nameOf(c policy.Change) string { return strings.TrimSpace(string(c.Kind) + " " + c.Name) }
 
 // Refusal gives an error if the policy refuses the changes that nothing covers.
 func (p *Planner) Refusal() error {
@@ -37,9 +66,9 @@ func (p *Planner) Refusal() error {
 	}
 	var names []string
 	for _, c := range p.uncovered {
-		names = append(names, strings.TrimSpace(string(c.Kind)+" "+c.Name))
+		names = append(names, nameOf(c))
 	}
-	return fmt.Errorf("cannot apply %s: no rule or evidence says what that needs, and the policy has `uncovered: refuse`; add a rule such as:\n%s",
+	return fmt.Errorf("cannot apply %s: no rule or evidence says what that needs, and the policy has `uncovered: refuse`; put a rule such as this among the configs, or in /etc/mcagent/policy.d:\n%s",
 		abridge(model.SortedSet(names), ", "), strings.TrimSuffix(p.Suggestion(), "\n"))
 }
 

@@ -124,9 +124,8 @@ func (u unitUpdater) rebootForUnknown(name string) {
 	if u.imagined {
 		u.rule.Assume(name + " matters at boot")
 	}
-	u.rule.uncovered = append(u.rule.uncovered, policy.Change{Kind: policy.KindUnit, Name: name})
 	u.rule.checks.atBoot = append(u.rule.checks.atBoot, name)
-	u.rule.reboot("the contents of " + name + " are unknown")
+	u.rule.leaveUncovered(changeTo(name), u.rule.reason("the contents of "+name+" are unknown"))
 }
 
 // makeEffective leaves a unit running or stopped as a boot would.

@@ -146,6 +146,7 @@ func (p *Planner) coverUserReaders(file *ruleContext) (found bool) {
 // joinUsers completes the users' planners, and takes their actions over.
 func (p *Planner) joinUsers() {
 	for _, own := range p.users {
+		p.uncovered, p.deferred = append(p.uncovered, own.uncovered...), append(p.deferred, own.deferred...)
 		if reboot := own.actions.find(policy.Reboot, ""); reboot != nil {
 			p.actions.add(reboot.Action, reboot.reasons.lines...)
 			continue

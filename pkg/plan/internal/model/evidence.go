@@ -18,4 +18,6 @@ type Owner struct {
 	// Services are the services and templates of services that the package
 	// installs, whether they run or not.
 	Services []string
+	// Programs are the names of the programs that it installs.
+	Programs []string
 }
