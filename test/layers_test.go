@@ -31,7 +31,7 @@ var layers = []string{
 	"plan/desired",
 	"plan/accounts",
 	"plan/diff",
-	"plan/derive",
+	"plan/derive plan/uses",
 	"plan/actions",
 	"plan",
 

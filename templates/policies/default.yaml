@@ -407,10 +407,12 @@ spec:
   # A program is read at each run. One that a unit names takes that unit's action.
   - name: scripts
     paths: [/usr/local/bin, /usr/local/sbin, /usr/local/libexec, /opt/bin, /var/usrlocal/bin, /var/usrlocal/sbin]
+    fallback: true
     actions: [none]
 
   # A user's own programs read these when they start. Services of the user's own are left to a boot.
   - name: homes
     paths: [/root, /home, /var/home, /var/roothome]
     except: ["/**/.{config,local/share}/{systemd,containers/systemd}/**"]
+    fallback: true
     actions: [none]

@@ -77,6 +77,9 @@ func (v *Plan) actionStep(a plan.Action) step {
 	if a.OrRestart {
 		remarks = append(remarks, "or restart, if that ends it")
 	}
+	if len(a.RebootsAgain) > 0 {
+		remarks = append(remarks, Escape(strings.Join(a.RebootsAgain, ", "))+" may then reboot it again")
+	}
 	if len(a.Awaits) > 0 {
 		remarks = append(remarks, "waits for "+Escape(strings.Join(a.Awaits, ", ")))
 	}

@@ -124,7 +124,7 @@ func (r *runner) revertIfExpired() error {
 		return r.revert(fmt.Errorf("its trial of %s was not confirmed", t.Trial))
 	case t.Overdue(r.clock()):
 		return r.revert(fmt.Errorf("its agent did not finish it within %s", t.AgentTimeout))
-	case t.Boots > maxBoots:
+	case t.Boots > maxBoots+len(r.rebootingUnits()):
 		return r.revert(errors.New("the host kept rebooting before it could be checked"))
 	}
 	return nil

@@ -25,6 +25,10 @@ func (r *runner) verify() error {
 		if err := r.verifyReachable(); err != nil {
 			return err
 		}
+		// A unit may have begun a reboot during the checks. They are then made again after it.
+		if t.Booted && r.stopping() {
+			return &waitError{Rebooting, "the reboot"}
+		}
 		t.PassHostChecks()
 	}
 	if t.Reverting {
@@ -74,6 +78,9 @@ func (r *runner) verifyBoot() error {
 		return err
 	}
 	if err := r.awaitBoot(); err != nil {
+		return err
+	}
+	if err := r.awaitOwnReboots(); err != nil {
 		return err
 	}
 	if state, _ := r.System.SystemState(r.ctx); state == "maintenance" {

@@ -2,7 +2,6 @@ package actions
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 
@@ -83,29 +82,12 @@ func TestWhichUnitsMatterOnlyAtBoot(t *testing.T) {
 		"kubelet.service": "",
 		"early.service":   "is ordered before network.target",
 		"awaited.service": "is ordered before kubelet.service",
-		"first.service":   "has ConditionFirstBoot=yes",
+		"first.service":   "",
 		"data.mount":      "is a mount unit",
 		"dbus.socket":     "holds the bus or the sessions",
 	} {
 		if got := host.bootOnly(name); got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
-		}
-	}
-}
-
-func TestTheFilesThatAUnitNames(t *testing.T) {
-	for setting, want := range map[string][]string{
-		"ExecStart=-/opt/a --config=/etc/%i.conf /tmp/*": {"/etc/x.conf", "/opt/a"},
-		"EnvironmentFile=-/etc/a.d/*.env":                {"/etc/a.d/*.env"},
-		"LoadCredential=key:/etc/key":                    {"/etc/key"},
-		"ExecStart=/opt/old\nExecStart=":                 nil,
-		"PIDFile=/run/a.pid":                             nil,
-	} {
-		got := namedFiles(hostWith(map[string]string{"a@.service": "[Service]\n" + setting}).load("a@x.service"))
-		// A value is also tried whole, in case it is one path with spaces.
-		got = slices.DeleteFunc(got, func(file string) bool { return strings.Contains(file, " ") })
-		if !slices.Equal(got, want) {
-			t.Errorf("%s: got %q, want %q", setting, got, want)
 		}
 	}
 }

@@ -11,7 +11,12 @@ import (
 // complete follows the last rule. It settles which actions run, and works out what each does to other units.
 func (p *Planner) complete() {
 	p.joinUsers()
+	p.renewConsumers()
+	spared := p.planOwnReboots()
 	p.actions.dropRedundant()
+	for _, n := range spared {
+		n.dropped = true
+	}
 	for _, n := range p.actions.onUnits() {
 		p.spareOwnUnit(n)
 	}
@@ -154,7 +159,7 @@ func (v *unitView) pulledIn(name string) []string {
 		return []string{name}
 	}
 	return reachable(name, func(name string) []string {
-		wanted := slices.Concat(v.next.related(name, "Wants", "Requires", "BindsTo", "Upholds"), v.next.catalog.Wanted(name))
+		wanted := slices.Concat(v.next.related(name, pullKeys...), v.next.catalog.Wanted(name))
 		return slices.DeleteFunc(wanted, func(other string) bool { return v.wasRunning(other) || !v.Exists(other) })
 	})
 }

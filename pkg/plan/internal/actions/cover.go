@@ -113,7 +113,7 @@ func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
 
 // staysStopped reports whether a unit takes a change up only when someone starts it.
 func (v *unitView) staysStopped(name string) bool {
-	return !v.wasRunning(name) && len(v.next.wantedBy(name)) == 0 && v.next.awaited()[name] == "" &&
+	return !v.wasRunning(name) && !v.StartsAtBoot(name) && len(v.next.wantedBy(name)) == 0 && v.next.awaited()[name] == "" &&
 		!slices.ContainsFunc(v.next.activators(name, "socket"), v.mayMend)
 }
 

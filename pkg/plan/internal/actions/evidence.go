@@ -107,15 +107,6 @@ func addEvidence(found, weaker []Evidence) []Evidence {
 	return found
 }
 
-// unitsReaching gives the units whose own settings lead to a file.
-func (p *Planner) unitsReaching(c policy.Change) []Evidence {
-	var found []Evidence
-	for _, name := range p.units.referringTo(c) {
-		found = append(found, Evidence{Unit: name, Source: fromUnit, How: "which " + name + " names"})
-	}
-	return found
-}
-
 // renews reports whether the rule's own steps make a unit take the file up.
 func (r *ruleContext) renews(name string) bool {
 	return slices.ContainsFunc(r.rule.Steps, func(s policy.Step) bool {

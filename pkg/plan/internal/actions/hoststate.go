@@ -8,6 +8,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 )
 
 // hostState is the units of a host, before or after an update, as systemd would load them.
@@ -23,7 +24,9 @@ type hostState struct {
 	quadlets, generated map[string]*unit.Unit
 	links               map[string][]string
 	awaitedBy           map[string]string
+	index               *uses.Index
 	references          *references
+	pulledBy            map[string][]string
 	conflictedBy        map[string][]string
 	activatedBy         map[string][]string
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -154,8 +155,6 @@ func (p *Planner) Undoes(a model.Action) bool {
 	return p.undoes != nil && p.undoes.actions.byKey[keyOf(a)] != nil
 }
 
-var programDirs = [...]string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
-
 // Installed reports whether the host will have a program.
 func (p *Planner) Installed(program string) bool {
 	if p.facts.Imagined {
@@ -165,7 +164,7 @@ func (p *Planner) Installed(program string) bool {
 	if path.IsAbs(program) {
 		return p.units.next.Stat(program).Type == model.File
 	}
-	return slices.ContainsFunc(programDirs[:], func(dir string) bool { return p.units.next.Stat(dir+"/"+program).Type == model.File })
+	return slices.ContainsFunc(uses.ProgramDirs[:], func(dir string) bool { return p.units.next.Stat(dir+"/"+program).Type == model.File })
 }
 
 // lineSet is an ordered set of messages.

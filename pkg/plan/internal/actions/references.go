@@ -1,49 +1,27 @@
 package actions
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// references indexes a host's services and sockets by the files that they name.
+// references indexes a host's services and sockets by the files that they use.
 type references struct {
-	// units maps a path, as written and as real, to the units that read it when they start.
-	units map[string][]string
-	// globs holds the keys of units that are patterns.
-	globs      []string
+	*uses.Index
 	conditions map[string][]condition
 }
 
-// condition says that a unit starts only if a file is there, or only if it is not.
-type condition struct {
-	unit    string
-	present bool
-}
-
-// referringTo lists the units that name a file, before or after the update.
-func (v *unitView) referringTo(file policy.Change) []string {
-	var names []string
-	for _, h := range []*hostState{v.old, v.next} {
-		refs := v.references(h)
-		for _, name := range append([]string{file.Name}, file.Paths...) {
-			names = append(names, refs.units[name]...)
-			for _, pattern := range refs.globs {
-				if ok, _ := path.Match(pattern, name); ok {
-					names = append(names, refs.units[pattern]...)
-				}
-			}
-		}
-		for _, link := range h.linksTo(file.Name) {
-			names = append(names, refs.units[link]...)
-		}
+// uses gives the index that answers for single units. It need not know them all.
+func (h *hostState) uses() *uses.Index {
+	if h.index == nil {
+		h.index = uses.NewIndex(h.View, h.config)
 	}
-	return model.SortedSet(names)
+	return h.index
 }
 
 // references builds a host's index on first use, since that reads every unit.
@@ -51,92 +29,125 @@ func (v *unitView) references(h *hostState) *references {
 	if h.references != nil {
 		return h.references
 	}
-	refs := &references{units: map[string][]string{}, conditions: map[string][]condition{}}
+	refs := &references{Index: h.uses(), conditions: map[string][]condition{}}
 	var names []string
 	for _, name := range h.installed() {
 		if kind := unit.Type(name); kind == "service" || kind == "socket" {
 			names = append(append(names, h.canonicalName(name)), v.instances(name)...)
 		}
 	}
-	realDirs := map[string]string{}
 	for _, name := range model.SortedSet(names) {
 		refs.addConditions(name, h.load(name))
-		for _, file := range namedFiles(h.load(name)) {
-			dir := path.Dir(file)
-			if hostview.IsGlob(file) && refs.units[file] == nil {
-				refs.globs = append(refs.globs, file)
-			}
-			refs.units[file] = append(refs.units[file], name)
-			if _, known := realDirs[dir]; !known {
-				realDirs[dir] = realUnlessVolatile(h.View, dir)
-			}
-			if realDirs[dir] != dir {
-				moved := path.Join(realDirs[dir], path.Base(file))
-				refs.units[moved] = append(refs.units[moved], name)
-			}
-		}
+		refs.Add(h.load(name))
 	}
 	h.references = refs
 	return refs
 }
 
-func (refs *references) addConditions(name string, u *unit.Unit) {
-	for _, key := range [...]string{"ConditionPathExists", "ConditionFileNotEmpty", "ConditionFileIsExecutable"} {
-		for _, value := range u.Values("Unit", key) {
-			file, negated := strings.CutPrefix(strings.TrimPrefix(unit.Expand(value, name), "|"), "!")
-			refs.conditions[file] = append(refs.conditions[file], condition{name, !negated})
-		}
+// unitsReaching gives the units whose own settings lead to a file, before or after the update.
+func (p *Planner) unitsReaching(c policy.Change) []Evidence {
+	v := p.units
+	var found []uses.Finding
+	for _, h := range []*hostState{v.old, v.next} {
+		found = append(found, v.references(h).Reaching(model.AppendNew(slices.Concat([]string{c.Name}, h.linksTo(c.Name)), c.Paths...)...)...)
 	}
+	if len(found) == 0 {
+		return nil
+	}
+	rule := ruleFor(p.policy, c)
+	found = slices.DeleteFunc(uses.Closest(found), func(f uses.Finding) bool { return !v.believes(f, &rule) })
+	// A job that only sets a file's mode does not say who reads it, and so cannot spare it the uncovered action.
+	if rule.Steps == nil && !slices.ContainsFunc(found, func(f uses.Finding) bool { return f.Link != uses.Touched || !v.doesOneJob(f.Unit) }) {
+		return nil
+	}
+	var evidence []Evidence
+	for _, f := range found {
+		evidence = append(evidence, Evidence{Unit: f.Unit, Source: fromUnit, How: f.How, EachUse: f.Served && !v.doesOneJob(f.Unit)})
+	}
+	return evidence
 }
 
-// realUnlessVolatile follows the links in a directory's path, but does not look
-// into the trees that the kernel and running services keep.
-func realUnlessVolatile(v *hostview.View, dir string) string {
-	if slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run", "/var/run"}, func(top string) bool { return hostview.Within(dir, top) }) {
-		return dir
+// believes reports whether a finding is firm enough to act on. A wrong one costs
+// a needless restart, or passes off a file as covered whose reader is not known.
+func (v *unitView) believes(f uses.Finding, rule *policy.Rule) bool {
+	job := v.doesOneJob(f.Unit)
+	switch {
+	case f.Link == uses.Named:
+		return true
+	case rule.Steps != nil && !rule.Fallback:
+		// The rule knows how the file is read, but not that a container may run the reader.
+		return f.Link == uses.Mounted && slices.ContainsFunc(rule.Steps, func(s policy.Step) bool { return len(s.Units) > 0 })
+	case unit.IsTemplate(f.Unit) || f.Link == uses.AtHome && job || v.skippedAtBoot(v.next, f.Unit) != "":
+		return false
+	case v.StartsAtBoot(f.Unit) || v.wasRunning(f.Unit) && !job && !v.isJob(f.Unit):
+		return true
 	}
-	return v.TryReal(dir)
+	// A backup takes a directory as its argument, and is not what that is for. And a
+	// job that has run, and that no boot repeats, is not run again on a guess.
+	ranOnce := job && v.wasRunning(f.Unit) && v.next.load(f.Unit).Bool("Service", "RemainAfterExit", false)
+	return f.Link <= uses.Mentioned && !ranOnce && hostview.Within(v.next.load(f.Unit).Path, "/etc")
 }
 
-// namedFiles lists the paths in the settings that a unit reads when it starts.
-func namedFiles(u *unit.Unit) []string {
-	var files []string
-	seen := map[[2]string]bool{}
-	for _, s := range u.Settings {
-		if seen[[2]string{s.Section, s.Key}] || !namesFiles(s.Key) {
+// doesOneJob reports whether a service, as it will be, runs its commands to their end.
+func (v *unitView) doesOneJob(name string) bool {
+	return v.next.load(name).Value("Service", "Type") == "oneshot"
+}
+
+// renewConsumers restarts the services that a job prepares for, when the plan runs
+// that job again. A boot would start them on what it has made anew.
+func (p *Planner) renewConsumers() {
+	v := p.units
+	for _, n := range p.actions.onUnits() {
+		job := v.next.load(n.Unit)
+		if n.Type != policy.Start && n.Type != policy.Restart || !v.doesOneJob(n.Unit) || !hostview.Within(job.Path, "/etc") ||
+			v.skippedNow(v.next, n.Unit) != "" || n.IfActive && !v.likelyRunning(n.Unit) {
 			continue
 		}
-		seen[[2]string{s.Section, s.Key}] = true
-		for _, value := range u.Values(s.Section, s.Key) {
-			value = strings.TrimLeft(unit.Expand(value, u.Name), "-@:+!|")
-			words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t\"'=:;,()<>|&`", r) })
-			// A path with spaces is the whole value, or is in quotes.
-			quoted := strings.FieldsFunc(value, func(r rune) bool { return r == '"' || r == '\'' })
-			for i, word := range append(words, quoted...) {
-				switch {
-				case path.IsAbs(word):
-					if s.Key == "EnvironmentFile" || !hostview.IsGlob(word) {
-						files = append(files, path.Clean(word))
-					}
-				case i > 0:
-				case hostview.Within(u.Path, quadletDir) && s.Section != "Service":
-					files = append(files, path.Join(path.Dir(u.Path), word))
-				case strings.HasPrefix(s.Key, "Exec"):
-					for _, dir := range programDirs {
-						files = append(files, dir+"/"+word)
-					}
-				}
+		cause := &ruleContext{Planner: p, subject: n.Unit + " runs"}
+		for _, f := range v.consumers(job) {
+			passedOn := n.Type == policy.Restart && slices.Contains(v.dependents(n.Unit), f.Unit)
+			if passedOn || p.actions.active(policy.Stop, f.Unit) != nil {
+				continue
+			}
+			if !p.actions.starts(f.Unit) {
+				p.coverUnit(f.Unit, cause, f.How)
+			}
+			if restart := p.actions.active(policy.Restart, f.Unit); restart != nil {
+				restart.runAfter(n)
 			}
 		}
 	}
-	return model.SortedSet(files)
 }
 
-func namesFiles(key string) bool {
-	switch key {
-	case "Environment", "EnvironmentFile", "LoadCredential", "LoadCredentialEncrypted", "StandardInput",
-		"BindPaths", "BindReadOnlyPaths", "Volume", "Mount", "Yaml", "ConfigMap":
-		return true
+// consumers lists the running services that read what a job writes, or that both want it and wait for it.
+func (v *unitView) consumers(job *unit.Unit) []uses.Finding {
+	h := v.next
+	waits := func(name string) bool {
+		return slices.Contains(h.related(name, "After"), job.Name) || slices.Contains(h.related(job.Name, "Before"), name)
 	}
-	return strings.HasPrefix(key, "Exec")
+	var found []uses.Finding
+	for _, output := range h.uses().Outputs(job) {
+		for _, f := range v.references(h).Reaching(output) {
+			if !f.Served && (f.Link == uses.Named || f.Link <= uses.Mentioned && waits(f.Unit)) {
+				f.How = "and makes a file or a secret " + f.How
+				found = append(found, f)
+			}
+		}
+	}
+	for _, name := range slices.Concat(h.wantedBy(job.Name), h.pullers(job.Name)) {
+		if waits(name) {
+			found = append(found, uses.Finding{Unit: name, Link: uses.Mentioned, How: "and prepares for " + name})
+		}
+	}
+	return slices.DeleteFunc(uses.Closest(found), func(f uses.Finding) bool {
+		return unit.Type(f.Unit) != "service" || !v.likelyRunning(f.Unit) || v.doesOneJob(f.Unit) || v.isJob(f.Unit)
+	})
+}
+
+// realUnlessVolatile follows the links in a path, but does not look into the trees that the kernel and running services keep.
+func realUnlessVolatile(v *hostview.View, file string) string {
+	if uses.IsVolatile(file) {
+		return file
+	}
+	return v.TryReal(file)
 }

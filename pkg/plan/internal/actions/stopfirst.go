@@ -53,7 +53,7 @@ func (p *Planner) stopChanges(name string) bool {
 		return &unit.Unit{Name: u.Name, Path: u.Path, Settings: slices.DeleteFunc(behaviour(u), func(s unit.Setting) bool { return !matters(s) })}
 	}
 	old, next = forStop(old), forStop(next)
-	return !slices.Equal(old.Settings, next.Settings) || slices.ContainsFunc(namedFiles(old), p.writes)
+	return !slices.Equal(old.Settings, next.Settings) || slices.ContainsFunc(p.units.old.uses().Files(old), p.writes)
 }
 
 // writes reports whether the update changes the file that a path leads to, or one that a glob matches.

@@ -25,7 +25,7 @@ func (u unitUpdater) Runs(name string) bool {
 	if !u.imagined {
 		return u.wasRunning(name)
 	}
-	if host := u.forward.old; host.load(name).Masked || desired.IsDisabled(host.declared(name)) {
+	if u.forward.old.load(name).Masked {
 		return false
 	}
 	u.rule.Assume(name + " is running")
@@ -86,9 +86,15 @@ func (u unitUpdater) updateOne(name string, anytime bool) {
 	}
 	d := u.diffOf(name)
 	appears := u.exists(u.next, name) && !u.exists(u.old, name)
+	if why := u.staysSkipped(name); why != "" && !d.off {
+		if (d.edited || d.on) && u.rule.undoes == nil && (u.live || u.imagined) {
+			u.rule.Warn(name + " is not run for this change, and no boot would run it: " + why)
+		}
+		return
+	}
 	if !anytime {
 		if desired.IsEnabled(u.next.declared(name)) && !desired.IsEnabled(u.old.declared(name)) &&
-			!u.rule.indirect && u.unknownUnit(name) && !u.next.load(name).Masked {
+			!u.rule.indirect && u.unknownUnit(name) && !u.next.load(name).Masked && (!u.imagined || !isNeverEarly(name)) {
 			u.rebootForUnknown(name)
 			return
 		}
@@ -96,12 +102,12 @@ func (u unitUpdater) updateOne(name string, anytime bool) {
 		if !d.edited && !d.on && !d.off && !appears && !rewired {
 			return
 		}
-		if why := cmp.Or(u.next.bootOnly(name), u.old.bootOnly(name)); why != "" {
+		if why := cmp.Or(u.needsBoot(u.next, name), u.needsBoot(u.old, name)); why != "" {
 			u.rule.checks.atBoot = append(u.rule.checks.atBoot, name)
 			u.rule.reboot(name + " " + why)
 			return
 		}
-		if u.unknownFiles(name) || u.imagined && u.unknownUnit(name) && unit.Type(name) != "slice" {
+		if u.unknownFiles(name) || u.imagined && u.unknownUnit(name) && !isNeverEarly(name) {
 			u.rebootForUnknown(name)
 			return
 		}
@@ -144,11 +150,13 @@ func (u unitUpdater) makeEffective(name string, d unitDiff) {
 			u.rule.Warn(name + " is running, and is left to finish: its next run has the change")
 		}
 	case d.edited && running:
-		u.restart(name, !d.on && !u.runsOnceAtBoot(name))
+		u.restart(name, !d.on && !u.runsOnceAtBoot(name) && !u.mayStartNow(name))
 	case d.on && (!running || !u.live):
 		u.withSocketFree(name, model.Action{Type: policy.Start, Unit: name}, "it is newly enabled")
 	case d.edited && u.runsOnceAtBoot(name):
 		u.control(model.Action{Type: policy.Start, Unit: name}, "it ran once at boot")
+	case d.edited && u.mayStartNow(name):
+		u.control(model.Action{Type: policy.Start, Unit: name}, "it has other conditions")
 	}
 }
 

@@ -82,7 +82,8 @@ func (v *unitView) wasRunning(name string) bool {
 		_, found := slices.BinarySearch(v.running(), u.Name)
 		return found
 	}
-	return !desired.IsDisabled(v.old.declared(name)) && v.exists(v.old, name)
+	// A socket, another unit or an operator may have started a unit that is disabled.
+	return (v.imagined || !desired.IsDisabled(v.old.declared(name))) && v.exists(v.old, name)
 }
 
 // likelyRunning is wasRunning for a unit that the update does not change. If
@@ -150,16 +151,6 @@ func (v *unitView) wanted(h *hostState, name string) bool {
 func (v *unitView) runsOnceAtBoot(name string) bool {
 	u := v.next.load(name)
 	return u.Value("Service", "Type") == "oneshot" && !u.Bool("Service", "RemainAfterExit", false) && v.StartsAtBoot(name)
-}
-
-// StartsAtBoot reports whether the next boot is sure to start a unit.
-func (v *unitView) StartsAtBoot(name string) bool {
-	if !v.exists(v.next, name) || unit.IsTemplate(name) {
-		return false
-	}
-	return slices.ContainsFunc(v.next.wantedBy(name), func(by string) bool {
-		return slices.Contains(bootTargets, by) || unit.Type(by) == "target" && v.live && v.wasRunning(by)
-	})
 }
 
 // members lists the units that take the drop-ins of a group, such as web-.service.

@@ -51,6 +51,8 @@ type Action struct {
 	OrRestart bool `json:"orRestart,omitempty"`
 	// Input, if set, is the command's standard input.
 	Input *Selection `json:"input,omitempty"`
+	// RebootsAgain names, for a reboot, the units that the boot runs and that may reboot the host once more.
+	RebootsAgain []string `json:"rebootsAgain,omitempty"`
 	// User is set for the daemon-reload of a user's own manager. An action on one
 	// of its units has the user in Unit instead, as in "alice/sync.service".
 	User string `json:"user,omitempty"`

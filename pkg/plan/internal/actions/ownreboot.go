@@ -1,0 +1,114 @@
+package actions
+
+import (
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// planOwnReboots asks for a reboot where an action would have a unit reboot the host,
+// with no drain, lock or window. The boot then runs the unit, while the update holds
+// all three. It gives the actions that must not run, whether a reboot replaces them or not.
+func (p *Planner) planOwnReboots() (spared []*actionNode) {
+	v := p.units
+	search := rebootSearch{unitView: v, seen: map[string]bool{}}
+	for _, n := range p.actions.onUnits() {
+		if n.Type == policy.Reload || n.Type != policy.Start && (n.IfActive || n.Type == policy.Stop) && !v.wasRunning(n.Unit) {
+			continue
+		}
+		if job := v.next.load(n.Unit); n.IfActive && !v.live && v.doesOneJob(n.Unit) &&
+			!job.Bool("Service", "RemainAfterExit", false) && v.next.uses().Reboots(job, false) != "" {
+			// A host that is in the middle of this job is going down.
+			spared = append(spared, n)
+			continue
+		}
+		search.reasons = nil
+		if n.Type != policy.Stop {
+			search.start(n.Unit)
+		}
+		if n.Type != policy.Start {
+			search.stop(n.Unit)
+			for _, other := range v.dependents(n.Unit) {
+				if search.stop(other); v.likelyRunning(other) && !v.isJob(other) && (n.Type == policy.Restart || p.actions.starts(n.Unit)) {
+					search.start(other)
+				}
+			}
+		}
+		for _, why := range search.reasons {
+			p.reboot(why + ", and the update would " + string(n.Type) + " " + n.Unit)
+		}
+		if n.Type == policy.Stop && len(search.reasons) > 0 {
+			spared = append(spared, n)
+		}
+	}
+	if reboot := p.actions.find(policy.Reboot, ""); reboot != nil {
+		reboot.RebootsAgain = p.rebootingAtBoot(slices.Concat(search.found, p.checks.atBoot))
+	}
+	return spared
+}
+
+// rebootingAtBoot lists the units that the next boot runs and that may reboot
+// the host: the config's own jobs, and any of the changed ones.
+func (p *Planner) rebootingAtBoot(changed []string) []string {
+	v := p.units
+	jobs := slices.DeleteFunc(v.next.ownUnits(), func(name string) bool { return !v.doesOneJob(name) })
+	return slices.DeleteFunc(model.SortedSet(changed, jobs), func(name string) bool {
+		return v.next.uses().Reboots(v.next.load(name), false) == "" || !v.StartsAtBoot(name) || v.skippedAtBoot(v.next, name) != ""
+	})
+}
+
+// rebootSearch looks for the units that reboot the host among those that some actions start or stop.
+type rebootSearch struct {
+	*unitView
+	// seen has the units whose start was looked at.
+	seen map[string]bool
+	// found lists the units that reboot when they start, and reasons says so of each.
+	found, reasons []string
+}
+
+func (s *rebootSearch) stop(name string) {
+	if how := s.old.uses().Reboots(s.old.load(name), true); how != "" && s.likelyRunning(name) && !s.isJob(name) {
+		s.reasons = append(s.reasons, name+" reboots the host "+how)
+	}
+}
+
+func (s *rebootSearch) start(name string) {
+	u := s.next.load(name)
+	if s.seen[name] || u.Masked {
+		return
+	}
+	s.seen[name] = true
+	if uses.IsShutdownUnit(name) {
+		s.reasons = append(s.reasons, name+" takes the host down")
+		return
+	}
+	// systemd starts what a unit wants even if it then skips the unit.
+	for _, other := range slices.Concat(s.next.related(name, pullKeys...), s.next.catalog.Wanted(name)) {
+		if !s.likelyRunning(other) {
+			s.start(other)
+		}
+	}
+	if s.skippedNow(s.next, name) != "" {
+		return
+	}
+	if how := s.next.uses().Reboots(u, false); how != "" {
+		s.found, s.reasons = append(s.found, name), append(s.reasons, name+" reboots the host "+how)
+	}
+	later := slices.Concat(s.next.related(name, "OnSuccess"), s.next.uses().Starts(u))
+	if s.firesAtOnce(u) {
+		later = append(later, s.next.activates(name))
+	}
+	for _, other := range later {
+		s.start(other)
+	}
+}
+
+// firesAtOnce reports whether a timer or a path unit may start its service as soon as
+// it is started itself. A time that counts from the boot may have passed long ago.
+func (v *unitView) firesAtOnce(u *unit.Unit) bool {
+	return u.Value("Timer", "OnBootSec")+u.Value("Timer", "OnStartupSec") != "" ||
+		slices.ContainsFunc(u.Values("Path", "PathExists"), func(file string) bool { return v.next.Exists(unit.Expand(file, u.Name)) })
+}
