@@ -125,7 +125,8 @@ func TestSysctlsAreAsABootSetsThem(t *testing.T) {
 }
 
 func TestWhatEachReaderNeeds(t *testing.T) {
-	const runtimes = "restart crio.service, restart containerd.service, restart docker.service"
+	const runtimes = "restart crio.service, restart containerd.service, restart docker.service, " +
+		"restart k3s.service, restart k3s-agent.service, restart rke2-server.service, restart rke2-agent.service"
 	const trust = "drain, run update-ca-trust extract, run update-ca-certificates --fresh, " + runtimes + ", uncordon"
 	const hangUp = "run systemctl kill --kill-who=main --signal=HUP auditd.service"
 	tmpfiles := func(line string) string { return file("/etc/tmpfiles.d/a.conf", line) }

@@ -41,6 +41,19 @@ spec:
       systemd-coredump.socket, systemd-coredump.service, zincati.service, fstrim.timer, podman-auto-update.timer]
     actions: [derive: service]
 
+  # So are these, but a host need not have them: a config that gives one a file is taken to bring it.
+  - name: optional-services
+    units: [
+      NetworkManager.service, k3s.service, k3s-agent.service, rke2-server.service, rke2-agent.service, etcd-member.service,
+      podman.service, podman-restart.service, podman-auto-update.service, ssh.socket, sshd.socket, sshd@.service,
+      update-engine.service, locksmithd.service, rpm-ostreed.service, rpm-ostreed-automatic.service, rpm-ostree-countme.service,
+      systemd-sysupdate.service, bootc-fetch-apply-updates.service, unattended-upgrades.service, fwupd.service,
+      getty@*.service, serial-getty@*.service, systemd-journald.service, systemd-oomd.service, ntpd.service, ntpsec.service,
+      qemu-guest-agent.service, vmtoolsd.service, amazon-ssm-agent.service, cockpit.socket, avahi-daemon.service, avahi-daemon.socket,
+      nginx.service, apache2.service, httpd.service, haproxy.service, keepalived.service, postfix.service, fail2ban.service,
+      named.service, unbound.service, dnsmasq.service, smb.service, smbd.service, tailscaled.service, wg-quick@*.service]
+    actions: [derive: service]
+
   # A unit's contents say whether it can change now or means something only at boot.
   - name: units
     kinds: [unit]
@@ -224,10 +237,11 @@ spec:
     - /usr/local/share/ca-certificates
     - /usr/share/ca-certificates
     actions:
-    - {do: drain, ifRunning: [crio.service, containerd.service, docker.service]}
+    - do: drain
+      ifRunning: &runtimes [crio.service, containerd.service, docker.service, k3s.service, k3s-agent.service, rke2-server.service, rke2-agent.service]
     - {try-run: [update-ca-trust, extract], lasting: true}
     - {try-run: [update-ca-certificates, --fresh], lasting: true}
-    - try-restart: [crio.service, containerd.service, docker.service]
+    - try-restart: *runtimes
 
   # The network
 
@@ -397,7 +411,6 @@ spec:
     paths:
     - /etc/cron.{hourly,daily,weekly,monthly}/*
     - /etc/logrotate.conf
-    - /etc/logrotate.d
     - /etc/apt
     - /etc/dnf
     - /etc/yum.repos.d

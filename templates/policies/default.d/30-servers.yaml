@@ -23,11 +23,11 @@ spec:
     validators: [[unbound-checkconf]]
     actions: [try-restart: unbound.service]
 
-  # A reload of dnsmasq does not read its settings again.
+  # A reload of dnsmasq does not read its settings again. On Debian only the service names dnsmasq.d, so each file is tested alone.
   - name: dnsmasq
-    paths: [/etc/dnsmasq.conf, /etc/dnsmasq.d, /etc/default/dnsmasq]
+    paths: [/etc/dnsmasq.conf, /etc/dnsmasq.d]
     ifInstalled: true
-    validators: [[dnsmasq, --test]]
+    validators: [[dnsmasq, --test, "--conf-file={}"]]
     actions: [try-restart: dnsmasq.service]
 
   # This restarts the dnsmasq that NetworkManager runs.

@@ -162,6 +162,12 @@ spec:
     ifInstalled: true
     actions: [restart: systemd-vconsole-setup.service]
 
+  # The service drops all binary formats, and registers them afresh. A boot skips it while there are none.
+  - name: binfmt
+    paths: [/etc/binfmt.d/*.conf]
+    ifInstalled: true
+    actions: [restart: systemd-binfmt.service]
+
   # These read their settings when they start.
   - name: oomd
     paths: [/etc/systemd/oomd.conf, /etc/systemd/oomd.conf.d]

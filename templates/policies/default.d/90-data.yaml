@@ -80,6 +80,12 @@ spec:
     - /etc/iproute2
     actions: [none]
 
+  # logrotate reads these at each run. Its dry run also fails for a log that is not there yet, so only an error with a line number counts.
+  - name: logrotate
+    paths: [/etc/logrotate.d]
+    validators: [[sh, -c, '! logrotate --debug "$0" 2>&1 | grep "^error: [^ ]*:[0-9]"', "{}"]]
+    actions: [none]
+
   # These are read at each login or each request, or are watched.
   - name: logins
     paths:

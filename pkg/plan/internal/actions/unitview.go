@@ -113,9 +113,10 @@ func (v *unitView) restartsAnytime(name string) bool {
 }
 
 // isStock reports whether a unit is one of the services that hosts ship, which
-// are those that the built-in policy knows.
+// are those of the built-in rule "services".
 func (v *unitView) isStock(name string) bool {
-	return v.restartsAnytime(name) && ruleFor(v.policy, changeTo(name)).Source == cmp.Or(v.policy.Base, "default")
+	rule := ruleFor(v.policy, changeTo(name))
+	return rule.Name == "services" && rule.Source == cmp.Or(v.policy.Base, "default") && v.restartsAnytime(name)
 }
 
 // unknownUnit reports whether a unit has no file, before or after the update.
