@@ -28,7 +28,7 @@ var layers = []string{
 
 	"plan/model",
 	"plan/hostview",
-	"plan/desired",
+	"plan/desired plan/mounts",
 	"plan/accounts",
 	"plan/diff",
 	"plan/derive plan/uses",

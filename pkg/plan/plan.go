@@ -52,6 +52,10 @@ func New(in Input) (*Plan, error) {
 		Blobs:         delta.After.Blobs,
 		Discarded:     delta.Discarded,
 	}
+	p.Mounts = forward.Mounts()
+	if err := p.leaveOutMounts(in, delta); err != nil {
+		return nil, err
+	}
 	// What it costs, and what shows that it worked.
 	p.Disruption, p.Rollback.Disruption = disruptionOf(p.Actions), disruptionOf(p.Rollback.Actions)
 	if len(p.Actions) > 0 || !p.Work.Empty() {
@@ -106,6 +110,9 @@ func disruptionOf(list []Action) policy.Disruption {
 type Delta struct {
 	Changes []policy.Change
 	Work    Work
+	// Ledger and Blobs are as in a Plan.
+	Ledger Ledger
+	Blobs  config.Blobs
 }
 
 // Diff compares what in.To declares with what the host has, and plans no actions.
@@ -114,7 +121,7 @@ func Diff(in Input) (*Delta, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Delta{Changes: delta.Changes, Work: delta.Work}, nil
+	return &Delta{Changes: delta.Changes, Work: delta.Work, Ledger: delta.Ledger, Blobs: delta.After.Blobs}, nil
 }
 
 // Imagine gives the facts of a host that is exactly the config from, which may be nil.

@@ -178,7 +178,7 @@ func TestDefaultForUnits(t *testing.T) {
 		"before the network":  early("Before=network-pre.target"),
 		"refuses a start":     early("RefuseManualStart=yes"),
 		"through a target":    early("Before=a.target").beside(file("/etc/systemd/system/a.target", "[Unit]\nBefore=crio.service")),
-		"a mount":             add(unit("data.mount", "[Mount]\nWhat=/dev/a\nWhere=/data"), reboot),
+		"a mount":             add(unit("data.mount", "[Mount]\nWhat=/dev/a\nWhere=/data"), "daemon-reload, start data.mount"),
 		"the bus":             add(file("/etc/systemd/system/dbus.service.d/a.conf", "[Service]\nNice=1"), reboot),
 		"unknown contents":    add("systemd: {units: [{name: other.service, enabled: true}]}", reboot),
 		"the runtime":         add(file("/etc/systemd/system/crio.service.d/a.conf", "[Service]\nNice=1"), "drain, daemon-reload, restart crio.service, uncordon"),

@@ -214,5 +214,13 @@ func (s *scenario) advance(p *plan.Plan) error {
 	}
 	// The planner looks for the originals that the ledger names among the old config's blobs.
 	next.Blobs = config.ChainBlobs(next.Blobs, s.host.blobs)
-	return s.host.apply(p)
+	if err := s.host.apply(p); err != nil || len(p.Mounts) == 0 {
+		return err
+	}
+	// As the executor does once the mounts have changed.
+	rest, err := plan.Diff(plan.Input{From: &next, To: &next, Facts: s.host.facts(false)})
+	if err != nil {
+		return err
+	}
+	return s.host.apply(&plan.Plan{Work: rest.Work, Ledger: rest.Ledger, Blobs: rest.Blobs})
 }

@@ -28,6 +28,7 @@ func describePlan(p *plan.Plan) string {
 	return fmt.Sprintf("disruption: %s, by policy %s\n", p.Disruption, p.Policy) +
 		list("changes", each(p.Changes, describeChange)) +
 		list("work", describeWork(p)) +
+		list("mounts", each(p.Mounts, func(m plan.Mount) string { return asJSON(m) })) +
 		list("validators", each(p.Validators, func(v plan.Validator) string {
 			return strings.Join(v.Command, " ") + " for " + strings.Join(v.Paths, ", ") +
 				when(v.Optional, ", but for old complaints") + when(v.Directory != "", ", with "+v.Directory)

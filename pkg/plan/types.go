@@ -34,6 +34,9 @@ type Plan struct {
 	Evidence []Evidence `json:"evidence,omitempty"`
 	// NextBoot names the changes that are written now, and take effect only at a later boot.
 	NextBoot []string `json:"nextBoot,omitempty"`
+	// Mounts are the directories at which the plan changes what is mounted. Work and Ledger lack
+	// the paths that these list. Once the mounts have changed, a [Diff] of the same config gives them.
+	Mounts []Mount `json:"mounts,omitempty"`
 
 	Work Work `json:"-"`
 	// SideEffects are what the actions do to other files, which a rollback restores too.
@@ -45,6 +48,8 @@ type Plan struct {
 	Blobs config.Blobs `json:"-"`
 	// Discarded has the saved originals that will never come back, by path.
 	Discarded map[string]Node `json:"-"`
+
+	whole *Work
 }
 
 // Rollback is the actions of the reverse plan.

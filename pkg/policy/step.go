@@ -18,7 +18,7 @@ const (
 // Formats lists what a Derive step can name. The planner implements each.
 func Formats() []string {
 	return strings.Fields(`
-		apache audit caddy containerd cron firewalld haproxy hostname iptables keepalived keyfile kubelet linger modprobe modules networkd nftables nginx
+		apache audit caddy containerd cron firewalld fstab haproxy hostname iptables keepalived keyfile kubelet linger modprobe modules networkd nftables nginx
 		php postfix postgresql quadlet rancher registries service sudoers sysctl systemd sysusers tmpfiles tunnel udev ufw unit user-quadlet user-unit`)
 }
 

@@ -68,6 +68,11 @@ spec:
     except: [/etc/containers/systemd/users]
     actions: [derive: quadlet]
 
+  # Each line counts as the unit that systemd generates from it.
+  - name: fstab
+    paths: [/etc/fstab]
+    actions: [derive: fstab]
+
   # A user's own manager is reloaded, and its units follow as the system's do. One that does not run needs nothing.
   - name: user-units
     paths:
@@ -93,7 +98,7 @@ spec:
 
   # Nothing but a boot runs or reads these, though a unit may name them.
   - name: boot-files
-    paths: [/etc/rc.local, /etc/rc.d/rc.local, /etc/fstab, /etc/crypttab, /etc/selinux/config]
+    paths: [/etc/rc.local, /etc/rc.d/rc.local, /etc/crypttab, /etc/selinux/config]
     actions: [reboot]
 
   # The kernel

@@ -44,6 +44,7 @@ func (v *Plan) steps() []step {
 	}
 	for _, a := range v.Actions {
 		out = append(out, v.actionStep(a))
+		out = append(out, v.mountSteps(a)...)
 	}
 	if n := len(v.Work.Paths) + len(v.Work.Records); n > 0 {
 		out = append(out, step{phase: plan.PhaseWrite, verb: "change", object: Count(n, "path")})
@@ -101,6 +102,16 @@ func (v *Plan) actionStep(a plan.Action) step {
 		phase: a.Phase, verb: string(a.Type), object: Escape(a.Unit+a.Manager()) + Command(a.Command) + Escape(a.Input.String()),
 		remark: strings.Join(remarks, "; "), reasons: v.shortList(a.Reasons),
 	}
+}
+
+// mountSteps lists the writes that have waited for an action to change a mount.
+func (v *Plan) mountSteps(a plan.Action) (out []step) {
+	for _, m := range v.Mounts {
+		if len(m.Paths) > 0 && (m.ByBoot && a.Type == policy.Reboot || !m.ByBoot && m.Unit == a.Unit) {
+			out = append(out, step{phase: plan.PhaseActivate, verb: "write", object: Count(len(m.Paths), "path") + " below " + Escape(m.Point), reasons: v.shortList(m.Paths)})
+		}
+	}
+	return out
 }
 
 func checkStep(c policy.Check) step {

@@ -69,6 +69,10 @@ func (r *runner) runActions(actions []plan.Action) error {
 		if err := cmp.Or(r.save(), r.ctx.Err()); err != nil {
 			return err
 		}
+		// The verify phase of a rollback tries these writes again.
+		if err := r.prepareMountsFor(a); err != nil && !t.Reverting {
+			return err
+		}
 		err := r.runAction(a)
 		if err != nil && a.Type == policy.Run && !t.Reverting {
 			t.FailedCommand = program.Describe(a)

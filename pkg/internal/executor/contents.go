@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
@@ -39,7 +40,7 @@ func (p *preparer) addBlobs() (err error) {
 		records = [...][]byte{store.Encode(target.Config), store.Encode(ledger), store.Encode(target.Policy), store.Encode(p.prog)}
 	})
 	from := config.ChainBlobs(target.Config.Blobs, p.proposal.Plan.Blobs)
-	used, held := slices.Concat(filesOf(p.prog.Work), filesOf(p.prog.Inherited.Work), filesOf(p.prog.Inherited.Unrestored)), heldBy(target.Config, ledger)
+	used, held := filesUsedBy(p.prog), heldBy(target.Config, ledger)
 	for i, digest := range slices.Concat(used, held) {
 		// Copy checks a stored copy, which is worth the time only if this update uses it.
 		if i < len(used) || !p.store.Blobs.Has(digest) {
@@ -59,6 +60,15 @@ func (p *preparer) addBlobs() (err error) {
 	}
 	p.txn.Refs, err = p.store.PutRefs(append(used, p.txn.Program))
 	return err
+}
+
+// filesUsedBy lists the digests that a program needs in either direction.
+func filesUsedBy(p *program.Program) []string {
+	digests := slices.Concat(filesOf(p.Work), filesOf(p.Inherited.Work), filesOf(p.Inherited.Unrestored), filesOf(p.Mounts.Old))
+	if p.Mounts.New != nil {
+		digests = append(digests, filesOf(*p.Mounts.New)...)
+	}
+	return digests
 }
 
 // filesOf lists the digests of the files on both sides of a work.

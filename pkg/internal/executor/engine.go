@@ -98,6 +98,7 @@ type System interface {
 	Uptime() time.Duration
 	ProcessStart(pid int) string
 	Sync()
+	Mounted(dir string) (bool, error)
 	Run(ctx context.Context, argv ...string) error
 	Feed(ctx context.Context, input []byte, argv ...string) error
 	RunJob(ctx context.Context, job system.Job, unit string) error

@@ -128,7 +128,7 @@ func (e *Engine) GuardEarly(ctx context.Context) error {
 		if len(r.txn.Remaining.Files()) > 0 && bootWouldDo(r.actions()) {
 			r.warn(r.restore(program.Unrestored(r.txn, r.work())))
 		}
-		return errors.Join(r.rewriteAfterBoot(), r.save())
+		return errors.Join(r.rewriteAfterBoot(), r.save(), r.writeOnMounts(false))
 	})
 }
 

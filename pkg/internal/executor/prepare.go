@@ -81,7 +81,7 @@ func (e *Engine) CheckLimit(p *planning.Proposal) error {
 
 // idle reports whether a transaction changes nothing but the state.
 func idle(t *store.Transaction, p *program.Program) bool {
-	return t.State() == store.Pending && t.Prepared == nil && len(p.Work.Paths)+len(p.Work.Records)+len(p.Actions)+len(p.Checks) == 0
+	return t.State() == store.Pending && t.Prepared == nil && len(p.Work.Paths)+len(p.Work.Records)+len(p.Mounts.Points)+len(p.Actions)+len(p.Checks) == 0
 }
 
 // preparer does all that can fail before anything is changed, and fills in a
@@ -107,7 +107,7 @@ func (p *preparer) prepare() error {
 		func() error { return planning.CheckFetched(p.proposal.Target.Config) },
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
-		p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
+		p.checkMounts, p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -36,6 +36,8 @@ type runner struct {
 	fresh bool
 	// locked says that the Node has given its permit and its lock in this call.
 	locked bool
+	// wroteOnMounts says for each value of Reverting whether this call has written onto the changed mounts.
+	wroteOnMounts map[bool]bool
 	// failures holds the error of each action of a rollback that has failed in this call.
 	failures map[string]error
 }
@@ -50,7 +52,7 @@ func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
 		return nil, err
 	}
 	r := &runner{Engine: e, ctx: ctx, opts: opts, state: s, txn: s.Open, saved: store.DigestOf(s), bootID: now.BootID, failures: map[string]error{}}
-	if r.txn == nil {
+	if r.wroteOnMounts = map[bool]bool{}; r.txn == nil {
 		return r, nil
 	}
 	if r.prog, err = e.Planner().ReadProgram(r.txn); err != nil {

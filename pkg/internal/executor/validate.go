@@ -29,7 +29,7 @@ func (p *preparer) validate() error {
 	for _, text := range warnings {
 		p.report(Warning, text)
 	}
-	scratch, work := p.store.Path("preview"), p.prog.Work
+	scratch, work := p.store.Path("preview"), p.proposal.Plan.WholeWork()
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}

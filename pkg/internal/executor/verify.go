@@ -58,7 +58,10 @@ func (r *runner) verifyHost() error {
 			return err
 		}
 	}
-	paths, err := r.host.Differing(r.work())
+	if err := r.writeOnMounts(true); err != nil {
+		return err
+	}
+	paths, err := r.host.Differing(r.work().Then(r.prog.Mounts.Arriving(t)))
 	if err != nil {
 		return err
 	}

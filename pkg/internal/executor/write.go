@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,11 +50,14 @@ func (r *runner) stopAndWrite() error {
 	for _, stop := range program.InPhase(r.actions(), plan.PhaseWrite) {
 		// A unit's stop may itself run userdel.
 		unlock()
-		err := r.runAction(stop)
+		err := r.runStop(stop)
 		if err != nil && (!t.Reverting && !r.mayFail(stop) || r.ctx.Err() != nil) {
 			return err
 		}
 		r.warn(err)
+	}
+	if err := r.leaveMounts(); err != nil {
+		return err
 	}
 	if begins {
 		// If a stop has let go of the lock, it is taken again before any file changes.
@@ -69,7 +73,7 @@ func (r *runner) stopAndWrite() error {
 // checkBeforeWrite makes sure that the plan still fits the host, and notes which of its units run.
 func (r *runner) checkBeforeWrite() error {
 	if !r.fresh {
-		if err := r.checkFresh(r.prog.Work); err != nil {
+		if err := cmp.Or(r.checkFresh(r.prog.Work), r.checkFresh(r.prog.Mounts.Old)); err != nil {
 			return err
 		}
 	}

@@ -51,6 +51,8 @@ type Transaction struct {
 	OwnWriteBegun bool `json:"wrote,omitempty"`
 	// Activated says that something may run on the new files.
 	Activated bool `json:"activated,omitempty"`
+	// MovesFiles says that it writes below a mount point that it changes.
+	MovesFiles bool `json:"movesFiles,omitempty"`
 	// WasActive lists those of its units that ran before it wrote.
 	WasActive []string `json:"wasActive,omitempty"`
 	// OS holds the boot backend's records of all that may have been applied,
@@ -185,13 +187,13 @@ func (t *Transaction) NeedsConfirmation() bool { return t.Trial > 0 && !t.Revert
 
 // CanBeSuperseded reports whether a newer target can take it over: the tree is
 // wholly one config's, but for whole paths that the newer one can take as they
-// are, and nobody is to confirm it.
+// are, and nobody is to confirm it. Files that move between file systems are no one config's.
 func (t *Transaction) CanBeSuperseded() bool {
 	switch t.State() {
 	case Pending, TakingOver:
 		return true
 	case Activating, AwaitingReboot, Verifying:
-		return !t.NeedsConfirmation() && len(t.Remaining.Records) == 0 && !t.Remaining.Boot
+		return !t.NeedsConfirmation() && (!t.MovesFiles || t.Reverting) && len(t.Remaining.Records) == 0 && !t.Remaining.Boot
 	}
 	return false
 }

@@ -118,6 +118,12 @@ func (s *System) ProcessStart(int) string {
 	return "1"
 }
 
+// Mounted reports whether the mount unit of a directory with no dash in it is active.
+func (s *System) Mounted(dir string) (bool, error) {
+	defer s.lock()()
+	return s.units[strings.ReplaceAll(dir[1:], "/", "-")+".mount"].Active == "active", nil
+}
+
 // Sync does nothing.
 func (*System) Sync() {}
 

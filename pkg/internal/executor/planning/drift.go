@@ -35,7 +35,7 @@ func (pl Planner) Drift(ctx context.Context) (*Drift, error) {
 	case g == nil:
 		return nil, ErrUnmanaged
 	}
-	in, err := pl.ownInput(ctx, g)
+	in, err := pl.OwnInput(ctx, g)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ func (pl Planner) liveFacts(ctx context.Context) plan.LiveFacts {
 		return plan.LiveFacts{}
 	}
 	return plan.LiveFacts{
-		UserUnits: func(user string) (active, failed []string, err error) { return pl.Host.UserUnits(ctx, user) },
+		UnitsUsing: pl.Host.UnitsUsing,
+		UserUnits:  func(user string) (active, failed []string, err error) { return pl.Host.UserUnits(ctx, user) },
 	}
 }

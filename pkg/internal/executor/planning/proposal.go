@@ -186,9 +186,11 @@ func (p *Proposal) Program() *program.Program {
 			checks = append(checks, c)
 		}
 	}
+	mounts, work := program.SplitWork(p.Plan)
 	return &program.Program{
+		Mounts: mounts,
 		Steps: program.Steps{
-			Work: p.Plan.Work, Actions: p.Plan.Actions, Undo: p.Plan.Rollback.Actions, Checks: checks,
+			Work: work, Actions: p.Plan.Actions, Undo: p.Plan.Rollback.Actions, Checks: checks,
 			Optional: p.optionalActions(), CommandChanges: p.commandChanges(),
 		},
 		Inherited:     p.inherited,

@@ -32,12 +32,13 @@ func (pl Planner) AppliedInput(ctx context.Context) (plan.Input, error) {
 		return plan.Input{}, err
 	}
 	if g := s.OnDisk(); g != nil {
-		return pl.ownInput(ctx, g)
+		return pl.OwnInput(ctx, g)
 	}
 	return plan.Input{}, ErrUnmanaged
 }
 
-func (pl Planner) ownInput(ctx context.Context, g *store.Generation) (plan.Input, error) {
+// OwnInput is for planning a stored generation on a host that has it.
+func (pl Planner) OwnInput(ctx context.Context, g *store.Generation) (plan.Input, error) {
 	in, err := pl.input(ctx, g, nil)
 	if err == nil {
 		in.To = in.From

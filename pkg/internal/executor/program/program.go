@@ -31,6 +31,8 @@ type Program struct {
 	Proxy []string `json:"proxy,omitempty"`
 	// SideEffects name the paths to save before the first write.
 	SideEffects []plan.SideEffect `json:"sideEffects,omitempty"`
+	// Mounts has the writes that Work leaves out. It alone is stored anew, once its New is known.
+	Mounts Mounts `json:"mounts,omitzero"`
 }
 
 // Steps are the writes, actions and checks of one update.

@@ -12,6 +12,7 @@ import (
 func (p *Planner) complete() {
 	p.joinUsers()
 	p.renewConsumers()
+	p.updateMounts()
 	spared := p.planOwnReboots()
 	p.actions.dropRedundant()
 	for _, n := range spared {

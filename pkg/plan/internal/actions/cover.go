@@ -92,7 +92,7 @@ func (p *Planner) cover(c policy.Change) {
 	switch {
 	case cov.everywhere:
 		p.leaveUncovered(c, subjectOf(c)+": no rule covers it, and the daemon saw too many services open it to restart them all")
-	case !cov.covered() && !readByUsers:
+	case !cov.covered() && !readByUsers && !p.comesWithMount(c):
 		p.leaveUncovered(c, subjectOf(c)+": no rule covers it")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
 	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 )
 
@@ -22,6 +23,7 @@ type hostState struct {
 	// The rest is worked out on first use. quadlets are as Podman reads them,
 	// and generated as systemd then does.
 	quadlets, generated map[string]*unit.Unit
+	fstab               map[string]*unit.Unit
 	links               map[string][]string
 	awaitedBy           map[string]string
 	index               *uses.Index
@@ -49,10 +51,13 @@ func (h *hostState) load(name string) *unit.Unit {
 	if q := h.quadlet(name); q != nil {
 		return q
 	}
+	if line := h.fstabUnit(name); line != nil {
+		return line
+	}
 	if script := h.sysVScript(name); script != "" {
 		return unit.FromSysV(u, script)
 	}
-	if source := u.Value("Unit", "SourcePath"); hostview.Within(source, quadletDir) || unit.IsSysVScript(source) {
+	if source := u.Value("Unit", "SourcePath"); hostview.Within(source, quadletDir) || unit.IsSysVScript(source) || source == mounts.FstabPath {
 		// The generator's output has outlived its source.
 		return &unit.Unit{Name: name}
 	}
@@ -134,7 +139,7 @@ func reachable(start string, next func(string) []string) []string {
 
 // wantedBy lists the units that pull a unit in by a link, or will once it is generated.
 func (h *hostState) wantedBy(name string) []string {
-	if u := h.load(name); quadletSection(u) != "" {
+	if u := h.load(name); quadletSection(u) != "" || u.Path == mounts.FstabPath {
 		return installedBy(u)
 	}
 	if script := h.sysVScript(name); script != "" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -270,6 +271,12 @@ func actionRank(a model.Action) int {
 	case a.Type == policy.Run && a.Command[0] == "systemd-sysusers":
 		// A line of tmpfiles.d may name the new account.
 		return rank - 1
+	case mounts.HasPoint(a.Unit):
+		// A file system is there before any command or service, and goes after the last service.
+		if a.Type == policy.Stop {
+			return rank + 1
+		}
+		return 2*slices.Index(typeOrder, policy.DaemonReload) + 1
 	case unit.Type(a.Unit) == "socket", a.Type == policy.Stop && unit.Type(a.Unit) != "service":
 		// A socket must be there before its service, and a trigger gone before its service stops.
 		return rank - 1

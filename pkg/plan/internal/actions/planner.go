@@ -35,6 +35,9 @@ type Planner struct {
 	// users has a planner for each user's manager that the update bears on.
 	// declaredUsers are those for which the config declares a unit, once that is needed.
 	users, declaredUsers []*Planner
+	// mounts wait for the last rule, and mountNames caches changedMounts.
+	mounts     []mountUpdate
+	mountNames []string
 
 	actions actionSet
 	checks  checkSet

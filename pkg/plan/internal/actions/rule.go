@@ -96,8 +96,15 @@ func (r *ruleContext) context() *derive.Context {
 		Change: r.change, Planner: r, Units: r.unitUpdater(),
 		Old: r.units.old.View, Next: r.units.next.View, Undo: r.undoes != nil,
 		Live: r.units.live, Imagined: r.facts.Imagined, AuditLocked: r.facts.AuditLocked, Sysctls: r.sysctls,
-		LookupAccount: r.facts.Accounts.Lookup,
+		LookupAccount: r.facts.Accounts.Lookup, OwnsContents: r.ownsContents(),
 	}
+}
+
+func (r *ruleContext) ownsContents() bool {
+	return slices.ContainsFunc([]*hostState{r.units.old, r.units.next}, func(h *hostState) bool {
+		e := model.FindEntry(h.config, r.change.Name)
+		return e != nil && e.Content != nil
+	})
 }
 
 const pathPlaceholder = "{}"

@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -82,6 +83,10 @@ func (u unitUpdater) diffOf(name string) unitDiff {
 func (u unitUpdater) updateOne(name string, anytime bool) {
 	if u.old.user != nil && u.imagined && u.unknownUnit(name) && !u.unknownFiles(name) {
 		u.updateUnknownUserUnit(name)
+		return
+	}
+	if mounts.IsUnit(name) && !anytime && !u.rule.indirect && u.old.user == nil && !u.unknownUnit(name) && !u.unknownFiles(name) {
+		u.rule.mounts = append(u.rule.mounts, mountUpdate{name, *u.rule})
 		return
 	}
 	d := u.diffOf(name)

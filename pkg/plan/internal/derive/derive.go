@@ -30,6 +30,7 @@ var formats = map[string]struct {
 	"cron":         {derive: deriveCron},
 	"firewalld":    {derive: deriveFirewalld},
 	"haproxy":      {derive: deriveHAProxy},
+	"fstab":        {derive: deriveFstab, needsContents: true},
 	"hostname":     {derive: deriveHostname, needsContents: true},
 	"iptables":     {derive: deriveIptables, needsContents: true},
 	"keepalived":   {derive: deriveKeepalived},
@@ -75,6 +76,8 @@ type Context struct {
 	Live, Imagined bool
 	AuditLocked    func() bool
 	Sysctls        *Sysctls
+	// OwnsContents is set if either config declares the file's whole contents, and not only lines to append.
+	OwnsContents bool
 	// LookupAccount is the Lookup of [model.AccountFacts].
 	LookupAccount func(database, key string) (string, error)
 }

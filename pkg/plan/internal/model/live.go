@@ -55,6 +55,8 @@ type Mount struct {
 	// Before and After say whether something is mounted there. If both are set, a boot replaces it.
 	Before bool `json:"before,omitempty"`
 	After  bool `json:"after,omitempty"`
+	// ByBoot is set if no action changes the mount, but the plan's reboot.
+	ByBoot bool `json:"byBoot,omitempty"`
 	// Paths are those of the new config at or below Point. They are written once the mount has changed.
 	Paths []string `json:"paths,omitempty"`
 }

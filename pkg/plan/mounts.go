@@ -1,0 +1,51 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
+	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
+)
+
+// leaveOutMounts takes the paths below p.Mounts out of the work and the ledger, since
+// what is there shows only once the mounts have changed. Until then the plan is that
+// of a config without them, which takes our files off the file systems that go out of sight.
+func (p *Plan) leaveOutMounts(in Input, whole *diff.Delta) error {
+	if len(p.Mounts) == 0 {
+		return nil
+	}
+	in.To = mounts.Split(in.To, whole.After, p.Mounts)
+	rest, err := diff.Compute(in)
+	if err != nil {
+		return err
+	}
+	rest.Ledger.Sysctls = p.Ledger.Sysctls
+	p.Work, p.Ledger, p.Discarded, p.whole = rest.Work, rest.Ledger, rest.Discarded, &whole.Work
+	p.Blobs = config.ChainBlobs(p.Blobs, rest.After.Blobs)
+	// A reboot may be days away, and until then the services need the files that stay declared.
+	inUse := func(file string) bool {
+		return slices.ContainsFunc(p.Mounts, func(m Mount) bool {
+			return m.ByBoot && slices.ContainsFunc(m.Paths, func(declared string) bool { return hostview.Within(declared, file) })
+		})
+	}
+	p.Work.Paths = slices.DeleteFunc(p.Work.Paths, func(op PathOp) bool {
+		return inUse(op.Path) && (op.After.Type == Absent || len(BelowMounts(p.Mounts, op.Path)) > 0)
+	})
+	p.Work.Records = slices.DeleteFunc(p.Work.Records, func(op RecordOp) bool { return inUse(op.Path) })
+	return nil
+}
+
+// BelowMounts gives those of some mounts that a real path lies at or below.
+func BelowMounts(all []Mount, file string) []Mount {
+	return slices.DeleteFunc(slices.Clone(all), func(m Mount) bool { return !hostview.Within(file, m.Point) })
+}
+
+// WholeWork is Work as if no mount changed, so that a validator sees all the new files.
+func (p *Plan) WholeWork() Work {
+	if p.whole == nil {
+		return p.Work
+	}
+	return *p.whole
+}
