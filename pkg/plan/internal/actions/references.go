@@ -54,7 +54,7 @@ func (p *Planner) unitsReaching(c policy.Change) []Evidence {
 	if len(found) == 0 {
 		return nil
 	}
-	rule := ruleFor(p.policy, c)
+	rule := p.match(c, "").rule
 	found = slices.DeleteFunc(uses.Closest(found), func(f uses.Finding) bool { return !v.believes(f, &rule) })
 	// A job that only sets a file's mode does not say who reads it, and so cannot spare it the uncovered action.
 	if rule.Steps == nil && !slices.ContainsFunc(found, func(f uses.Finding) bool { return f.Link != uses.Touched || !v.doesOneJob(f.Unit) }) {
@@ -74,6 +74,11 @@ func (v *unitView) believes(f uses.Finding, rule *policy.Rule) bool {
 	switch {
 	case f.Link == uses.Named:
 		return true
+	case len(rule.IfInstalled) > 0 && f.Link == uses.Mounted:
+		return true
+	case len(rule.IfInstalled) > 0 && v.imagined:
+		// The server of the rule is only assumed, so the config's own units count as if there were no rule.
+		return v.believes(f, &policy.Rule{})
 	case rule.Steps != nil && !rule.Fallback:
 		// The rule knows how the file is read, but not that a container may run the reader.
 		return f.Link == uses.Mounted && slices.ContainsFunc(rule.Steps, func(s policy.Step) bool { return len(s.Units) > 0 })
