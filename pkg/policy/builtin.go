@@ -43,13 +43,15 @@ var builtins = map[string]func() *builtinPolicy{
 }
 
 func parseBuiltin(name string) *builtinPolicy {
-	p := parseBuiltinFile(name + ".yaml")
-	// The pattern is well formed, and the names come sorted.
-	more, _ := fs.Glob(policies.FS, name+".d/*.yaml")
-	for _, file := range more {
-		p.Rules = append(p.Rules, parseBuiltinFile(file).Rules...)
-	}
-	return &builtinPolicy{Policy: p}
+	return &builtinPolicy{Policy: parseBuiltinFile(name + ".yaml"), more: sync.OnceValue(func() *builtinPolicy {
+		// The pattern is well formed, and the names come sorted.
+		files, _ := fs.Glob(policies.FS, name+".d/*.yaml")
+		more := &Policy{}
+		for _, file := range files {
+			more.Rules = append(more.Rules, parseBuiltinFile(file).Rules...)
+		}
+		return &builtinPolicy{Policy: more}
+	})}
 }
 
 func parseBuiltinFile(file string) *Policy {
@@ -74,6 +76,8 @@ func builtin(name string) *builtinPolicy {
 // Changes come sorted by path, so it caches the rules for the last directory.
 type builtinPolicy struct {
 	*Policy
+	// more has the rules of NAME.d. They are many, so they are read only for a path that the others leave open.
+	more func() *builtinPolicy
 	last atomic.Pointer[directoryRules]
 }
 
@@ -92,10 +96,11 @@ func (p *builtinPolicy) rulesFor(c *Change) []Rule {
 		return last.rules
 	}
 	mayMatch := func(pattern string) bool {
-		if glob := strings.IndexAny(pattern, `*?[{\`); glob >= 0 {
-			pattern = pattern[:glob]
+		same := 0
+		for same < min(len(pattern), len(dir)) && pattern[same] == dir[same] {
+			same++
 		}
-		return strings.HasPrefix(dir, pattern) || strings.HasPrefix(pattern, dir)
+		return same == len(pattern) || same == len(dir) || strings.ContainsAny(pattern[:same+1], `*?[{\`)
 	}
 	list := &directoryRules{dir: dir}
 	for i := range p.Rules {

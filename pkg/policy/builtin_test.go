@@ -9,7 +9,7 @@ import (
 func BenchmarkDefault(b *testing.B) {
 	b.Run("read", func(b *testing.B) {
 		for b.Loop() {
-			parseBuiltin(defaultName)
+			parseBuiltin(defaultName).more()
 		}
 	})
 	b.Run("match", func(b *testing.B) {

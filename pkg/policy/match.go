@@ -14,12 +14,9 @@ import (
 func (p *Policy) Match(c Change) Rule {
 	base := builtin(p.Base)
 	var out Rule
-	for _, rules := range [...][]Rule{p.Rules, base.rulesFor(&c)} {
-		for i := range rules {
-			if rules[i].matches(&c) {
-				out.inherit(&rules[i])
-			}
-		}
+	out.inheritMatching(p.Rules, &c)
+	if !out.inheritMatching(base.rulesFor(&c), &c) {
+		out.inheritMatching(base.more().rulesFor(&c), &c)
 	}
 	if out.Steps == nil {
 		out.FollowUnits = p.FollowUnits || base.FollowUnits
@@ -40,6 +37,17 @@ func (p *Policy) Drift(c Change) DriftMode {
 		}
 	}
 	return DriftUnset
+}
+
+// inheritMatching inherits from each of some rules that matches a change, and reports whether one of those has steps.
+func (r *Rule) inheritMatching(rules []Rule, c *Change) (hasSteps bool) {
+	for i := range rules {
+		if rules[i].matches(c) {
+			r.inherit(&rules[i])
+			hasSteps = hasSteps || rules[i].Steps != nil
+		}
+	}
+	return hasSteps
 }
 
 // inherit fills in the fields that r has not set yet from a later rule that matches.
