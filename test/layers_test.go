@@ -16,7 +16,7 @@ import (
 // layers names each package below pkg/, without its "internal" elements. A
 // package may import only those of earlier lines.
 var layers = []string{
-	"version gctune notify wait backoff atomicfile filelock symlink",
+	"version gctune notify wait backoff atomicfile filelock symlink shortlist",
 	"document unit source/registry",
 
 	"policy",

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/document"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 )
 
 // Ignored counts the input that could have declared something and was passed
@@ -97,13 +97,7 @@ func checkIgnored(previous, next *Resolved, list []document.Ignored) error {
 }
 
 // firstFew joins the first of items, and counts the rest.
-func firstFew(items []string, separator string) string {
-	const limit = 10
-	if len(items) <= limit {
-		return strings.Join(items, separator)
-	}
-	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:limit], separator), separator, len(items)-limit)
-}
+func firstFew(items []string, separator string) string { return shortlist.Join(items, 10, separator) }
 
 // droppedBy names what previous declares and next does not.
 func droppedBy(previous, next *Resolved) []string {

@@ -14,6 +14,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -162,13 +163,7 @@ func (e *Engine) checkFresh(work plan.Work) error {
 	return err
 }
 
-func abbreviate(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+func abbreviate(names []string) string { return shortlist.Join(names, 3, ", ") }
 
 // prepareOS has the backend get ready, or records that an offline tree could not take the change.
 func (p *preparer) prepareOS() error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -266,11 +266,7 @@ func (p PoolPlan) Heading() string {
 // Heading names a cohort's nodes and what they have.
 func (c Cohort) Heading() string {
 	const named = 5
-	nodes := strings.Join(c.Nodes[:min(len(c.Nodes), named)], ", ")
-	if more := len(c.Nodes) - named; more > 0 {
-		nodes += fmt.Sprintf(" and %d more", more)
-	}
-	return "On " + nodes + ", from " + cmp.Or(c.From, "no config")
+	return "On " + shortlist.Join(c.Nodes, named, ", ") + ", from " + cmp.Or(c.From, "no config")
 }
 
 // Summary is the last line of the text plan.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
@@ -272,11 +273,8 @@ func podName(p corev1.Pod) string { return "pod " + p.Namespace + "/" + p.Name }
 
 func podNames(pods []corev1.Pod) string {
 	var names []string
-	for _, p := range pods[:min(len(pods), maxNamed)] {
+	for _, p := range pods {
 		names = append(names, podName(p))
 	}
-	if more := len(pods) - maxNamed; more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(names, ", ")
+	return shortlist.Join(names, maxNamed, ", ")
 }
