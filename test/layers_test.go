@@ -28,10 +28,10 @@ var layers = []string{
 
 	"plan/model",
 	"plan/hostview",
-	"plan/desired plan/mounts",
+	"plan/desired plan/mounts plan/quadlets",
 	"plan/accounts",
 	"plan/diff",
-	"plan/derive plan/uses",
+	"plan/schedule plan/derive plan/uses",
 	"plan/actions",
 	"plan",
 

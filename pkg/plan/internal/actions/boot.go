@@ -8,6 +8,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
 )
 
 const kubeletUnit = "kubelet.service"
@@ -85,7 +86,7 @@ func isNeverEarly(name string) bool {
 }
 
 func isContainer(u *unit.Unit) bool {
-	return slices.Contains([]string{"Container", "Pod", "Kube"}, quadletSection(u)) && u.Value("Service", "Type") != "oneshot"
+	return slices.Contains([]string{"Container", "Pod", "Kube"}, quadlets.Section(u)) && u.Value("Service", "Type") != "oneshot"
 }
 
 // isOwnDaemon reports whether the config brings a service that is made to stay up.

@@ -86,7 +86,7 @@ func withValidator(all []model.Validator, v model.Validator) []model.Validator {
 // Validators gives the commands that must accept the new files before any is written.
 func (p *Planner) Validators() []model.Validator {
 	all := p.checks.validators
-	if !p.actions.reboots() {
+	if !p.actions.Reboots() {
 		all = append(all, p.checks.dryRuns...)
 	}
 	for i := range all {
@@ -106,8 +106,8 @@ func (p *Planner) Checks() []policy.Check {
 	for _, name := range p.checks.atBoot {
 		required[name] = !slices.Contains(p.units.failed(), name)
 	}
-	for _, a := range p.actions.nodes {
-		if a.Unit == "" || a.Type == policy.Stop || a.dropped && a.IfActive && p.actions.find(policy.Stop, a.Unit) != nil {
+	for _, a := range p.actions.Nodes {
+		if a.Unit == "" || a.Type == policy.Stop || a.Dropped && a.IfActive && p.actions.Find(policy.Stop, a.Unit) != nil {
 			continue
 		}
 		required[a.Unit] = required[a.Unit] || !a.Optional
@@ -121,7 +121,7 @@ func (p *Planner) Checks() []policy.Check {
 	for _, name := range slices.Sorted(maps.Keys(required)) {
 		switch {
 		case name == agentUnit || name == p.units.own() || policy.MatchUnit(p.policy.IgnoreUnits, name):
-		case p.actions.reboots() && !p.units.StartsAtBoot(name):
+		case p.actions.Reboots() && !p.units.StartsAtBoot(name):
 		case !slices.ContainsFunc(own, func(c policy.Check) bool { return c.Unit == name }):
 			checks = append(checks, policy.Check{Unit: name, Settle: p.policy.SettleTime(), Optional: !required[name]})
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -14,30 +15,30 @@ func (p *Planner) complete() {
 	p.renewConsumers()
 	p.updateMounts()
 	spared := p.planOwnReboots()
-	p.actions.dropRedundant()
+	p.actions.DropRedundant()
 	for _, n := range spared {
-		n.dropped = true
+		n.Dropped = true
 	}
-	for _, n := range p.actions.onUnits() {
+	for _, n := range p.actions.OnUnits() {
 		p.spareOwnUnit(n)
 	}
-	if p.undoes != nil && !p.actions.reboots() {
+	if p.undoes != nil && !p.actions.Reboots() {
 		p.restoreUnits()
 	}
-	for _, n := range p.actions.onUnits() {
+	for _, n := range p.actions.OnUnits() {
 		if n.Type == policy.Restart && n.Phase == model.PhaseActivate {
 			p.stopOnOldDefinition(n)
 		}
 	}
-	for _, n := range p.actions.onUnits() {
-		if n.Type == policy.Stop && p.actions.starts(n.Unit) {
+	for _, n := range p.actions.OnUnits() {
+		if n.Type == policy.Stop && p.actions.Starts(n.Unit) {
 			p.startDependentsAgain(n)
 		}
 	}
-	for _, n := range p.actions.onUnits() {
+	for _, n := range p.actions.OnUnits() {
 		p.addConsequences(n)
 	}
-	for _, n := range p.actions.onUnits() {
+	for _, n := range p.actions.OnUnits() {
 		n.Optional = n.Optional || policy.MatchUnit(p.policy.IgnoreUnits, n.Unit)
 		n.OrRestart = n.Type == policy.Reload && len(p.units.sockets(n.Unit)) > 0
 	}
@@ -45,46 +46,46 @@ func (p *Planner) complete() {
 
 // spareOwnUnit drops an action that would end mcagent, or wait for it to end.
 // The agent's own restart is no such action, since it comes after the commit.
-func (p *Planner) spareOwnUnit(n *actionNode) {
+func (p *Planner) spareOwnUnit(n *schedule.Node) {
 	if n.Type == policy.Reload || n.Phase == model.PhaseFinish || n.Unit != p.units.own() {
 		return
 	}
-	n.dropped = true
+	n.Dropped = true
 	if n.Type != policy.Start {
 		p.Warn("mcagent runs in " + n.Unit + " and does not " + string(n.Type) + " it: the change takes effect when this run of the unit ends")
 	}
 }
 
 // startDependentsAgain starts the units that go down with one that is stopped only for a while.
-func (p *Planner) startDependentsAgain(stop *actionNode) {
+func (p *Planner) startDependentsAgain(stop *schedule.Node) {
 	for _, other := range p.units.dependents(stop.Unit) {
-		if p.actions.active(policy.Stop, other) == nil {
+		if p.actions.Active(policy.Stop, other) == nil {
 			p.startAgain(other, stop.OnFailure, other+" stops with "+stop.Unit)
 		}
 	}
 }
 
 // addConsequences names the units that systemd stops, restarts, reloads or starts with an action's own.
-func (p *Planner) addConsequences(n *actionNode) {
+func (p *Planner) addConsequences(n *schedule.Node) {
 	n.Also, n.Awaits, n.Alone = nil, nil, false
 	if n.Type == policy.Stop && p.undoes == nil && p.units.isJob(n.Unit) {
 		// The job finishes on its old files, and what schedules it stops first, so that no other run begins.
 		n.Awaits = []string{n.Unit}
 		for _, kind := range []string{"timer", "path"} {
 			for _, name := range p.units.old.activators(n.Unit, kind) {
-				if first := p.actions.active(policy.Stop, name); first != nil && first.Phase == n.Phase {
-					n.runAfter(first)
+				if first := p.actions.Active(policy.Stop, name); first != nil && first.Phase == n.Phase {
+					n.RunAfter(first)
 				}
 			}
 		}
 	}
 	for _, c := range p.units.consequences(n.Action) {
-		stop := p.actions.active(policy.Stop, c.Unit)
+		stop := p.actions.Active(policy.Stop, c.Unit)
 		switch {
 		case c.Unit == p.units.own():
 			n.Alone = n.Alone || c.Type == policy.Stop || c.Type == policy.Restart
-		case c.Type == policy.Start && p.actions.starts(c.Unit):
-		case c.Type == policy.Restart && p.actions.active(policy.Stop, n.Unit) != nil:
+		case c.Type == policy.Start && p.actions.Starts(c.Unit):
+		case c.Type == policy.Restart && p.actions.Active(policy.Stop, n.Unit) != nil:
 			// It went down with the stop, and has a start of its own.
 		case c.Type != policy.Start && stop != nil && n.Phase != model.PhaseWrite:
 		case (c.Type == policy.Stop || c.Type == policy.Restart) && p.units.isJob(c.Unit):
@@ -101,13 +102,13 @@ func (p *Planner) addConsequences(n *actionNode) {
 	}
 	// systemd passes a job on to all units or to none, so each of the others gets an action of its own.
 	for _, c := range n.Also {
-		if p.actions.active(c.Type, c.Unit) == nil {
+		if p.actions.Active(c.Type, c.Unit) == nil {
 			a := model.Action{Phase: n.Phase, Type: c.Type, Unit: c.Unit, IfActive: c.Type != policy.Start, Alone: true, OnFailure: n.OnFailure}
-			other := p.actions.addFinal(a, c.Unit+" is tied to "+n.Unit)
+			other := p.actions.AddFinal(a, c.Unit+" is tied to "+n.Unit)
 			if c.Type == policy.Stop {
-				n.runAfter(other)
-			} else if start := p.actions.active(policy.Start, c.Unit); start != nil && start.IfActive && c.Type == policy.Restart {
-				start.dropped = true
+				n.RunAfter(other)
+			} else if start := p.actions.Active(policy.Start, c.Unit); start != nil && start.IfActive && c.Type == policy.Restart {
+				start.Dropped = true
 			}
 		}
 	}
@@ -115,10 +116,10 @@ func (p *Planner) addConsequences(n *actionNode) {
 }
 
 // drainFor drains the node if a consequence takes its pods down, and the action itself would not.
-func (p *Planner) drainFor(n *actionNode, c model.Consequence) {
+func (p *Planner) drainFor(n *schedule.Node, c model.Consequence) {
 	ends := c.Type == policy.Stop && c.Unit == kubeletUnit || (c.Type == policy.Stop || c.Type == policy.Restart) && isRuntime(c.Unit)
 	if ends && n.Type != policy.Stop && !isRuntime(n.Unit) {
-		p.actions.add(model.Action{Type: policy.Drain}, "pods depend on "+c.Unit+", which is tied to "+n.Unit)
+		p.actions.Add(model.Action{Type: policy.Drain}, "pods depend on "+c.Unit+", which is tied to "+n.Unit)
 	}
 }
 
@@ -169,7 +170,7 @@ func (v *unitView) pulledIn(name string) []string {
 // down, and stop those that it pulled in.
 func (p *Planner) restoreUnits() {
 	v := p.units
-	for _, n := range p.undoes.actions.onUnits() {
+	for _, n := range p.undoes.actions.OnUnits() {
 		if n.Phase == model.PhaseFinish {
 			continue
 		}
@@ -179,8 +180,8 @@ func (p *Planner) restoreUnits() {
 		for _, c := range n.Also {
 			if c.Type != policy.Start {
 				p.startAgain(c.Unit, n.OnFailure, c.Unit+" was running, and is tied to "+n.Unit)
-			} else if v.old.bootOnly(c.Unit) == "" && !v.isJob(c.Unit) && p.actions.active(policy.Stop, c.Unit) == nil {
-				p.actions.addFinal(model.Action{Phase: model.PhaseWrite, Type: policy.Stop, Unit: c.Unit}, c.Unit+" was not running before "+n.Unit+" started it")
+			} else if v.old.bootOnly(c.Unit) == "" && !v.isJob(c.Unit) && p.actions.Active(policy.Stop, c.Unit) == nil {
+				p.actions.AddFinal(model.Action{Phase: model.PhaseWrite, Type: policy.Stop, Unit: c.Unit}, c.Unit+" was not running before "+n.Unit+" started it")
 			}
 		}
 		if n.Type == policy.Reload {
@@ -193,9 +194,9 @@ func (p *Planner) restoreUnits() {
 		// A socket fails when its service does so too often, and must be back before the service.
 		for _, socket := range v.sockets(n.Unit) {
 			start := p.startAgain(socket, n.OnFailure, socket+" was listening for "+n.Unit)
-			for _, service := range p.actions.onUnits() {
+			for _, service := range p.actions.OnUnits() {
 				if service.Unit == n.Unit && service.Type != policy.Stop {
-					service.runAfter(start)
+					service.RunAfter(start)
 				}
 			}
 		}
@@ -203,11 +204,11 @@ func (p *Planner) restoreUnits() {
 }
 
 // startAgain starts a unit that runs before the update, unless another action does. It gives the new action, or nil.
-func (p *Planner) startAgain(name string, onFailure policy.OnFailure, why string) *actionNode {
+func (p *Planner) startAgain(name string, onFailure policy.OnFailure, why string) *schedule.Node {
 	v := p.units
-	if !v.likelyRunning(name) || v.isJob(name) || name == v.own() || p.actions.starts(name) ||
+	if !v.likelyRunning(name) || v.isJob(name) || name == v.own() || p.actions.Starts(name) ||
 		!v.exists(v.next, name) || v.next.load(name).Bool("Unit", "RefuseManualStart", false) {
 		return nil
 	}
-	return p.actions.addFinal(model.Action{Phase: model.PhaseActivate, Type: policy.Start, Unit: name, IfActive: true, OnFailure: onFailure}, why)
+	return p.actions.AddFinal(model.Action{Phase: model.PhaseActivate, Type: policy.Start, Unit: name, IfActive: true, OnFailure: onFailure}, why)
 }

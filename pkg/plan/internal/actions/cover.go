@@ -6,11 +6,12 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
 const (
-	agentUnit      = "mcagent.service"
+	agentUnit      = schedule.AgentUnit
 	agentDir       = "/etc/mcagent"
 	agentConfigDir = agentDir + "/config.d"
 )

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -54,12 +55,12 @@ func explainsFile(found []Evidence) bool {
 // Evidence lists what is believed of the readers of the changed files.
 func (p *Planner) Evidence() []Evidence {
 	acted := map[string]bool{}
-	for _, a := range p.actions.nodes {
+	for _, a := range p.actions.Nodes {
 		acted[a.Unit] = true
 	}
 	for i, e := range p.evidence {
 		// An enabled unit may be stopped too, unless the plan starts it.
-		p.evidence[i].Stopped = !acted[e.Unit] && !p.actions.reboots() && !p.units.wasRunning(e.Unit)
+		p.evidence[i].Stopped = !acted[e.Unit] && !p.actions.Reboots() && !p.units.wasRunning(e.Unit)
 	}
 	return p.evidence
 }
@@ -120,7 +121,7 @@ func (r *ruleContext) renews(name string) bool {
 // reloadCanRead reports whether a unit has a reload, and opens the file itself. What
 // systemd reads or mounts for it, and its program, stay as they were at its start.
 func (r *ruleContext) reloadCanRead(u *unit.Unit) bool {
-	if hostview.Within(u.Path, quadletDir) || u.Value("Service", "ExecReload") == "" && u.Value("Service", "Type") != "notify-reload" {
+	if hostview.Within(u.Path, quadlets.Dir) || u.Value("Service", "ExecReload") == "" && u.Value("Service", "Type") != "notify-reload" {
 		return false
 	}
 	isTheFile := func(word string) bool {

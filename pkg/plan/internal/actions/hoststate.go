@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
+	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
 	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 )
 
@@ -57,7 +58,7 @@ func (h *hostState) load(name string) *unit.Unit {
 	if script := h.sysVScript(name); script != "" {
 		return unit.FromSysV(u, script)
 	}
-	if source := u.Value("Unit", "SourcePath"); hostview.Within(source, quadletDir) || unit.IsSysVScript(source) || source == mounts.FstabPath {
+	if source := u.Value("Unit", "SourcePath"); hostview.Within(source, quadlets.Dir) || unit.IsSysVScript(source) || source == mounts.FstabPath {
 		// The generator's output has outlived its source.
 		return &unit.Unit{Name: name}
 	}
@@ -139,8 +140,8 @@ func reachable(start string, next func(string) []string) []string {
 
 // wantedBy lists the units that pull a unit in by a link, or will once it is generated.
 func (h *hostState) wantedBy(name string) []string {
-	if u := h.load(name); quadletSection(u) != "" || u.Path == mounts.FstabPath {
-		return installedBy(u)
+	if u := h.load(name); quadlets.Section(u) != "" || u.Path == mounts.FstabPath {
+		return quadlets.InstalledBy(u)
 	}
 	if script := h.sysVScript(name); script != "" {
 		// The generator's links show the runlevels as they were at the last reload.

@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -39,7 +40,7 @@ func (p *Planner) updateMounts() {
 	for _, m := range p.mounts {
 		if u := m.rule.unitUpdater(); p.undoes == nil {
 			u.updateMount(m.name)
-		} else if !p.undoes.actions.reboots() {
+		} else if !p.undoes.actions.Reboots() {
 			u.restoreMount(m.name)
 		}
 	}
@@ -122,9 +123,9 @@ func (u unitUpdater) mountObstacle(name string, starts bool) string {
 		p.Assume("nothing else uses " + point)
 	}
 	for _, user := range u.usersOf(name, point, starts) {
-		restart := p.actions.find(policy.Restart, user)
+		restart := p.actions.Find(policy.Restart, user)
 		switch {
-		case p.actions.find(policy.Stop, user) != nil:
+		case p.actions.Find(policy.Stop, user) != nil:
 		case restart == nil || user == agentUnit || user == u.own():
 			return user + " uses " + point
 		case !starts:
@@ -162,8 +163,8 @@ func (u unitUpdater) usersOf(name, point string, starts bool) []string {
 	return users
 }
 
-func (p *Planner) stopAroundUnmount(restart *actionNode, point string) {
-	p.actions.add(model.Action{Phase: model.PhaseWrite, Type: policy.Stop, Unit: restart.Unit, IfActive: true}, restart.Unit+" may keep "+point+" busy")
+func (p *Planner) stopAroundUnmount(restart *schedule.Node, point string) {
+	p.actions.Add(model.Action{Phase: model.PhaseWrite, Type: policy.Stop, Unit: restart.Unit, IfActive: true}, restart.Unit+" may keep "+point+" busy")
 }
 
 // restoreMount undoes the update's action on a unit.
@@ -176,7 +177,7 @@ func (u unitUpdater) restoreMount(name string) {
 		u.control(model.Action{Type: policy.Start, Unit: name}, "")
 	case did(policy.Start):
 		u.control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "")
-		for _, n := range u.rule.actions.onUnits() {
+		for _, n := range u.rule.actions.OnUnits() {
 			if n.Type == policy.Restart && unit.Type(n.Unit) == "service" && mounts.HasPoint(name) {
 				u.rule.stopAroundUnmount(n, mounts.Point(name))
 			}
@@ -195,9 +196,9 @@ func (p *Planner) Mounts() (points []model.Mount) {
 		before, after := v.mounted(name)
 		m := model.Mount{Point: v.next.TryReal(mounts.Point(name)), Unit: name, Before: before, After: after}
 		old, next := v.old.load(name), v.next.load(name)
-		acts := p.actions.starts(name) || p.actions.active(policy.Stop, name) != nil
-		replaced := before && after && p.actions.reboots() && old.Exists() && mounts.Compare(behaviour(old), behaviour(next)) == mounts.Replace
-		if m.ByBoot = !acts; mounts.HoldsSystem(m.Point) || !replaced && (before == after || !acts && !p.actions.reboots()) {
+		acts := p.actions.Starts(name) || p.actions.Active(policy.Stop, name) != nil
+		replaced := before && after && p.actions.Reboots() && old.Exists() && mounts.Compare(behaviour(old), behaviour(next)) == mounts.Replace
+		if m.ByBoot = !acts; mounts.HoldsSystem(m.Point) || !replaced && (before == after || !acts && !p.actions.Reboots()) {
 			continue
 		}
 		// A mount and its automount share a point. If one takes the other's place, the same file system is there.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -12,10 +13,10 @@ import (
 // planOwnReboots asks for a reboot where an action would have a unit reboot the host,
 // with no drain, lock or window. The boot then runs the unit, while the update holds
 // all three. It gives the actions that must not run, whether a reboot replaces them or not.
-func (p *Planner) planOwnReboots() (spared []*actionNode) {
+func (p *Planner) planOwnReboots() (spared []*schedule.Node) {
 	v := p.units
 	search := rebootSearch{unitView: v, seen: map[string]bool{}}
-	for _, n := range p.actions.onUnits() {
+	for _, n := range p.actions.OnUnits() {
 		if n.Type == policy.Reload || n.Type != policy.Start && (n.IfActive || n.Type == policy.Stop) && !v.wasRunning(n.Unit) {
 			continue
 		}
@@ -32,7 +33,7 @@ func (p *Planner) planOwnReboots() (spared []*actionNode) {
 		if n.Type != policy.Start {
 			search.stop(n.Unit)
 			for _, other := range v.dependents(n.Unit) {
-				if search.stop(other); v.likelyRunning(other) && !v.isJob(other) && (n.Type == policy.Restart || p.actions.starts(n.Unit)) {
+				if search.stop(other); v.likelyRunning(other) && !v.isJob(other) && (n.Type == policy.Restart || p.actions.Starts(n.Unit)) {
 					search.start(other)
 				}
 			}
@@ -44,7 +45,7 @@ func (p *Planner) planOwnReboots() (spared []*actionNode) {
 			spared = append(spared, n)
 		}
 	}
-	if reboot := p.actions.find(policy.Reboot, ""); reboot != nil {
+	if reboot := p.actions.Find(policy.Reboot, ""); reboot != nil {
 		reboot.RebootsAgain = p.rebootingAtBoot(slices.Concat(search.found, p.checks.atBoot))
 	}
 	return spared

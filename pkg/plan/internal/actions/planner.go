@@ -17,6 +17,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/plan/internal/uses"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -39,7 +40,7 @@ type Planner struct {
 	mounts     []mountUpdate
 	mountNames []string
 
-	actions actionSet
+	actions schedule.Set
 	checks  checkSet
 	sysctls *derive.Sysctls
 	// sideEffects are what the actions, or a boot in their place, do to files.
@@ -49,7 +50,7 @@ type Planner struct {
 	// deferred holds the changes that are left to the next boot.
 	deferred              []deferral
 	evidence              []Evidence
-	warnings, assumptions lineSet
+	warnings, assumptions model.LineSet
 	// packageReaders has the likely readers of each package's files. An update shares
 	// it with its rollback, which must act on the same units.
 	packageReaders map[string][]string
@@ -80,10 +81,10 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 	if in.Force {
 		p.reboot("the update is forced")
 	}
-	p.actions.inherit(in.Facts.Owed)
+	p.actions.Inherit(in.Facts.Owed)
 	p.complete()
 	p.warnOfDeferred()
-	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.reboots() {
+	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.Reboots() {
 		p.Warn("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
 	}
 	p.checkUpdaters(in)
@@ -101,23 +102,23 @@ func (p *Planner) Rollback() *Planner {
 		back.cover(changes[i])
 	}
 	back.coverCredentials(changes)
-	back.actions.inherit(p.facts.OwedUndo)
-	if p.actions.reboots() && !back.actions.reboots() {
+	back.actions.Inherit(p.facts.OwedUndo)
+	if p.actions.Reboots() && !back.actions.Reboots() {
 		back.reboot("the host will have booted with the new config")
 	}
 	// The failure may have killed a unit that was running, so that it no longer
 	// runs is no reason to skip it.
-	for _, a := range slices.Clone(back.actions.nodes) {
+	for _, a := range slices.Clone(back.actions.Nodes) {
 		switch {
 		case a.Unit == agentUnit:
 			// It restarts only after the commit, so it never ran on the new config.
-			a.dropped = true
+			a.Dropped = true
 		case !p.units.live || a.Type != policy.Restart && a.Type != policy.Reload || !p.units.wasRunning(a.Unit):
 		case a.Type == policy.Restart:
 			a.IfActive = false
 		default:
 			a.IfActive = true
-			back.actions.add(model.Action{Type: policy.Start, Unit: a.Unit}, a.Unit+" was running, and a reload may have ended it")
+			back.actions.Add(model.Action{Type: policy.Start, Unit: a.Unit}, a.Unit+" was running, and a reload may have ended it")
 		}
 	}
 	back.complete()
@@ -125,16 +126,16 @@ func (p *Planner) Rollback() *Planner {
 }
 
 // Actions gives the actions in the order they run, each once.
-func (p *Planner) Actions() []model.Action { return p.actions.ordered(p.units.old, p.units.next) }
+func (p *Planner) Actions() []model.Action { return p.actions.Ordered(p.units.ordering) }
 
 // PolicyName names the policy that chose the actions.
 func (p *Planner) PolicyName() string { return cmp.Or(p.policy.Name, p.policy.Base) }
 
 // Warnings are in the order they arose, each once.
-func (p *Planner) Warnings() []string { return p.warnings.lines }
+func (p *Planner) Warnings() []string { return p.warnings.Lines }
 
 // Assumptions say what was taken for granted about an imagined host.
-func (p *Planner) Assumptions() []string { return p.assumptions.lines }
+func (p *Planner) Assumptions() []string { return p.assumptions.Lines }
 
 // Ledger is the delta's ledger, with the earlier values of the sysctl keys that we set.
 func (p *Planner) Ledger() model.Ledger {
@@ -145,17 +146,17 @@ func (p *Planner) Ledger() model.Ledger {
 	return ledger
 }
 
-func (p *Planner) reboot(reason string) { p.actions.add(model.Action{Type: policy.Reboot}, reason) }
+func (p *Planner) reboot(reason string) { p.actions.Add(model.Action{Type: policy.Reboot}, reason) }
 
 // Warn is part of [derive.Planner].
-func (p *Planner) Warn(text string) { p.warnings.add(text) }
+func (p *Planner) Warn(text string) { p.warnings.Add(text) }
 
 // Assume is part of [derive.Planner].
-func (p *Planner) Assume(text string) { p.assumptions.add(text) }
+func (p *Planner) Assume(text string) { p.assumptions.Add(text) }
 
 // Undoes is part of [derive.Planner].
 func (p *Planner) Undoes(a model.Action) bool {
-	return p.undoes != nil && p.undoes.actions.byKey[keyOf(a)] != nil
+	return p.undoes != nil && p.undoes.actions.Has(a)
 }
 
 // Installed reports whether the host will have a program.
@@ -168,20 +169,4 @@ func (p *Planner) Installed(program string) bool {
 		return p.units.next.Stat(program).Type == model.File
 	}
 	return slices.ContainsFunc(uses.ProgramDirs[:], func(dir string) bool { return p.units.next.Stat(dir+"/"+program).Type == model.File })
-}
-
-// lineSet is an ordered set of messages.
-type lineSet struct {
-	lines []string
-	seen  map[string]bool
-}
-
-func (s *lineSet) add(line string) {
-	if s.seen == nil {
-		s.seen = map[string]bool{}
-	}
-	if !s.seen[line] {
-		s.seen[line] = true
-		s.lines = append(s.lines, line)
-	}
 }

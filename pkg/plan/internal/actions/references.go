@@ -102,7 +102,7 @@ func (v *unitView) doesOneJob(name string) bool {
 // that job again. A boot would start them on what it has made anew.
 func (p *Planner) renewConsumers() {
 	v := p.units
-	for _, n := range p.actions.onUnits() {
+	for _, n := range p.actions.OnUnits() {
 		job := v.next.load(n.Unit)
 		if n.Type != policy.Start && n.Type != policy.Restart || !v.doesOneJob(n.Unit) || !hostview.Within(job.Path, "/etc") ||
 			v.skippedNow(v.next, n.Unit) != "" || n.IfActive && !v.likelyRunning(n.Unit) {
@@ -111,14 +111,14 @@ func (p *Planner) renewConsumers() {
 		cause := &ruleContext{Planner: p, subject: n.Unit + " runs"}
 		for _, f := range v.consumers(job) {
 			passedOn := n.Type == policy.Restart && slices.Contains(v.dependents(n.Unit), f.Unit)
-			if passedOn || p.actions.active(policy.Stop, f.Unit) != nil {
+			if passedOn || p.actions.Active(policy.Stop, f.Unit) != nil {
 				continue
 			}
-			if !p.actions.starts(f.Unit) {
+			if !p.actions.Starts(f.Unit) {
 				p.coverUnit(f.Unit, cause, f.How)
 			}
-			if restart := p.actions.active(policy.Restart, f.Unit); restart != nil {
-				restart.runAfter(n)
+			if restart := p.actions.Active(policy.Restart, f.Unit); restart != nil {
+				restart.RunAfter(n)
 			}
 		}
 	}

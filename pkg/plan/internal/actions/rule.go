@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -22,7 +23,7 @@ type ruleContext struct {
 	// indirect is set when change is a unit that stands in for a file that it names.
 	indirect bool
 	// last is the action that the next one must run after.
-	last *actionNode
+	last *schedule.Node
 }
 
 func (p *Planner) match(c policy.Change, subject string) *ruleContext {
@@ -141,8 +142,8 @@ func (r *ruleContext) reason(why string) string {
 // Ask adds an action, after the last one that this rule asked for.
 func (r *ruleContext) Ask(a model.Action, why string) {
 	a.OnFailure = cmp.Or(a.OnFailure, r.rule.OnFailure)
-	node := r.actions.add(a, r.reason(why))
-	node.runAfter(r.last)
+	node := r.actions.Add(a, r.reason(why))
+	node.RunAfter(r.last)
 	r.last = node
 }
 

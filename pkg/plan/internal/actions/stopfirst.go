@@ -6,6 +6,8 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
+	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -19,10 +21,10 @@ var stopSettings = []string{
 // stopOnOldDefinition stops a service before the writes if its restart would stop
 // it differently: systemd runs the stop that it has loaded last, not the one that
 // belongs to the start. The restart then only starts it.
-func (p *Planner) stopOnOldDefinition(restart *actionNode) {
+func (p *Planner) stopOnOldDefinition(restart *schedule.Node) {
 	name, v := restart.Unit, p.units
 	mayRun := v.wasRunning(name) || p.undoes != nil && v.mayMend(name)
-	if unit.Type(name) != "service" || !mayRun || p.actions.active(policy.Stop, name) != nil || !p.stopChanges(name) {
+	if unit.Type(name) != "service" || !mayRun || p.actions.Active(policy.Stop, name) != nil || !p.stopChanges(name) {
 		return
 	}
 	if slices.ContainsFunc(v.dependents(name), func(other string) bool { return v.next.load(other).Bool("Unit", "RefuseManualStart", false) }) {
@@ -30,7 +32,7 @@ func (p *Planner) stopOnOldDefinition(restart *actionNode) {
 		return
 	}
 	stop := model.Action{Phase: model.PhaseWrite, Type: policy.Stop, Unit: name, IfActive: true, OnFailure: restart.OnFailure, Timeout: restart.Timeout}
-	p.actions.addFinal(stop, name+" must stop on the files that it started on")
+	p.actions.AddFinal(stop, name+" must stop on the files that it started on")
 }
 
 // stopChanges reports whether the writes may alter what stopping a service does.
@@ -40,7 +42,7 @@ func (p *Planner) stopChanges(name string) bool {
 		return false
 	}
 	hasCommands := old.Value("Service", "ExecStop")+old.Value("Service", "ExecStopPost") != ""
-	if quadletSection(old) == "Kube" || hasCommands && old.Bool("Service", "RemainAfterExit", false) {
+	if quadlets.Section(old) == "Kube" || hasCommands && old.Bool("Service", "RemainAfterExit", false) {
 		// Its stop undoes what its start did, by files that we may not know of.
 		return true
 	}

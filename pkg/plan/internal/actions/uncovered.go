@@ -38,7 +38,7 @@ type deferral struct {
 
 // warnOfDeferred comes after all changes are covered, since nothing waits if the plan reboots anyway.
 func (p *Planner) warnOfDeferred() {
-	if p.actions.reboots() {
+	if p.actions.Reboots() {
 		p.deferred = nil
 	}
 	for _, d := range p.deferred {

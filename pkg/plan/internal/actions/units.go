@@ -279,7 +279,7 @@ func (u unitUpdater) control(a model.Action, why string) {
 		u.rule.reboot("running pods do not take up its new flags")
 		return
 	case ends && u.wasRunning(a.Unit) && u.carriesPods(a):
-		u.rule.actions.add(model.Action{Type: policy.Drain}, u.rule.reason("pods depend on "+a.Unit))
+		u.rule.actions.Add(model.Action{Type: policy.Drain}, u.rule.reason("pods depend on "+a.Unit))
 	}
 	if why != "" && a.Unit != u.rule.change.Name {
 		why = strings.Replace(why, "it", a.Unit, 1)

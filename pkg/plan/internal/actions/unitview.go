@@ -237,3 +237,15 @@ func (v *unitView) carriesPods(a model.Action) bool {
 		return isRuntime(name) || name == kubeletUnit
 	})
 }
+
+// ordering is a [schedule.Ordering]. The runtime comes before the kubelet, whatever their files say.
+func (v *unitView) ordering(name string, stopping bool) (after, before []string) {
+	h := v.next
+	if stopping {
+		h = v.old
+	}
+	if before = h.related(name, "Before"); isRuntime(name) {
+		before = append(before, kubeletUnit)
+	}
+	return h.related(name, "After"), before
+}

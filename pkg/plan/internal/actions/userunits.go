@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -50,9 +51,9 @@ func (h *hostState) loadForUser(name string) *unit.Unit {
 // quadletDirs gives the directories that Podman's generator reads, strongest first.
 func (h *hostState) quadletDirs() []string {
 	if h.user == nil {
-		return []string{quadletDir}
+		return []string{quadlets.Dir}
 	}
-	return []string{h.user.Home + "/.config/containers/systemd", derive.RootlessQuadletDir + "/" + h.user.UID, derive.RootlessQuadletDir}
+	return []string{h.user.Home + "/.config/containers/systemd", quadlets.UsersDir + "/" + h.user.UID, quadlets.UsersDir}
 }
 
 // UserManagers is part of [derive.Units].
@@ -114,7 +115,7 @@ func (p *Planner) declaredUserPlanners() []*Planner {
 	}
 	p.declaredUsers = []*Planner{}
 	for _, e := range p.units.forward.next.config.Entries {
-		if derive.HomeOf(e.Path) == "" && !hostview.Within(e.Path, unit.UserConfigDir) && !hostview.Within(e.Path, derive.RootlessQuadletDir) {
+		if derive.HomeOf(e.Path) == "" && !hostview.Within(e.Path, unit.UserConfigDir) && !hostview.Within(e.Path, quadlets.UsersDir) {
 			continue
 		}
 		r := &ruleContext{Planner: p, change: policy.Change{Name: e.Path}}
@@ -147,15 +148,15 @@ func (p *Planner) coverUserReaders(file *ruleContext) (found bool) {
 func (p *Planner) joinUsers() {
 	for _, own := range p.users {
 		p.uncovered, p.deferred = append(p.uncovered, own.uncovered...), append(p.deferred, own.deferred...)
-		if reboot := own.actions.find(policy.Reboot, ""); reboot != nil {
-			p.actions.add(reboot.Action, reboot.reasons.lines...)
+		if reboot := own.actions.Find(policy.Reboot, ""); reboot != nil {
+			p.actions.Add(reboot.Action, reboot.Why.Lines...)
 			continue
 		}
 		user := own.units.old.user
 		// A manager that loses its lingering may be gone before a restart.
 		ends := user.Lingers(p.units.old.View) && !user.Lingers(p.units.next.View) && p.undoes == nil
 		own.complete()
-		last := p.actions.find(policy.Start, user.Manager())
+		last := p.actions.Find(policy.Start, user.Manager())
 		for _, a := range own.Actions() {
 			switch {
 			case a.Type == policy.Drain || a.Type == policy.Uncordon:
@@ -163,8 +164,8 @@ func (p *Planner) joinUsers() {
 			case ends && a.Unit != "" && a.Type != policy.Stop:
 				p.Warn("user " + user.Name + " no longer lingers, so " + a.Unit + " takes the change up at the next login")
 			default:
-				node := p.actions.add(actionForUser(a, user.Name), a.Reasons...)
-				node.runAfter(last)
+				node := p.actions.Add(actionForUser(a, user.Name), a.Reasons...)
+				node.RunAfter(last)
 				last = node
 			}
 		}

@@ -8,14 +8,11 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-const (
-	lingerDir = "/var/lib/systemd/linger"
-	// RootlessQuadletDir holds quadlets for all users, and below a UID for one.
-	RootlessQuadletDir = "/etc/containers/systemd/users"
-)
+const lingerDir = "/var/lib/systemd/linger"
 
 // User is an account that may run a systemd manager of its own.
 type User struct {
@@ -86,7 +83,7 @@ func HomeOf(file string) string {
 // UsersOfFile gives the users whose managers may read the changed unit or quadlet.
 func (c *Context) UsersOfFile() (users []User) {
 	home := HomeOf(c.Name)
-	uid, _, _ := strings.Cut(strings.TrimPrefix(c.Name, RootlessQuadletDir+"/"), "/")
+	uid, _, _ := strings.Cut(strings.TrimPrefix(c.Name, quadlets.UsersDir+"/"), "/")
 	var keys []string
 	switch {
 	case home != "":

@@ -18,3 +18,20 @@ func AppendNew[T comparable](list []T, elements ...T) []T {
 	}
 	return list
 }
+
+// LineSet is an ordered set of messages.
+type LineSet struct {
+	Lines []string
+	seen  map[string]bool
+}
+
+// Add ignores a line that the set has.
+func (s *LineSet) Add(line string) {
+	if s.seen == nil {
+		s.seen = map[string]bool{}
+	}
+	if !s.seen[line] {
+		s.seen[line] = true
+		s.Lines = append(s.Lines, line)
+	}
+}
