@@ -1,6 +1,8 @@
 package executor
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
@@ -39,6 +41,24 @@ func (r *runner) awaitOwnReboots() error {
 	return r.waitWhile("a reboot that is scheduled", func(waited time.Duration) bool {
 		return len(units) > 0 && r.host.Exists(scheduledShutdown) && waited < scheduledRebootTimeout
 	})
+}
+
+// errRepeatsReboot says that the transaction has gone back, and activates next.
+var errRepeatsReboot = errors.New("the reboot is repeated")
+
+// bootNewEntryAgain is for a host that does not run the new boot entry. One that
+// is good for a single boot, as GRUB's is, is used up when a unit reboots.
+func (r *runner) bootNewEntryAgain(cause error) error {
+	t := r.txn
+	if t.Boots < 2 || t.Boots > 2*len(r.rebootingUnits()) {
+		return cause
+	}
+	r.report(Note, "a unit's own reboot has left the new boot entry, so the host boots it again")
+	if err := r.Boot.Apply(r.ctx, t.OS[len(t.OS)-1]); err != nil {
+		return fmt.Errorf("cannot change the next boot: %w", err)
+	}
+	t.RepeatActions(true)
+	return errRepeatsReboot
 }
 
 func isAtWork(s system.UnitStatus) bool {

@@ -19,7 +19,9 @@ const (
 func (r *runner) verify() error {
 	t := r.txn
 	if !t.Verified {
-		if err := r.verifyHost(); err != nil {
+		if err := r.verifyHost(); errors.Is(err, errRepeatsReboot) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		if err := r.verifyReachable(); err != nil {
@@ -95,7 +97,10 @@ func (r *runner) verifyBoot() error {
 	case t.Reverting:
 		return r.Boot.Verify(r.ctx, t.OS[0], true)
 	}
-	return r.Boot.Verify(r.ctx, t.OS[len(t.OS)-1], false)
+	if err := r.Boot.Verify(r.ctx, t.OS[len(t.OS)-1], false); err != nil {
+		return r.bootNewEntryAgain(err)
+	}
+	return nil
 }
 
 // awaitBoot lets the host start up, since until then nothing can be told of its services.

@@ -3,6 +3,7 @@
 package transaction
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/mcagent/mcagent/test/rig"
@@ -79,4 +80,29 @@ func TestATrialRevertsByItself(t *testing.T) {
 	}
 	h.Boot()
 	rig.Contains(t, h.want("Degraded", "kept").Failure.Error, "not confirmed")
+}
+
+func TestAnUpdateStaysOpenOverTheRebootOfItsOwnUnit(t *testing.T) {
+	h := start(t, rig.Options{})
+	// The unit is no oneshot, and outlasts its health check before it reboots.
+	declared := conf("two").
+		With("/etc/once.sh", "sleep 6; mcagent status -o json >/var/lib/once.stamp; systemctl reboot\n").
+		With("/etc/systemd/system/once.service", "[Unit]\nConditionPathExists=!/var/lib/once.stamp\n[Service]\nExecStart=/bin/sh /etc/once.sh\n").
+		With("/etc/systemd/system/web.service.d/once.conf", "[Unit]\nWants=once.service\n")
+	rig.Contains(t, h.apply(3, declared), "once.service reboots the host in /etc/once.sh")
+	h.Sh("test ! -e /var/lib/once.stamp")
+	h.Exec("mcagent", "resume", "--reboot")
+	rig.Eventually(t, "the unit's own reboot", func() error {
+		if h.Boots() < 3 {
+			return errors.New("it has not come")
+		}
+		return nil
+	})
+	h.WaitReboot("")
+	h.want("Done", "two")
+	rig.Contains(t, h.ReadFile("/var/lib/once.stamp"), `"Working"`)
+
+	// Its stamp now keeps it from running, so an edit needs no reboot.
+	h.apply(0, declared.With("/etc/once.sh", "systemctl reboot\n"))
+	h.wantBoots(3)
 }
