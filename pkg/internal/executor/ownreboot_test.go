@@ -23,7 +23,7 @@ func TestANodeStaysDrainedAndLockedOverAUnitsOwnReboot(t *testing.T) {
 	m := serving(t)
 	node, next := m.addNode(), withRebootingUnit()
 	_ = m.expect(Rebooting, next, consent)
-	node.want("lock", "drain")
+	node.want("lock", "drain", "drain")
 
 	// The unit takes a while to ask for its reboot.
 	m.reboot()
