@@ -52,6 +52,27 @@ func (v *unitView) sockets(service string) []string {
 	})
 }
 
+// watchers lists the config's own path units that run, and that start their service when a file is written.
+func (v *unitView) watchers(file policy.Change) []string {
+	h := v.forward.old
+	if h.watchedBy == nil {
+		h.watchedBy = map[string][]string{}
+		for _, name := range h.ownUnits() {
+			if unit.Type(name) != "path" || !v.likelyRunning(name) || !v.exists(v.forward.next, name) {
+				continue
+			}
+			for _, value := range slices.Concat(h.load(name).Values("Path", "PathChanged"), h.load(name).Values("Path", "PathModified")) {
+				watched := path.Clean(unit.Expand(value, name))
+				h.watchedBy[watched] = append(h.watchedBy[watched], name)
+			}
+		}
+	}
+	if len(h.watchedBy) == 0 {
+		return nil
+	}
+	return model.SortedSet(h.watchedBy[file.Name], h.watchedBy[path.Dir(file.Name)])
+}
+
 // isScheduled reports whether a timer or a path unit starts a service.
 func (v *unitView) isScheduled(name string) bool {
 	old := v.forward.old

@@ -128,15 +128,15 @@ func (v *unitView) StartsAtBoot(name string) bool {
 		return slices.ContainsFunc(by, func(other string) bool {
 			return slices.Contains(bootTargets, other) || unit.Type(other) == "target" && (v.live && v.wasRunning(other) ||
 				v.imagined && (other == "graphical.target" || slices.Contains(bootStages, other)))
-		}) || slices.ContainsFunc(slices.Concat(by, v.next.pullers(name)), func(other string) bool {
+		}) || slices.ContainsFunc(slices.Concat(by, v.next.pulled()[name]), func(other string) bool {
 			return starts(other) || v.imagined && unit.Type(other) == "service" && v.isStock(other) && v.wanted(v.next, other)
 		})
 	}
 	return starts(name)
 }
 
-// pullers lists the config's own units that name a unit in Wants=, Requires= or the like.
-func (h *hostState) pullers(name string) []string {
+// pulled maps a unit to the config's own units that name it in Wants=, Requires= or the like.
+func (h *hostState) pulled() map[string][]string {
 	if h.pulledBy == nil {
 		h.pulledBy = map[string][]string{}
 		for _, own := range h.ownUnits() {
@@ -145,7 +145,7 @@ func (h *hostState) pullers(name string) []string {
 			}
 		}
 	}
-	return h.pulledBy[name]
+	return h.pulledBy
 }
 
 // ownUnits lists the units that the config has a word on, and the quadlets.

@@ -122,7 +122,7 @@ func (v *unitView) staysStopped(name string) bool {
 func (p *Planner) coverConditions(file policy.Change) {
 	forward := p.units.forward
 	for _, cond := range forward.references(forward.next).conditions[file.Name] {
-		if !forward.live || forward.wasRunning(cond.unit) || !forward.StartsAtBoot(cond.unit) ||
+		if !forward.live && !forward.imagined || forward.live && forward.wasRunning(cond.unit) || !forward.StartsAtBoot(cond.unit) ||
 			forward.old.Exists(file.Name) == cond.present || forward.next.Exists(file.Name) != cond.present {
 			continue
 		}

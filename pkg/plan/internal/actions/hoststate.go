@@ -29,6 +29,7 @@ type hostState struct {
 	awaitedBy           map[string]string
 	index               *uses.Index
 	references          *references
+	watchedBy           map[string][]string
 	pulledBy            map[string][]string
 	conflictedBy        map[string][]string
 	activatedBy         map[string][]string

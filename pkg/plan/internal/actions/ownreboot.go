@@ -45,6 +45,19 @@ func (p *Planner) planOwnReboots() (spared []*schedule.Node) {
 			spared = append(spared, n)
 		}
 	}
+	for _, c := range p.delta.Changes {
+		if !isFile(c) || c.Inert() {
+			continue
+		}
+		// The write itself sets this reboot off, so the drain and the lock must come before it.
+		for _, watcher := range v.watchers(c) {
+			search.reasons = nil
+			search.start(v.forward.old.activates(watcher))
+			for _, why := range search.reasons {
+				p.reboot(why + ", and " + watcher + " starts it when " + c.Name + " changes")
+			}
+		}
+	}
 	if reboot := p.actions.Find(policy.Reboot, ""); reboot != nil {
 		reboot.RebootsAgain = p.rebootingAtBoot(slices.Concat(search.found, p.checks.atBoot))
 	}

@@ -51,16 +51,19 @@ func (p *Planner) unitsReaching(c policy.Change) []Evidence {
 	for _, h := range []*hostState{v.old, v.next} {
 		found = append(found, v.references(h).Reaching(model.AppendNew(slices.Concat([]string{c.Name}, h.linksTo(c.Name)), c.Paths...)...)...)
 	}
+	var evidence []Evidence
+	for _, name := range v.watchers(c) {
+		evidence = append(evidence, Evidence{Unit: name, Source: fromUnit, How: "which " + name + " watches", EachUse: true})
+	}
 	if len(found) == 0 {
-		return nil
+		return evidence
 	}
 	rule := p.match(c, "").rule
 	found = slices.DeleteFunc(uses.Closest(found), func(f uses.Finding) bool { return !v.believes(f, &rule) })
 	// A job that only sets a file's mode does not say who reads it, and so cannot spare it the uncovered action.
 	if rule.Steps == nil && !slices.ContainsFunc(found, func(f uses.Finding) bool { return f.Link != uses.Touched || !v.doesOneJob(f.Unit) }) {
-		return nil
+		return evidence
 	}
-	var evidence []Evidence
 	for _, f := range found {
 		evidence = append(evidence, Evidence{Unit: f.Unit, Source: fromUnit, How: f.How, EachUse: f.Served && !v.doesOneJob(f.Unit)})
 	}
@@ -139,7 +142,7 @@ func (v *unitView) consumers(job *unit.Unit) []uses.Finding {
 			}
 		}
 	}
-	for _, name := range slices.Concat(h.wantedBy(job.Name), h.pullers(job.Name)) {
+	for _, name := range slices.Concat(h.wantedBy(job.Name), h.pulled()[job.Name]) {
 		if waits(name) {
 			found = append(found, uses.Finding{Unit: name, Link: uses.Mentioned, How: "and prepares for " + name})
 		}

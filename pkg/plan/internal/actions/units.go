@@ -117,11 +117,19 @@ func (u unitUpdater) updateOne(name string, anytime bool) {
 			return
 		}
 	}
-	if u.imagined && appears && !u.old.load(name).Masked {
+	if u.imagined && appears && (!anytime || d.on) && !u.old.load(name).Masked {
 		u.rule.Assume("the host has no " + name + " of its own")
+	}
+	if u.imagined && d.edited && unit.IsTemplate(name) {
+		u.rule.Assume("only the instances of " + name + " that the config names are running")
 	}
 	// A reload applies a slice's limits, and stopping one would end all that is in it.
 	if unit.IsTemplate(name) || unit.Type(name) == "slice" {
+		return
+	}
+	if u.imagined && appears && anytime && !d.on && u.rule.undoes == nil && !u.old.load(name).Masked {
+		// Many hosts run a unit of this name, whose file the config's now hides.
+		u.restart(name, true)
 		return
 	}
 	if u.rule.undoes != nil {
@@ -150,7 +158,7 @@ func (u unitUpdater) makeEffective(name string, d unitDiff) {
 		u.stop(name, d.edited)
 	case d.off:
 	case d.edited && !d.on && u.mend(name):
-	case d.edited && running && u.isJob(name):
+	case d.edited && running && u.isJob(name) && (u.live || !d.on && !u.runsOnceAtBoot(name)):
 		if u.live {
 			u.rule.Warn(name + " is running, and is left to finish: its next run has the change")
 		}

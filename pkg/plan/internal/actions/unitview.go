@@ -3,6 +3,7 @@ package actions
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -169,7 +170,10 @@ func (v *unitView) instances(template string) []string {
 	if !unit.IsTemplate(template) || v.old.load(unit.Prefix(template)+".socket").Bool("Socket", "Accept", false) {
 		return nil
 	}
-	names := slices.Concat(v.running(), v.old.declaredUnits(), v.next.declaredUnits())
+	names := slices.Concat(v.running(), v.old.declaredUnits(), v.next.declaredUnits(), slices.Collect(maps.Keys(v.next.pulled())))
+	if instance := v.next.load(template).Value("Install", "DefaultInstance"); instance != "" && desired.IsEnabled(v.next.declared(template)) {
+		names = append(names, unit.Instantiate(template, instance))
+	}
 	return slices.DeleteFunc(names, func(name string) bool { return unit.Template(name) != template })
 }
 

@@ -14,6 +14,8 @@ import (
 // credentialStores are searched for a credential that has no absolute path.
 var credentialStores = [...]string{"/etc/credstore", "/etc/credstore.encrypted", "/usr/lib/credstore", "/usr/lib/credstore.encrypted"}
 
+var presenceChecks = []string{"PathExists", "PathExistsGlob", "FileNotEmpty"}
+
 // sourcesOf reads a unit, once, and gives a source for each setting that names something.
 func (x *Index) sourcesOf(u *unit.Unit) []*source {
 	if sources, done := x.units[u]; done {
@@ -97,6 +99,13 @@ type settingReader func(p *process, u *unit.Unit, value string)
 
 func readerOf(section, key string) settingReader {
 	switch {
+	case section == "Unit" && slices.Contains(presenceChecks, strings.TrimPrefix(strings.TrimPrefix(key, "Condition"), "Assert")):
+		// A unit that starts only with a file most likely reads it.
+		return func(p *process, _ *unit.Unit, value string) {
+			if file := strings.TrimPrefix(value, "|"); path.IsAbs(file) {
+				p.note(file, use{link: Mentioned})
+			}
+		}
 	case section != "Service" && section != "Socket":
 		return quadletReader(section, key)
 	case strings.HasPrefix(key, "Exec") && key != "ExecPaths" && key != "ExecSearchPath":
