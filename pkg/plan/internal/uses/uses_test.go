@@ -129,6 +129,25 @@ func TestWhetherAUnitReboots(t *testing.T) {
 	}
 }
 
+func TestWhichConditionsAreSureToFail(t *testing.T) {
+	for conditions, want := range map[string]bool{
+		"ConditionFirstBoot=yes":                                    true,
+		"ConditionFirstBoot=!no":                                    true,
+		"ConditionFirstBoot=no":                                     false,
+		"ConditionKernelCommandLine=ignition.firstboot":             true,
+		"ConditionKernelCommandLine=!ignition.firstboot":            false,
+		"ConditionPathExists=!/var/lib/%N.stamp":                    true,
+		"ConditionPathExists=/var/lib/missing":                      false,
+		"ConditionFirstBoot=|yes\nConditionPathExists=|!/var/lib/b": false,
+		"ConditionFirstBoot=yes\nConditionPathExists=":              false,
+	} {
+		why := Skipped(service("a.service", "[Unit]\n"+conditions), func(file string) bool { return file == "/var/lib/a.stamp" })
+		if (why != "") != want {
+			t.Errorf("%s: got %q", conditions, why)
+		}
+	}
+}
+
 func TestWhatAUnitMakesAndStarts(t *testing.T) {
 	x := indexOf(files{"/opt/run": "gen > /run/a.env 2>/dev/null\npodman secret create --replace db /etc/db\nsystemctl enable --now b"})
 	u := service("a.service", "ExecStart=/opt/run")
