@@ -16,6 +16,16 @@ func (h *host) wantBoots(n int) {
 	}
 }
 
+func (h *host) awaitBoots(n int) {
+	h.t.Helper()
+	rig.Eventually(h.t, "a reboot", func() error {
+		if h.Boots() < n {
+			return errors.New("it has not come")
+		}
+		return nil
+	})
+}
+
 func TestTheGuardCompletesAnUpdateAfterItsReboot(t *testing.T) {
 	h := start(t, rig.Options{})
 	h.rebootInto(h.stage("two", conf("two").With("/etc/boot.conf", "2")))
@@ -92,12 +102,7 @@ func TestAnUpdateStaysOpenOverTheRebootOfItsOwnUnit(t *testing.T) {
 	rig.Contains(t, h.apply(3, declared), "once.service reboots the host in /etc/once.sh")
 	h.Sh("test ! -e /var/lib/once.stamp")
 	h.Exec("mcagent", "resume", "--reboot")
-	rig.Eventually(t, "the unit's own reboot", func() error {
-		if h.Boots() < 3 {
-			return errors.New("it has not come")
-		}
-		return nil
-	})
+	h.awaitBoots(3)
 	h.WaitReboot("")
 	h.want("Done", "two")
 	rig.Contains(t, h.ReadFile("/var/lib/once.stamp"), `"Working"`)
@@ -105,4 +110,18 @@ func TestAnUpdateStaysOpenOverTheRebootOfItsOwnUnit(t *testing.T) {
 	// Its stamp now keeps it from running, so an edit needs no reboot.
 	h.apply(0, declared.With("/etc/once.sh", "systemctl reboot\n"))
 	h.wantBoots(3)
+}
+
+func TestAUnitThatRebootsAtEveryBootIsRolledBack(t *testing.T) {
+	h := start(t, rig.Options{})
+	h.apply(3, conf("loop").
+		With("/etc/systemd/system/loop.service", "[Service]\nType=oneshot\nExecStart=/bin/systemctl reboot\n").
+		With("/etc/systemd/system/web.service.d/loop.conf", "[Unit]\nWants=loop.service\n"))
+	h.Exec("mcagent", "resume", "--reboot")
+	// The fifth boot of the update undoes it, and the rollback takes one more.
+	for boots := 2; boots <= 7; boots++ {
+		h.awaitBoots(boots)
+	}
+	h.WaitReboot("")
+	rig.Contains(t, h.want("Degraded", "old").Failure.Error, "kept rebooting")
 }
