@@ -121,7 +121,7 @@ func (p *process) shell(args []string) {
 				i++
 			}
 		case inline:
-			p.runShell(parseShell(arg), args[i+1:])
+			p.runShell(p.parseInline(arg), args[i+1:])
 			return
 		default:
 			p.program(arg, args[i+1:], true)

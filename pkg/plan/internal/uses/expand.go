@@ -11,6 +11,8 @@ import (
 const (
 	// maxWord bounds a word, since a few assignments can double one again and again.
 	maxWord = 8 << 10
+	// maxArguments bounds those of a function, for the same reason.
+	maxArguments = 256
 	// fieldBreak marks where the shell would split a word.
 	fieldBreak = "\x01"
 )

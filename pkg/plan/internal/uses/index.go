@@ -117,7 +117,12 @@ func (x *Index) add(s *source) {
 			dir = hostview.Parent(u.path[:strings.IndexAny(u.path, "*?[")])
 			rest = strings.TrimPrefix(u.path, dir)
 		}
-		for _, route := range x.files.routes(dir, u.pattern || u.link <= Housed) {
+		// A path that is only mentioned may be anywhere, as on a file server that hangs, so the host is not asked about it.
+		routes := []string{canonical(dir)}
+		if u.isRead() || x.files.isLink(dir) {
+			routes = x.files.routes(dir, u.pattern || u.link <= Housed)
+		}
+		for _, route := range routes {
 			u.path = path.Join(route, rest)
 			x.byPath[route] = append(x.byPath[route], u)
 		}

@@ -30,6 +30,8 @@ type budget struct {
 	// running has the scripts that are being read, and reads counts the times that each was.
 	running map[string]bool
 	reads   map[string]int
+	// inline counts the strings that were read as scripts.
+	inline int
 }
 
 // unexpanded matches the variables and the specifiers that are left in a word.

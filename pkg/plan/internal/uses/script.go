@@ -55,6 +55,14 @@ func parseShell(text string) *script {
 	return s
 }
 
+// parseInline reads the string of an eval or of sh -c. Such a string may hold itself, so after many it stays mere text.
+func (p *process) parseInline(text string) *script {
+	if p.budget.inline++; p.budget.inline > maxReads*maxReads {
+		return &script{text: text}
+	}
+	return parseShell(strings.ReplaceAll(text, unknown, "${UNKNOWN}"))
+}
+
 // parse reads a declared program. One with no #! line is taken for a shell's.
 func (x *Index) parse(file string) *script {
 	if s := x.scripts.parsed[file]; s != nil {

@@ -107,6 +107,9 @@ func (sh *shell) assign(a *syntax.Assign) {
 		}
 		value = sh.env[a.Name.Value] + value
 	}
+	if len(value) > maxWord {
+		value = unknown
+	}
 	sh.env[a.Name.Value] = value
 }
 
@@ -135,7 +138,7 @@ func (sh *shell) simpleCommand(call *syntax.CallExpr) {
 	case sh.functions[name] != nil:
 		if body := sh.functions[name]; sh.again(body) {
 			outer := sh.argv
-			sh.argv = append([]string{sh.variable("0")}, args...)
+			sh.argv = append([]string{sh.variable("0")}, args[:min(len(args), maxArguments)]...)
 			sh.walk(body)
 			sh.argv = outer
 		} else {
@@ -159,9 +162,7 @@ func (sh *shell) simpleCommand(call *syntax.CallExpr) {
 		if name == "trap" {
 			args = args[:1]
 		}
-		if sh.again(call) {
-			sh.include(parseShell(strings.ReplaceAll(strings.Join(args, " "), unknown, "${UNKNOWN}")))
-		}
+		sh.include(sh.parseInline(strings.Join(args, " ")))
 	default:
 		sh.command(argv)
 	}

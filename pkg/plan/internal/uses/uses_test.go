@@ -72,6 +72,7 @@ func TestWhatAUnitReaches(t *testing.T) {
 		{run, runs("case $1 in start) cat /etc/a;; *) cat /etc/b;; esac # /etc/c\nfor f in /etc/d/*.yaml; do apply $f; done\nfor d in /srv/x; do mkdir $d; done"),
 			map[string]Link{"/etc/a": Named, "/etc/b": none, "/etc/c": none, "/etc/d/1.yaml": Mentioned, "/srv/x/y": none}},
 		{run, runs("f() { f $1x; f $1y; /opt/s/run.sh $1z; }; f; a=aa\n" + strings.Repeat("a=$a$a\n", 80) + "cat /etc/a"), map[string]Link{"/etc/a": Named}},
+		{run, runs("x='eval $x; sh -c \"$x\"'; eval $x\n" + strings.Repeat("b=(b $b $b)\n", 80) + "cat /etc/a"), map[string]Link{"/etc/a": Named}},
 		{run, runs("if then ( /etc/a"), map[string]Link{"/etc/a": Mentioned}},
 
 		// Containers.
