@@ -123,7 +123,7 @@ func (a *app) applySaved(cmd *cobra.Command, f *changeFlags, name string, args [
 	if len(args) > 0 {
 		return usageError(cmd, errors.New("cannot use --plan with a config: the plan holds its own"))
 	}
-	if err := refuseWith(cmd, "plan", "role", "policy", "generation", "files-dir", "recursive", "refresh"); err != nil {
+	if err := refuseWith(cmd, "plan", "role", "policy", "generation", "files-dir", "recursive", "refresh", "name", "label", "var"); err != nil {
 		return err
 	}
 	e, err := a.operatorEngine()

@@ -65,7 +65,7 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 	prune := cmd.Flags().Bool("prune", false, "with --cluster, take the files for all the configs that the cluster would have")
 	run := func(cmd *cobra.Command, client *cluster.Client, paths []string) error {
 		f := &a.planFlags
-		if err := refuseWith(cmd, "cluster", "from", "out", "generation", "role", "policy"); err != nil {
+		if err := refuseWith(cmd, "cluster", "from", "out", "generation", "role", "policy", "name", "label", "var"); err != nil {
 			return err
 		}
 		files, err := a.load(cmd, &f.inputFlags, paths)

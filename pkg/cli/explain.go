@@ -31,8 +31,8 @@ func (a *app) explainCommand() *cobra.Command {
 value is explicit, kept from an earlier config or a default, and which rule picks
 the action when it changes.
 
-In place of a path, give a unit's name, user:NAME, group:NAME or os. It explains
-the config that the host has, or else the one that CONFIG names.`,
+In place of a path, give a unit's name, user:NAME, group:NAME, package:NAME or os.
+It explains the config that the host has, or else the one that CONFIG names.`,
 		Example: `  sudo mcagent explain /etc/chrony.conf
   mcagent explain kubelet.service --role worker configs/`,
 		Args: cobra.MinimumNArgs(1),
@@ -86,7 +86,7 @@ func markKeptPrivate(origins []config.Origin, name string, ledger plan.Ledger) {
 
 // appliedInput gives the planner's input for the config that the host has.
 func (a *app) appliedInput(cmd *cobra.Command) (plan.Input, error) {
-	for _, flag := range []string{"role", "policy", "files-dir"} {
+	for _, flag := range []string{"role", "policy", "files-dir", "name", "label", "var"} {
 		if cmd.Flags().Changed(flag) {
 			return plan.Input{}, fmt.Errorf("--%s needs a config to be named", flag)
 		}
@@ -107,6 +107,7 @@ func (a *app) configInput(cmd *cobra.Command, f *inputFlags, paths []string) (in
 	if in.Policy, err = source.Policy(nil, m.policies, f.Options); err != nil {
 		return in, err
 	}
+	f.Host = &f.values
 	if in.To, err = m.Resolve(cmd.Context(), source.ResolveOptions(f.Options)); err != nil {
 		return in, err
 	}

@@ -18,12 +18,15 @@ type inputFlags struct {
 	roles             []string
 	strict, recursive bool
 	filesDir          string
+	// values has what the flags say of the host.
+	values config.Host
 	source.Options
 }
 
 // add gives cmd the flags for reading configs and policies.
 func (in *inputFlags) add(cmd *cobra.Command) {
 	in.addReading(cmd)
+	in.addHostValues(cmd)
 	cmd.Flags().StringVar(&in.Policy, "policy", "", "use the built-in policy `name` (default, strict, openshift), or a policy file")
 	_ = cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions([]string{"default", "strict", "openshift"}, cobra.ShellCompDirectiveDefault))
 }
@@ -71,17 +74,20 @@ func (a *app) merge(cmd *cobra.Command, in *inputFlags, paths []string) (merged,
 
 // useSettings takes from the host's settings what the flags leave open.
 func (in *inputFlags) useSettings(h *host.Host) error {
-	if len(in.roles) > 0 && in.Policy != "" {
-		return nil
-	}
 	s, err := settings.Load(h)
-	if err != nil {
+	if err != nil && len(in.roles) > 0 && in.Policy != "" {
+		// The settings may have values too, so a config that reads any needs them as flags.
+		if in.hasHostValues() {
+			in.Host = source.HostValues(h, in.values)
+		}
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("%w\nFor an update that neither drains nor reboots, give both --role and --policy", err)
 	}
 	if len(in.roles) == 0 {
 		in.roles = s.Roles
 	}
-	in.HostPolicy = s.Policy
+	in.HostPolicy, in.Host = s.Policy, source.HostValues(h, s.Host(), in.values)
 	return nil
 }
 

@@ -134,8 +134,9 @@ func (a *app) planImagined(cmd *cobra.Command, f *planFlags, paths []string) (er
 	if slices.Contains(f.from, "-") && slices.Contains(paths, "-") {
 		return usageError(cmd, errors.New("cannot read both configs from standard input"))
 	}
-	// A tree that is named lends its roles and policies, and nothing else.
+	// A tree that is named lends its roles, policies and values, and nothing else.
 	var h *host.Host
+	f.Host = &f.values
 	if a.root != "" || a.rootMount != "" {
 		if h, err = a.host(); err != nil {
 			return err

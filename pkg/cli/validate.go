@@ -30,7 +30,9 @@ func (a *app) validateCommand() *cobra.Command {
 		Long: `Check configs and policies, with no host and no network.
 
 A PATH is a file, a directory or - for standard input. It may hold MachineConfigs,
-Ignition, Butane and policies. With --policy and no PATH, only that policy is checked.`,
+Ignition, Butane and policies. With --policy and no PATH, only that policy is checked.
+Templates are filled in for the hosts that an Inventory names, and for the one that
+--name, --label and --var describe.`,
 		Example: `  mcagent validate --strict --role worker configs/
   mcagent validate --policy policy.yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -59,6 +61,9 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 			return err
 		}
 		v.Warnings = append(v.Warnings, unselected...)
+		if in.hasHostValues() {
+			in.Host = &in.values
+		}
 		resolved, err := m.Resolve(cmd.Context(), source.ResolveOptions(in.Options))
 		if err != nil {
 			return err

@@ -22,7 +22,7 @@ func (r *Resolved) Digest() string {
 		h.Write(buf)
 	}
 	rest := Resolved{
-		Groups: r.Groups, OS: r.OS, Frozen: r.Frozen, Ignition: r.Ignition, Unknown: r.Unknown, Packages: r.Packages, NeedsHost: r.NeedsHost,
+		Groups: r.Groups, OS: r.OS, Frozen: r.Frozen, Ignition: r.Ignition, Unknown: r.Unknown, Packages: r.Packages, HostInputs: r.HostInputs,
 	}
 	for _, u := range r.Units {
 		if u.Enabled != nil || u.Unmask || u.State != "" {

@@ -75,7 +75,7 @@ func (r *resolver) unitPaths() []declaredPath {
 				r.report.Warnf(n.Get("enabled"), "ignored, since the unit is masked")
 				u.Enabled = nil
 			}
-			if u.State == Running && !r.mixesHosts {
+			if u.State == Running && !r.mixesHosts() {
 				r.report.Errorf(n.Get("state"), "the unit cannot run, since %s masks it", n.Get("mask").Place())
 			}
 		case !n.Get("contents").Empty():
@@ -124,11 +124,11 @@ func (r *resolver) dedupeByPath(declared []declaredPath) []declaredPath {
 			kept = append(kept, d)
 		case kept[last].kind == Absent:
 			kept[last] = d
-		case !r.mixesHosts:
+		case !r.mixesHosts():
 			r.report.Warnf(d.node, "ignored, since the unit at %s has the same path", kept[last].node.Place())
 		}
 	}
-	if !r.mixesHosts {
+	if !r.mixesHosts() {
 		r.checkParents(kept)
 	}
 	return kept

@@ -1,11 +1,14 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/template"
 	"github.com/mcagent/mcagent/pkg/internal/document"
@@ -22,37 +25,60 @@ type Host struct {
 // nameLabel selects a host by its name. A Node has it, and other hosts are given it.
 const nameLabel = "kubernetes.io/hostname"
 
-func (h *Host) selectable() labels.Set {
+func (h Host) selectable() labels.Set {
 	set := labels.Set{nameLabel: h.Name}
 	maps.Copy(set, h.Labels)
 	return set
 }
 
-// HostInputs names the values of a host that a config reads. It is empty for a
-// config that is the same on each host.
-type HostInputs struct{ reads map[string]bool }
+// Equal reports whether h and other have the same values.
+func (h Host) Equal(other Host) bool {
+	return h.Name == other.Name && maps.Equal(h.Labels, other.Labels) && maps.Equal(h.Vars, other.Vars)
+}
 
-// HostInputs returns what c reads of a host. It knows of remote includes only after [Config.Pin].
-func (c *Config) HostInputs() HostInputs {
-	reads := map[string]bool{}
-	for _, l := range c.layers {
+// Check refuses the labels that Kubernetes would, and vars whose names an annotation could not have.
+func (h Host) Check() error {
+	for _, key := range slices.Sorted(maps.Keys(h.Labels)) {
+		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(h.Labels[key])...); len(problems) > 0 {
+			return fmt.Errorf("labels: %q: %s", key, problems[0])
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(h.Vars)) {
+		if strings.Contains(key, "/") || len(validation.IsQualifiedName(key)) > 0 {
+			return fmt.Errorf("vars: %q: a name has up to 63 letters, digits, dots, dashes and underscores", key)
+		}
+	}
+	return nil
+}
+
+// HostInputs names the values of a host that a config reads, with commas between
+// them, as in "labels.site,name,vars.ip". It is empty if the config reads none.
+type HostInputs string
+
+// Of returns h less the values that the config does not read. The config resolves
+// to the same for both, so a change of another value need not be rolled out.
+func (in HostInputs) Of(h Host) Host {
+	return Host(template.Values(h).Only(setOf(strings.Split(string(in), ","))))
+}
+
+// inputsOf returns what layers read of a host.
+func inputsOf(layers []layer) HostInputs {
+	var reads []string
+	for _, l := range layers {
 		for _, r := range l.hosts {
-			reads["labels."+r.Key()] = true
-			reads["name"] = reads["name"] || r.Key() == nameLabel
+			if reads = append(reads, "labels."+r.Key()); r.Key() == nameLabel {
+				reads = append(reads, "name")
+			}
 		}
 		eachTemplate(l.config, func(_ *document.Node, text string) {
 			// Each template was checked when it was read.
 			if t, err := template.Parse(text); err == nil {
-				maps.Copy(reads, t.Reads)
+				reads = slices.AppendSeq(reads, maps.Keys(t.Reads))
 			}
 		})
 	}
-	return HostInputs{reads}
+	return HostInputs(strings.Join(sortedSet(reads), ","))
 }
-
-// Of returns h less the values that the config does not read. The config resolves
-// to the same for both, so a change of another value need not be rolled out.
-func (in HostInputs) Of(h Host) Host { return Host(template.Values(h).Only(in.reads)) }
 
 // A selector limits a layer to the hosts that meet each of its requirements.
 type selector []labels.Requirement
@@ -144,8 +170,7 @@ func (s selector) render(at *document.Node) *document.Node {
 // forHost returns the layers that apply to the host. With no host, that is all of them.
 func (r *resolver) forHost(layers []layer) []layer {
 	host := r.options.Host
-	if host == nil {
-		r.out.NeedsHost = r.out.NeedsHost || slices.ContainsFunc(layers, layer.isLimited)
+	if r.hasLimited = r.hasLimited || slices.ContainsFunc(layers, layer.isLimited); host == nil {
 		return layers
 	}
 	set := host.selectable()
@@ -167,4 +192,22 @@ func runs(layers []layer) (all [][]layer) {
 		all[len(all)-1] = append(all[len(all)-1], l)
 	}
 	return all
+}
+
+// mixesHosts reports whether r.merged has layers that may never meet on one host.
+func (r *resolver) mixesHosts() bool { return r.hasLimited && r.options.Host == nil }
+
+// resolveRuns fetches and checks the files of each run of layers by itself, since the
+// merge of all hides a file that a layer for other hosts overrides. It sets r.runs.
+func (r *resolver) resolveRuns() {
+	merged, entries, units, origins := r.merged, r.out.Entries, r.out.Units, r.origins
+	r.origins = originWriter{}
+	for _, run := range runs(slices.DeleteFunc(slices.Clone(r.layers), layer.isRef)) {
+		l := layer{config: mergeLayers(run), hosts: run[0].hosts}
+		r.merged, r.out.Entries, r.out.Units = l.config.WithKids(slices.Clone(l.config.Kids)), nil, nil
+		r.merged.Put(merged.Get("ignition"))
+		r.resolveEntries()
+		r.runs = append(r.runs, l)
+	}
+	r.merged, r.out.Entries, r.out.Units, r.origins = merged, entries, units, origins
 }

@@ -35,10 +35,10 @@ func TestHostsLimitsAFragmentInARenderToo(t *testing.T) {
 		r := resolveFor(t, atSite(site), texts...)
 		equal(t, text(t, r, "/etc/motd"), want)
 		equal(t, *entry(t, r, "/etc/motd").Mode, 0o600)
-		equal(t, r.NeedsHost, false)
+		equal(t, r.HostInputs, "")
 		equal(t, resolveFor(t, atSite(site), render).Digest(), r.Digest())
 	}
-	equal(t, resolve(t, texts...).NeedsHost, true)
+	equal(t, resolve(t, texts...).HostInputs, "labels.kubernetes.io/hostname,labels.site,name")
 }
 
 func TestFragmentsConflictOnlyOnAHostThatGetsBoth(t *testing.T) {
@@ -114,7 +114,7 @@ systemd:
 	equal(t, text(t, r, "/a"), "{{ .name }} fra")
 	equal(t, text(t, r, "/etc/systemd/system/a.service.d/a.conf"), "[Service]\n\nEnvironment=A=web1\n")
 
-	read := merged(t, c).HostInputs().Of(host)
+	read := resolve(t, c).HostInputs.Of(host)
 	equal(t, read, config.Host{Name: "web1", Labels: map[string]string{"site": "fra"}, Vars: map[string]string{"ip": "{{ .name }}"}})
 	equal(t, resolveFor(t, read, c).Digest(), r.Digest())
 }

@@ -16,6 +16,10 @@ import (
 func (r *resolver) remoteContent(e *Entry, resource *document.Node) Content {
 	// Of the entry, the key has the path and the attributes.
 	attributes := Entry{Path: e.Path, Content: &Content{}, Type: File, Mode: e.Mode, User: e.User, Group: e.Group}
+	if r.hasLimited {
+		// The attributes may differ by host, and all hosts must get the one download.
+		attributes = Entry{Path: e.Path}
+	}
 	id := string(resource.JSON())
 	key := keyOf(string(attributes.appendMeaning(nil)), id)
 	pinned, wasPinned := r.previous.Pins.Files[key]

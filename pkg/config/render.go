@@ -135,11 +135,11 @@ func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, erro
 	pinned := *c
 	pinned.Warnings, pinned.merged = resolved.Warnings, withHashes(r.merged, r.hashes)
 	pinned.layers = []layer{{config: pinned.merged}}
-	if r.mixesHosts {
-		if pinned.layers = r.pinRuns(); r.report.Failures() > 0 {
-			return nil, Pins{}, r.report.Err()
+	if r.mixesHosts() {
+		pinned.layers = r.runs
+		for i, l := range r.runs {
+			pinned.layers[i].config = withHashes(l.config, r.hashes)
 		}
-		resolved.Pins = r.out.Pins
 	}
 	// The included configs are not read again, so what they ignored is kept here.
 	pinned.ignored = slices.Concat(c.ignored, r.report.Ignored())
@@ -148,21 +148,6 @@ func (c *Config) Pin(ctx context.Context, o ResolveOptions) (*Config, Pins, erro
 		pinned.os.Put(image.Derive(document.String, image.Key, resolved.OS.PinnedImage))
 	}
 	return &pinned, resolved.Pins, nil
-}
-
-// pinRuns returns one pinned layer for each run of layers that are for the same hosts.
-// It resolves each by itself, since the merge of all hides the files that one overrides.
-func (r *resolver) pinRuns() (pinned []layer) {
-	settings := mergeSettings(r.layers)
-	r.out = &Resolved{Pins: r.out.Pins}
-	for _, run := range runs(slices.DeleteFunc(slices.Clone(r.layers), layer.isRef)) {
-		merged := mergeLayers(run)
-		r.merged = merged.WithKids(slices.Clone(merged.Kids))
-		r.merged.Put(settings)
-		r.resolveEntries()
-		pinned = append(pinned, layer{config: withHashes(merged, r.hashes), hosts: run[0].hosts})
-	}
-	return pinned
 }
 
 // withHashes returns a copy of n in which the resources in digests have a hash.

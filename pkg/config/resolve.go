@@ -20,7 +20,7 @@ type ResolveOptions struct {
 	// Previous is what the last config resolved to. Its look-ups hold
 	// for entries that have not changed, and its Blobs serve their contents.
 	Previous *Resolved
-	// Host is the host to resolve for. Without one, see Resolved.NeedsHost.
+	// Host is the host to resolve for. Without one, see Resolved.HostInputs.
 	Host *Host
 	// RequireLabels counts a fragment as [Ignored] if it is left out because Host lacks
 	// a label altogether, as when a flag was forgotten.
@@ -53,8 +53,10 @@ type resolver struct {
 	// layers are those for the host, with the included configs, and merged is their merge.
 	layers []layer
 	merged *document.Node
-	// mixesHosts says that merged has layers which may never meet on one host.
-	mixesHosts bool
+	// hasLimited says that a layer is for some hosts only, be it for this one or not.
+	hasLimited bool
+	// runs has one layer for each run of layers, if there is no host and hasLimited is set.
+	runs []layer
 	// skipped has the fragments that options.RequireLabels counts as ignored.
 	skipped []document.Ignored
 	out     *Resolved
@@ -90,6 +92,9 @@ func (r *resolver) resolve() (*Resolved, error) {
 		return nil, errTooManyEntries(n)
 	}
 	r.resolveEntries()
+	if r.mixesHosts() {
+		r.resolveRuns()
+	}
 	r.resolveAccounts()
 	r.resolvePackages()
 	r.resolveOS()
@@ -128,12 +133,14 @@ func (r *resolver) fetchIncludes() {
 			layers, differs = slices.Insert(layers, i+1, r.forHost(included)...), true
 		}
 	}
-	r.layers, r.mixesHosts = layers, r.out.NeedsHost
-	r.out.Extended = slices.ContainsFunc(layers, layer.isExtended) || slices.ContainsFunc(r.config.layers, layer.isLimited)
+	r.layers, r.out.Extended = layers, r.hasLimited || slices.ContainsFunc(layers, layer.isExtended)
+	if r.out.Extended && r.options.Host == nil {
+		r.out.HostInputs = inputsOf(layers)
+	}
 	if differs {
 		r.merged = mergeLayers(layers)
 	}
-	if differs && !r.mixesHosts && r.merged != nil {
+	if differs && !r.mixesHosts() && r.merged != nil {
 		ignition.CheckMerged(&r.report, r.merged)
 	}
 }

@@ -27,12 +27,13 @@ type Resolved struct {
 	Unknown []string `json:"unknown,omitempty"`
 	// Packages is sorted by name.
 	Packages []Package `json:"packages,omitempty"`
-	// NeedsHost says that the config differs from host to host, and that no
-	// ResolveOptions.Host was given. It then has what any host may get, with
-	// templates not filled in, and cannot be planned or applied.
-	NeedsHost bool `json:"needsHost,omitempty"`
+	// HostInputs is set if the config differs from host to host, and no
+	// ResolveOptions.Host was given. The config then has what any host may get,
+	// with templates not filled in, and cannot be planned or applied.
+	HostInputs HostInputs `json:"hostInputs,omitempty"`
 	// Extended says that the config uses a key of the mcagent variant, other than role.
-	Extended bool `json:"extended,omitempty"`
+	// A fleet's agent of an earlier release refuses a config with this field, by its name.
+	Extended bool `json:"usesMcagentVariant,omitempty"`
 	// Pins and Origins serve the next Resolve and Explain. They mean nothing to a host.
 	Pins    Pins    `json:"pins,omitzero"`
 	Origins Origins `json:"origins,omitempty"`

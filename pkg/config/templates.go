@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
@@ -26,10 +27,10 @@ func inlineText(resource *document.Node) string {
 	return string(ignition.AppendData(nil, sourceOf(resource)))
 }
 
-// fillIn returns a template with the host's values filled in. With no host, it returns the text as it is.
+// fillIn returns a template with the host's values filled in. If the config needs a host and
+// has none, it returns the text as it is.
 func (r *resolver) fillIn(e *Entry, at *document.Node, text string) string {
-	if r.options.Host == nil {
-		r.out.NeedsHost = true
+	if r.out.HostInputs != "" {
 		return text
 	}
 	t, err := template.Parse(text)
@@ -38,7 +39,7 @@ func (r *resolver) fillIn(e *Entry, at *document.Node, text string) string {
 		if strings.Contains(e.Path, "/systemd/") {
 			execute = t.ExecuteForUnit
 		}
-		text, err = execute(template.Values(*r.options.Host))
+		text, err = execute(template.Values(*cmp.Or(r.options.Host, &Host{})))
 	}
 	if err != nil {
 		r.report.Errorf(at, "cannot fill in %s: %w", e.Path, err)
@@ -51,7 +52,7 @@ func (r *resolver) fillInUnit(e *Entry, contents *document.Node) string {
 	failures := r.report.Failures()
 	text := r.fillIn(e, contents, contents.Text)
 	switch {
-	case r.options.Host == nil || r.report.Failures() > failures:
+	case r.out.HostInputs != "" || r.report.Failures() > failures:
 	case strings.TrimSpace(text) == "" && !strings.HasSuffix(e.Path, ".conf"):
 		r.report.Errorf(contents, "the template gives an empty unit, which systemd reads as masked; use hosts to limit a unit to some hosts")
 	default:

@@ -76,8 +76,8 @@ func New(in Input) (*Plan, error) {
 // checkResolved refuses a config whose templates are not filled in.
 func checkResolved(configs ...*config.Resolved) error {
 	for _, c := range configs {
-		if c != nil && c.NeedsHost {
-			return fmt.Errorf("cannot plan %s: it differs from host to host, and was resolved for none", c.Name)
+		if c != nil && c.HostInputs != "" {
+			return fmt.Errorf("cannot plan %s: it reads %s of a host, and was given no host's values", c.Name, c.HostInputs)
 		}
 	}
 	return nil

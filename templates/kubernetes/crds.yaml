@@ -26,6 +26,9 @@ spec:
                 description: An Ignition config.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              butane:
+                description: The text of a Butane config of any variant, in place of config.
+                type: string
               kernelArguments:
                 description: Arguments for the kernel's command line, in order.
                 type: array

@@ -38,6 +38,19 @@ func (c *Client) Bundle(ctx context.Context, object *unstructured.Unstructured) 
 	return b, err
 }
 
+// Inputs returns what the bundle's config reads of a node. It fetches nothing, since a render has its includes.
+func (b Bundle) Inputs(ctx context.Context, maxFileSize int64) (config.HostInputs, error) {
+	c, _, err := b.Open()
+	if err != nil {
+		return "", err
+	}
+	r, err := c.Resolve(ctx, config.ResolveOptions{MaxFileSize: maxFileSize})
+	if err != nil {
+		return "", err
+	}
+	return r.HostInputs, nil
+}
+
 // Open parses the bundle.
 func (b Bundle) Open() (*config.Config, []config.Document, error) {
 	input, err := config.Parse([]config.InputFile{{Name: "machineconfig/" + b.Name, Data: b.Config}}, config.LoadOptions{})

@@ -201,13 +201,14 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 	a := n.Annotations
 	zone, controlPlane := rollout.Topology(n.Labels)
 	s := rollout.Node{
-		Name:         n.Name,
-		Zone:         zone,
-		Created:      n.CreationTimestamp.Time,
-		ControlPlane: controlPlane,
-		Current:      a[CurrentConfig],
-		Desired:      a[DesiredConfig],
-		Working:      a[State] == Working || parseGeneration(a[ObservedGeneration]) < Generation(n),
+		Name:          n.Name,
+		Zone:          zone,
+		Created:       n.CreationTimestamp.Time,
+		ControlPlane:  controlPlane,
+		Current:       a[CurrentConfig],
+		Desired:       a[DesiredConfig],
+		ValuesChanged: valuesChanged(n),
+		Working:       a[State] == Working || parseGeneration(a[ObservedGeneration]) < Generation(n),
 		// The reason stays through later attempts, until one succeeds.
 		Failed:   a[State] == Degraded || a[State] == Unreconcilable || a[Reason] != "",
 		DoneAt:   Condition(n, NodeCondition).LastTransitionTime.Time,

@@ -99,6 +99,8 @@ type Render struct {
 	// Ignored is the new value of the pool's annotation of that name.
 	Ignored  string
 	Warnings []string
+	// Inputs is what the render reads of a node.
+	Inputs config.HostInputs
 }
 
 // PoolPatch returns the merge patch that makes r the render of a pool that has this resource version.
@@ -152,7 +154,7 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 	if err != nil {
 		return nil, err
 	}
-	r := &Render{Warnings: render.Warnings}
+	r := &Render{Warnings: render.Warnings, Inputs: render.Resolved.HostInputs}
 	if len(render.Ignored) > 0 {
 		r.Ignored = string(toJSON(render.Ignored))
 	}
@@ -186,7 +188,7 @@ func (in Inputs) previous(ctx context.Context, render *unstructured.Unstructured
 	// A render that can no longer be read must not keep its pool from getting a new one.
 	if c, _, err := NewBundle(render).Open(); err == nil {
 		if r, err := c.Resolve(ctx, config.ResolveOptions{MaxFileSize: maxFileSize}); err == nil {
-			last = &config.Resolved{Entries: r.Entries, Units: r.Units, Users: r.Users, Groups: r.Groups, OS: r.OS}
+			last = &config.Resolved{Entries: r.Entries, Units: r.Units, Users: r.Users, Groups: r.Groups, OS: r.OS, Packages: r.Packages}
 		}
 	}
 	_ = json.Unmarshal([]byte(in.Pool.Annotations[Ignored]), &last.Ignored) // With no valid record, all that is ignored is new.

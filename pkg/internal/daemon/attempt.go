@@ -154,7 +154,7 @@ func (l *loop) loadTarget(ctx context.Context) (t planning.Target, err error) {
 	if err != nil {
 		return t, err
 	}
-	o := source.Options{HostPolicy: l.settings.Policy, MaxFileSize: l.options.MaxFileSize}
+	o := source.Options{HostPolicy: l.settings.Policy, MaxFileSize: l.options.MaxFileSize, Host: content.Host}
 	if t.Policy, err = source.Policy(l.engine.Host(), content.Policies, o); err != nil {
 		return t, err
 	}

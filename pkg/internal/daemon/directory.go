@@ -24,6 +24,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/source"
 )
 
 const (
@@ -167,8 +168,9 @@ func (d *directory) load(names []string) (Content, error) {
 	if err != nil {
 		return Content{}, err
 	}
-	c, err := in.Select(d.settings.Load().Roles...)
-	return Content{Config: c, Policies: in.Policies}, err
+	s := d.settings.Load()
+	c, err := in.Select(s.Roles...)
+	return Content{Config: c, Host: source.HostValues(h, s.Host()), Policies: in.Policies}, err
 }
 
 // hashFile adds a regular file to a sum. With its time, touching it counts as an edit.

@@ -98,7 +98,9 @@ func (d Desired) sameWork(other Desired) bool {
 
 // Content is a config, merged or already resolved, and the policies that came with it.
 type Content struct {
-	Config   *config.Config
+	Config *config.Config
+	// Host has the values to resolve Config with.
+	Host     *config.Host
 	Resolved *config.Resolved
 	Policies []config.Document
 }

@@ -77,11 +77,15 @@ func (l *loop) noticeTarget() {
 	}
 }
 
-// targetKey differs whenever the target does, or the host's own policy, roles or limit.
+// targetKey differs whenever the target does, or the host's own policy, roles, limit or values.
 func (l *loop) targetKey() string {
 	s, h, sum := l.settings, l.engine.Host(), sha256.New()
 	fmt.Fprintf(sum, "%s %q %q %t\n", l.want.targetID(), s.Policy, s.Roles, l.ObserveOnly)
 	fmt.Fprint(sum, s.MaxDisruption)
+	// With no values the key is the one that an earlier release stored.
+	if len(s.Labels)+len(s.Vars) > 0 {
+		fmt.Fprintf(sum, "%q %q\n", s.Labels, s.Vars)
+	}
 	for _, top := range policyPaths(s) {
 		walk(h, top, func(p, _ string, _ fs.DirEntry) {
 			if full, err := h.Path(p); err == nil {

@@ -50,6 +50,9 @@ type Assignment struct {
 func Next(in Input) Decision {
 	r := round{Input: in, budget: in.Pool.MaxUnavailable(len(in.Nodes))}
 	r.Nodes = slices.Clone(in.Nodes)
+	for i := range r.Nodes {
+		r.Nodes[i].renameOutdated()
+	}
 	slices.SortFunc(r.Nodes, byUpdateOrder)
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil

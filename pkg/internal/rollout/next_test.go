@@ -34,7 +34,7 @@ func node(text string) Node {
 	n := Node{
 		Name: words[0], Current: current, Desired: desired, ControlPlane: has("cp"),
 		Working: has("working"), Failed: has("failed"), Down: has("down"), Cordoned: has("cordoned"),
-		Joining: has("joining"), Controls: Controls{Paused: has("paused"), Skipped: has("skipped"), RetryWanted: has("retry")},
+		ValuesChanged: has("values"), Joining: has("joining"), Controls: Controls{Paused: has("paused"), Skipped: has("skipped"), RetryWanted: has("retry")},
 	}
 	if has("fresh") {
 		n.DoneAt, n.RetriedAt = epoch, epoch
@@ -110,6 +110,10 @@ func TestNext(t *testing.T) {
 		{"a new node takes no slot", "", "a >B joining working, b A", "b=B NodeUpdating a"},
 		{"a new node is spared a failed target", "", "a A>B failed, b > joining", "b=A NodeFailed a"},
 		{"a configured node is admitted", "", "a B joining", "admit:a"},
+		{"changed values keep to the budget", "", "a B, b B values, c B values", "b=B NodeUpdating b"},
+		{"changed values wait in a paused pool", "paused: true", "a B values", "PoolPaused"},
+		{"changed values go to a canary first", canary, "a B values, b B values", "a=B NodeUpdating a"},
+		{"a mended value goes to the node that failed", "", "a A>B failed values, b A", "a=B NodeFailed a"},
 		{"retries go one by one", three, "a A>B failed retry, b A>B failed retry", "retry:a NodeFailed a"},
 		{"retries are spread out", three, "a A>B failed working fresh, b A>B failed retry", "NodeFailed a wake:2s"},
 		{"retries keep to the budget", "", "a A>B failed working, b A>B failed retry", "NodeFailed a"},

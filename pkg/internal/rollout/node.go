@@ -16,6 +16,9 @@ type Node struct {
 	// Current is the config that the node has, and Desired the one that it was
 	// last given. Both are empty for a node that was never managed.
 	Current, Desired string
+	// ValuesChanged is set if Desired reads a label or a var of the node that has
+	// changed since the node was given it. The node then needs it again, in its turn.
+	ValuesChanged bool
 	// Working is set from an assignment or a retry until the node reports how it
 	// ended, and during any attempt of the node's own.
 	Working bool
@@ -55,7 +58,15 @@ func byUpdateOrder(a, b Node) int {
 
 // Has reports whether the node has finished updating to config.
 func (n *Node) Has(config string) bool {
-	return n.Current == config && n.Desired == config && !n.Working && !n.Failed
+	return n.Current == config && n.Desired == config && !n.Working && !n.Failed && !n.ValuesChanged
+}
+
+// renameOutdated makes a config with earlier values count as another config than the same one with today's.
+func (n *Node) renameOutdated() {
+	const suffix = " with earlier values"
+	if n.ValuesChanged {
+		n.Current, n.Desired, n.ValuesChanged = n.Current+suffix, n.Desired+suffix, false
+	}
 }
 
 // Unavailable reports whether the node takes one of its pool's slots. Time alone

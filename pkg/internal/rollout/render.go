@@ -29,7 +29,8 @@ type RenderInput struct {
 
 // Render is a pool's config, merged and checked.
 type Render struct {
-	Config   *config.Config
+	Config *config.Config
+	// Resolved is for no host. With HostInputs, each host needs Config resolved for it.
 	Resolved *config.Resolved
 	// Policies is a List in JSON, or nil.
 	Policies []byte

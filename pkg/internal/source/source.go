@@ -28,6 +28,9 @@ type Options struct {
 	Offline bool
 	// MaxFileSize is zero for the default.
 	MaxFileSize int64
+	// Host and RequireLabels are as in [config.ResolveOptions].
+	Host          *config.Host
+	RequireLabels bool
 }
 
 // New gives the target for e's host. Shipped are the policies that came with c.
@@ -60,7 +63,7 @@ func Resolve(ctx context.Context, e *executor.Engine, c *config.Config, o Option
 
 // ResolveOptions gives the options for resolving where there is no host.
 func ResolveOptions(o Options) config.ResolveOptions {
-	options := config.ResolveOptions{Refresh: o.Refresh, MaxFileSize: o.MaxFileSize, SpoolDir: spoolDir()}
+	options := config.ResolveOptions{Refresh: o.Refresh, MaxFileSize: o.MaxFileSize, SpoolDir: spoolDir(), Host: o.Host, RequireLabels: o.RequireLabels}
 	if !o.Offline {
 		options.Fetcher = fetch.HTTP{}
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -181,14 +182,13 @@ func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs,
 	}
 	out.Config = render.Name
 	p.warn(render.Warnings...)
-	cohorts := map[string][]string{}
-	for _, n := range g.Nodes {
-		cohorts[n.Annotations[cluster.CurrentConfig]] = append(cohorts[n.Annotations[cluster.CurrentConfig]], n.Name)
-	}
-	for _, from := range slices.Sorted(maps.Keys(cohorts)) {
-		c := Cohort{From: from, Nodes: cohorts[from]}
-		if c.Plan, err = p.planFrom(ctx, from, render.Object); err != nil {
-			return out, err
+	for _, members := range cohortsOf(g.Nodes, render.Inputs) {
+		c := Cohort{From: members[0].Annotations[cluster.CurrentConfig]}
+		for _, n := range members {
+			c.Nodes = append(c.Nodes, n.Name)
+		}
+		if c.Plan, err = p.planFor(ctx, members[0], render.Object); err != nil {
+			return out, fmt.Errorf("node %s: %w", members[0].Name, err)
 		}
 		p.Disruption = max(p.Disruption, c.Plan.Disruption)
 		if len(c.Plan.Changes) > 0 {
@@ -205,8 +205,24 @@ func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs,
 	return out, nil
 }
 
-// planFrom plans for an imagined node that has exactly the config named from.
-func (p *planner) planFrom(ctx context.Context, from string, render *unstructured.Unstructured) (*plan.Plan, error) {
+// cohortsOf groups the nodes that would get one plan: those that have the same config,
+// with the same values in it and in a render that has these inputs.
+func cohortsOf(nodes []*corev1.Node, inputs config.HostInputs) (cohorts [][]*corev1.Node) {
+	byKey := map[string][]*corev1.Node{}
+	for _, n := range nodes {
+		key := fmt.Sprintf("%q %q %q", n.Annotations[cluster.CurrentConfig], n.Annotations[cluster.Values], inputs.Of(cluster.ValuesOf(n)))
+		byKey[key] = append(byKey[key], n)
+	}
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		cohorts = append(cohorts, byKey[key])
+	}
+	return cohorts
+}
+
+// planFor plans for an imagined host that has exactly the config that n has.
+func (p *planner) planFor(ctx context.Context, n *corev1.Node, render *unstructured.Unstructured) (*plan.Plan, error) {
+	from, resolve := n.Annotations[cluster.CurrentConfig], p.resolve
+	resolve.Host = new(cluster.ValuesFor(n, from))
 	in := plan.Input{From: &config.Resolved{}}
 	if old := p.live.Config(from); old != nil || from == render.GetName() {
 		c, _, err := cluster.NewBundle(cmp.Or(old, render)).Open()
@@ -214,8 +230,8 @@ func (p *planner) planFrom(ctx context.Context, from string, render *unstructure
 			return nil, err
 		}
 		// The old config's remote files may be gone or changed by now.
-		if in.From, err = c.Resolve(ctx, p.resolve); err != nil {
-			in.From, err = c.Resolve(ctx, config.ResolveOptions{MaxFileSize: p.resolve.MaxFileSize})
+		if in.From, err = c.Resolve(ctx, resolve); err != nil {
+			in.From, err = c.Resolve(ctx, config.ResolveOptions{MaxFileSize: resolve.MaxFileSize, Host: resolve.Host})
 		}
 		if err != nil {
 			return nil, err
@@ -227,8 +243,7 @@ func (p *planner) planFrom(ctx context.Context, from string, render *unstructure
 	if err != nil {
 		return nil, err
 	}
-	resolve := p.resolve
-	resolve.Previous = in.From
+	resolve.Previous, resolve.Host = in.From, new(cluster.ValuesOf(n))
 	if in.To, err = c.Resolve(ctx, resolve); err != nil {
 		return nil, err
 	}

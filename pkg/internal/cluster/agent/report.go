@@ -136,7 +136,8 @@ func (t nodeReport) change(n *corev1.Node, now time.Time) *cluster.Change {
 		c.Status = corev1.ConditionTrue
 	}
 	// A soak counts from here, also for an update that was too quick to be seen at work.
-	if current, ok := want[cluster.CurrentConfig]; c.Status != old.Status || ok && current != a[cluster.CurrentConfig] {
+	moved := func(key string) bool { value, ok := want[key]; return ok && value != a[key] }
+	if c.Status != old.Status || moved(cluster.CurrentConfig) || reason == cluster.NodeDone && moved(cluster.ObservedGeneration) {
 		c.LastTransitionTime = metav1.NewTime(now)
 	}
 	change, differs := cluster.ChangeIfSame(n).SetCondition(c), c.Reason != old.Reason || c.Message != old.Message

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
@@ -126,7 +127,7 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 	}
 	d.Version = d.Name
 	d.Load = func(ctx context.Context) (daemon.Content, error) {
-		return a.load(ctx, d.Name, d.Generation, n.Annotations[cluster.CurrentConfig])
+		return a.load(ctx, n, d.Name, d.Generation)
 	}
 	return d, nil
 }
@@ -198,11 +199,14 @@ func renumber(n *corev1.Node, seen uint64) *cluster.Change {
 type storedConfig struct {
 	cluster.Bundle
 	Generation uint64 `json:"generation"`
+	// Values are those of the node when it was given the generation.
+	Values config.Host `json:"values,omitzero"`
 }
 
 // load gives a generation the same config each time, whatever becomes of the
 // object. It keeps a copy of that config and of the current one, to go back to.
-func (a *Agent) load(ctx context.Context, name string, generation uint64, current string) (content daemon.Content, err error) {
+func (a *Agent) load(ctx context.Context, n *corev1.Node, name string, generation uint64) (content daemon.Content, err error) {
+	current := n.Annotations[cluster.CurrentConfig]
 	var copies []storedConfig
 	if err := a.engine.Store().ReadNote(copiesNote, &copies); err != nil {
 		klog.ErrorS(err, "Cannot read the node's copies of its configs")
@@ -219,7 +223,9 @@ func (a *Agent) load(ctx context.Context, name string, generation uint64, curren
 		} else if own.Name == "" || !apierrors.IsNotFound(err) {
 			return content, err
 		}
+		own.Values = cluster.ValuesFor(n, name)
 	}
+	content.Host = &own.Values
 	if content.Config, content.Policies, err = own.Open(); err != nil || generation == 0 {
 		return content, err
 	}

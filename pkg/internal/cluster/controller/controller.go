@@ -165,7 +165,8 @@ func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decisio
 	var steps []step
 	for _, a := range d.Assign {
 		n := g.Node(a.Node)
-		steps = append(steps, step{n, cluster.Assign(n, a.Config, r.now), "SetDesiredConfig", "Gave it " + a.Config})
+		change := cluster.Assign(n, a.Config, r.now).SetValues(n, a.Config, r.inputsOf(ctx, g, a.Config))
+		steps = append(steps, step{n, change, "SetDesiredConfig", "Gave it " + a.Config})
 	}
 	for _, name := range d.Retry {
 		n := g.Node(name)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 )
@@ -152,6 +153,18 @@ func (r *round) publish(ctx context.Context, g *cluster.Group, s *poolState) (bo
 		r.events.Event(g.Reference(), corev1.EventTypeWarning, "ConfigWarning", w)
 	}
 	return true, nil
+}
+
+// inputsOf returns what one of a pool's renders reads of a node. A render that cannot
+// be read has none, and the node that is given it reports why.
+func (r *round) inputsOf(ctx context.Context, g *cluster.Group, name string) (inputs config.HostInputs) {
+	if render := r.pools[g.Name].render; render != nil && render.Name == name {
+		return render.Inputs
+	}
+	if object := r.Config(name); object != nil {
+		inputs, _ = cluster.NewBundle(object).Inputs(ctx, r.Resolve.MaxFileSize)
+	}
+	return inputs
 }
 
 // prune deletes old renders.

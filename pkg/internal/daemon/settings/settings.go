@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/boot"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
@@ -39,6 +40,9 @@ const Off = "off"
 type Settings struct {
 	// Roles pick the fragments of config.d.
 	Roles []string `json:"roles"`
+	// Labels and Vars are what the configs of config.d and of the command line read of the host.
+	Labels map[string]string `json:"labels"`
+	Vars   map[string]string `json:"vars"`
 	// Policy is the name of a built-in policy, or a file.
 	Policy      string            `json:"policy"`
 	ObserveOnly bool              `json:"observeOnly"`
@@ -60,6 +64,9 @@ type Settings struct {
 	// Windows is WindowSpecs, parsed.
 	Windows window.Set `json:"-"`
 }
+
+// Host returns the labels and the vars.
+func (s *Settings) Host() config.Host { return config.Host{Labels: s.Labels, Vars: s.Vars} }
 
 // Retry shapes the back-off after a failure.
 type Retry struct {
@@ -197,7 +204,7 @@ func (s *Settings) check() error {
 			return fmt.Errorf("lock.%w", err)
 		}
 	}
-	errs := []error{s.Hooks.Drain.check("hooks.drain", 10*time.Minute), s.Hooks.Undrain.check("hooks.undrain", 10*time.Minute)}
+	errs := []error{s.Host().Check(), s.Hooks.Drain.check("hooks.drain", 10*time.Minute), s.Hooks.Undrain.check("hooks.undrain", 10*time.Minute)}
 	for i := range s.Blockers {
 		errs = append(errs, s.Blockers[i].check(fmt.Sprintf("blockers[%d]", i), time.Minute))
 	}

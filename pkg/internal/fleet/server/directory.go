@@ -103,11 +103,30 @@ func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions)
 	}
 	for _, pool := range d.pools {
 		// A cluster may have a pool that selects no config. Only an inventory shows that the input is for a server.
-		if _, err := d.render(ctx, pool, o); err != nil && (len(d.input.Inventories) > 0 || !errors.Is(err, config.ErrNoConfig)) {
+		r, err := d.render(ctx, pool, o)
+		if err == nil && r.Resolved.HostInputs != "" {
+			err = d.checkNamedHosts(ctx, pool, r.Config, o)
+		}
+		if err != nil && (len(d.input.Inventories) > 0 || !errors.Is(err, config.ErrNoConfig)) {
 			return nil, err
 		}
 	}
 	return d.unselectedWarnings(), nil
+}
+
+// checkNamedHosts resolves a pool's config for each of its hosts that the inventory gives by name.
+func (d *directory) checkNamedHosts(ctx context.Context, pool *rollout.Pool, c *config.Config, o config.ResolveOptions) error {
+	for _, rule := range d.inventory {
+		for _, name := range rule.Names {
+			if place := d.inventory.place(name, d.pools); !isPattern(name) && place.pool == pool.Name {
+				o.Host = &place.values
+				if _, err := c.Resolve(ctx, o); err != nil {
+					return fmt.Errorf("cannot make the config of %s: %w", name, err)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // followLoop renders d, and then the directory again after each change.
@@ -116,9 +135,7 @@ func (s *Server) followLoop(ctx context.Context, d *directory) {
 		// An edit cancels the renders under way, since it may replace a download that hangs.
 		round, stop := context.WithCancel(ctx)
 		var rendering sync.WaitGroup
-		if d != nil {
-			rendering.Go(func() { s.renderAll(round, d) })
-		}
+		rendering.Go(func() { s.renderAll(round, d) })
 		select {
 		case <-ctx.Done():
 		case <-s.watcher.Changed():
@@ -209,7 +226,7 @@ func (st *state) checkMoves(d *directory) error {
 		if place.pool == h.Pool || place.pool == "" {
 			continue
 		}
-		if has, wanted := d.pools[old].MistypedLabel(place.labels, d.pools); has != "" {
+		if has, wanted := d.pools[old].MistypedLabel(place.values.Labels, d.pools); has != "" {
 			return fmt.Errorf("cannot move %s from the pool %s to %s: its label %s looks like a typo of %s; "+
 				"mend it, or take that label off the host first", name, h.Pool, place.pool, has, wanted)
 		}

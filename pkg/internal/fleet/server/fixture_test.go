@@ -18,6 +18,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/server"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/source/fetch"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -69,6 +70,7 @@ func (f *fleet) start() *fleet {
 	rig.Must(f.t, err)
 	s, err := server.New(server.Options{
 		Dir: f.dir, Load: config.LoadOptions{FilesDir: f.filesDir}, StateDir: f.state, TLS: tls, Settle: 10 * time.Millisecond,
+		Resolve: config.ResolveOptions{Fetcher: fetch.HTTP{}},
 	})
 	rig.Must(f.t, err)
 	listener, err := net.FileListener(f.socket)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
@@ -13,6 +14,8 @@ type render struct {
 	// Name follows from the config's meaning, and Root from its exact bytes.
 	Name string `json:"name"`
 	Root string `json:"root"`
+	// Inputs is what the config reads of a host. If there are any, a host's Root is its own: see [hostConfig].
+	Inputs config.HostInputs `json:"inputs,omitempty"`
 }
 
 // host is all that we know of one host. Its exported fields are durable. Its
@@ -26,6 +29,8 @@ type host struct {
 	Generation int64  `json:"generation,omitempty"`
 	Desired    render `json:"desired,omitzero"`
 	Retry      int64  `json:"retry,omitempty"`
+	// Values is a digest of the values that Desired was made with.
+	Values string `json:"values,omitempty"`
 	// Claimed is set while Desired leads to no blobs. After a resync only the host
 	// vouches for the root, which may be another pool's and so must not be served.
 	Claimed bool `json:"claimed,omitempty"`
@@ -48,6 +53,12 @@ type host struct {
 
 	name  string
 	place placement
+	// valuesChanged is set if Values is no longer the digest of the host's values.
+	valuesChanged bool
+	// configs has the renders that were made for the host's next turn, and
+	// configProblem says why one could not be.
+	configs       []hostConfig
+	configProblem string
 	// offer is what the host may fetch. It follows the fields above once they are durable.
 	offer  offer
 	stream *stream
@@ -71,7 +82,14 @@ func (h *host) manifest() wire.Manifest {
 
 func (h *host) assign(r render) {
 	h.Generation++
-	h.Desired, h.Refusal, h.RetryWanted, h.Claimed = r, "", false, false
+	h.setDesired(r)
+	h.Refusal, h.RetryWanted = "", false
+}
+
+func (h *host) setDesired(r render) {
+	own := h.configFor(r)
+	r.Root = own.root
+	h.Desired, h.Values, h.valuesChanged, h.Claimed = r, own.values, false, false
 }
 
 func (h *host) grantRetry(now time.Time) {
@@ -128,9 +146,10 @@ func (h *host) resync(p *pool, now time.Time) bool {
 	if held == nil {
 		return false
 	}
-	h.Desired, h.Claimed = render{"unknown-" + held.Root[:12], held.Root}, true
-	if p != nil && p.Target.Root == held.Root {
-		h.Desired, h.Claimed = p.Target, false
+	if p != nil && h.configFor(p.Target).root == held.Root {
+		h.setDesired(p.Target)
+	} else {
+		h.Desired, h.Values, h.valuesChanged, h.Claimed = render{Name: "unknown-" + held.Root[:12], Root: held.Root}, "", false, true
 	}
 	h.Generation, h.Retry = held.Generation, held.Retry
 	h.Ahead, h.Refusal, h.Failed, h.Current = nil, "", false, ""
@@ -152,24 +171,25 @@ func (h *host) hasReported() bool {
 	return h.Report.Generation == h.Generation && h.Report.Retry == h.Retry
 }
 
-func (h *host) failed() bool { return h.Failed || h.Ahead != nil }
+func (h *host) failed() bool { return h.Failed || h.Ahead != nil || h.configProblem != "" }
 
 // node is the host as a rollout sees it.
 func (h *host) node() rollout.Node {
 	ended := h.Refusal != "" || h.hasReported() && (h.Report.State == wire.Applied || h.Report.State == wire.Failed)
 	return rollout.Node{
-		Name:         h.name,
-		Zone:         h.place.zone,
-		ControlPlane: h.place.controlPlane,
-		Current:      h.Current,
-		Desired:      h.Desired.Name,
-		Working:      h.Generation > 0 && h.Ahead == nil && !ended,
-		Failed:       h.failed(),
-		DoneAt:       h.DoneAt,
-		Down:         !h.subscribed,
-		Joining:      h.place.joinAtOnce && h.DoneAt.IsZero(),
+		Name:          h.name,
+		Zone:          h.place.zone,
+		ControlPlane:  h.place.controlPlane,
+		Current:       h.Current,
+		Desired:       h.Desired.Name,
+		ValuesChanged: h.valuesChanged,
+		Working:       h.Generation > 0 && h.Ahead == nil && !ended,
+		Failed:        h.failed(),
+		DoneAt:        h.DoneAt,
+		Down:          !h.subscribed,
+		Joining:       h.place.joinAtOnce && h.DoneAt.IsZero(),
 		// A host that is ahead is given nothing, since it would accept an old config under a generation that happens to be high enough.
-		Controls:  rollout.Controls{Paused: h.Paused || h.Ahead != nil, Skipped: h.Skipped, RetryWanted: h.RetryWanted},
+		Controls:  rollout.Controls{Paused: h.Paused || h.Ahead != nil || h.configProblem != "", Skipped: h.Skipped, RetryWanted: h.RetryWanted},
 		RetriedAt: h.RetriedAt,
 	}
 }
@@ -190,6 +210,8 @@ func (h *host) status() wire.HostStatus {
 	case h.Ahead != nil:
 		s.State = wire.Ahead
 		s.Error = fmt.Sprintf("the host holds a generation %d that this server has no record of, as after a restore from a backup", h.Ahead.Generation)
+	case h.configProblem != "":
+		s.State, s.Error = wire.Invalid, h.configProblem
 	case h.Generation == 0:
 		s.State = wire.Queued
 	case h.Refusal != "":
@@ -202,6 +224,9 @@ func (h *host) status() wire.HostStatus {
 		s.State, s.Error = wire.Fetching, "cannot deliver a blob: "+h.blobRefusal
 	default:
 		s.State = wire.Fetching
+	}
+	if h.valuesChanged && s.Message == "" && s.Error == "" {
+		s.Message = "its labels or vars have changed, and it waits for its turn"
 	}
 	return s
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/document"
@@ -26,6 +25,7 @@ type inventory []hostRule
 type hostRule struct {
 	Names  []string          `json:"names"`
 	Labels map[string]string `json:"labels,omitempty"`
+	Vars   map[string]string `json:"vars,omitempty"`
 	// JoinAtOnce gives a new host its first config outside the pool's budget.
 	JoinAtOnce bool `json:"joinAtOnce,omitempty"`
 	// Deny shuts out a host or an operator whose certificate is still valid.
@@ -61,17 +61,15 @@ func (r hostRule) check() error {
 			return fmt.Errorf("names: %q is not a valid pattern", pattern)
 		}
 	}
-	for key, value := range r.Labels {
-		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(problems) > 0 {
-			return fmt.Errorf("labels: %q: %s", key, problems[0])
-		}
-	}
-	return nil
+	return config.Host{Labels: r.Labels, Vars: r.Vars}.Check()
 }
+
+// isPattern reports whether an element of Names may match several hosts.
+func isPattern(name string) bool { return strings.ContainsAny(name, `*?[\`) }
 
 func (r hostRule) matches(name string) bool {
 	return slices.ContainsFunc(r.Names, func(pattern string) bool {
-		if !strings.ContainsAny(pattern, `*?[\`) {
+		if !isPattern(pattern) {
 			return pattern == name // far cheaper, for an inventory that lists each host
 		}
 		ok, _ := path.Match(pattern, name) // checked when it was read
@@ -88,21 +86,22 @@ type placement struct {
 	// pool is empty for a host in none, and problem may say why.
 	pool, problem string
 	zone          string
-	labels        map[string]string
+	values        config.Host
 
 	controlPlane, joinAtOnce, denied bool
 }
 
 func (inv inventory) place(name string, pools []*rollout.Pool) placement {
-	p := placement{labels: map[string]string{hostnameLabel: name}}
+	p := placement{values: config.Host{Name: name, Labels: map[string]string{hostnameLabel: name}, Vars: map[string]string{}}}
 	for _, rule := range inv {
 		if rule.matches(name) {
-			maps.Copy(p.labels, rule.Labels)
+			maps.Copy(p.values.Labels, rule.Labels)
+			maps.Copy(p.values.Vars, rule.Vars)
 			p.joinAtOnce, p.denied = p.joinAtOnce || rule.JoinAtOnce, p.denied || rule.Deny
 		}
 	}
-	p.zone, p.controlPlane = rollout.Topology(p.labels)
-	switch pool, err := rollout.PoolOf(pools, p.labels); {
+	p.zone, p.controlPlane = rollout.Topology(p.values.Labels)
+	switch pool, err := rollout.PoolOf(pools, p.values.Labels); {
 	case err != nil:
 		p.problem = err.Error()
 	case pool != nil && !p.denied:
@@ -114,7 +113,9 @@ func (inv inventory) place(name string, pools []*rollout.Pool) placement {
 // placeLocked puts a host in its pool. Until there has been a good directory, it
 // stays in the one that it was in.
 func (s *Server) placeLocked(h *host) {
+	before := h.place.values
 	h.place = s.state.Inventory.place(h.name, s.specs)
+	h.noteValues(before)
 	if s.specs != nil {
 		h.Pool = h.place.pool
 	}

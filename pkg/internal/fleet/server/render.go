@@ -2,18 +2,19 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
-	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
 // A render can fail for a reason that passes, such as a download or a full disk.
@@ -27,23 +28,47 @@ type rendered struct {
 	modeEdits int
 }
 
-// renderAll returns once each pool of d has its target, or ctx has ended.
+// renderAll gives each pool of d its target, and then makes hosts their own configs as
+// they need them, until ctx ends. d is nil if the directory is broken.
 func (s *Server) renderAll(ctx context.Context, d *directory) {
-	pending := slices.Clone(d.pools)
-	for failures := 1; ; failures++ {
-		pending = slices.DeleteFunc(pending, func(spec *rollout.Pool) bool { return s.renderPool(ctx, d, spec) })
-		if s.prune(); len(pending) == 0 {
-			s.opts.Resolve.Refresh = false // The flag is for the first render only.
-			return
+	var pending []*rollout.Pool
+	if d != nil {
+		pending = slices.Clone(d.pools)
+	}
+	sources := map[string]*config.Config{}
+	var retryAt time.Time
+	for failures := 0; ctx.Err() == nil; _ = s.hostsLackConfigs.Wait(ctx, retryAt) {
+		if len(pending) > 0 && !time.Now().Before(retryAt) {
+			pending = slices.DeleteFunc(pending, func(spec *rollout.Pool) bool { return s.renderPool(ctx, d, spec, sources) })
+			if s.prune(); len(pending) == 0 {
+				s.opts.Resolve.Refresh = false // The flag is for the first render only.
+			}
 		}
-		if wait.Sleep(ctx, renderBackoff.Delay(failures, 0)) != nil {
-			return
+		err := s.renderHosts(ctx, sources)
+		if ctx.Err() == nil {
+			s.setHostsError(err)
+		}
+		switch {
+		case err == nil && len(pending) == 0:
+			failures, retryAt = 0, time.Time{}
+		case !time.Now().Before(retryAt):
+			failures++
+			retryAt = time.Now().Add(renderBackoff.Delay(failures, 0))
 		}
 	}
 }
 
-// renderPool renders one pool, and reports whether it could.
-func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Pool) bool {
+func (s *Server) setHostsError(err error) {
+	if err != nil {
+		klog.ErrorS(err, "Cannot make the hosts' own configs")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hostsErr = err
+}
+
+// renderPool renders one pool, adds the render to sources, and reports whether it could.
+func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Pool, sources map[string]*config.Config) bool {
 	r, err := s.render(ctx, d, spec)
 	if ctx.Err() != nil {
 		return false
@@ -58,7 +83,9 @@ func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Poo
 		if r.Name != p.Target.Name {
 			klog.InfoS("Rendered a pool", "pool", spec.Name, "config", r.Name)
 		}
-		s.trees[r.Root] = r.tree
+		if s.trees[r.Root] = r.tree; r.Inputs != "" {
+			sources[r.Name] = r.made.Config
+		}
 		p.Target, p.Pins, p.Ignored, p.ModeEdits = r.render, r.made.Pins, r.made.Ignored, r.modeEdits
 		p.current, p.problem = true, ""
 		if p.Stable.Name == r.Name {
@@ -85,8 +112,8 @@ func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (
 		}
 	}
 	r.Name = renderName(spec.Name, r.made, r.modeEdits)
-	r.made.Resolved.Name = r.Name
-	if r.Root, err = wire.Build(wire.Bundle{Config: r.made.Resolved, Policies: r.made.Policies}, s.blobs.Put); err != nil {
+	r.made.Resolved.Name, r.Inputs = r.Name, r.made.Resolved.HostInputs
+	if r.Root, err = wire.Build(wire.Bundle{Config: r.made.Resolved, Policies: r.made.Policies, Source: sourceOf(r.made)}, s.blobs.Put); err != nil {
 		return r, err
 	}
 	if err := s.blobs.Sync(); err != nil {
@@ -101,7 +128,20 @@ func renderName(pool string, made rollout.Render, modeEdits int) string {
 	if modeEdits > 0 {
 		parts = append(parts, []byte(strconv.Itoa(modeEdits)))
 	}
+	if source := sourceOf(made); source != nil {
+		// The digest misses the selectors, and what a fragment for other hosts overrides.
+		pins, _ := json.Marshal(made.Pins) // Plain data always marshals.
+		parts = append(parts, source, pins)
+	}
 	return rollout.RenderName(pool, parts...)
+}
+
+// sourceOf is nil for a render that is the same for each host.
+func sourceOf(made rollout.Render) []byte {
+	if made.Resolved.HostInputs == "" {
+		return nil
+	}
+	return made.Config.JSON()
 }
 
 // previous returns a pool's last render, whose downloads and look-ups still hold.
@@ -122,10 +162,11 @@ func (s *Server) prune() {
 	s.mu.Lock()
 	trees := slices.Collect(maps.Values(s.trees))
 	s.mu.Unlock()
-	err := s.blobs.Prune(func(digest string) bool {
-		return slices.ContainsFunc(trees, func(tree *wire.Walk) bool { return tree.Reaches(digest) })
-	})
-	if err != nil {
+	reached := sets.New[string]()
+	for _, tree := range trees {
+		tree.AddTo(reached)
+	}
+	if err := s.blobs.Prune(reached.Has); err != nil {
 		klog.ErrorS(err, "The server keeps blobs that it no longer needs")
 	}
 }

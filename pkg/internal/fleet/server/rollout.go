@@ -43,6 +43,9 @@ type pool struct {
 	// Otherwise the rollout stands still, and problem may say why.
 	current bool
 	problem string
+	// makingConfigs is set while a host lacks its own config. The rollout stands still then
+	// too, so that a value which one host lacks is found before any host changes.
+	makingConfigs bool
 }
 
 // decideLoop moves the rollouts on whenever something has changed.
@@ -98,7 +101,11 @@ func (s *Server) decide(change func() error) ([]byte, error) {
 	now := time.Now()
 	s.nextStep = time.Time{}
 	s.eachDecisionLocked(now, func(name string, p *pool, d rollout.Decision) {
-		s.carryOutLocked(name, p, d, now)
+		if !p.makingConfigs {
+			s.carryOutLocked(name, p, d, now)
+		} else if s.hostsErr == nil {
+			s.hostsLackConfigs.Notify()
+		}
 	})
 	if due := s.savedAt.Add(saveDelay); !s.mustSave && (!s.unsaved || now.Before(due)) {
 		if s.unsaved {
@@ -114,9 +121,15 @@ func (s *Server) decide(change func() error) ([]byte, error) {
 func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, d rollout.Decision)) {
 	members := map[string][]rollout.Node{}
 	var controlPlane []*host
+	for _, p := range s.state.Pools {
+		p.makingConfigs = false
+	}
 	for _, h := range s.state.Hosts {
 		if h.Forgotten || h.Pool == "" {
 			continue
+		}
+		if p := s.state.Pools[h.Pool]; p != nil && len(h.reviewConfigs(p)) > 0 {
+			p.makingConfigs = true
 		}
 		members[h.Pool] = append(members[h.Pool], h.node())
 		if h.place.controlPlane {
@@ -126,7 +139,7 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 	for _, name := range slices.Sorted(maps.Keys(s.state.Pools)) {
 		p := s.state.Pools[name]
 		spec := p.rules(name)
-		spec.Paused = spec.Paused || p.Paused || !p.current
+		spec.Paused = spec.Paused || p.Paused || !p.current || p.makingConfigs
 		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).HoldsControlPlane() })
 		f(name, p, rollout.Next(rollout.Input{
 			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Nodes: members[name], ControlPlaneBusy: busy, Now: now,

@@ -64,6 +64,8 @@ type Server struct {
 	watcher, denyWatcher *watch.Watcher
 	// wake asks for a step, and reread for the directory to be rendered again.
 	wake, reread notify.Signal
+	// hostsLackConfigs asks for hosts to be made their own configs.
+	hostsLackConfigs notify.Signal
 	// fetching counts the streams that subscribe to blobs.
 	fetching atomic.Int64
 	sent     traffic
@@ -78,10 +80,10 @@ type Server struct {
 	// specs is the pools of the last good directory; nil until there has been one.
 	specs []*rollout.Pool
 	// unsaved is set if the state has changed, and mustSave if saving cannot wait.
-	unsaved, mustSave bool
-	savedAt, nextStep time.Time
-	dirErr, saveErr   error
-	warnings          []string
+	unsaved, mustSave         bool
+	savedAt, nextStep         time.Time
+	dirErr, saveErr, hostsErr error
+	warnings                  []string
 }
 
 // New loads a server's state. The caller must call Close.
@@ -92,7 +94,7 @@ func New(opts Options) (_ *Server, err error) {
 	if opts.Dir, err = filepath.Abs(opts.Dir); err != nil {
 		return nil, err
 	}
-	s := &Server{opts: opts, wake: notify.New(), reread: notify.New(), trees: map[string]*wire.Walk{}}
+	s := &Server{opts: opts, wake: notify.New(), reread: notify.New(), hostsLackConfigs: notify.New(), trees: map[string]*wire.Walk{}}
 	if err := s.open(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

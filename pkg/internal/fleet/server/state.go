@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	stateFormat = 1
+	// Format 2 adds the renders that differ from host to host, which format 1 would serve to all.
+	stateFormat = 2
 	stateFile   = "state.json"
 )
 
@@ -40,6 +41,9 @@ func (st *state) roots() map[string]bool {
 	for _, h := range st.Hosts {
 		if !h.Claimed {
 			roots[h.Desired.Root] = true
+		}
+		for _, c := range h.configs {
+			roots[c.root] = true
 		}
 	}
 	delete(roots, "")
@@ -84,6 +88,7 @@ func loadState(dir string) (*state, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w; restore it, or remove it and run 'mcagent resync'", path, err)
 	}
+	st.FormatVersion = stateFormat
 	for name, h := range st.Hosts {
 		h.name = name
 	}
@@ -91,7 +96,7 @@ func loadState(dir string) (*state, error) {
 }
 
 func (st *state) check() error {
-	whole := st.FormatVersion == stateFormat && st.Pools != nil && st.Hosts != nil
+	whole := st.FormatVersion >= 1 && st.Pools != nil && st.Hosts != nil
 	for _, p := range st.Pools {
 		whole = whole && p != nil
 	}

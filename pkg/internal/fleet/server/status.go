@@ -22,7 +22,7 @@ func (s *Server) currentStatus() wire.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := wire.Status{FormatVersion: wire.FormatVersion, Warnings: s.warnings, Pools: []wire.PoolStatus{}, Hosts: []wire.HostStatus{}}
-	if err := cmp.Or(s.saveErr, s.dirErr); err != nil {
+	if err := cmp.Or(s.saveErr, s.dirErr, s.hostsErr); err != nil {
 		out.Error = err.Error()
 	}
 	s.eachDecisionLocked(time.Now(), func(name string, p *pool, d rollout.Decision) {
@@ -34,7 +34,7 @@ func (s *Server) currentStatus() wire.Status {
 			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node,
 		}
 		// A pool whose render is not current stands still as if it were paused.
-		if !p.current && (d.Wait.Cause == "" || d.Wait.Cause == rollout.PoolPaused && !status.Paused) {
+		if (!p.current || p.makingConfigs) && (d.Wait.Cause == "" || d.Wait.Cause == rollout.PoolPaused && !status.Paused) {
 			status.WaitsFor = string(rollout.NoTarget)
 		}
 		out.Pools = append(out.Pools, status)

@@ -64,3 +64,24 @@ func summary(s wire.Status) string {
 	}
 	return strings.Join(rows, ", ")
 }
+
+// The archive has a directory and a state in format 2. Its render has a template, and h1
+// has generation 1 of it. Each release must open it. Never write it anew.
+func TestWhatFormatTwoStoredStillServes(t *testing.T) {
+	t.Parallel()
+	old := t.TempDir()
+	rig.Must(t, rig.Host("tar", "-xzf", "testdata/state-format-2.tar.gz", "--no-same-owner", "-C", old))
+
+	// With an empty directory, a host that joins gets its config from the stored render.
+	f := newFleet(t, nil)
+	f.state = filepath.Join(old, "state")
+	h1, h2 := f.start().follower("h1", newCache(t)), f.follower("h2", newCache(t))
+	h1.has(1)
+	h1.holds("bind h1 10.0.0.1")
+	h2.has(1)
+	h2.holds("bind h2 10.0.0.1")
+
+	f.stop()
+	f.dir = filepath.Join(old, "fleet.d")
+	rig.Contains(t, summary(f.start().settled()), "h1 Applied 1/1 paused=false, h2 Applied 1/1")
+}

@@ -52,6 +52,11 @@ func Assemble(store Store, root string) (Bundle, error) {
 			return Bundle{}, fmt.Errorf("cannot read the config's policies: %w", err)
 		}
 	}
+	if top.Source != nil {
+		if bundle.Source, err = blobs.document(*top.Source); err != nil {
+			return Bundle{}, fmt.Errorf("cannot read the config's source: %w", err)
+		}
+	}
 	return bundle, nil
 }
 

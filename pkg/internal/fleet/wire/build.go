@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
 )
@@ -36,6 +38,12 @@ func Build(bundle Bundle, put func(digest string, data []byte) error) (string, e
 	root := &index{Name: r.Name, Settings: new(documents.Add(settings))}
 	if len(bundle.Policies) > 0 {
 		root.Policies = new(documents.Add(bundle.Policies))
+	}
+	if len(bundle.Source) > 0 {
+		root.Source = new(documents.Add(bundle.Source))
+		for _, key := range slices.Sorted(maps.Keys(r.Pins.Files)) {
+			root.Downloads = append(root.Downloads, r.Pins.Files[key])
+		}
 	}
 
 	b := &builder{put: put, contents: config.ChainBlobs(documents, r.Blobs)}

@@ -26,6 +26,9 @@ type Bundle struct {
 	Config *config.Resolved
 	// Policies is the text of the policy documents that go with the config.
 	Policies []byte
+	// Source is set for a Config with HostInputs, which stays on the server. It is the
+	// MachineConfig that each host's own is resolved from.
+	Source []byte
 }
 
 // Store holds blobs by their SHA-256 digest.
@@ -35,13 +38,17 @@ type Store interface {
 	Get(digest string) ([]byte, error)
 }
 
-// index is a blob that names other blobs. The root has the first three fields
-// and Indexes. Each other index has one of Indexes, Entries and Chunks.
+// index is a blob that names other blobs. The root has the fields up to
+// Indexes. Each other index has one of Indexes, Entries and Chunks.
 type index struct {
 	Name string `json:"name,omitempty"`
 	// Settings is the JSON of the config less its name and entries.
 	Settings *config.Content `json:"settings,omitempty"`
 	Policies *config.Content `json:"policies,omitempty"`
+	// Source and Downloads are only in a root that stays on the server. Downloads has
+	// each remote file that any host may need.
+	Source    *config.Content  `json:"source,omitempty"`
+	Downloads []config.Content `json:"downloads,omitempty"`
 
 	Indexes []string       `json:"indexes,omitempty"`
 	Entries []config.Entry `json:"entries,omitempty"`
@@ -98,7 +105,7 @@ func parseIndex(data []byte) (*index, error) {
 
 func checkEntry(e *config.Entry) error {
 	switch e.Type {
-	case config.File, config.Directory, config.Symlink, config.Hardlink, config.Absent:
+	case config.File, config.Directory, config.Symlink, config.Hardlink, config.Absent, config.Deleted:
 	default:
 		return fmt.Errorf("type %.20q is unknown", e.Type)
 	}
@@ -121,6 +128,8 @@ func (x *index) contents() []config.Content {
 	}
 	add(x.Settings)
 	add(x.Policies)
+	add(x.Source)
+	list = append(list, x.Downloads...)
 	for i := range x.Entries {
 		add(x.Entries[i].Content)
 		list = append(list, x.Entries[i].Append...)

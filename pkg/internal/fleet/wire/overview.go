@@ -24,6 +24,8 @@ func (s Status) Overview() *rollout.Status {
 			if h.Name == b.Node {
 				if b.Phase, b.Cause = h.Phase, h.message(); h.State == Ahead {
 					b.Next = "bring the server's directory up to date, then run mcagent resync"
+				} else if h.State == Invalid {
+					b.Next = "mend the config or the host's values in the inventory"
 				}
 			}
 		}

@@ -27,6 +27,8 @@ const (
 	Fetching State = "Fetching"
 	// Refused is a host that answered its manifest with a NACK.
 	Refused State = "Refused"
+	// Invalid is a host for which the server cannot make the pool's config, as when it lacks a value.
+	Invalid State = "Invalid"
 	// Ahead is a host that holds a generation of which the server has no record.
 	Ahead State = "Ahead"
 	// Unmanaged is a host in no pool.
@@ -36,7 +38,7 @@ const (
 )
 
 // States lists each state.
-var States = []State{Applied, Working, Waiting, Failed, Queued, Assigned, Fetching, Refused, Ahead, Unmanaged, Denied}
+var States = []State{Applied, Working, Waiting, Failed, Queued, Assigned, Fetching, Refused, Invalid, Ahead, Unmanaged, Denied}
 
 // Report is what a host has made of its manifest. An ACK says none of this.
 type Report struct {

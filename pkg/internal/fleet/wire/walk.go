@@ -92,6 +92,13 @@ func (w *Walk) Reaches(digest string) bool {
 	return w.seen.HasAny(ref{digest, false}, ref{digest, true})
 }
 
+// AddTo adds each blob that the tree reaches to a set.
+func (w *Walk) AddTo(digests sets.Set[string]) {
+	for r := range w.seen {
+		digests.Insert(r.digest)
+	}
+}
+
 // eachIndex calls f on the index digest and on those below it, in order.
 func eachIndex(store Store, digest string, depth int, f func(*index) error) error {
 	if depth > maxDepth {

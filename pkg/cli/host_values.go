@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/config"
+)
+
+// addHostValues gives cmd the flags for what templates and hosts read of a host.
+func (in *inputFlags) addHostValues(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&in.values.Name, "name", "", "give templates this `name` (default: the host name)")
+	f.Var(&pairsFlag{&in.values, func(h *config.Host) *map[string]string { return &h.Labels }}, "label", "give the host a label, for templates and hosts (repeatable)")
+	f.Var(&pairsFlag{&in.values, func(h *config.Host) *map[string]string { return &h.Vars }}, "var", "give the host a value, for templates (repeatable)")
+	// A flag is easily forgotten, and must not then remove what its label selected.
+	in.RequireLabels = true
+}
+
+// hasHostValues reports whether any of those flags was given.
+func (in *inputFlags) hasHostValues() bool {
+	return in.values.Name != "" || len(in.values.Labels)+len(in.values.Vars) > 0
+}
+
+// pairsFlag adds to a host's labels or vars. Unlike pflag's own type, it keeps commas and quotes in a value.
+type pairsFlag struct {
+	host  *config.Host
+	field func(*config.Host) *map[string]string
+}
+
+func (*pairsFlag) Type() string   { return "key=value" }
+func (*pairsFlag) String() string { return "" }
+
+func (f *pairsFlag) Set(text string) error {
+	key, value, ok := strings.Cut(text, "=")
+	if !ok {
+		return errors.New("expected KEY=VALUE")
+	}
+	pairs := f.field(f.host)
+	if *pairs == nil {
+		*pairs = map[string]string{}
+	}
+	(*pairs)[key] = value
+	return f.host.Check()
+}
