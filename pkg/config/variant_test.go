@@ -15,6 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
+	"github.com/mcagent/mcagent/test/sample"
 )
 
 const own = "variant: mcagent\nversion: 1.0.0\n"
@@ -35,25 +36,10 @@ func secretFile(armored string) string {
 	return fmt.Sprintf("storage: {files: [{path: /key, contents: {secret: {age: %q}}}]}\n", armored)
 }
 
-// eachNewKey gives a config for each key that an earlier release would misread.
-func eachNewKey(t testing.TB) map[string]string {
-	_, armored := encrypted(t, "hush")
-	return map[string]string{
-		"packages":      "packages: [nginx]",
-		"hosts":         "hosts: {matchLabels: {site: fra}}\nstorage: {files: [{path: /a}]}",
-		"template":      "storage: {files: [{path: /a, template: true, contents: {inline: '{{ .name }}'}}]}",
-		"unit template": "systemd: {units: [{name: a.service, template: true, contents: '{{ .vars.unit }}'}]}",
-		"notify":        "storage: {files: [{path: /a, notify: [reload: a.service]}]}",
-		"secret":        secretFile(armored),
-		"absent":        "storage: {absent: [/a]}",
-		"state":         "systemd: {units: [{name: a.service, state: running}]}",
-	}
-}
-
 func TestARenderWithANewKeyHasAVersionThatEarlierReleasesRefuse(t *testing.T) {
-	for name, body := range eachNewKey(t) {
+	for name, text := range sample.NewKeys {
 		t.Run(name, func(t *testing.T) {
-			c := merged(t, own+body)
+			c := merged(t, text)
 			rig.Contains(t, string(c.JSON()), `"version":"3.6.0-mcagent.1"`)
 			checkRendering(t, c)
 			equal(t, resolve(t, string(c.JSON())).Extended, true)

@@ -1,0 +1,46 @@
+//go:build e2e
+
+package controller_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/test/rig"
+	"github.com/mcagent/mcagent/test/sample"
+)
+
+func TestTheReleasedAgentRefusesEachNewKey(t *testing.T) {
+	released, p, tree := rig.Released(t), newPool(t, ""), t.TempDir()
+	p.register("a")
+	agent := exec.CommandContext(t.Context(), "ip", "netns", "exec", p.Network.Name,
+		released, "daemon", "--root", tree, "--node-name", "a", "--kubeconfig", p.Kubeconfig, "--listen", "off")
+	rig.Must(t, agent.Start())
+	t.Cleanup(func() { _ = agent.Wait() })
+	p.Apply(t, motd)
+	p.reach(1, "1")
+
+	generation := 1
+	for key, config := range sample.NewKeys {
+		generation++
+		p.Kubectl(t, "patch", "mc/motd", "--type=merge", fmt.Sprintf(`--patch={"spec":{"config":null,"butane":%q}}`, config))
+		rig.Eventually(t, "the refusal of "+key, func() error {
+			if a := p.node("a").Annotations; a[cluster.ObservedGeneration] != strconv.Itoa(generation) || a[cluster.State] != cluster.Degraded {
+				return fmt.Errorf("%v", a)
+			}
+			return nil
+		})
+		rig.Contains(t, p.node("a").Annotations[cluster.Reason], `"3.6.0-mcagent.1" is not supported`)
+		files, err := filepath.Glob(filepath.Join(tree, "etc", "*"))
+		rig.Must(t, err)
+		rig.Equal(t, "the files after a config with "+key, fmt.Sprint(files), fmt.Sprint([]string{filepath.Join(tree, "etc", "motd")}))
+		text, err := os.ReadFile(files[0])
+		rig.Must(t, err)
+		rig.Equal(t, "the file after a config with "+key, string(text), "hello")
+	}
+}
