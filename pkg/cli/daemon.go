@@ -35,6 +35,8 @@ and SIGTERM stops it at a safe point.`,
 	f.StringVar(&a.daemonFlags.Listen, "listen", "", "serve metrics and health on `address`, or \"off\"; overrides the settings")
 	f.BoolVar(&a.daemonFlags.ObserveOnly, "observe-only", false, "plan and report, but change nothing")
 	f.Bool("check", false, "check the settings and the host's policies, and exit")
+	f.Bool("watch-only", false, "act as mcagent-watch.service")
+	_ = f.MarkHidden("watch-only")
 	a.addFileSizeFlag(cmd, &a.daemonFlags.MaxFileSize)
 	return cmd
 }
@@ -71,6 +73,10 @@ func (a *app) runDaemon(cmd *cobra.Command, followed store.Source, open func(*ex
 	e, err := a.engine()
 	if err != nil {
 		return err
+	}
+	if only, _ := cmd.Flags().GetBool("watch-only"); only {
+		daemon.WatchOnly(cmd.Context(), e)
+		return nil
 	}
 	// This comes before open, which may open files that the running daemon writes.
 	if daemon.Running(e.Host()) {

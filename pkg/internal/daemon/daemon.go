@@ -15,7 +15,6 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/internal/daemon/opens"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
@@ -58,9 +57,7 @@ type loop struct {
 	// driftWatcher follows driftPaths. Both are nil unless run has been called.
 	stateWatcher, driftWatcher *watch.Watcher
 	driftPaths                 watch.Paths
-	// openWatcher is nil where there is none, and lastOpenError is what it last had logged.
-	openWatcher   *opens.Watcher
-	lastOpenError string
+	openWatcher                openWatcher
 	// The source notifies both of these: changed wakes the loop, and changedInDrain a drain.
 	changed, changedInDrain notify.Signal
 
@@ -129,7 +126,8 @@ func (l *loop) run(outer context.Context) (err error) {
 		return err
 	}
 	defer func() { _ = l.driftWatcher.Close() }()
-	defer l.startOpenWatcher()()
+	l.openWatcher.start(l.engine, func() { stopBootWatch(outer, l.engine) })
+	defer l.openWatcher.stop()
 
 	// The source and the reporter stop after the loop, which needs them until it has stopped safely.
 	ctx, fail := context.WithCancelCause(outer)

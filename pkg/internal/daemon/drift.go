@@ -57,7 +57,7 @@ func (l *loop) refreshDrift(ctx context.Context) {
 	}
 	before := l.status
 	found, err := l.findDrift(ctx)
-	l.refreshOpenWatcher()
+	l.openWatcher.refresh()
 	d.nextCheck = now.Add(s.Drift.Interval)
 	if l.readStatus(); filesVersion(before) != filesVersion(l.status) {
 		return // A command wrote meanwhile, so the result means nothing.

@@ -134,7 +134,7 @@ func (l *loop) onEvent(e executor.Event) {
 		l.Forced = l.want.Force
 	}
 	if e.Phase == plan.PhaseActivate && !reboot {
-		l.refreshOpenWatcher()
+		l.openWatcher.refresh()
 	}
 	l.readStatus()
 	if l.publish(); reboot {

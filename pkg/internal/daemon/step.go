@@ -38,7 +38,7 @@ func (l *loop) pass(ctx context.Context) time.Time {
 func (l *loop) perform(ctx context.Context, s step) {
 	l.last, l.updated = s.action, s.action >= applyTarget
 	l.usedMemory = true
-	l.flushOpens()
+	l.openWatcher.flush()
 	switch s.action {
 	case acceptCounters:
 		l.acceptCounters(ctx)

@@ -1,8 +1,8 @@
 // Package opens watches which service opens which managed file, with fanotify, and
 // keeps the record of package readers up to date. It never delays an open.
 //
-// The caller calls Start, then Set whenever the managed paths or their directories
-// may have changed, Flush before it plans, and at last Close.
+// The caller calls New, Set and Start. It then calls Set whenever the managed paths or
+// their directories may have changed, Flush before it plans, and at last Close.
 package opens
 
 import (
@@ -54,43 +54,48 @@ type Watcher struct {
 	news   notify.Signal
 	saving sync.Mutex
 
-	// stop ends both goroutines, once a write to wake has ended the wait for events.
-	stop    context.CancelFunc
-	wake    *os.File
-	running sync.WaitGroup
+	// stop ends both goroutines. The wait for events also needs wake to be closed,
+	// which is the other end of the pipe woken.
+	stop        context.CancelFunc
+	wake, woken *os.File
+	running     sync.WaitGroup
 }
 
-// Start begins to watch the host whose root is at root, with no paths yet. It fails
-// where the kernel refuses fanotify.
-func Start(root string, s *store.Store) (*Watcher, error) {
+// New gives the watcher of the host whose root is at root. It fails where the kernel
+// refuses fanotify.
+func New(root string, s *store.Store) (*Watcher, error) {
 	w := newWatcher(newProcesses("/proc", root, os.Getpid()), s)
 	var err error
-	if w.root, err = os.OpenFile(root, unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
+	if w.group, err = newGroup(); err != nil {
+		return nil, fmt.Errorf("cannot use fanotify: %w", err)
+	}
+	if w.root, err = os.OpenFile(root, unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
+		w.woken, w.wake, err = os.Pipe()
+	}
+	if err != nil {
+		w.Close()
 		return nil, err
 	}
-	woken, wake, err := os.Pipe()
-	if err != nil {
-		return nil, errors.Join(err, w.root.Close())
-	}
-	if w.group, err = newGroup(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot use fanotify: %w", err), w.root.Close(), woken.Close(), wake.Close())
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	w.stop, w.wake = stop, wake
-	w.running.Go(func() { w.saveNews(ctx) })
-	w.running.Go(func() {
-		defer woken.Close()
-		if err := w.readEvents(ctx, woken); err != nil {
-			klog.ErrorS(err, "No longer watching which services open managed files")
-		}
-	})
 	return w, nil
 }
 
 func newWatcher(p *processes, s *store.Store) *Watcher {
-	w := &Watcher{processes: p, store: s, recorder: readers.NewRecorder(readers.Load(s)), news: notify.New()}
+	w := &Watcher{processes: p, store: s, recorder: readers.NewRecorder(readers.Record{}), news: notify.New(), stop: func() {}}
 	w.list.Store(&watchList{})
 	return w
+}
+
+// Start reads the stored record, and from then on adds to it, beginning with the
+// opens that the kernel has queued since Set.
+func (w *Watcher) Start() {
+	ctx, stop := context.WithCancel(context.Background())
+	w.recorder, w.stop = readers.NewRecorder(readers.Load(w.store)), stop
+	w.running.Go(func() { w.saveNews(ctx) })
+	w.running.Go(func() {
+		if err := w.readEvents(ctx); err != nil {
+			klog.ErrorS(err, "No longer watching which services open managed files")
+		}
+	})
 }
 
 // Set replaces the managed paths, which are real and sorted, and forgets old
@@ -99,7 +104,7 @@ func (w *Watcher) Set(paths []string) error {
 	err := w.markDirs(paths)
 	w.record(func(r *readers.Recorder) {
 		r.Expire(time.Now(), func(unit, file string) bool {
-			_, running := startOf(w.processes.root, unit)
+			_, running := StartOf(w.processes.root, unit)
 			return running && w.list.Load().isManaged(file)
 		})
 	})
@@ -128,7 +133,7 @@ func (w *Watcher) Close() {
 	_ = w.wake.Close()
 	w.running.Wait()
 	_ = unix.Close(int(w.group))
-	_ = w.root.Close()
+	_, _ = w.root.Close(), w.woken.Close()
 	w.Flush()
 }
 
@@ -153,15 +158,14 @@ func (w *Watcher) saveNews(ctx context.Context) {
 	}
 }
 
-// readEvents runs until woken is closed at its other end.
-func (w *Watcher) readEvents(ctx context.Context, woken *os.File) error {
+func (w *Watcher) readEvents(ctx context.Context) error {
 	// The thread is never unlocked, so it ends with this goroutine. Its priority and short
 	// time slice let it look at a brief process before that ends, even on a busy host.
 	runtime.LockOSThread()
 	_ = unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL, Nice: -20, Runtime: uint64(100 * time.Microsecond)}, 0)
 
 	budget, used := rate.NewLimiter(rate.Limit(cpuPerSecond), int(cpuBurst)), threadTime()
-	sources := []unix.PollFd{{Fd: int32(w.group), Events: unix.POLLIN}, {Fd: int32(woken.Fd()), Events: unix.POLLIN}}
+	sources := []unix.PollFd{{Fd: int32(w.group), Events: unix.POLLIN}, {Fd: int32(w.woken.Fd()), Events: unix.POLLIN}}
 	buffer := make([]byte, 16<<10)
 	for ctx.Err() == nil {
 		n, err := unix.Poll(sources, -1)

@@ -67,7 +67,7 @@ func (p *processes) find(pid int, now time.Time) process {
 	found := process{foundAt: now}
 	if unit := serviceOf(cgroups); unit != "" && unit != p.ownUnit && !isAgentUnit(unit) {
 		agent, bulk := p.ancestry(pid)
-		if started, running := startOf(p.root, unit); running && !agent {
+		if started, running := StartOf(p.root, unit); running && !agent {
 			found.run, found.bulk = readers.Run{Unit: unit, Started: started}, bulk || last.bulk && now.Sub(last.foundAt) <= rememberFor
 		}
 	}
@@ -140,9 +140,9 @@ func isAgentUnit(unit string) bool {
 	return unit == agentName+".service" || strings.HasPrefix(unit, agentName+"-")
 }
 
-// startOf tells when a unit was started, if it runs. systemd makes this link for the
+// StartOf tells when a unit was started, if it runs. systemd makes this link for the
 // journal at each start. To ask over D-Bus would take a hundred times as long.
-func startOf(root, unit string) (started time.Time, running bool) {
+func StartOf(root, unit string) (started time.Time, running bool) {
 	info, err := os.Lstat(filepath.Join(root, "run/systemd/units", "invocation:"+unit))
 	if err != nil {
 		return time.Time{}, false

@@ -58,12 +58,29 @@ func BenchmarkIdle(b *testing.B) {
 		return number("cat " + proc + `/task/*/schedstat | awk '{n += $1} END {printf "%.0f", n}'`)
 	}
 
+	// The watcher has a reader for each file.
+	h.addService("reader", "Type=oneshot\nExecStart=sh -c 'cat /etc/data/*/* >/dev/null; sleep 1'")
+	h.Run("systemctl", "start", "reader")
+	h.Await("the record", "grep -q /etc/data/9/999 /var/lib/mcagent/readers.json")
+
 	const span = time.Minute
 	time.Sleep(time.Second)
 	before := cpu()
 	time.Sleep(span)
 	b.ReportMetric(100*(cpu()-before)/float64(span), "%core")
-	b.ReportMetric(number("awk '/RssAnon/ {print $2}' "+proc+"/status")/1024, "MiB-anonymous")
+	memory := func() float64 { return number("awk '/RssAnon/ {print $2}' "+proc+"/status") / 1024 }
+	b.ReportMetric(memory(), "MiB-anonymous")
+
+	// The first part of the storm uses up the watcher's allowance for a burst.
+	h.addService("storm", "ExecStart=sh -c 'while :; do cat /etc/data/*/* >/dev/null; done'")
+	h.Run("systemctl", "start", "storm")
+	time.Sleep(span / 6)
+	before = cpu()
+	time.Sleep(span / 3)
+	b.ReportMetric(100*(cpu()-before)/float64(span/3), "%core-in-storm")
+	b.ReportMetric(memory(), "MiB-in-storm")
+	h.Run("systemctl", "stop", "storm")
+
 	b.ReportMetric(number(`start=$(date +%s%N); echo x >/etc/data/5/500
 		until grep -q '"drifted"' /var/lib/mcagent/daemon.json; do sleep 0.005; done; echo $(($(date +%s%N) - start))`)/1e6, "ms-to-see-drift")
 }
