@@ -35,7 +35,7 @@ func TestTheDaemonSeesWhoReadsAFile(t *testing.T) {
 	h := start(t, nil, "reboot: external\n")
 	h.WriteFile("/usr/bin/reader", readerProgram, 0o755)
 	files := conf("one")
-	for _, name := range []string{"plain", "sandboxed", "early", "moved", "unread"} {
+	for _, name := range []string{"plain", "sandboxed", "early", "moved", "frompod", "unread"} {
 		h.WriteFile("/etc/"+name+"/settings", "one\n", 0o644)
 		files["/etc/"+name+"/settings"] = "one\n"
 		h.addService(name, "ExecStart=reader "+name+"\nPrivateTmp="+fmt.Sprint(name == "sandboxed"))
@@ -74,8 +74,15 @@ func TestTheDaemonSeesWhoReadsAFile(t *testing.T) {
 	rig.Equal(t, "what the services read", h.Sh("echo $(cat /run/plain.seen /run/early.seen)"), "two two")
 	rig.Equal(t, "boots", h.Boots(), 2)
 
+	// The DaemonSet's pod has the host's root at another path, and may have its own cgroup namespace.
+	const dropin = "/etc/systemd/system/mcagent.service.d/test.conf"
+	h.WriteFile(dropin, "[Service]\nExecStart=\n"+
+		"ExecStart=unshare --cgroup --mount sh -ec 'mount --rbind / /media; exec mcagent daemon --root-mount /media'\n", 0o644)
+	h.Sh("systemctl daemon-reload; systemctl restart mcagent; systemctl start frompod")
+	h.explains("/etc/frompod/settings", "frompod.service")
+
 	// With fanotify refused, the daemon does the rest of its job.
-	h.WriteFile("/etc/systemd/system/mcagent.service.d/refuse.conf", "[Service]\nSystemCallFilter=~fanotify_init:EPERM\n", 0o644)
+	h.WriteFile(dropin, "[Service]\nSystemCallFilter=~fanotify_init:EPERM\n", 0o644)
 	h.Sh("systemctl daemon-reload; systemctl restart mcagent")
 	h.putConfig(files.With("/etc/web.conf", "two"))
 	h.Reaches("Done", 4)
