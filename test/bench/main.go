@@ -35,6 +35,7 @@ var parts = []part{
 	{"start", (*bench).start},
 	{"first", (*bench).first},
 	{"again", (*bench).again},
+	{"evidence", (*bench).evidence},
 	{"ignition", (*bench).ignition},
 	{"ansible", (*bench).ansible},
 	{"scale", (*bench).scaling},
@@ -63,7 +64,7 @@ func measure() error {
 	flag.StringVar(&b.mcagent, "mcagent", "bin/mcagent", "the binary to measure")
 	flag.StringVar(&b.tools, "tools", "bin/tools", "where to unpack Ignition")
 	flag.IntVar(&b.runs, "runs", 11, "timed runs of each program; the slow parts take 3 at most")
-	flag.IntVar(&b.files, "files", 1000, "files of 1 KiB for first, again and ignition")
+	flag.IntVar(&b.files, "files", 1000, "files of 1 KiB for first, again, evidence and ignition")
 	flag.IntVar(&b.ansibleFiles, "ansible-files", 100, "files for ansible")
 	flag.StringVar(&b.scale, "scale", "1000,10000,100000", "numbers of files for scale")
 	flag.Int64Var(&b.remoteMiB, "remote-mib", 1024, "size of the file for remote")
