@@ -63,7 +63,7 @@ func (p *Program) Written(t *store.Transaction) plan.Work {
 // WorkFor gives the work of the direction that the transaction is going in.
 func (p *Program) WorkFor(t *store.Transaction) plan.Work {
 	if t.Reverting {
-		return p.Inherited.Unrestored.Then(p.Written(t)).WithPlaceholders().Reverse().MergingAccounts(p.Inherited.Work)
+		return p.Inherited.Unrestored.Then(p.Written(t)).WithPlaceholders().Reverse().MergingAccounts()
 	}
 	return p.Written(t)
 }

@@ -12,12 +12,11 @@ var memberFields = map[string][]int{"group": {3}, "gshadow": {2, 3}}
 // MergingAccounts gives a work whose edits of account files keep what others have
 // changed in the same lines, such as a member that was added to a group. That
 // suits a rollback, where a line that is on neither side can only be someone's
-// edit. It leaves alone the files that earlier has edited too, since those may
-// also be as earlier left them.
-func (w Work) MergingAccounts(earlier Work) Work {
+// edit.
+func (w Work) MergingAccounts() Work {
 	w.Records = slices.Clone(w.Records)
 	for i, op := range w.Records {
-		if op.Format != Accounts || slices.ContainsFunc(earlier.Records, func(other RecordOp) bool { return other.Path == op.Path }) {
+		if op.Format != Accounts {
 			continue
 		}
 		w.Records[i].Edits = slices.Clone(op.Edits)
@@ -30,25 +29,51 @@ func (w Work) MergingAccounts(earlier Work) Work {
 
 // result gives the line that an edit leaves in a file with this text.
 func (op RecordOp) result(edit RecordEdit, current []byte) string {
-	if !edit.Merge || edit.Before == "" || edit.After == "" {
+	if !edit.Merge || edit.After == "" {
 		return edit.After
 	}
-	line := op.Format.Records(current)[edit.Key]
+	file, found := path.Base(op.Path), op.Format.Records(current)[edit.Key]
+	line := found
+	for step := range slices.Chunk(slices.Concat([]string{edit.Before}, edit.Via, []string{edit.After}), 2) {
+		line = mergeLine(file, line, step[0], step[1])
+	}
+	// A member that one step takes out and another puts back has only changed its place.
+	if len(edit.Via) > 0 && withSortedMembers(file, line) == withSortedMembers(file, found) {
+		return found
+	}
+	return line
+}
+
+func withSortedMembers(file, line string) string {
+	fields := strings.Split(line, ":")
+	for _, i := range memberFields[file] {
+		if i < len(fields) {
+			fields[i] = strings.Join(slices.Sorted(strings.SplitSeq(fields[i], ",")), ",")
+		}
+	}
+	return strings.Join(fields, ":")
+}
+
+// mergeLine makes in a line of an account file the change that leads from one line to another.
+func mergeLine(file, line, from, to string) string {
+	if from == "" || to == "" {
+		return to
+	}
 	if line == "" {
 		return "" // Someone has removed the account.
 	}
-	have, before, after := strings.Split(line, ":"), strings.Split(edit.Before, ":"), strings.Split(edit.After, ":")
+	have, before, after := strings.Split(line, ":"), strings.Split(from, ":"), strings.Split(to, ":")
 	if len(have) != len(before) || len(have) != len(after) || strings.Contains(line, "\n") {
-		return edit.After
+		return to
 	}
 	// The day of the last change belongs to the password.
-	keepsDay := path.Base(op.Path) == "shadow" && len(have) > 2 && have[1] != before[1] && have[1] != after[1]
+	keepsDay := file == "shadow" && len(have) > 2 && have[1] != before[1] && have[1] != after[1]
 	for i := range have {
 		switch {
 		case i == 2 && keepsDay:
 		case have[i] == before[i]:
 			have[i] = after[i]
-		case slices.Contains(memberFields[path.Base(op.Path)], i):
+		case slices.Contains(memberFields[file], i):
 			have[i] = mergeMembers(have[i], before[i], after[i])
 		}
 	}

@@ -66,6 +66,8 @@ func (op RecordOp) reverse() RecordOp {
 	back.Edits, back.Blocks = slices.Clone(op.Edits), slices.Clone(op.Blocks)
 	for i, edit := range op.Edits {
 		back.Edits[i].Before, back.Edits[i].After = edit.After, edit.Before
+		back.Edits[i].Via = slices.Clone(edit.Via)
+		slices.Reverse(back.Edits[i].Via)
 	}
 	for i, edit := range op.Blocks {
 		back.Blocks[i].Before, back.Blocks[i].After = edit.After, edit.Before
@@ -83,7 +85,7 @@ func (op RecordOp) then(next RecordOp) RecordOp {
 	both.Sets = Access{op.Sets.Mode || next.Sets.Mode, op.Sets.User || next.Sets.User, op.Sets.Group || next.Sets.Group}
 	both.Blocks = joinBlocks(op.Blocks, next.Blocks)
 	both.Edits = joinByKey(op.Edits, next.Edits, func(e RecordEdit) string { return e.Key }, func(a, b RecordEdit) RecordEdit {
-		b.Before = a.Before
+		b.Before, b.Via = a.Before, slices.Concat(a.Via, []string{a.After, b.Before}, b.Via)
 		return b
 	})
 	return both
@@ -95,6 +97,9 @@ type RecordEdit struct {
 	// Before and After are whole lines, joined by newlines; empty for none.
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
+	// Via is set where [Work.Then] has joined edits. For each joint it has the line that
+	// one edit left and the line that the next found. They differ by what others changed.
+	Via []string `json:"via,omitempty"`
 	// Merge is set by [Work.MergingAccounts], and is never stored.
 	Merge bool `json:"-"`
 }

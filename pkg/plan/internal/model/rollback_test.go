@@ -53,7 +53,7 @@ func TestARollbackFitsTheAccountsOfOthers(t *testing.T) {
 		}
 		// A rollback may be repeated.
 		for range 2 {
-			work, notes := update.Reverse().MergingAccounts(Work{}).FitToAccounts(read)
+			work, notes := update.Reverse().MergingAccounts().FitToAccounts(read)
 			for _, op := range work.Records {
 				file := path.Base(op.Path)
 				c.host[file] = string(op.Apply([]byte(c.host[file])))
