@@ -32,10 +32,19 @@ func (w *writer) editPartOnce(op plan.RecordOp, a at) error {
 	if err := a.temp().removeTemp(); err != nil {
 		return err
 	}
-	node, old, err := a.readPart(op)
-	switch {
-	case err != nil:
+	node, found, err := a.readPart(op)
+	if err == nil {
+		err = w.changePart(op, a, node, found)
+	}
+	if err != nil {
 		return err
+	}
+	// The file is whole now, so the record of an edit in place has done its job.
+	return a.editJournal().removeTemp()
+}
+
+func (w *writer) changePart(op plan.RecordOp, a at, node plan.Node, found []byte) error {
+	switch {
 	case node.Type != plan.File && !needsFile(op):
 		return nil
 	case node.Type == plan.Absent:
@@ -43,17 +52,21 @@ func (w *writer) editPartOnce(op plan.RecordOp, a at) error {
 	case node.Type != plan.File:
 		return fmt.Errorf("it is %s", node.Type.Describe())
 	}
-	edited, want := op.Apply(old), w.host.withAccess(op, node)
-	if op.After.Type == plan.Absent && len(edited) == 0 && int64(len(old)) == node.Content.Size {
-		node.Content = config.ContentOf(old)
+	whole, err := a.completeEdit(node, found)
+	if err != nil {
+		return err
+	}
+	edited, want := op.Apply(whole), w.host.withAccess(op, node)
+	if op.After.Type == plan.Absent && len(edited) == 0 && int64(len(found)) == node.Content.Size {
+		node.Content = config.ContentOf(found)
 		return w.remove(plan.PathOp{Path: op.Path, Before: node}, a, node)
 	}
 	switch {
-	case bytes.Equal(edited, old):
+	case bytes.Equal(edited, found):
 	case a.inUse():
-		err = w.editInPlace(op.Path, a, old, edited)
+		err = w.editInPlace(op.Path, a, node, found, edited)
 	default:
-		return w.replacePart(op.Path, a, node, old, want, edited)
+		return w.replacePart(op.Path, a, node, found, want, edited)
 	}
 	if err != nil || sameAccess(node, want) {
 		return err
@@ -135,42 +148,6 @@ func (a at) inUse() bool {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
 	}
 	return errors.Is(err, unix.EAGAIN)
-}
-
-// editInPlace changes a file's own inode. Unlike a rename that is not atomic, so
-// it writes only from the first byte that differs.
-func (w *writer) editInPlace(p string, a at, old, edited []byte) error {
-	if err := w.host.step("edit", p); err != nil {
-		return err
-	}
-	same, flags := 0, unix.O_WRONLY
-	for same < min(len(old), len(edited)) && old[same] == edited[same] {
-		same++
-	}
-	if same == len(old) {
-		flags |= unix.O_APPEND
-	}
-	fd, err := a.open(flags, 0)
-	if err != nil {
-		return err
-	}
-	f := os.NewFile(uintptr(fd), p)
-	defer func() { _ = f.Close() }()
-	if now, err := a.stat(); err != nil || now.Content.Size != int64(len(old)) {
-		return errors.Join(errBusy, err)
-	}
-	if grow := len(edited) - len(old); grow > 0 {
-		// A full disk must not leave half a line.
-		if err := unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, int64(len(old)), int64(grow)); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-			return err
-		}
-	}
-	if same == len(old) {
-		_, err = f.Write(edited[same:])
-	} else if _, err = f.WriteAt(edited[same:], int64(same)); err == nil {
-		err = f.Truncate(int64(len(edited)))
-	}
-	return errors.Join(err, f.Sync())
 }
 
 // setAccess gives a file another mode or owner, and leaves its contents alone.

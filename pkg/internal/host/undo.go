@@ -75,7 +75,8 @@ func (u *Undo) Protect(work plan.Work, write func() error) error {
 	}
 	for _, op := range work.Records {
 		if have, err := u.host.stat(op.Path); err == nil && have.Type == plan.File && len(op.Edits)+len(op.Blocks) > 0 {
-			needs[u.dirFor(op.Path)] += have.Content.Size + reserveSlack
+			// The journal of an edit in place has both texts, in base64.
+			needs[u.dirFor(op.Path)] += 3*have.Content.Size + reserveSlack
 		}
 	}
 	err := write()
