@@ -31,6 +31,7 @@ func (l *loop) publish() {
 			l.Pending = (l.want.Load != nil || l.want.Release != "") && !l.reached()
 		}
 	}
+	l.Saw = momentOf(l.engine, l.status.Update)
 	l.summarizeDrift()
 	l.Warnings = slices.Sorted(maps.Values(l.warnings))
 	l.warn("save", l.save())

@@ -73,6 +73,16 @@ type storedState struct {
 	Forced  string `json:"forced,omitempty"`
 	// WindowLifted lasts until the target is reached or replaced.
 	WindowLifted bool `json:"windowLifted,omitempty"`
+	// Saw is when Waiting was true.
+	Saw hostMoment `json:"saw,omitzero"`
+}
+
+// hostMoment tells one boot of a host, and one open update, from another.
+type hostMoment struct {
+	BootID string `json:"bootID,omitempty"`
+	// Update is the digest of the open update's config, if there is one.
+	Update    string `json:"update,omitempty"`
+	Reverting bool   `json:"reverting,omitempty"`
 }
 
 // submission is what the daemon last handed to the executor.

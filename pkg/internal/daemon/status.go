@@ -25,15 +25,38 @@ func Status(e *executor.Engine) (*HostStatus, error) {
 		return nil, err
 	}
 	out := &HostStatus{Status: *st}
-	if err := e.Store().ReadNote(stateFile, &out.Daemon); err != nil {
-		out.Daemon = &Summary{Warnings: []string{err.Error()}}
+	var stored *storedState
+	if err := e.Store().ReadNote(stateFile, &stored); err != nil {
+		stored = &storedState{Summary: Summary{Warnings: []string{err.Error()}}}
 	}
-	if s := out.Daemon; s != nil {
-		if s.Running = Running(e.Host()); s.Running || st.Following != "" {
-			out.State = s.hostState(st)
-		}
+	if stored == nil {
+		return out, nil
+	}
+	s := &stored.Summary
+	out.Daemon, s.Running = s, Running(e.Host())
+	if stored.waitIsOver(momentOf(e, st.Update)) {
+		s.Waiting = ""
+	}
+	if s.Running || st.Following != "" {
+		out.State = s.hostState(st)
 	}
 	return out, nil
+}
+
+func momentOf(e *executor.Engine, open *executor.Progress) (now hostMoment) {
+	if e.System != nil {
+		now.BootID, _ = e.System.BootID() // Without it, all boots count as one.
+	}
+	if open != nil {
+		now.Update, now.Reverting = open.Digest, open.Reverting
+	}
+	return now
+}
+
+// waitIsOver reports whether the host has moved on since the daemon last said what it
+// waits for. A daemon that runs keeps that up to date itself, but only within a boot.
+func (m *storedState) waitIsOver(now hostMoment) bool {
+	return m.Saw.BootID != now.BootID || !m.Running && m.Saw != now
 }
 
 // Lines gives the summary as labels and texts for people. A line with no text is not to be shown.

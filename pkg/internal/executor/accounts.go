@@ -37,7 +37,7 @@ func (r *runner) work() plan.Work {
 	if !r.txn.Reverting {
 		return work
 	}
-	work, notes := work.FitToAccounts(r.host.ReadFile)
+	work, notes, _ := work.FitToAccounts(r.host.ReadFile)
 	for _, note := range notes {
 		if !strings.Contains(r.txn.Cause, note) {
 			r.noteInCause(note)

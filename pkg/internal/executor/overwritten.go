@@ -23,15 +23,21 @@ func (p *preparer) saveOverwritten() error {
 
 // writeTree writes some work, and saves whatever others have put in its way since it was planned.
 func (r *runner) writeTree(work plan.Work) error {
-	if r.txn.Reverting {
-		work.Paths, work.Records = r.withoutUpgraded(work.Paths), r.host.WithoutLostParts(work.Records)
-	}
 	saver := r.newSaver(r.txn, r.prog)
-	err := r.host.WriteSaving(work, r.store.Blobs, saver)
-	for _, text := range saver.Messages {
-		r.report(Warning, text)
+	defer func() {
+		for _, text := range saver.Messages {
+			r.report(Warning, text)
+		}
+	}()
+	if r.txn.Reverting {
+		work.Paths = r.withoutUpgraded(work.Paths)
+		fitted, lost := r.refit(work)
+		if err := saver.SaveLost(lost, r.store.Blobs); err != nil {
+			return err
+		}
+		work.Paths, work.Records = fitted.Paths, r.host.WithoutLostParts(fitted.Records)
 	}
-	return err
+	return r.host.WriteSaving(work, r.store.Blobs, saver)
 }
 
 // withoutUpgraded leaves out of a rollback each path that goes back to the host, and

@@ -50,7 +50,8 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 		return Outcome{Result: Waiting, Generation: p.Generation, Reason: sourceIsDown}, nil
 	}
 	t, prog := r.newTransaction(p), p.Program()
-	switch err := (&preparer{r.Engine, r.ctx, p, t, prog}).prepare(); {
+	prepared := &preparer{Engine: r.Engine, ctx: r.ctx, proposal: p, txn: t, prog: prog}
+	switch err := prepared.prepare(); {
 	case errors.Is(err, planning.ErrStale):
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	case err != nil && r.ctx.Err() != nil:
@@ -63,6 +64,7 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 		f.RolledBack = true // The new update does what is left of that.
 	}
 	r.state.Start(t)
+	r.state.Leftovers = prepared.leftovers
 	r.txn, r.prog, r.fresh = t, prog, true
 	r.claim()
 	if idle(t, prog) {
@@ -93,6 +95,8 @@ type preparer struct {
 	proposal *planning.Proposal
 	txn      *store.Transaction
 	prog     *program.Program
+	// leftovers are those of earlier rollbacks that remain.
+	leftovers store.Leftovers
 }
 
 func (p *preparer) report(kind EventKind, text string) {
@@ -101,11 +105,13 @@ func (p *preparer) report(kind EventKind, text string) {
 
 func (p *preparer) prepare() error {
 	p.report(Began, "")
+	p.prog.Parents = p.host.Parents(p.prog.Work, p.prog.Inherited.Work, p.prog.Inherited.Unrestored)
 	if p.live() {
 		p.prog.Proxy, p.prog.SideEffects = system.Proxy(), p.proposal.Plan.SideEffects
 	}
 	for _, step := range []func() error{
 		func() error { return planning.CheckFetched(p.proposal.Target.Config) },
+		p.restoreLeftovers,
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
 		p.checkMounts, p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,

@@ -15,6 +15,9 @@ import (
 // reboot ends the activate phase with a reboot, or with a wait for one.
 func (r *runner) reboot() error {
 	t := r.txn
+	if len(r.state.Leftovers.Boot) > 0 && !t.Reverting {
+		return errFailedBootIsNext
+	}
 	t.AwaitReboot()
 	if !t.RebootAllowed {
 		return r.postponeReboot(RebootPending, "a reboot; any boot will do, or run `mcagent resume --reboot`")

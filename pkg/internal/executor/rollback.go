@@ -1,13 +1,17 @@
 package executor
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -43,11 +47,43 @@ func (r *runner) restore(work plan.Work) error {
 		left.Records = without(left.Records, op.Path)
 	}
 	left.Paths, left.Records = append(left.Paths, result.Paths...), append(left.Records, result.Records...)
-	for _, text := range result.Moved {
+	for _, text := range result.Notes {
 		r.noteInCause(text)
 	}
 	r.warn(r.finishUpgrades(work))
-	return joinErrors(result.Errors...)
+	return joinErrors(append(result.Errors, r.noteTakenIDs())...)
+}
+
+// noteTakenIDs keeps the account files unrestored while an account must wait for its ID.
+func (r *runner) noteTakenIDs() error {
+	work, left := r.prog.WorkFor(r.txn), &r.txn.Remaining
+	_, _, taken := work.FitToAccounts(r.host.ReadFile)
+	if len(taken) == 0 {
+		return nil
+	}
+	for _, op := range work.Records {
+		if op.Format == plan.Accounts && !slices.Contains(left.Records, op.Path) {
+			left.Records = append(left.Records, op.Path)
+		}
+	}
+	return joinTaken(taken)
+}
+
+func joinTaken(taken map[string]error) error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(taken)) {
+		errs = append(errs, fmt.Errorf("%w, so give that account another ID", taken[name]))
+	}
+	return joinErrors(errs...)
+}
+
+// refit adapts some of a rollback's work to the directories as they are now.
+func (r *runner) refit(part plan.Work) (fitted plan.Work, lost []plan.PathOp) {
+	owned, err := r.Planner().LedgerOf(r.state.Current())
+	if err != nil {
+		return part, nil // The write reports a directory that is missing.
+	}
+	return host.Refit{Host: r.host, Whole: r.prog.WorkFor(r.txn), Parents: r.prog.Parents, Owned: owned.Paths}.Work(part)
 }
 
 func without(list []string, item string) []string {
@@ -79,13 +115,17 @@ func joinErrors(errs ...error) (joined error) {
 
 // restoreBoot makes the next boot the old one.
 func (r *runner) restoreBoot() error {
-	r.txn.Remaining.Boot = true
-	for _, record := range slices.Backward(r.txn.OS) {
-		if err := r.Boot.Revert(r.ctx, record); err != nil {
+	err := r.revertBoot(r.ctx, r.txn.OS)
+	r.txn.Remaining.Boot = err != nil
+	return err
+}
+
+func (e *Engine) revertBoot(ctx context.Context, records []json.RawMessage) error {
+	for _, record := range slices.Backward(records) {
+		if err := e.Boot.Revert(ctx, record); err != nil {
 			return fmt.Errorf("cannot restore the next boot: %w", err)
 		}
 	}
-	r.txn.Remaining.Boot = false
 	return nil
 }
 
@@ -109,6 +149,9 @@ func (r *runner) verifyRollback() error {
 	var obstacle error
 	if len(t.Remaining.Files()) > 0 {
 		obstacle = r.restore(program.Unrestored(t, r.work()))
+	}
+	if len(t.Remaining.SideEffects) > 0 {
+		obstacle = joinErrors(obstacle, r.retrySideEffects())
 	}
 	if t.Remaining.Boot {
 		obstacle = joinErrors(obstacle, r.restoreBoot())

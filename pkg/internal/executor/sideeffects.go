@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -55,8 +57,33 @@ func (r *runner) undoSideEffects() error {
 	if err := r.store.ReadNote(savedPathsNote, &saved); err != nil || len(saved) == 0 {
 		return err
 	}
+	_ = r.restoreSaved(saved) // The verify phase tries again, and reports.
+	return nil
+}
+
+func (r *runner) retrySideEffects() error {
+	var saved []host.SavedPath
+	if err := r.store.ReadNote(savedPathsNote, &saved); err != nil {
+		return err
+	}
+	return r.restoreSaved(onlySaved(saved, r.txn.Remaining.SideEffects))
+}
+
+// restoreSaved notes in the transaction which of the paths it could not restore.
+func (r *runner) restoreSaved(saved []host.SavedPath) error {
 	defer r.System.Sync()
-	return r.host.RestorePaths(saved)
+	result := r.host.RestorePaths(saved)
+	r.txn.Remaining.SideEffects = result.Paths
+	for _, text := range result.Notes {
+		if !strings.Contains(r.txn.Cause, text) {
+			r.noteInCause(text)
+		}
+	}
+	return joinErrors(result.Errors...)
+}
+
+func onlySaved(saved []host.SavedPath, paths []string) []host.SavedPath {
+	return slices.DeleteFunc(slices.Clone(saved), func(p host.SavedPath) bool { return !slices.Contains(paths, p.Path) })
 }
 
 func (r *runner) forgetSideEffects() error {

@@ -112,16 +112,24 @@ func (e *Engine) Status() (*Status, error) {
 	if f := s.Failure; f != nil {
 		st.Failure = &Failure{f.Number, f.Source, f.Name, f.Digest, f.Time, f.Error, f.RolledBack, f.Disrupted}
 	}
+	if s.Open == nil && s.Leftovers.Empty() && s.Leftovers.FailedBoot == "" {
+		return st, nil
+	}
+	now, err := e.moment()
+	if err != nil {
+		return nil, err
+	}
+	st.Owed = append(st.Owed, describeLeftovers(s.Leftovers, now.BootID)...)
 	if t := s.Open; t != nil {
-		now, err := e.moment()
-		if err != nil {
-			return nil, err
-		}
 		st.Update = &Progress{
 			Record: recordOf(&t.Target), Phase: t.Phase, Waiting: t.Waiting, Cause: t.Cause,
 			Reverting: t.Reverting, Halted: t.Halted, Written: t.TreeDirty, Trial: t.NeedsConfirmation(),
 			RebootPending: t.RebootDue && t.BootID == now.BootID,
 			Obstacle:      t.Remaining.Error, Unrestored: t.Remaining.Files(),
+		}
+		// The boot that it waited for has come, and nothing has noticed that yet.
+		if t.RebootDue && e.live() && t.BootID != now.BootID {
+			st.Update.Waiting = ""
 		}
 		if t.Deadline != nil {
 			st.Update.RevertsAt = now.Wall.Add(now.Until(t.Deadline)).Truncate(time.Second)

@@ -63,7 +63,11 @@ func (r *runner) verifyHost() error {
 	if err := r.writeOnMounts(true); err != nil {
 		return err
 	}
-	paths, err := r.host.Differing(r.work().Then(r.prog.Mounts.Arriving(t)))
+	work := r.work().Then(r.prog.Mounts.Arriving(t))
+	if t.Reverting {
+		work, _ = r.refit(work)
+	}
+	paths, err := r.host.Differing(work)
 	if err != nil {
 		return err
 	}

@@ -11,13 +11,13 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
-// Restored tells how far Restore came.
+// Restored tells how far Restore or RestorePaths came.
 type Restored struct {
 	// Paths and Records name the ops that could not be done, and Errors says why.
 	Paths, Records []string
 	Errors         []error
-	// Moved tells of each thing that was in the way, and where it is now.
-	Moved []string
+	// Notes tell of what others had put in the way, and where things are now.
+	Notes []string
 }
 
 // Restore does as much of a rollback's work as can be done. write is Host.Write,
@@ -101,7 +101,7 @@ func (r *restorer) moveAside(p string) bool {
 			continue
 		}
 		if err = unix.Renameat(a.dir, a.name, a.dir, aside.name); err == nil {
-			r.result.Moved = append(r.result.Moved, fmt.Sprintf("what others had put at %s is now at %s", p, path.Join(path.Dir(p), aside.name)))
+			r.result.Notes = append(r.result.Notes, fmt.Sprintf("what others had put at %s is now at %s", p, path.Join(path.Dir(p), aside.name)))
 			return true
 		}
 	}

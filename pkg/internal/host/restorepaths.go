@@ -15,12 +15,14 @@ import (
 
 // RestorePaths undoes what a command did to the saved paths, and keeps what others
 // have written there since. It does all that it can, and can be repeated.
-func (h *Host) RestorePaths(saved []SavedPath) error {
-	var failures []error
+func (h *Host) RestorePaths(saved []SavedPath) (result Restored) {
 	each := func(paths func(func(int, SavedPath) bool), do func(SavedPath) error) {
 		for _, p := range paths {
-			if err := do(p); err != nil {
-				failures = append(failures, fmt.Errorf("cannot restore %s: %w", p.Path, err))
+			switch err := do(p); {
+			case errors.Is(err, errWrittenSince):
+				result.Notes = append(result.Notes, fmt.Sprintf("%s is not restored: %v", p.Path, err))
+			case err != nil && !slices.Contains(result.Paths, p.Path):
+				result.Paths, result.Errors = append(result.Paths, p.Path), append(result.Errors, fmt.Errorf("cannot restore %s: %w", p.Path, err))
 			}
 		}
 	}
@@ -29,8 +31,12 @@ func (h *Host) RestorePaths(saved []SavedPath) error {
 	each(slices.Backward(saved), h.removeMade)
 	each(slices.All(saved), h.restoreWhole)
 	each(slices.All(saved), h.restoreAttributes)
-	return errors.Join(failures...)
+	slices.Sort(result.Paths)
+	return result
 }
+
+// errWrittenSince is no obstacle: what others have written stays.
+var errWrittenSince = errors.New("someone else has written it since")
 
 func (h *Host) restoreFlags(p SavedPath) error {
 	if p.Flags == nil {
@@ -101,13 +107,13 @@ func (h *Host) restoreWhole(p SavedPath) error {
 	case have.Type == plan.Absent || have.Type == want.Type && p.leftByCommand(have):
 		return h.Write(plan.Work{Paths: []plan.PathOp{op}}, blobs)
 	case want.Type != plan.File:
-		return fmt.Errorf("it is now %s that someone else has written", have.Type.Describe())
+		return fmt.Errorf("%w, and it is now %s", errWrittenSince, have.Type.Describe())
 	}
 	op.Path, op.Before = p.Path+".mcagent-old", plan.Node{}
 	if err := h.Write(plan.Work{Paths: []plan.PathOp{op}}, blobs); err != nil {
 		return err
 	}
-	return fmt.Errorf("someone else has written it since; its earlier contents are in %s", op.Path)
+	return fmt.Errorf("%w; its earlier contents are in %s", errWrittenSince, op.Path)
 }
 
 // restoreAttributes acts only on the very file that was saved, so that no link

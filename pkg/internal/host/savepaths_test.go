@@ -1,7 +1,6 @@
 package host
 
 import (
-	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -62,8 +61,9 @@ func TestRestorePathsUndoesACommandAndKeepsWhatOthersWrote(t *testing.T) {
 			saved, err = h.SavePaths(saved, []plan.SideEffect{{Path: c.effect.Path}})
 			rig.Must(t, err)
 			for range 2 {
-				if err := h.RestorePaths(saved); err != nil || c.warning != "" {
-					rig.Equal(t, fmt.Sprint("the warning in ", err), c.warning != "" && strings.Contains(fmt.Sprint(err), c.warning), true)
+				result := h.RestorePaths(saved)
+				if notes := strings.Join(result.Notes, ""); len(result.Errors) > 0 || (notes == "") != (c.warning == "") || !strings.Contains(notes, c.warning) {
+					t.Errorf("got %+v", result)
 				}
 			}
 			rig.Equal(t, "the tree", sh(`find . -mindepth 1 -printf '%P %y %m\n' | LC_ALL=C sort; find . -type f | LC_ALL=C sort | xargs -r cat`), c.want)

@@ -39,26 +39,40 @@ func (s *Saver) save(path string, n plan.Node, content io.Reader, why string) er
 	return err
 }
 
+func (s *Saver) saveStored(blobs config.Blobs, path string, n plan.Node, why string) (err error) {
+	var content io.ReadCloser
+	if n.Type == plan.File {
+		if content, err = blobs.Open(n.Content.Digest); err != nil {
+			return err
+		}
+		defer content.Close()
+	}
+	return s.save(path, n, content, why)
+}
+
+// SaveLost copies the originals that a rollback does not put back, since their directory is gone.
+func (s *Saver) SaveLost(ops []plan.PathOp, blobs config.Blobs) error {
+	for _, op := range ops {
+		if op.After.Type != plan.File && op.After.Type != plan.Symlink {
+			continue
+		}
+		if err := s.saveStored(blobs, op.Path+".original", op.After, op.Path+" is not restored, since its directory is gone"); err != nil {
+			return fmt.Errorf("cannot save the original of %s: %w", op.Path, err)
+		}
+	}
+	return nil
+}
+
 // SavePlanned copies what no generation will hold: the edits by hand that a plan
 // overwrites, and the originals that it gives up. blobs has the contents of both.
 func (s *Saver) SavePlanned(in plan.Input, p *plan.Plan, blobs config.Blobs) error {
-	save := func(path string, n plan.Node, why string) (err error) {
-		var content io.ReadCloser
-		if n.Type == plan.File {
-			if content, err = blobs.Open(n.Content.Digest); err != nil {
-				return err
-			}
-			defer content.Close()
-		}
-		return s.save(path, n, content, why)
-	}
 	for _, op := range editedByHand(in, p) {
-		if err := save(op.Path, op.Before, op.Path+" was edited by hand"); err != nil {
+		if err := s.saveStored(blobs, op.Path, op.Before, op.Path+" was edited by hand"); err != nil {
 			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.Discarded)) {
-		if err := save(path+".original", p.Discarded[path], "the original of "+path+" is not put back"); err != nil {
+		if err := s.saveStored(blobs, path+".original", p.Discarded[path], "the original of "+path+" is not put back"); err != nil {
 			return fmt.Errorf("cannot save the original of %s: %w", path, err)
 		}
 	}

@@ -41,6 +41,8 @@ type State struct {
 	UndoneIDs plan.UsedIDs `json:"undoneIDs,omitempty"`
 	// Outage stands until a target succeeds.
 	Outage *Outage `json:"outage,omitempty"`
+	// Leftovers stand until an update can restore them.
+	Leftovers Leftovers `json:"leftovers,omitzero"`
 
 	// format is the one that it was read in. Zero stands for Format.
 	format int

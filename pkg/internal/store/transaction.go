@@ -113,10 +113,12 @@ type Remaining struct {
 	Error   string    `json:"error,omitempty"`
 	Tries   int       `json:"tries,omitempty"`
 	RetryAt *Deadline `json:"retryAt,omitempty"`
+	// SideEffects name the paths that a command has changed, and that are not restored.
+	SideEffects []string `json:"sideEffects,omitempty"`
 }
 
 // Files lists all the paths that are not restored.
-func (r Remaining) Files() []string { return slices.Concat(r.Paths, r.Records) }
+func (r Remaining) Files() []string { return slices.Concat(r.Paths, r.Records, r.SideEffects) }
 
 // Changes counts the files, and the boot, that are not restored.
 func (r Remaining) Changes() int {
@@ -186,14 +188,14 @@ func (t *Transaction) BeforeOwnWrite() bool { return !t.OwnWriteBegun && !t.Reve
 func (t *Transaction) NeedsConfirmation() bool { return t.Trial > 0 && !t.Reverting }
 
 // CanBeSuperseded reports whether a newer target can take it over: the tree is
-// wholly one config's, but for whole paths that the newer one can take as they
-// are, and nobody is to confirm it. Files that move between file systems are no one config's.
+// wholly one config's, but for what a rollback has left, which the newer one
+// inherits, and nobody is to confirm it. Files that move between file systems are no one config's.
 func (t *Transaction) CanBeSuperseded() bool {
 	switch t.State() {
 	case Pending, TakingOver:
 		return true
 	case Activating, AwaitingReboot, Verifying:
-		return !t.NeedsConfirmation() && (!t.MovesFiles || t.Reverting) && len(t.Remaining.Records) == 0 && !t.Remaining.Boot
+		return !t.NeedsConfirmation() && (!t.MovesFiles || t.Reverting)
 	}
 	return false
 }

@@ -36,6 +36,8 @@ type Proposal struct {
 	State *store.State
 	// Unrestored lists what a rollback has left, and this plan cannot restore either.
 	Unrestored []string
+	// Leftovers are what to restore before the plan's own work.
+	Leftovers store.Leftovers
 
 	digest string
 	// inherited is what it takes over.
@@ -83,9 +85,15 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
 	}
+	p.inheritLeftovers()
+	actual, err := pl.hideLeftovers(p)
+	if err != nil {
+		return nil, err
+	}
 	if err := pl.planOverLeftovers(p, base); err != nil {
 		return nil, err
 	}
+	pl.adoptLeftovers(p, actual)
 	if err := pl.checkNextBoot(ctx, p); err != nil {
 		return nil, err
 	}
@@ -245,7 +253,7 @@ func InTheWay(s *store.State) bool { return s.Open != nil && !s.Open.CanBeSupers
 // Unchanged reports whether the host has this very generation, and all of it.
 func (p *Proposal) Unchanged() bool {
 	g := p.State.Current()
-	return p.State.Open == nil && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
+	return p.State.Open == nil && p.Leftovers.Empty() && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
 		(!g.OwnersPending || p.Input.Facts.IgnoreOwners) &&
 		g.Policy == store.DigestOf(p.Target.Policy) && g.Config == store.DigestOf(p.Target.Config)
 }

@@ -33,6 +33,8 @@ type Program struct {
 	SideEffects []plan.SideEffect `json:"sideEffects,omitempty"`
 	// Mounts has the writes that Work leaves out. It alone is stored anew, once its New is known.
 	Mounts Mounts `json:"mounts,omitzero"`
+	// Parents are the directories that its paths were in.
+	Parents map[string]plan.Node `json:"parents,omitempty"`
 }
 
 // Steps are the writes, actions and checks of one update.

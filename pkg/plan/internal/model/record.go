@@ -46,6 +46,10 @@ type Access struct {
 	Group bool `json:"group,omitempty"`
 }
 
+func (a Access) or(b Access) Access {
+	return Access{a.Mode || b.Mode, a.User || b.User, a.Group || b.Group}
+}
+
 // Copy gives node with what a picks of from.
 func (a Access) Copy(node, from Node) Node {
 	if a.Mode {
@@ -82,10 +86,13 @@ func (op RecordOp) then(next RecordOp) RecordOp {
 	if op.Before.Type == File && next.Before.Type == File {
 		both.Before = op.Sets.Copy(next.Sets.Copy(op.Before, next.Before), op.Before)
 	}
-	both.Sets = Access{op.Sets.Mode || next.Sets.Mode, op.Sets.User || next.Sets.User, op.Sets.Group || next.Sets.Group}
+	both.Sets = op.Sets.or(next.Sets)
 	both.Blocks = joinBlocks(op.Blocks, next.Blocks)
 	both.Edits = joinByKey(op.Edits, next.Edits, func(e RecordEdit) string { return e.Key }, func(a, b RecordEdit) RecordEdit {
-		b.Before, b.Via = a.Before, slices.Concat(a.Via, []string{a.After, b.Before}, b.Via)
+		if next.Format == Accounts {
+			b.Via = slices.Concat(a.Via, []string{a.After, b.Before}, b.Via)
+		}
+		b.Before = a.Before
 		return b
 	})
 	return both
@@ -97,7 +104,7 @@ type RecordEdit struct {
 	// Before and After are whole lines, joined by newlines; empty for none.
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
-	// Via is set where [Work.Then] has joined edits. For each joint it has the line that
+	// Via is set where [Work.Then] has joined edits of an account. For each joint it has the line that
 	// one edit left and the line that the next found. They differ by what others changed.
 	Via []string `json:"via,omitempty"`
 	// Merge is set by [Work.MergingAccounts], and is never stored.

@@ -12,20 +12,21 @@ import (
 var VendorAccountDirs = [...]string{"/usr/lib", "/usr/share/baselayout"}
 
 // FitToAccounts adapts a rollback's work to the accounts that others have made or
-// changed since the update. The notes say what it therefore leaves undone. The
+// changed since the update. The notes say what it therefore leaves undone for good.
+// taken has each account that must wait until another gives up its ID. The
 // result is the same before and after the work is written.
-func (w Work) FitToAccounts(read func(path string) ([]byte, error)) (fitted Work, notes []string) {
+func (w Work) FitToAccounts(read func(path string) ([]byte, error)) (fitted Work, notes []string, taken map[string]error) {
 	i := slices.IndexFunc(w.Records, func(op RecordOp) bool { return op.Format == Accounts })
 	if i < 0 {
-		return w, nil
+		return w, nil, nil
 	}
-	f := accountFitter{work: w, dir: path.Dir(w.Records[i].Path), readFile: read}
+	f := accountFitter{work: w, dir: path.Dir(w.Records[i].Path), readFile: read, taken: map[string]error{}}
 	f.work.Records = slices.Clone(w.Records)
 	gone := f.skipTakenIDs()
 	f.keepPrimaryGroups()
 	f.removeMembers(append(gone, f.removed("passwd")...))
 	slices.SortStableFunc(f.work.Records, func(a, b RecordOp) int { return strings.Compare(a.Path, b.Path) })
-	return f.work, f.notes
+	return f.work, f.notes, f.taken
 }
 
 // accountFitter names the account files as in dir, such as "passwd".
@@ -34,6 +35,7 @@ type accountFitter struct {
 	dir      string
 	readFile func(path string) ([]byte, error)
 	notes    []string
+	taken    map[string]error
 }
 
 // read takes a file that cannot be read as empty. Writing to it reports the error.
@@ -91,7 +93,7 @@ func (f *accountFitter) removed(file string) (names []string) {
 }
 
 // skipTakenIDs leaves out each line whose ID another account has got despite the
-// placeholders, since no retry could write it. It lists the users that so stay away.
+// placeholders, since no two may share one. It lists the users that so stay away.
 func (f *accountFitter) skipTakenIDs() (gone []string) {
 	companions := map[string][]string{"passwd": {"shadow", "subuid", "subgid"}, "group": {"gshadow"}}
 	for _, file := range [...]string{"passwd", "group", "subuid", "subgid"} {
@@ -101,7 +103,7 @@ func (f *accountFitter) skipTakenIDs() (gone []string) {
 			if edit.Key == "" {
 				break
 			}
-			f.notes = append(f.notes, fmt.Sprintf("a line of %s is not restored: %v", name, err))
+			f.taken[name] = err
 			if edit.Before != "" {
 				continue
 			}
@@ -164,4 +166,48 @@ func withoutMembers(file, line, names string) string {
 		}
 	}
 	return strings.Join(fields, ":")
+}
+
+// WithoutAccounts gives a work that neither edits the lines of some accounts, nor changes which groups they are in.
+func (w Work) WithoutAccounts(names []string) Work {
+	return w.keepAccountEdits(func(op RecordOp, edit *RecordEdit) bool {
+		without := func(line string) string { return withoutMembers(path.Base(op.Path), line, strings.Join(names, ",")) }
+		edit.Before, edit.After, edit.Via = without(edit.Before), without(edit.After), slices.Clone(edit.Via)
+		for i, line := range edit.Via {
+			edit.Via[i] = without(line)
+		}
+		return !slices.Contains(names, edit.Key)
+	})
+}
+
+// WithoutUndoneEdits drops the edits of account files that a rollback has already undone.
+// To undo one again much later could remove an account that someone has made since.
+func (w Work) WithoutUndoneEdits(read func(path string) ([]byte, error)) Work {
+	return w.keepAccountEdits(func(op RecordOp, edit *RecordEdit) bool {
+		text, err := read(op.Path)
+		op.Edits = []RecordEdit{*edit}
+		undo := Work{Records: []RecordOp{op}}.Reverse().MergingAccounts().Records[0]
+		return err != nil || string(undo.Apply(text)) != string(text)
+	})
+}
+
+// keepAccountEdits calls keep on a copy of each edit of an account file, and drops each op that has none left.
+func (w Work) keepAccountEdits(keep func(RecordOp, *RecordEdit) bool) Work {
+	var ops []RecordOp
+	for _, op := range w.Records {
+		if op.Format == Accounts {
+			var kept []RecordEdit
+			for _, edit := range op.Edits {
+				if keep(op, &edit) {
+					kept = append(kept, edit)
+				}
+			}
+			if op.Edits = kept; len(kept) == 0 {
+				continue
+			}
+		}
+		ops = append(ops, op)
+	}
+	w.Records = ops
+	return w
 }

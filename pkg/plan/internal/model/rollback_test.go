@@ -30,17 +30,17 @@ func TestARollbackFitsTheAccountsOfOthers(t *testing.T) {
 			host:  files{"passwd": "core:x:7:7::/:\n", "../usr/lib/passwd": "core:x:7:7::/:\n", "group": "sudo:x:27:core\n"},
 			want:  files{"passwd": "", "../usr/lib/passwd": "core:x:7:7::/:\n", "group": "sudo:x:27:core\n"},
 		},
-		"a user whose UID is taken stays away": {
+		"a user whose UID is taken waits": {
 			removed: files{"passwd": "al:x:7:7::/:", "shadow": "al:*:"},
 			host:    files{"passwd": "zed:x:7:7::/:\n", "shadow": ""},
 			want:    files{"passwd": "zed:x:7:7::/:\n", "shadow": ""},
-			note:    "a line of al is not restored: cannot give al the ID 7 in /etc/passwd: zed has it",
+			note:    "cannot give al the ID 7 in /etc/passwd: zed has it",
 		},
 		"a user whose range is taken comes back": {
 			removed: files{"passwd": "al:x:7:7::/:", "subuid": "al:100:10"},
 			host:    files{"passwd": "", "subuid": "zed:105:10\n"},
 			want:    files{"passwd": "al:x:7:7::/:\n", "subuid": "zed:105:10\n"},
-			note:    "a line of al is not restored: cannot give al the ID 100 in /etc/subuid: zed has it",
+			note:    "cannot give al the ID 100 in /etc/subuid: zed has it",
 		},
 	} {
 		var update Work
@@ -53,7 +53,10 @@ func TestARollbackFitsTheAccountsOfOthers(t *testing.T) {
 		}
 		// A rollback may be repeated.
 		for range 2 {
-			work, notes := update.Reverse().MergingAccounts().FitToAccounts(read)
+			work, notes, taken := update.Reverse().MergingAccounts().FitToAccounts(read)
+			if err := taken["al"]; err != nil {
+				notes = append(notes, err.Error())
+			}
 			for _, op := range work.Records {
 				file := path.Base(op.Path)
 				c.host[file] = string(op.Apply([]byte(c.host[file])))

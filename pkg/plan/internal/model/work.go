@@ -67,6 +67,18 @@ type PathOp struct {
 	Path   string `json:"path"`
 	Before Node   `json:"before,omitzero"`
 	After  Node   `json:"after,omitzero"`
+	// Joined is set by [Work.Then] to what either of two ops changes of a directory.
+	Joined Access `json:"joined,omitzero"`
+}
+
+// KeepsDirectory reports whether the op only changes a directory's mode or owner.
+func (op PathOp) KeepsDirectory() bool {
+	return op.Before.Type == Directory && op.After.Type == Directory
+}
+
+// Sets gives what such an op changes. All else about the directory is not ours.
+func (op PathOp) Sets() Access {
+	return op.Joined.or(Access{op.Before.Mode != op.After.Mode, op.Before.UID != op.After.UID, op.Before.GID != op.After.GID})
 }
 
 // OSChange is a change of kernel arguments, image, kernel or extensions.
@@ -105,6 +117,10 @@ func (w Work) Reverse() Work {
 func (w Work) Then(next Work) Work {
 	both := Work{OS: w.OS}
 	both.Paths = joinByKey(w.Paths, next.Paths, func(op PathOp) string { return op.Path }, func(a, b PathOp) PathOp {
+		if a.KeepsDirectory() && b.KeepsDirectory() {
+			b.Joined, b.Before = a.Sets().or(b.Sets()), a.Sets().Copy(b.Before, a.Before)
+			return b
+		}
 		b.Before = a.Before
 		return b
 	})
