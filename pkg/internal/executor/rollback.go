@@ -83,7 +83,10 @@ func (r *runner) refit(part plan.Work) (fitted plan.Work, lost []plan.PathOp) {
 	if err != nil {
 		return part, nil // The write reports a directory that is missing.
 	}
-	return host.Refit{Host: r.host, Whole: r.prog.WorkFor(r.txn), Parents: r.prog.Parents, Owned: owned.Paths}.Work(part)
+	// The writes on a file system that comes or goes are no part of the program's work.
+	whole := r.prog.WorkFor(r.txn)
+	whole = whole.Then(host.Only(plan.Work{Paths: part.Paths}, func(path string) bool { return whole.PathOp(path) == nil }))
+	return host.Refit{Host: r.host, Whole: whole, Parents: r.prog.Parents, Owned: owned.Paths}.Work(part)
 }
 
 func without(list []string, item string) []string {
