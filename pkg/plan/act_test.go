@@ -95,16 +95,17 @@ func TestQuadlets(t *testing.T) {
 	template := quadlet("t@.container", image+atBoot+"DefaultInstance=1")
 	network := func(text string) string { return quadlet("n.network", "[Network]\n"+text) }
 	check(t, "default", map[string]step{
-		"a drop-in for a type":    add(quadlet("container.d/a.conf", label), restart).beside(web),
-		"a drop-in for a group":   add(quadlet("web-.container.d/a.conf", label), restart).beside(web, quadlet("other.container", image+atBoot)),
-		"the default instance":    add(template, "daemon-reload, start t@1.service"),
-		"an instance's drop-in":   add(file(etcUnit+"t@2.service.d/a.conf", nice), "daemon-reload, restart t@2.service").beside(podman, template).live("t@1.service", "t@2.service"),
-		"a template of volumes":   edit(quadlet("v@.volume", "[Volume]"), quadlet("v@.volume", "[Volume]\n"+nice), "daemon-reload, restart v-volume@1.service").beside(podman).live("v-volume@1.service"),
-		"it hides a vendor's":     add(web, restart).beside(podman, file(usrUnit+"web-a.service", runs)).live("web-a.service"),
-		"it joins a pod":          add(quadlet("a.container", image+"Pod=p.pod"), "daemon-reload, start a.service").beside(pod),
-		"but does not start":      add(quadlet("a.container", image+"Pod=p.pod\nStartWithPod=false"), "daemon-reload").beside(pod),
-		"in the order they ask":   {to: []string{quadlet("a.container", "[Unit]\nAfter=web-a.container\n"+image+atBoot), web}, want: "daemon-reload, start web-a.service, start a.service"},
-		"a network is not edited": edit(network(""), network("Subnet=192.0.2.0/24"), "daemon-reload, restart n-network.service").warns("remove the network"),
+		"a drop-in for a type":  add(quadlet("container.d/a.conf", label), restart).beside(web),
+		"a drop-in for a group": add(quadlet("web-.container.d/a.conf", label), restart).beside(web, quadlet("other.container", image+atBoot)),
+		"the default instance":  add(template, "daemon-reload, start t@1.service"),
+		"an instance's drop-in": add(file(etcUnit+"t@2.service.d/a.conf", nice), "daemon-reload, restart t@2.service").beside(podman, template).live("t@1.service", "t@2.service"),
+		"a template of volumes": edit(quadlet("v@.volume", "[Volume]"), quadlet("v@.volume", "[Volume]\n"+nice), "daemon-reload, restart v-volume@1.service").beside(podman).live("v-volume@1.service"),
+		"it hides a vendor's":   add(web, restart).beside(podman, file(usrUnit+"web-a.service", runs)).live("web-a.service"),
+		"it joins a pod":        add(quadlet("a.container", image+"Pod=p.pod"), "daemon-reload, start a.service").beside(pod),
+		"but does not start":    add(quadlet("a.container", image+"Pod=p.pod\nStartWithPod=false"), "daemon-reload").beside(pod),
+		"in the order they ask": {to: []string{quadlet("a.container", "[Unit]\nAfter=web-a.container\n"+image+atBoot), web}, want: "daemon-reload, start web-a.service, start a.service"},
+		"a network is recreated": edit(network(""), network("Subnet=192.0.2.0/24"),
+			"stop n-network.service, run podman network rm systemd-n, daemon-reload, restart n-network.service"),
 		// If Podman then refuses the container, the start fails and the network comes back.
 		"its network goes": drop(network(""), "stop n-network.service, daemon-reload, start a.service").beside(podman, quadlet("a.container", image+"Network=n.network:alias=a")).
 			live("a.service", "n-network.service").undoneBy("daemon-reload, start n-network.service, start a.service"),

@@ -135,6 +135,12 @@ const (
 	Special   = model.Special
 )
 
+// The kinds of PodmanObject.
+const (
+	PodmanNetwork = model.PodmanNetwork
+	PodmanVolume  = model.PodmanVolume
+)
+
 // Accounts is the format of a RecordOp on passwd, shadow, group or gshadow.
 const Accounts = model.Accounts
 

@@ -428,7 +428,7 @@ spec:
     fallback: true
     actions: [none]
 
-  # A user's own programs read these when they start. Services of the user's own are left to a boot.
+  # A user's own programs read these when they start. The settings of a user's manager are left to a boot.
   - name: homes
     paths: [/root, /home, /var/home, /var/roothome]
     except: ["/**/.{config,local/share}/{systemd,containers/systemd}/**"]

@@ -18,6 +18,9 @@ const savedPathsNote = "saved-paths.json"
 
 // runCommand gives a command the lines that its action selects, if it does.
 func (r *runner) runCommand(ctx context.Context, a plan.Action) error {
+	if a.Removes != nil {
+		return r.removePodmanObject(ctx, *a.Removes)
+	}
 	if a.Input == nil {
 		return r.System.Run(ctx, a.Command...)
 	}

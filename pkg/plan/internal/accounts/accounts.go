@@ -50,7 +50,8 @@ func (a *Accounts) files() []*accountFile {
 func Ensure(s *desired.State) (*Accounts, error) {
 	a := &Accounts{state: s, created: map[string]bool{}, userLines: map[string]string{}, groupLines: map[string]string{}}
 	s.Ledger.UsedIDs = s.Ledger.UsedIDs.With(s.Facts.Ledger.UsedIDs)
-	if len(s.To.Users)+len(s.To.Groups)+len(s.From.Users)+len(s.From.Groups)+len(s.Facts.Ledger.Accounts) == 0 {
+	owners := ownersInSysusers(s)
+	if len(owners)+len(s.To.Users)+len(s.To.Groups)+len(s.From.Users)+len(s.From.Groups)+len(s.Facts.Ledger.Accounts) == 0 {
 		return a, nil
 	}
 	if err := cmp.Or(checkAccounts(s.To), a.open()); err != nil {
@@ -67,6 +68,9 @@ func Ensure(s *desired.State) (*Accounts, error) {
 		}
 	}
 	a.addChanges()
+	if err := a.addSysusers(owners); err != nil {
+		return nil, err
+	}
 	for _, f := range a.files() {
 		for _, name := range f.EditedKeys {
 			if f.sameLine(f.Original[name], f.Get(name)) {

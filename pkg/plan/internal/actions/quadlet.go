@@ -3,7 +3,6 @@ package actions
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
@@ -32,7 +31,7 @@ func (h *hostState) allQuadlets() map[string]*unit.Unit {
 	return h.quadlets
 }
 
-// Quadlets is part of [derive.Units]. It warns of an edit that nothing brings about.
+// Quadlets is part of [derive.Units].
 func (u unitUpdater) Quadlets(file string) []string {
 	var names []string
 	for _, h := range []*hostState{u.old, u.next} {
@@ -43,27 +42,10 @@ func (u unitUpdater) Quadlets(file string) []string {
 		}
 	}
 	slices.Sort(names)
-	for _, name := range names {
-		u.warnIfKept(u.old.allQuadlets()[name], u.next.allQuadlets()[name])
-	}
-	return names
+	return slices.Compact(names)
 }
 
-// warnIfKept warns of an edit to a volume or network, which neither a restart nor a boot brings about.
-func (u unitUpdater) warnIfKept(old, next *unit.Unit) {
-	if old == nil || next == nil {
-		return
-	}
-	section := quadlets.Section(next)
-	if section != "Volume" && section != "Network" || old.Bool(section, "NetworkDeleteOnStop", false) ||
-		old.Value(section, section+"Name") != next.Value(section, section+"Name") {
-		return
-	}
-	own := func(q *unit.Unit) unit.Settings {
-		return slices.DeleteFunc(behaviour(q), func(s unit.Setting) bool { return s.Section != section })
-	}
-	if !slices.Equal(own(old), own(next)) {
-		kind := strings.ToLower(section)
-		u.rule.Warn("Podman does not alter a " + kind + " that exists: for " + next.Path + " to take effect, remove the " + kind + " and restart " + next.Name)
-	}
+// Versions is part of [derive.Units].
+func (v *unitView) Versions(name string) (old, next *unit.Unit) {
+	return v.old.load(name), v.next.load(name)
 }

@@ -97,7 +97,7 @@ func (r *ruleContext) context() *derive.Context {
 		Change: r.change, Planner: r, Units: r.unitUpdater(),
 		Old: r.units.old.View, Next: r.units.next.View, Undo: r.undoes != nil,
 		Live: r.units.live, Imagined: r.facts.Imagined, AuditLocked: r.facts.AuditLocked, Sysctls: r.sysctls,
-		LookupAccount: r.facts.Accounts.Lookup, OwnsContents: r.ownsContents(),
+		Podman: r.facts.Live.Podman, LookupAccount: r.facts.Accounts.Lookup, OwnsContents: r.ownsContents(),
 	}
 }
 

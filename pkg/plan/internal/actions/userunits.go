@@ -67,12 +67,14 @@ func (v *unitView) UserManagers() (uids []string) {
 }
 
 // OfUser is part of [derive.Units].
-func (u unitUpdater) OfUser(user derive.User) derive.Units {
+func (u unitUpdater) OfUser(user derive.User) *derive.Context {
 	r := *u.rule
 	if r.Planner, r.last = r.userPlanner(user), nil; r.Planner == nil {
 		return nil
 	}
-	return r.unitUpdater()
+	c := r.context()
+	c.User = user
+	return c
 }
 
 // userPlanner gives nil for a manager that neither runs nor is started. It reads its files at the next login.

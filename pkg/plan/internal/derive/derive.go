@@ -78,6 +78,10 @@ type Context struct {
 	Sysctls        *Sysctls
 	// OwnsContents is set if either config declares the file's whole contents, and not only lines to append.
 	OwnsContents bool
+	// User is set if Units are those of a user's manager.
+	User User
+	// Podman is as in [model.LiveFacts].
+	Podman func(model.PodmanObject) (model.PodmanState, error)
 	// LookupAccount is the Lookup of [model.AccountFacts].
 	LookupAccount func(database, key string) (string, error)
 }
@@ -124,8 +128,10 @@ type Units interface {
 	Quadlets(file string) []string
 	// UserManagers gives the UIDs whose managers run.
 	UserManagers() []string
-	// OfUser gives the units of a user's manager, or nil if that neither runs nor is started.
-	OfUser(user User) Units
+	// OfUser gives the context for a user's manager, or nil if that neither runs nor is started.
+	OfUser(user User) *Context
+	// Versions gives a unit before and after the change.
+	Versions(name string) (old, next *unit.Unit)
 }
 
 // Actions asks for what a change needs, by the rules of one format.

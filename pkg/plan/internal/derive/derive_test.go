@@ -23,7 +23,12 @@ func TestTheTableHasJustTheFormatsThatAPolicyAccepts(t *testing.T) {
 }
 
 // recorder is a planner for a host that has every program and runs every unit.
-type recorder struct{ asked []string }
+type recorder struct {
+	asked []string
+	// change and view are for the context of a user's manager.
+	change policy.Change
+	view   *hostview.View
+}
 
 func (r *recorder) Ask(a model.Action, _ string) {
 	if text := cmp.Or(strings.Join(a.Command, " "), string(a.Type)); !slices.Contains(r.asked, text) {
@@ -53,8 +58,11 @@ func (*recorder) Runs(string) bool              { return true }
 func (*recorder) Exists(string) bool            { return true }
 func (*recorder) StartsAtBoot(string) bool      { return true }
 func (*recorder) UserManagers() []string        { return []string{"1000"} }
-func (r *recorder) OfUser(User) Units           { return r }
-func (*recorder) Quadlets(file string) []string { return []string{path.Base(file)} }
+func (r *recorder) OfUser(User) *Context {
+	return &Context{Change: r.change, Planner: r, Units: r, Old: r.view, Next: r.view}
+}
+func (*recorder) Versions(string) (old, next *unit.Unit) { return &unit.Unit{}, &unit.Unit{} }
+func (*recorder) Quadlets(file string) []string          { return []string{path.Base(file)} }
 
 // edit gives the context for an edit of a file. An empty text means that it is missing.
 func edit(file, old, next string, mode uint32) (*Context, *recorder) {
@@ -67,6 +75,7 @@ func edit(file, old, next string, mode uint32) (*Context, *recorder) {
 		return hostview.NewView(hostview.NewSnapshot(hostview.NewMemTree(nodes, blobs)), blobs, 0)
 	}
 	change := policy.Change{Kind: policy.KindFile, Name: file, Paths: []string{file}}
+	r.change, r.view = change, view(next)
 	return &Context{Change: change, Planner: r, Units: r, Old: view(old), Next: view(next), Sysctls: NewSysctls(map[string]string{"a.known": "0"})}, r
 }
 
@@ -106,8 +115,8 @@ func TestFormats(t *testing.T) {
 		{"kubelet", "maxPods: 1", "cpuManagerPolicy: static", "reboot"},
 		{"kubelet", "reservedMemory: [{numaNode: 0}]", "reservedMemory: [{numaNode: 1}]", "reboot"},
 		{"kubelet", "ARGS=--reserved-cpus=0", "ARGS=--reserved-cpus=1", "reboot"},
-		{"linger", "", "x", "loginctl enable-linger -- ann, start"},
-		{"linger", "x", "", "loginctl disable-linger -- ann"},
+		{"linger", "", "x", "systemd-run --quiet --wait --collect -- loginctl enable-linger -- ann, start"},
+		{"linger", "x", "", "systemd-run --quiet --wait --collect -- loginctl disable-linger -- ann"},
 		{"user-unit", "", "[Service]", "update [a.service] false"},
 		{"user-quadlet", "", "[Container]", "update [a.container] false"},
 		{"modprobe", "", "remove a /bin/true", ""},

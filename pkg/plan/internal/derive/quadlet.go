@@ -8,6 +8,9 @@ func deriveQuadlet(c *Context) {
 		return
 	}
 	if names := c.Units.Quadlets(c.Name); len(names) > 0 {
+		for _, name := range names {
+			recreateObject(c, name)
+		}
 		c.Units.Update(names, false)
 	} else {
 		c.reboot("it belongs to no one quadlet")

@@ -34,8 +34,8 @@ func deriveUserUnit(c *Context) {
 		return
 	}
 	for _, user := range c.UsersOfFile() {
-		if units := c.Units.OfUser(user); units != nil {
-			units.Update([]string{name}, false)
+		if own := c.Units.OfUser(user); own != nil {
+			own.Units.Update([]string{name}, false)
 		}
 	}
 }
@@ -43,9 +43,10 @@ func deriveUserUnit(c *Context) {
 // deriveUserQuadlet is deriveQuadlet for each user whose manager reads a file.
 func deriveUserQuadlet(c *Context) {
 	for _, user := range c.UsersOfFile() {
-		own := *c
-		if own.Units = c.Units.OfUser(user); own.Units != nil {
-			deriveQuadlet(&own)
+		if own := c.Units.OfUser(user); own != nil {
+			deriveQuadlet(own)
+		} else {
+			refuseIdleRecreation(c, user)
 		}
 	}
 }
@@ -56,18 +57,26 @@ func deriveLinger(c *Context) {
 	was, is := c.Old.Exists(c.Name), c.Next.Exists(c.Name)
 	switch {
 	case was == is || !c.Installed("loginctl"):
+	case c.Live && !c.Units.Runs("systemd-logind.service"):
+		c.WarnOfChange("logind does not run, and reads it when it starts")
 	case !known && is && !c.Undo:
 		c.WarnOfChange("the host has no such user, so it has no effect")
 	case !known:
 		// The processes of a user that is removed are ended anyway.
 	case !is:
-		c.run("loginctl", "disable-linger", "--", user.Name)
+		c.loginctl("disable-linger", user)
 	default:
-		c.run("loginctl", "enable-linger", "--", user.Name)
+		c.loginctl("enable-linger", user)
 		if user.UID != "" {
 			c.Ask(model.Action{Type: policy.Start, Unit: user.Manager()}, "")
 		}
 	}
+}
+
+// loginctl runs as a unit. logind looks up its caller's cgroup, and fails for one
+// outside its own tree, such as that of a command which has entered a container.
+func (c *Context) loginctl(verb string, user User) {
+	c.run("systemd-run", "--quiet", "--wait", "--collect", "--", "loginctl", verb, "--", user.Name)
 }
 
 // HomeOf gives the home that holds a user's own unit or quadlet, or "" for any other file.

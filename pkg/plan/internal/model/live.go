@@ -1,5 +1,7 @@
 package model
 
+import "cmp"
+
 // LiveFacts is what only a running host can tell. Each function is asked only if
 // a change calls for it, and is nil for an offline tree and for an imagined host.
 type LiveFacts struct {
@@ -22,8 +24,17 @@ const (
 type PodmanObject struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// User is set for a rootless one.
+	// User and UID are set for a rootless one.
 	User string `json:"user,omitempty"`
+	UID  string `json:"uid,omitempty"`
+}
+
+// Command gives a command of the Podman that has the object.
+func (o PodmanObject) Command(args ...string) []string {
+	if o.User == "" {
+		return append([]string{"podman"}, args...)
+	}
+	return append([]string{"runuser", "-u", o.User, "--", "env", "XDG_RUNTIME_DIR=/run/user/" + cmp.Or(o.UID, "UID"), "podman"}, args...)
 }
 
 // PodmanState is what Podman says of a [PodmanObject].
@@ -39,8 +50,8 @@ type PodmanState struct {
 // PodmanRemoval removes a [PodmanObject], so that its quadlet's service creates it anew.
 type PodmanRemoval struct {
 	PodmanObject
-	// Service creates the object, and is stopped first.
-	Service string `json:"service"`
+	// Services use or create the object, and are stopped first.
+	Services []string `json:"services"`
 	// Created is that of the object before the update. The update removes only that
 	// one, and with Undo set, its rollback only another. So each can be repeated.
 	Created string `json:"created,omitempty"`
