@@ -20,7 +20,9 @@ import (
 
 // checkMounts does for the paths below the mount points what prepare does for the others.
 func (p *preparer) checkMounts() error {
-	p.txn.MovesFiles = len(p.prog.Mounts.WithFiles()) > 0
+	if len(p.prog.Mounts.WithFiles()) > 0 {
+		p.txn.MoveFiles()
+	}
 	if err := p.checkFresh(p.prog.Mounts.Old); err != nil {
 		return err
 	}

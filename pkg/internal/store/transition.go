@@ -75,6 +75,9 @@ func (t *Transaction) AwaitNewPlan(cause string) {
 	t.Phase, t.Fingerprint, t.Waiting = plan.PhaseWait, "", "a new plan: "+cause
 }
 
+// MoveFiles marks a new transaction that writes below a mount point which it changes.
+func (t *Transaction) MoveFiles() { t.MovesFiles = true }
+
 // BeginWrite leads from Pending or TakingOver to Writing.
 func (t *Transaction) BeginWrite() { t.TreeDirty, t.OwnWriteBegun = true, true }
 
