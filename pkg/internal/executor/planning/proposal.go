@@ -130,6 +130,9 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 	}
 	in.Facts = plan.Facts{Tree: pl.Host.Tree(), First: base == nil, IgnoreOwners: !pl.Host.Privileged() && !pl.live()}
 	in.Facts.Readers = readers.Lookup(pl.Store)
+	if to != nil {
+		go in.Facts.Readers("/") // The record is read while the planner compares the files.
+	}
 	in.Facts.Accounts = pl.Host.AccountFacts(ctx, pl.Now())
 	in.Facts.Owner = packages.Owners(ctx, pl.Host, in.Facts.Tree)
 	if to != nil {

@@ -51,8 +51,13 @@ func (p *Planner) coverageOf(c policy.Change) coverage {
 	if len(cov.links) > 0 && cov.own.rule.Steps == nil {
 		// The rule of a link knows the file's reader as well as one of its own would.
 		cov.evidence = p.evidenceFor(&ruleContext{Planner: p, change: c, rule: cov.links[0].rule})
+	} else if cov.own.rule.Steps != nil {
+		cov.evidence = p.evidenceFor(cov.own)
 	} else {
-		cov.evidence, cov.everywhere = p.evidenceFor(cov.own), cov.own.rule.Steps == nil && p.readEverywhere(c)
+		known := remember(p.known, c.Name, func(string) coverage {
+			return coverage{evidence: p.evidenceFor(cov.own), everywhere: p.readEverywhere(c)}
+		})
+		cov.evidence, cov.everywhere = known.evidence, known.everywhere
 	}
 	if cov.own.rule.Fallback && explainsFile(cov.evidence) {
 		cov.own.rule.Steps = nil

@@ -60,7 +60,7 @@ func (p *Planner) Evidence() []Evidence {
 	}
 	for i, e := range p.evidence {
 		// An enabled unit may be stopped too, unless the plan starts it.
-		p.evidence[i].Stopped = !acted[e.Unit] && !p.actions.Reboots() && !p.units.wasRunning(e.Unit)
+		p.evidence[i].Stopped = !e.EachUse && !acted[e.Unit] && !p.actions.Reboots() && !p.units.wasRunning(e.Unit)
 	}
 	return p.evidence
 }
@@ -88,7 +88,7 @@ func (p *Planner) evidenceFor(r *ruleContext) []Evidence {
 		found = addEvidence(found, r.otherReaders())
 	}
 	for i := range found {
-		found[i].Path, found[i].Stopped = c.Name, p.units.staysStopped(found[i].Unit)
+		found[i].Path, found[i].Stopped = c.Name, !found[i].EachUse && p.units.staysStopped(found[i].Unit)
 	}
 	// The order of the actions must not depend on which source knew of a unit.
 	slices.SortFunc(found, func(a, b Evidence) int { return strings.Compare(a.Unit, b.Unit) })

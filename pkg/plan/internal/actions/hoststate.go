@@ -25,6 +25,8 @@ type hostState struct {
 	// and generated as systemd then does.
 	quadlets, generated map[string]*unit.Unit
 	fstab               map[string]*unit.Unit
+	loaded              map[string]*unit.Unit
+	wanters             map[string][]string
 	links               map[string][]string
 	awaitedBy           map[string]string
 	index               *uses.Index
@@ -36,11 +38,23 @@ type hostState struct {
 }
 
 func newHostState(v *hostview.View, c *config.Resolved) *hostState {
-	return &hostState{View: v, config: c, catalog: unit.NewCatalog(v)}
+	return &hostState{View: v, config: c, catalog: unit.NewCatalog(v), loaded: map[string]*unit.Unit{}, wanters: map[string][]string{}}
 }
 
 // load gives a unit as systemd would have it after a reload.
-func (h *hostState) load(name string) *unit.Unit {
+func (h *hostState) load(name string) *unit.Unit { return remember(h.loaded, name, h.loadAnew) }
+
+// remember works a value out once for each name. A plan asks the same of a unit for each file that it reads.
+func remember[T any](known map[string]T, name string, find func(string) T) T {
+	value, ok := known[name]
+	if !ok {
+		value = find(name)
+		known[name] = value
+	}
+	return value
+}
+
+func (h *hostState) loadAnew(name string) *unit.Unit {
 	if h.user != nil {
 		return h.loadForUser(name)
 	}
@@ -141,6 +155,10 @@ func reachable(start string, next func(string) []string) []string {
 
 // wantedBy lists the units that pull a unit in by a link, or will once it is generated.
 func (h *hostState) wantedBy(name string) []string {
+	return slices.Clone(remember(h.wanters, name, h.findWanters))
+}
+
+func (h *hostState) findWanters(name string) []string {
 	if u := h.load(name); quadlets.Section(u) != "" || u.Path == mounts.FstabPath {
 		return quadlets.InstalledBy(u)
 	}

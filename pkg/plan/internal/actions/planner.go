@@ -54,6 +54,10 @@ type Planner struct {
 	// packageReaders has the likely readers of each package's files. An update shares
 	// it with its rollback, which must act on the same units.
 	packageReaders map[string][]string
+	// usable and jobs remember which of the readers that the daemon saw count, and which are jobs.
+	usable, jobs map[string]bool
+	// known has the evidence for each file that has no rule, which the rollback shares too.
+	known map[string]coverage
 }
 
 func newPlanner(in model.Input, delta *diff.Delta) *Planner {
@@ -64,7 +68,8 @@ func newPlanner(in model.Input, delta *diff.Delta) *Planner {
 		returns: in.RollbackTo != nil,
 		sysctls: derive.NewSysctls(in.Facts.Ledger.Sysctls),
 
-		packageReaders: map[string][]string{},
+		packageReaders: map[string][]string{}, known: map[string]coverage{},
+		usable: map[string]bool{}, jobs: map[string]bool{},
 	}
 	old, next := newHostState(delta.Before, cmp.Or(in.From, &config.Resolved{})), newHostState(delta.After, in.To)
 	p.units = newUnitView(old, next, p.facts, p.policy, delta.Host.Fail)
@@ -94,7 +99,7 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 // Rollback plans the actions that put the host back after p's have run.
 func (p *Planner) Rollback() *Planner {
 	back := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, units: p.units.reversed(), undoes: p, sysctls: p.sysctls}
-	back.packageReaders = p.packageReaders
+	back.packageReaders, back.known, back.usable, back.jobs = p.packageReaders, p.known, p.usable, p.jobs
 	changes := slices.Clone(p.delta.Changes)
 	for i, c := range changes {
 		was, is := c.Op != policy.Add, c.Op != policy.Remove

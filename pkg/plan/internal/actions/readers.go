@@ -41,10 +41,15 @@ func (p *Planner) readersOf(c policy.Change) []model.Reader {
 		all = append(all, p.facts.Readers(file)...)
 	}
 	return slices.DeleteFunc(all, func(r model.Reader) bool {
-		u := host.load(r.Unit)
-		return unit.Type(r.Unit) != "service" || !u.Exists() || hostview.Within(u.Path, "/run/systemd/transient") ||
-			r.Unit == agentUnit || r.Unit == p.units.own() || !r.AtStart && slices.Contains(loginUnits, unit.Prefix(r.Unit))
+		return !remember(p.usable, r.Unit, p.isOtherService) || !r.AtStart && slices.Contains(loginUnits, unit.Prefix(r.Unit))
 	})
+}
+
+// isOtherService reports whether a unit is an installed service, and not one that mcagent runs in.
+func (p *Planner) isOtherService(name string) bool {
+	u := p.units.forward.old.load(name)
+	return unit.Type(name) == "service" && u.Exists() && !hostview.Within(u.Path, "/run/systemd/transient") &&
+		name != agentUnit && name != p.units.own()
 }
 
 // seenReaders gives what the daemon has seen of a file that has no rule, or only
@@ -68,8 +73,10 @@ func (p *Planner) seenReaders(c policy.Change, fallback bool) []Evidence {
 // readsAtEachUse reports whether a reader keeps nothing of a file: it is a job, or
 // runs jobs, or opens the file again and again and did not need it to start.
 func (p *Planner) readsAtEachUse(r model.Reader) bool {
-	return p.units.isJob(r.Unit) && !p.units.wanted(p.units.forward.old, r.Unit) ||
-		!r.AtStart && (r.Repeatedly || slices.Contains(schedulerUnits, unit.Prefix(r.Unit)))
+	isJob := func(name string) bool {
+		return p.units.isJob(name) && !p.units.forward.wanted(p.units.forward.old, name)
+	}
+	return remember(p.jobs, r.Unit, isJob) || !r.AtStart && (r.Repeatedly || slices.Contains(schedulerUnits, unit.Prefix(r.Unit)))
 }
 
 // readEverywhere reports whether more than maxReaders services hold a file. The
