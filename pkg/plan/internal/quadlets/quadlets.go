@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// Dir holds the system's quadlets, and UsersDir those for all users, and below a UID for one.
-	Dir      = "/etc/containers/systemd"
+	// Dir holds the system's quadlets.
+	Dir = "/etc/containers/systemd"
+	// UsersDir holds the quadlets of all users, and below a UID those of one.
 	UsersDir = Dir + "/users"
 
 	maxDepth = 8
