@@ -43,7 +43,8 @@ no lock.
 With --from, the plan is for an imagined host that has exactly that config. It
 needs no root, assumes the worst of the host, and lists what it assumed.
 
-Contents are shown only for files that any user may read, and never in JSON.`,
+Contents are shown only for files that any user may read, never for a secret,
+and never in JSON.`,
 		Example: `  sudo mcagent plan host.bu
   mcagent plan --from old/ new/ --max-disruption restart -o markdown
   sudo mcagent plan --out next.plan host.bu`,
@@ -69,7 +70,7 @@ Contents are shown only for files that any user may read, and never in JSON.`,
 	flags.StringArrayVar(&f.from, "from", nil, "plan for a host that has the config at `path`, not for this one (repeatable)")
 	flags.StringVar(&f.fromFilesDir, "from-files-dir", "", "find the local files of the --from config in `dir` (default: --files-dir)")
 	_ = cmd.MarkFlagDirname("from-files-dir")
-	flags.StringVar(&f.out, "out", "", "save the plan to `file`, for apply --plan; it holds the config's secrets")
+	flags.StringVar(&f.out, "out", "", "save the plan to `file`, for apply --plan; it holds the config's files and password hashes")
 	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there is anything to do")
 	flags.BoolVar(&f.Offline, "offline", false, "fetch nothing, and say what is then unknown")
 	flags.BoolVar(&f.Refresh, "refresh", false, refreshUsage)

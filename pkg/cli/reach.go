@@ -101,7 +101,7 @@ func affectsAccess(h *host.Host, p *planning.Proposal) bool {
 		if op.Before.Type == plan.File {
 			old, _ = h.ReadFile(op.Path) // The update reports a file that it cannot read.
 		}
-		return reach.SetsUpNetwork(string(old)) || op.After.Type == plan.File && reach.SetsUpNetwork(textOf(p.Input.To.Blobs, op.After.Content))
+		return reach.SetsUpNetwork(string(old)) || op.After.Type == plan.File && reach.SetsUpNetwork(textOf(config.ChainBlobs(p.Input.Facts.SecretBlobs, p.Input.To.Blobs), op.After.Content))
 	})
 }
 

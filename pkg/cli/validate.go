@@ -20,6 +20,8 @@ type validation struct {
 	Warnings  []string `json:"warnings"`
 	// Unknown names what only the network could tell.
 	Unknown []string `json:"unknown"`
+	// Secrets has the paths of the secrets, whose text only a host with the key could tell.
+	Secrets []string `json:"secrets,omitempty"`
 }
 
 func (a *app) validateCommand() *cobra.Command {
@@ -73,6 +75,11 @@ func (a *app) validate(cmd *cobra.Command, in *inputFlags, paths []string, v *va
 		}
 		v.Warnings = append(v.Warnings, warningTexts(resolved.Warnings)...)
 		v.Unknown = append(v.Unknown, resolved.Unknown...)
+		for _, e := range resolved.Entries {
+			if e.Secret != "" {
+				v.Secrets = append(v.Secrets, e.Path)
+			}
+		}
 	}
 	p, err := source.Policy(nil, m.policies, in.Options)
 	if err == nil {
@@ -91,6 +98,9 @@ func (a *app) printValidation(v validation) error {
 	}
 	for _, what := range v.Unknown {
 		fmt.Fprintf(a.stdout, "Not fetched, so not checked: %s\n", display.Escape(what))
+	}
+	for _, path := range v.Secrets {
+		fmt.Fprintf(a.stdout, "Not decrypted, so not checked: the secret %s\n", display.Escape(path))
 	}
 	_, err := fmt.Fprintf(a.stdout, "Valid: %s, %s, policy %s.\n",
 		display.Count(len(v.Fragments), "fragment"), display.Count(len(v.Warnings), "warning"), display.Escape(v.Policy))

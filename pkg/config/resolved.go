@@ -2,6 +2,7 @@ package config
 
 import (
 	"io"
+	"slices"
 
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -91,6 +92,11 @@ type SecretKind string
 
 // AgeSecret is a file that age has encrypted, in its binary form.
 const AgeSecret SecretKind = "age"
+
+// HasSecrets reports whether any entry is a secret.
+func (r *Resolved) HasSecrets() bool {
+	return slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Secret != "" })
+}
 
 // Package is a declared package of the host's package manager.
 type Package struct {

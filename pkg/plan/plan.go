@@ -42,7 +42,7 @@ func New(in Input) (*Plan, error) {
 		Validators:    forward.Validators(),
 		Rollback:      Rollback{Actions: back.Actions()},
 		Warnings:      slices.Concat(delta.Warnings, forward.Warnings()),
-		Assumptions:   forward.Assumptions(),
+		Assumptions:   slices.Concat(delta.Assumptions, forward.Assumptions()),
 		Evidence:      forward.Evidence(),
 		NextBoot:      forward.NextBoot(),
 		Suggestion:    forward.Suggestion(),

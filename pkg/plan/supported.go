@@ -18,10 +18,6 @@ func checkSupported(c *config.Resolved) error {
 	}
 	var errs []error
 	for _, e := range c.Entries {
-		if e.Secret != "" {
-			errs = append(errs, unsupported("the secret "+e.Path))
-		}
-
 		if e.Type == config.Deleted {
 			errs = append(errs, unsupported("the absent path "+e.Path))
 		}

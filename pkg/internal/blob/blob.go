@@ -3,7 +3,8 @@
 //
 // A store is a directory of packs, which never change. A writer adds blobs with
 // Put or Copy, and Sync then makes them one new pack, so any number of them cost
-// one flush. Each read checks the blob against its digest.
+// one flush. Each read checks the blob against its digest. A sealed pack is a pack
+// that age has encrypted whole, so it shows neither contents nor digests.
 package blob
 
 import (
@@ -19,18 +20,21 @@ import (
 	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 )
 
 const packSuffix = ".pack"
 
 // ErrDamaged marks a pack that cannot be read, or a blob that does not match its digest.
-var ErrDamaged = errors.New("damaged")
+var ErrDamaged = secret.ErrDamaged
 
 // Store is a directory of packs, which need not exist until the first write. It
 // is a config.Blobs. Any number of goroutines and processes may read it, but the
 // caller must see to it that only one writes at a time.
 type Store struct {
 	Dir string
+	// Key seals each new pack, index and all, once that key exists. It may be empty.
+	Key secret.StateKey
 	// Slack is how many unused bytes Prune may leave, to spare itself the work.
 	Slack int64
 	// Step, if set, is called before each change, and its error fails that
@@ -40,6 +44,8 @@ type Store struct {
 	// pending writes the blobs that were added since the last Sync to pendingFile.
 	pending     *PackWriter
 	pendingFile *os.File
+	// pendingSeal lies between the two.
+	pendingSeal io.WriteCloser
 
 	// mu guards the fields below, and the index of each pack.
 	mu sync.Mutex
@@ -77,7 +83,7 @@ func (s *Store) loadLocked() error {
 		return err
 	}
 	for _, e := range entries {
-		path, open := filepath.Join(s.Dir, e.Name()), OpenPack
+		path, open := filepath.Join(s.Dir, e.Name()), s.openPack
 		if !strings.HasSuffix(path, packSuffix) || slices.ContainsFunc(s.packs, func(p *Pack) bool { return p.file.Name() == path }) {
 			continue
 		}
@@ -87,7 +93,7 @@ func (s *Store) loadLocked() error {
 		switch p, err := open(path); {
 		case err == nil:
 			s.packs = slices.Insert(s.packs, 0, p)
-		case errors.Is(err, ErrDamaged):
+		case errors.Is(err, ErrDamaged) || errors.Is(err, secret.ErrNoStateKey):
 			s.damage = err
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
@@ -95,6 +101,15 @@ func (s *Store) loadLocked() error {
 	}
 	s.loaded = true
 	return nil
+}
+
+func (s *Store) openPack(path string) (*Pack, error) {
+	return openFile(path, func(p *Pack) error {
+		if err := p.unseal(s.Key); err != nil {
+			return err
+		}
+		return p.readIndex()
+	})
 }
 
 // find returns the newest copy of a blob. Only with reload does it look for packs

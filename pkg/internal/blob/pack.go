@@ -14,6 +14,7 @@ import (
 	"os"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 )
 
 // A pack is its blobs end to end, then an index of each one's digest, offset
@@ -45,8 +46,11 @@ type extent struct{ offset, size int64 }
 
 // Pack is an open pack file. It is a config.Blobs.
 type Pack struct {
-	file  *os.File
-	index map[Key]extent
+	file *os.File
+	// data is the file, or else what it has sealed.
+	data   *io.SectionReader
+	sealed bool
+	index  map[Key]extent
 	// last is the blob that was added last.
 	last Key
 	// size is that of the blobs together.
@@ -62,22 +66,36 @@ func openFile(path string, readIndex func(*Pack) error) (*Pack, error) {
 		return nil, err
 	}
 	p := &Pack{file: f}
-	if err := readIndex(p); err != nil {
+	info, err := f.Stat()
+	if err == nil {
+		p.data = io.NewSectionReader(f, 0, info.Size())
+		err = readIndex(p)
+	}
+	if err != nil {
 		_ = f.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return p, nil
 }
 
+// unseal has a sealed pack read through its key. A pack in clear begins like
+// a sealed one if its first blob is an age file, so its end decides.
+func (p *Pack) unseal(key secret.StateKey) (err error) {
+	head, tail := make([]byte, len(secret.Header)), make([]byte, len(packMagic))
+	// What cannot be read here, readIndex reports.
+	_, _ = p.data.ReadAt(head, 0)
+	_, _ = p.data.ReadAt(tail, p.data.Size()-int64(len(tail)))
+	if p.sealed = secret.IsSealed(head) && string(tail) != packMagic; p.sealed {
+		p.data, err = key.Open(p.file, p.data.Size())
+	}
+	return err
+}
+
 // readIndex checks each number against the size of the file.
 func (p *Pack) readIndex() error {
-	info, err := p.file.Stat()
-	if err != nil {
-		return err
-	}
 	var trailer [trailerSize]byte
-	end := info.Size() - int64(trailerSize)
-	if _, err := p.file.ReadAt(trailer[:], end); err != nil || string(trailer[8:]) != packMagic {
+	end := p.data.Size() - int64(trailerSize)
+	if n, _ := p.data.ReadAt(trailer[:], end); n < trailerSize || string(trailer[8:]) != packMagic {
 		return ErrDamaged
 	}
 	count := int64(binary.BigEndian.Uint64(trailer[:]))
@@ -86,7 +104,7 @@ func (p *Pack) readIndex() error {
 	}
 	p.size = end - count*indexEntry
 	raw := make([]byte, count*indexEntry)
-	if _, err := p.file.ReadAt(raw, p.size); err != nil {
+	if _, err := p.data.ReadAt(raw, p.size); err != nil {
 		return err
 	}
 	p.index = make(map[Key]extent, count)
@@ -121,7 +139,7 @@ func (p *Pack) Open(digest string) (io.ReadCloser, error) {
 
 func (p *Pack) reader(k Key) *reader {
 	e := p.index[k]
-	return &reader{pack: p, key: k, section: io.NewSectionReader(p.file, e.offset, e.size), sum: sha256.New()}
+	return &reader{pack: p, key: k, section: io.NewSectionReader(p.data, e.offset, e.size), sum: sha256.New()}
 }
 
 // reader reads one blob, and checks it at its end.

@@ -58,7 +58,10 @@ func (s *Store) add(write func(*PackWriter) error) error {
 		if err != nil {
 			return err
 		}
-		s.pending, s.pendingFile = NewPackWriter(f), f
+		if s.pendingSeal, err = s.Key.Writer(f); err != nil {
+			return errors.Join(err, f.Close())
+		}
+		s.pending, s.pendingFile = NewPackWriter(s.pendingSeal), f
 	}
 	err := write(s.pending)
 	if err != nil {
@@ -80,7 +83,7 @@ func (s *Store) Sync() error {
 	if err := s.step("pack", path); err != nil {
 		return err
 	}
-	if err := errors.Join(s.pending.Finish(), s.pendingFile.Sync()); err != nil {
+	if err := errors.Join(s.pending.Finish(), s.pendingSeal.Close(), s.pendingFile.Sync()); err != nil {
 		return err
 	}
 	if err := os.Rename(s.pendingFile.Name(), path); err != nil {
@@ -97,7 +100,7 @@ func (s *Store) Discard() {
 	if s.pending != nil {
 		_ = s.pendingFile.Close()
 		_ = os.Remove(s.pendingFile.Name())
-		s.pending, s.pendingFile = nil, nil
+		s.pending, s.pendingSeal, s.pendingFile = nil, nil, nil
 	}
 }
 
@@ -120,8 +123,9 @@ func (s *Store) step(op, path string) error {
 	return s.Step(op, path)
 }
 
-// Prune frees the blobs that keep rejects. It removes each pack that is mostly
-// unused, once the rest of that pack is durable in a new one. keep must not use the store.
+// Prune frees the blobs that keep rejects. It removes each pack that is mostly unused, or is
+// in clear though there is a key, once the rest of that pack is durable in a new one.
+// keep must not use the store.
 func (s *Store) Prune(keep func(digest string) bool) error {
 	if err := s.Load(); err != nil {
 		return err
@@ -154,7 +158,7 @@ func (s *Store) Prune(keep func(digest string) bool) error {
 func (s *Store) planPrune(keep func(digest string) bool) (drop []*Pack, move []*reader) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	crowded := len(s.packs) > maxPacks
+	crowded, sealing := len(s.packs) > maxPacks, s.Key.Exists()
 	// Only the newest copy of a blob counts as used.
 	seen, unused := map[Key]bool{}, int64(0)
 	for _, p := range s.packs {
@@ -166,14 +170,14 @@ func (s *Store) planPrune(keep func(digest string) bool) (drop []*Pack, move []*
 			}
 		}
 		unused += p.size - used
-		if len(kept) == 0 || 2*used < p.size || crowded && p.size < smallPack {
+		if len(kept) == 0 || 2*used < p.size || crowded && p.size < smallPack || sealing && !p.sealed {
 			drop = append(drop, p)
 			for _, k := range kept {
 				move = append(move, p.reader(k))
 			}
 		}
 	}
-	if unused < s.Slack && !crowded {
+	if unused < s.Slack && !crowded && !sealing {
 		return nil, nil
 	}
 	return drop, move

@@ -184,6 +184,8 @@ func (l *loop) checkOwnFiles(c *config.Resolved) error {
 		switch {
 		case l.Source == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir):
 			return fmt.Errorf("cannot apply %s: a config may not write to the directory that it is read from", e.Path)
+		case e.Path == settings.Path && e.Secret != "":
+			return fmt.Errorf("cannot apply %s: the daemon checks its settings before it writes them, so declare them as a plain file, not as a secret", e.Path)
 		case e.Path == settings.Path && e.Content != nil:
 			var text []byte
 			for _, part := range append([]config.Content{*e.Content}, e.Append...) {

@@ -19,7 +19,7 @@ import (
 // Detail is how much of a plan to show.
 type Detail int
 
-// The levels of detail. None of them shows a file that is not world-readable.
+// The levels of detail. None of them shows a secret, or a file that is not world-readable.
 const (
 	// Abridged cuts long diffs and lists short, and leaves diffs out of a huge plan.
 	Abridged Detail = iota
@@ -120,6 +120,10 @@ func (v *Plan) contents(op plan.PathOp, blobs config.Blobs) []diffLine {
 		limit = maxFullSize
 	}
 	switch {
+	case op.Secret && before == after:
+		return nil
+	case op.Secret:
+		return note("contents hidden: secret")
 	case op.After.Type == plan.File && after.Digest == "":
 		return note("contents not fetched")
 	case op.After.Type == plan.Hardlink, before == after, before.Size == 0 && after.Size == 0:

@@ -83,7 +83,8 @@ func (r *runner) cleanUp(out Outcome, verdict error) (Outcome, error) {
 		r.warn(r.forgetSideEffects())
 	}
 	r.warn(r.guardUnits().Remove(r.ctx, r.isGuard))
-	if r.changed && r.state.Serial > 1 {
+	// Prune also seals what was stored before the first secret, which a kill must not leave undone.
+	if r.changed && r.state.Serial > 1 || r.store.Key.Exists() {
 		if err := r.store.Prune(r.state); err != nil {
 			r.report(Warning, "cannot free the contents that are no longer needed: "+err.Error())
 		}

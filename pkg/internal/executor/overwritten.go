@@ -8,8 +8,12 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
+func (e *Engine) archive() overwritten.Archive {
+	return overwritten.Archive(e.store.Path(store.OverwrittenDir))
+}
+
 func (e *Engine) newSaver(t *store.Transaction, p *program.Program) *overwritten.Saver {
-	return &overwritten.Saver{Archive: overwritten.Archive(e.store.Path(store.OverwrittenDir)), Serial: t.Target.Serial, Inherited: p.Inherited.Work}
+	return &overwritten.Saver{Archive: e.archive(), Key: e.store.Key, Serial: t.Target.Serial, Inherited: p.Inherited.Work}
 }
 
 func (p *preparer) saveOverwritten() error {

@@ -114,7 +114,7 @@ func (p *preparer) prepare() error {
 		p.restoreLeftovers,
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
-		p.checkMounts, p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
+		p.checkMounts, p.sealState, p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/validators"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -58,7 +59,7 @@ const outputFile = "output.log"
 const lineNumber = `(?:\bline |/[^\s:]+:)(\d{1,5})[:,]`
 
 // withOutput puts what a failed command printed in a private file, and says
-// so in the error. The output itself may quote a secret.
+// so in the error. The output itself may quote a secret, so a host with secrets seals it.
 func (e *Engine) withOutput(err error) error {
 	var failed *system.CommandError
 	if !errors.As(err, &failed) || len(failed.Output) == 0 {
@@ -67,8 +68,13 @@ func (e *Engine) withOutput(err error) error {
 	if m := regexp.MustCompile(lineNumber).FindSubmatch(failed.Output); m != nil {
 		err = fmt.Errorf("%w, at line %s", err, m[1])
 	}
-	if atomicfile.Write(e.store.Path(outputFile), failed.Output, 0o600) != nil {
+	name, advice := outputFile, "its output is in %s"
+	if e.store.Key.Exists() {
+		name, advice = outputFile+secret.Suffix, "for its output, run `mcagent unseal %s`"
+	}
+	output, errSeal := e.store.Key.Seal(failed.Output)
+	if errSeal != nil || atomicfile.Write(e.store.Path(name), output, 0o600) != nil {
 		return err
 	}
-	return fmt.Errorf("%w; its output is in %s", err, path.Join(store.Dir, outputFile))
+	return fmt.Errorf("%w; "+advice, err, path.Join(store.Dir, name))
 }

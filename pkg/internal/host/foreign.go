@@ -19,7 +19,7 @@ const accessACL = "system.posix_acl_access"
 // Someone else has put those there since the plan was made.
 type Saver interface {
 	// Save keeps a file's contents or a link's text, durably.
-	Save(path string, node plan.Node, content io.Reader) error
+	Save(op plan.PathOp, node plan.Node, content io.Reader) error
 	// LeftBeside tells that Save failed, and that the thing has another name in its directory.
 	LeftBeside(path, beside string, cause error)
 }
@@ -51,7 +51,7 @@ func (w *writer) saveForeign(op plan.PathOp, a at) error {
 		defer func() { _ = unix.Close(fd) }()
 		content = rawFile(fd)
 	}
-	cause := w.saver.Save(op.Path, have, content)
+	cause := w.saver.Save(op, have, content)
 	if cause == nil {
 		return nil
 	}

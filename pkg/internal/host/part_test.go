@@ -64,9 +64,9 @@ type memorySaver struct {
 	err   error
 }
 
-func (s *memorySaver) Save(path string, _ plan.Node, content io.Reader) error {
+func (s *memorySaver) Save(op plan.PathOp, _ plan.Node, content io.Reader) error {
 	data, err := io.ReadAll(content)
-	s.saved[path] = string(data)
+	s.saved[op.Path] = string(data)
 	return errors.Join(err, s.err)
 }
 

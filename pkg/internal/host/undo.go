@@ -30,7 +30,8 @@ const (
 
 // Undo lets a rollback do without free space. While an update is open, each file
 // that it replaces or removes has a second name in a private directory on its own
-// file system, from where a rename brings it back. Room is set aside for the rest.
+// file system, from where a rename brings it back. Room is set aside for the rest,
+// and for a secret, which must be in clear nowhere but in its file.
 //
 // None of that has to work, or to survive a crash: a rollback first writes from
 // the stored contents, and checks a kept file before it uses it.
@@ -66,7 +67,7 @@ func (u *Undo) Protect(work plan.Work, write func() error) error {
 			continue
 		}
 		dir := u.dirFor(op.Path)
-		if a, err := source.at(op.Path); err == nil && replaces(op) {
+		if a, err := source.at(op.Path); err == nil && replaces(op) && !op.Secret {
 			if err := unix.Linkat(a.dir, a.name, open(dir), keptName(op.Path, op.Before), 0); err == nil || errors.Is(err, unix.EEXIST) {
 				continue
 			}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
@@ -17,6 +18,8 @@ import (
 type Saver struct {
 	Archive Archive
 	Serial  uint64
+	// Key seals the copies of secrets.
+	Key secret.StateKey
 	// Inherited is what an update that this one took over has written. That needs no copy.
 	Inherited plan.Work
 	// Messages say what was saved where, for the caller to pass on.
@@ -25,21 +28,26 @@ type Saver struct {
 	mu sync.Mutex
 }
 
-func (s *Saver) save(path string, n plan.Node, content io.Reader, why string) error {
+func (s *Saver) save(path string, n plan.Node, content io.Reader, isSecret bool, why string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if n.Type == plan.Symlink {
 		// A link is kept as its text, so that nothing in the archive leads out of it.
 		path, content = path+".link", strings.NewReader(n.Target+"\n")
 	}
-	saved, err := s.Archive.Save(s.Serial, path, content)
+	var key secret.StateKey
+	hint := ""
+	if isSecret {
+		key, hint = s.Key, ", which `mcagent unseal` prints"
+	}
+	saved, err := s.Archive.SaveSealed(s.Serial, path, content, key)
 	if err == nil {
-		s.Messages = append(s.Messages, why+"; it is saved as "+saved)
+		s.Messages = append(s.Messages, why+"; it is saved as "+saved+hint)
 	}
 	return err
 }
 
-func (s *Saver) saveStored(blobs config.Blobs, path string, n plan.Node, why string) (err error) {
+func (s *Saver) saveStored(blobs config.Blobs, path string, n plan.Node, isSecret bool, why string) (err error) {
 	var content io.ReadCloser
 	if n.Type == plan.File {
 		if content, err = blobs.Open(n.Content.Digest); err != nil {
@@ -47,7 +55,7 @@ func (s *Saver) saveStored(blobs config.Blobs, path string, n plan.Node, why str
 		}
 		defer content.Close()
 	}
-	return s.save(path, n, content, why)
+	return s.save(path, n, content, isSecret, why)
 }
 
 // SaveLost copies the originals that a rollback does not put back, since their directory is gone.
@@ -56,7 +64,7 @@ func (s *Saver) SaveLost(ops []plan.PathOp, blobs config.Blobs) error {
 		if op.After.Type != plan.File && op.After.Type != plan.Symlink {
 			continue
 		}
-		if err := s.saveStored(blobs, op.Path+".original", op.After, op.Path+" is not restored, since its directory is gone"); err != nil {
+		if err := s.saveStored(blobs, op.Path+originalSuffix, op.After, op.Secret, op.Path+" is not restored, since its directory is gone"); err != nil {
 			return fmt.Errorf("cannot save the original of %s: %w", op.Path, err)
 		}
 	}
@@ -67,12 +75,13 @@ func (s *Saver) SaveLost(ops []plan.PathOp, blobs config.Blobs) error {
 // overwrites, and the originals that it gives up. blobs has the contents of both.
 func (s *Saver) SavePlanned(in plan.Input, p *plan.Plan, blobs config.Blobs) error {
 	for _, op := range editedByHand(in, p) {
-		if err := s.saveStored(blobs, op.Path, op.Before, op.Path+" was edited by hand"); err != nil {
+		if err := s.saveStored(blobs, op.Path, op.Before, op.Secret, op.Path+" was edited by hand"); err != nil {
 			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.Discarded)) {
-		if err := s.saveStored(blobs, path+".original", p.Discarded[path], "the original of "+path+" is not put back"); err != nil {
+		isSecret := in.Facts.Ledger.Paths[path].Secret || p.Ledger.Paths[path].Secret
+		if err := s.saveStored(blobs, path+originalSuffix, p.Discarded[path], isSecret, "the original of "+path+" is not put back"); err != nil {
 			return fmt.Errorf("cannot save the original of %s: %w", path, err)
 		}
 	}
@@ -80,11 +89,11 @@ func (s *Saver) SavePlanned(in plan.Input, p *plan.Plan, blobs config.Blobs) err
 }
 
 // Save copies what a write has found in its way.
-func (s *Saver) Save(path string, n plan.Node, content io.Reader) error {
-	if op := s.Inherited.PathOp(path); op != nil && op.After.Content == n.Content && op.After.Target == n.Target {
+func (s *Saver) Save(op plan.PathOp, n plan.Node, content io.Reader) error {
+	if own := s.Inherited.PathOp(op.Path); own != nil && own.After.Content == n.Content && own.After.Target == n.Target {
 		return nil
 	}
-	return s.save(path, n, content, "something else changed "+path+" during the update")
+	return s.save(op.Path, n, content, op.Secret, "something else changed "+op.Path+" during the update")
 }
 
 // LeftBeside notes where something is that Save had no room for.

@@ -19,6 +19,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 )
 
 // Dir is where a host keeps its state.
@@ -30,7 +31,7 @@ const StateFile = "state.json"
 const spareFile = "state.spare.json"
 
 // ErrDamaged marks stored data that does not match its checksum.
-var ErrDamaged = errors.New("damaged")
+var ErrDamaged = blob.ErrDamaged
 
 // Store is a state directory. It need not exist until the first Lock.
 type Store struct {
@@ -40,14 +41,17 @@ type Store struct {
 
 	// Blobs holds the contents, the originals and the records of each generation.
 	Blobs *blob.Store
+	// Key exists once the host has had a secret, and then seals the state file, the notes and
+	// the blobs. It lies beside the directory, so that a copy of that gives nothing away.
+	Key secret.StateKey
 
 	dir string
 }
 
 // New gives the store in dir, and touches nothing.
 func New(dir string) *Store {
-	s := &Store{dir: dir}
-	s.Blobs = &blob.Store{Dir: s.Path("packs"), Step: s.step}
+	s := &Store{dir: dir, Key: secret.StateKey(dir + ".key")}
+	s.Blobs = &blob.Store{Dir: s.Path("packs"), Key: s.Key, Step: s.step}
 	return s
 }
 
@@ -89,6 +93,9 @@ func (s *Store) Load() (*State, error) {
 		return &State{}, nil
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("cannot read the state: %w; use sudo, or plan against a config with --from", err)
+	case errors.Is(err, secret.ErrNoStateKey):
+		return nil, fmt.Errorf("cannot read the state: %w; restore that key from a backup, "+
+			"or move it and %s away to start afresh without the saved originals", err, s.dir)
 	case errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("cannot read the state: %w; restore %s from a backup, "+
 			"or move it away to start afresh without the saved originals", err, s.dir)
@@ -107,14 +114,14 @@ func (s *Store) load(name string) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	state, err := decodeState(data)
+	state, err := decodeState(data, s.Key)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Path(name), err)
 	}
 	return state, nil
 }
 
-func decodeState(data []byte) (*State, error) {
+func decodeState(data []byte, key secret.StateKey) (*State, error) {
 	var env envelope
 	if json.Unmarshal(data, &env) != nil || env.Format < 1 {
 		return nil, ErrDamaged
@@ -123,13 +130,28 @@ func decodeState(data []byte) (*State, error) {
 		return nil, fmt.Errorf("it has format %d, and this mcagent knows up to %d; upgrade mcagent", env.Format, Format)
 	}
 	state := &State{format: env.Format}
-	if checksum(env.State) != env.SHA256 || json.Unmarshal(env.State, state) != nil {
+	if checksum(env.State) != env.SHA256 {
+		return nil, ErrDamaged
+	}
+	body := []byte(env.State)
+	// A sealed state is a string of base64 in place of an object.
+	if bytes.HasPrefix(body, []byte(`"`)) {
+		var sealed []byte
+		err := json.Unmarshal(body, &sealed)
+		if err == nil {
+			body, err = key.Unseal(sealed)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if json.Unmarshal(body, state) != nil {
 		return nil, ErrDamaged
 	}
 	return state, state.Open.check()
 }
 
-func encodeState(state *State) ([]byte, error) {
+func encodeState(state *State, key secret.StateKey) ([]byte, error) {
 	if err := state.Open.check(); err != nil {
 		return nil, err
 	}
@@ -137,7 +159,16 @@ func encodeState(state *State) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, `{"format":%d,"sha256":%q,"state":%s}`+"\n", cmp.Or(state.format, Format), checksum(body), body), nil
+	format := cmp.Or(state.format, Format)
+	// Its digests would confirm a guess at a secret. Only the guard of an earlier release's update needs it in clear.
+	if key.Exists() && (format == Format || state.Open == nil) {
+		sealed, err := key.Seal(body)
+		if err != nil {
+			return nil, err
+		}
+		format, body = Format, Encode(sealed)
+	}
+	return fmt.Appendf(nil, `{"format":%d,"sha256":%q,"state":%s}`+"\n", format, checksum(body), body), nil
 }
 
 func checksum(data []byte) string { return config.ContentOf(data).Digest }
@@ -151,7 +182,7 @@ func (s *Store) Save(state *State) error {
 }
 
 func (s *Store) save(state *State) error {
-	data, err := encodeState(state)
+	data, err := encodeState(state, s.Key)
 	if err != nil {
 		return err
 	}
@@ -177,7 +208,7 @@ func (s *Store) save(state *State) error {
 // ReadNote reads a small JSON file that another part of the agent keeps in the
 // store. It leaves v alone if there is none.
 func (s *Store) ReadNote(name string, v any) error {
-	data, err := os.ReadFile(s.Path(name))
+	data, err := s.readNote(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -189,14 +220,28 @@ func (s *Store) ReadNote(name string, v any) error {
 	return nil
 }
 
+func (s *Store) readNote(name string) ([]byte, error) {
+	data, err := os.ReadFile(s.Path(name))
+	if err != nil {
+		return nil, err
+	}
+	if data, err = s.Key.Unseal(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Path(name), err)
+	}
+	return data, nil
+}
+
 // WriteNote replaces a note if it differs. Each note must have one writer.
 func (s *Store) WriteNote(name string, v any) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	if old, err := os.ReadFile(s.Path(name)); err == nil && bytes.Equal(old, data) {
+	if old, err := s.readNote(name); err == nil && bytes.Equal(old, data) {
 		return nil
+	}
+	if data, err = s.Key.Seal(data); err != nil {
+		return err
 	}
 	if err := atomicfile.MkdirAll(s.dir, 0o700); err != nil {
 		return err
@@ -206,6 +251,7 @@ func (s *Store) WriteNote(name string, v any) error {
 
 // Retire moves the store out of the way, so that the next run is a first one.
 // It gives the new place, where the saved originals stay until the next Retire.
+// The key stays where it is, since it alone opens what was sealed there.
 func (s *Store) Retire() (string, error) {
 	s.Blobs.Close()
 	retired := s.dir + ".released"

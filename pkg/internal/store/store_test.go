@@ -127,18 +127,18 @@ func FuzzJournal(f *testing.F) {
 	f.Add(`{"serial":1,"history":[{"number":1,"disruption":"reboot"}],"open":{"phase":"write","os":[{"a":1}],"deadline":{"span":1}}}`)
 	f.Add(`{"history":[null],"open":{"done":-1}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		_, _ = decodeState([]byte(body))
-		state, err := decodeState(sealed(body))
+		_, _ = decodeState([]byte(body), "")
+		state, err := decodeState(sealed(body), "")
 		if err != nil {
 			return
 		}
-		first, err := encodeState(state)
+		first, err := encodeState(state, "")
 		if err != nil {
 			return
 		}
-		state, err = decodeState(first)
+		state, err = decodeState(first, "")
 		rig.Must(t, err)
-		if second, _ := encodeState(state); !reflect.DeepEqual(first, second) {
+		if second, _ := encodeState(state, ""); !reflect.DeepEqual(first, second) {
 			t.Errorf("%s was read back as %s", first, second)
 		}
 	})
@@ -149,7 +149,7 @@ func TestAFullDiskTakesEachStateInItsReserve(t *testing.T) {
 	rig.Must(t, errors.Join(s.Save(&State{}), s.Reserve(), os.Remove(s.Path(spareFile))))
 	for i, length := range []int{10000, 20000, 10, 30000, 40000} {
 		want := &State{Serial: uint64(i), Following: strings.Repeat("x", length)}
-		data, err := encodeState(want)
+		data, err := encodeState(want, "")
 		rig.Must(t, errors.Join(err, s.saveInReserve(data)))
 		if got, err := s.Load(); err != nil || got.Serial != want.Serial || got.Following != want.Following {
 			t.Fatalf("state %d is not read back: %v", i, err)

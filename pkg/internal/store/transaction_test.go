@@ -35,7 +35,7 @@ func TestEachTransactionOfFormatOneIsAcceptedAndSavedAsItWas(t *testing.T) {
 	rig.Must(t, err)
 	states := map[TransactionState]bool{}
 	for lines := bufio.NewScanner(text); lines.Scan(); {
-		state, err := decodeState(sealed(`{"open":` + lines.Text() + `}`))
+		state, err := decodeState(sealed(`{"open":`+lines.Text()+`}`), "")
 		if err != nil {
 			t.Fatalf("%s: %v", lines.Text(), err)
 		}
@@ -63,7 +63,7 @@ func TestAnInconsistentTransactionIsNeitherSavedNorLoaded(t *testing.T) {
 	} {
 		body, state := `{"open":{`+flags+`}}`, &State{}
 		rig.Must(t, json.Unmarshal([]byte(body), state))
-		_, err := decodeState(sealed(body))
+		_, err := decodeState(sealed(body), "")
 		if saveErr := newStore(t).Save(state); !errors.Is(err, ErrInconsistent) || !errors.Is(saveErr, ErrInconsistent) {
 			t.Errorf("%s: loading gives %v, and saving %v", flags, err, saveErr)
 		}

@@ -40,6 +40,8 @@ type Proposal struct {
 	Leftovers store.Leftovers
 
 	digest string
+	// planner made it.
+	planner Planner
 	// inherited is what it takes over.
 	inherited program.Steps
 }
@@ -55,7 +57,7 @@ func (pl Planner) Plan(ctx context.Context, t Target) (*Proposal, error) {
 
 // Propose is Plan for a state that the caller has loaded.
 func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Proposal, error) {
-	p := &Proposal{Target: t, Source: t.SourceOn(s), digest: t.Config.Digest(), State: s}
+	p := &Proposal{Target: t, Source: t.SourceOn(s), digest: t.Config.Digest(), State: s, planner: pl}
 	var err error
 	if p.Generation, err = number(s, p.Source, t.Generation, p.digest); err != nil {
 		return nil, err
@@ -84,6 +86,9 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	in.RollbackTo, in.Facts.Accounts.UndoneIDs = t.rollbackTo, s.UndoneIDs
 	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
+	}
+	if err := pl.decryptSecrets(in); err != nil {
+		return nil, err
 	}
 	p.inheritLeftovers()
 	actual, err := pl.hideLeftovers(p)

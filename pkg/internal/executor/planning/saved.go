@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
@@ -18,10 +19,12 @@ type savedPlan struct {
 	Target      Target `json:"target"`
 	Parent      uint64 `json:"parent"`
 	Fingerprint string `json:"fingerprint"`
+	// SealedFingerprint takes its place on a host with secrets.
+	SealedFingerprint []byte `json:"sealedFingerprint,omitempty"`
 }
 
-// Save writes the proposal for OpenPlan. It holds the config's secrets, so the
-// caller keeps it private.
+// Save writes the proposal for OpenPlan. It holds the config's files and password hashes,
+// so the caller keeps it private. A declared secret is in it only as its ciphertext.
 func (p *Proposal) Save(w io.Writer) error {
 	if err := CheckFetched(p.Target.Config); err != nil {
 		return err
@@ -33,7 +36,16 @@ func (p *Proposal) Save(w io.Writer) error {
 			return err
 		}
 	}
-	head := store.Encode(savedPlan{store.Format, p.Target, p.Parent, p.Fingerprint()})
+	saved := savedPlan{Format: store.Format, Target: p.Target, Parent: p.Parent}
+	switch fingerprint, err := p.planner.sealFingerprint(p); {
+	case err != nil:
+		return err
+	case secret.IsSealed(fingerprint):
+		saved.SealedFingerprint = fingerprint
+	default:
+		saved.Fingerprint = string(fingerprint)
+	}
+	head := store.Encode(saved)
 	if err := pack.Put(config.ContentOf(head).Digest, head); err != nil {
 		return err
 	}
@@ -68,6 +80,9 @@ func (pl Planner) replan(ctx context.Context, pack *blob.Pack, hold bool) (*Prop
 		return nil, errors.New("a newer mcagent made it")
 	case t.Config == nil || t.Policy == nil:
 		return nil, blob.ErrDamaged
+	}
+	if saved.SealedFingerprint != nil {
+		saved.Fingerprint = pl.unsealFingerprint(saved.SealedFingerprint)
 	}
 	t.Config.Blobs = pack
 	p, err := pl.Plan(ctx, t)

@@ -168,7 +168,11 @@ func (c *Context) rebootIfUnfetched() bool {
 	if !written.Unfetched(c.Name) {
 		return false
 	}
-	c.reboot("its contents were not fetched")
+	if written.Secret(c.Name) {
+		c.reboot("it is a secret, which only a host with the key can read")
+	} else {
+		c.reboot("its contents were not fetched")
+	}
 	return true
 }
 

@@ -27,6 +27,8 @@ type Path struct {
 	Unlink bool
 	// Left is set for drift that is to stay.
 	Left bool
+	// Secret is set by Finish if Have or Want is a secret.
+	Secret bool
 	// vendor is set while Want is what the OSTree image has.
 	vendor bool
 

@@ -96,10 +96,10 @@ func (s *State) checkPlaces() error {
 	return nil
 }
 
-// InStateDir reports whether a real path lies in our own state directory.
+// InStateDir reports whether a real path lies in our own state directory, or is its key.
 func (s *State) InStateDir(file string) bool {
 	state, _ := s.stateDirPaths()
-	return hostview.Within(file, state)
+	return hostview.Within(file, state) || file == state+".key"
 }
 
 // stateDirPaths gives the real state directory, and each node that leads to it.

@@ -43,6 +43,8 @@ type State struct {
 	Warnings []string
 	// Discarded has the saved originals that will never come back, by path.
 	Discarded map[string]model.Node
+	// Undecrypted names the secrets that count as changed only because their text is not known.
+	Undecrypted []string
 
 	byPath map[string]*Path
 	shared map[string]*SharedFile
@@ -76,7 +78,8 @@ func New(in model.Input) *State {
 		versionsIn:  map[string][]string{},
 		parents:     map[string]bool{"/": true},
 	}
-	s.joined = &joinedBlobs{source: config.ChainBlobs(s.Contents, in.To.Blobs, in.From.Blobs, s.Host), parts: map[string][]config.Content{}}
+	s.revealSecrets()
+	s.joined = &joinedBlobs{source: config.ChainBlobs(s.Contents, s.To.Blobs, s.From.Blobs, s.Host), parts: map[string][]config.Content{}}
 	s.Before, s.After = hostview.NewView(s.Host, s.joined, 0), hostview.NewView(s.Host, s.joined, size)
 	s.Root = s.Host.Stat("/")
 	s.ostree = s.Host.IsDir("/usr/etc") &&
@@ -101,6 +104,7 @@ func (s *State) Finish() error {
 		return err
 	}
 	slices.SortFunc(s.Paths, func(a, b *Path) int { return strings.Compare(a.Real, b.Real) })
+	s.markSecrets()
 	for _, p := range s.Paths {
 		if p.WasOwned && !p.Owned && !p.OldClaim.Vendor {
 			p.Want = s.withHostXattrs(p, p.Want)
@@ -162,7 +166,7 @@ func (s *State) Work() model.Work {
 			continue
 		}
 		work.Paths = slices.Grow(work.Paths, len(s.Paths)-i)
-		op := model.PathOp{Path: p.Real, Before: p.Have, After: p.Want}
+		op := model.PathOp{Path: p.Real, Before: p.Have, After: p.Want, Secret: p.Secret}
 		op.After.Device, op.After.Inode = 0, 0
 		if target := s.oldLinkTarget(p); target != "" {
 			op.Before.Type, op.Before.Target = model.Hardlink, target

@@ -29,6 +29,8 @@ type Delta struct {
 	Warnings []string
 	// Discarded has the saved originals that will never come back, by path.
 	Discarded map[string]model.Node
+	// Assumptions say what could not be compared.
+	Assumptions []string
 	// Before and After are the host as it is, and as Work leaves it. Whoever reads
 	// on through them must check Host.Err afterwards.
 	Before, After *hostview.View
@@ -51,6 +53,9 @@ func Compute(in model.Input) (*Delta, error) {
 	slices.SortFunc(d.Changes, func(a, b policy.Change) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
+	for _, file := range s.Undecrypted {
+		d.Assumptions = append(d.Assumptions, "the secret "+file+" has another text than before, which only a host with the key can tell")
+	}
 	d.Work = s.Work()
 	if !reflect.DeepEqual(normalOS(s.From.OS), normalOS(s.To.OS)) {
 		d.Work.OS = &model.OSChange{From: s.From.OS, To: s.To.OS}

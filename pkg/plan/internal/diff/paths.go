@@ -143,6 +143,10 @@ func details(s *desired.State, p *desired.Path, effect policy.Effect) []string {
 		return []string{"hard link to " + want.Target}
 	case have.Type != want.Type:
 		return []string{fmt.Sprintf("type %s -> %s", have.Type, want.Type)}
+	case want.Type == model.File && want.Content.Digest == "" && p.Claim.Secret:
+		if !desired.SameBody(have, want) {
+			details = append(details, "contents (not decrypted)")
+		}
 	case want.Type == model.File && want.Content.Digest == "":
 		details = append(details, "contents (not fetched)")
 	case want.Type == model.File && !desired.SameBody(have, want):

@@ -25,11 +25,13 @@ type Snapshot struct {
 	dirs map[string]bool
 	// sources maps the digest of each inspected file to its path.
 	sources map[string]string
+	// secrets has the paths that hold a secret, before or after the update.
+	secrets map[string]bool
 }
 
 // NewSnapshot reads nothing until it is asked.
 func NewSnapshot(tree model.Tree) *Snapshot {
-	return &Snapshot{tree: tree, dirs: map[string]bool{"/": true}, sources: map[string]string{}}
+	return &Snapshot{tree: tree, dirs: map[string]bool{"/": true}, sources: map[string]string{}, secrets: map[string]bool{}}
 }
 
 // Err gives the first failure to read, through the snapshot or any view of it.
@@ -37,6 +39,9 @@ func (s *Snapshot) Err() error { return s.err }
 
 // Fail keeps a failure to read the host, unless there was an earlier one.
 func (s *Snapshot) Fail(err error) { s.err = cmp.Or(s.err, err) }
+
+// MarkSecret keeps a path from counting as public in any view, whatever its mode.
+func (s *Snapshot) MarkSecret(file string) { s.secrets[file] = true }
 
 // IsDir reports whether a path and all its parents are directories.
 func (s *Snapshot) IsDir(dir string) bool {

@@ -96,8 +96,11 @@ func (v *View) Exists(file string) bool { return v.Stat(file).Type != model.Abse
 // Readlink gives a link's text, and "" for anything else.
 func (v *View) Readlink(file string) string { return v.Lstat(file).Target }
 
-// Public reports whether all may read a file, so that a plan may quote it.
-func (v *View) Public(file string) bool { return v.Stat(file).Mode&0o004 != 0 }
+// Public reports whether all may read a file that is no secret, so that a plan may quote it.
+func (v *View) Public(file string) bool { return v.Stat(file).Mode&0o004 != 0 && !v.Secret(file) }
+
+// Secret reports whether a file is a secret, before or after the update.
+func (v *View) Secret(file string) bool { return v.host.secrets[v.Real(file)] }
 
 // Unfetched reports whether a file is to have contents that are not known.
 func (v *View) Unfetched(file string) bool {

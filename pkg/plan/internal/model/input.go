@@ -32,6 +32,17 @@ type Input struct {
 	RollbackTo *Ledger
 }
 
+// SecretText gives the text of a secret, if it is in the facts or in either ledger.
+func (in *Input) SecretText(secret config.Content) (text config.Content, known bool) {
+	if text, known = in.Facts.Secrets[secret.Digest]; !known {
+		text, known = in.Facts.Ledger.Secrets[secret.Digest]
+	}
+	if !known && in.RollbackTo != nil {
+		text, known = in.RollbackTo.Secrets[secret.Digest]
+	}
+	return text, known
+}
+
 // Facts is what the planner knows of a host.
 type Facts struct {
 	Tree Tree
@@ -74,6 +85,10 @@ type Facts struct {
 	// name, and Owner the package that the path belongs to. Either may be nil.
 	Readers func(path string) []Reader
 	Owner   func(path string) Owner
+	// Secrets maps the digest of a secret's Content to its text, which SecretBlobs holds.
+	// A secret whose text is not known is planned like a file that was not fetched.
+	Secrets     map[string]config.Content
+	SecretBlobs config.Blobs
 }
 
 // PackageState is what a package manager knows of a path.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,6 +28,8 @@ type Ledger struct {
 	// Directory maps "passwd" or "group", and the name of a declared account that
 	// is in the host's directory (NSS), to its last known line.
 	Directory map[string]map[string]string `json:"directory,omitempty"`
+	// Secrets maps the digest of each declared secret's Content to its text.
+	Secrets map[string]config.Content `json:"secrets,omitempty"`
 }
 
 // Claim records that we own a path, and what to put back when we no longer do.
@@ -55,6 +58,8 @@ type Claim struct {
 	// Declined has the digests of the package's versions, such as a .dpkg-dist, that
 	// lay beside the original already. Only another one shows a later upgrade.
 	Declined []string `json:"declined,omitempty"`
+	// Secret marks a declared secret, or a hard link to one.
+	Secret bool `json:"secret,omitempty"`
 }
 
 // LineClaim records what we changed in one line of an account file.
@@ -79,7 +84,7 @@ func (l *Ledger) Inherit(other Ledger, op PathOp) bool {
 	}
 	claim, ok := other.Paths[op.Path]
 	if !ok {
-		claim.Original = op.Before
+		claim.Original, claim.Secret = op.Before, op.Secret
 	}
 	if l.Paths == nil {
 		l.Paths = map[string]Claim{}
@@ -88,9 +93,9 @@ func (l *Ledger) Inherit(other Ledger, op PathOp) bool {
 	return true
 }
 
-// Contents lists the saved originals that the ledger needs, sorted and each once.
+// Contents lists the saved originals and the secrets that the ledger needs, sorted and each once.
 func (l Ledger) Contents() []config.Content {
-	var contents []config.Content
+	contents := slices.Collect(maps.Values(l.Secrets))
 	for _, claim := range l.Paths {
 		if claim.Original.Type == File && !claim.Shared {
 			contents = append(contents, claim.Original.Content)

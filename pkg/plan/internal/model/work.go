@@ -69,6 +69,8 @@ type PathOp struct {
 	After  Node   `json:"after,omitzero"`
 	// Joined is set by [Work.Then] to what either of two ops changes of a directory.
 	Joined Access `json:"joined,omitzero"`
+	// Secret says that a side holds a secret, so neither may be shown or copied in clear.
+	Secret bool `json:"secret,omitempty"`
 }
 
 // KeepsDirectory reports whether the op only changes a directory's mode or owner.
@@ -121,7 +123,7 @@ func (w Work) Then(next Work) Work {
 			b.Joined, b.Before = a.Sets().or(b.Sets()), a.Sets().Copy(b.Before, a.Before)
 			return b
 		}
-		b.Before = a.Before
+		b.Before, b.Secret = a.Before, a.Secret || b.Secret
 		return b
 	})
 	slices.SortFunc(both.Paths, func(a, b PathOp) int { return strings.Compare(a.Path, b.Path) })

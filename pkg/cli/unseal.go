@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcagent/mcagent/pkg/internal/secret"
+)
+
+func (a *app) unsealCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "unseal FILE",
+		Short: "Print a saved file that may hold a secret",
+		Long: `Print a file that mcagent has saved encrypted, since it may hold a secret: the copy
+of a secret that was edited by hand, or the output of a command that failed.`,
+		Example: "  sudo mcagent unseal /var/lib/mcagent/output.log.age",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			e, err := a.engine()
+			if err != nil {
+				return err
+			}
+			data, err := os.ReadFile(args[0])
+			if err != nil {
+				return err
+			}
+			if !secret.IsSealed(data) {
+				return fmt.Errorf("cannot unseal %s: it is not sealed, so read it as it is", args[0])
+			}
+			if data, err = e.Store().Key.Unseal(data); err != nil {
+				return fmt.Errorf("cannot unseal %s: %w", args[0], err)
+			}
+			_, err = a.stdout.Write(data)
+			return err
+		},
+	}
+}
