@@ -26,10 +26,20 @@ var (
 
 func isSystemDir(dir string) bool { return path.Dir(dir) == "/" || slices.Contains(systemDirs, dir) }
 
-// Owners gives [plan.Facts.Owner] for a host. It reads the database at the first question.
-func Owners(ctx context.Context, h *host.Host, tree plan.Tree) func(file string) plan.Owner {
+// Owners gives [plan.Facts.Owner] and [plan.Facts.ExpectOwner] for a host. It reads the
+// database at the first call of either.
+func Owners(ctx context.Context, h *host.Host, tree plan.Tree) (owner func(file string) plan.Owner, expect func(file string)) {
 	finder := sync.OnceValue(func() *ownerFinder { return newOwnerFinder(readInstalled(ctx, h), tree) })
-	return func(file string) plan.Owner { return finder().ownerOf(file) }
+	var begin sync.Once
+	var reading sync.WaitGroup
+	expect = func(file string) {
+		begin.Do(func() { reading.Go(func() { finder().scan(mergeUsr(file)) }) })
+	}
+	owner = func(file string) plan.Owner {
+		reading.Wait()
+		return finder().ownerOf(file)
+	}
+	return owner, expect
 }
 
 // ownerFinder tells which package a path is meant for. That need not be one that

@@ -43,7 +43,8 @@ func TestWhichPackageAPathIsMeantFor(t *testing.T) {
 	rig.Must(t, err)
 	defer h.Close()
 
-	ownerOf := Owners(t.Context(), h, h.Tree())
+	ownerOf, expect := Owners(t.Context(), h, h.Tree())
+	expect("/etc/any")
 	for file, want := range map[string]string{
 		"/etc/haproxy/haproxy.cfg": "haproxy /etc/haproxy/haproxy.cfg haproxy.service",
 		"/etc/haproxy/new/a.map":   "haproxy /etc/haproxy haproxy.service",

@@ -139,7 +139,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 		go in.Facts.Readers("/") // The record is read while the planner compares the files.
 	}
 	in.Facts.Accounts = pl.Host.AccountFacts(ctx, pl.Now())
-	in.Facts.Owner = packages.Owners(ctx, pl.Host, in.Facts.Tree)
+	in.Facts.Owner, in.Facts.ExpectOwner = packages.Owners(ctx, pl.Host, in.Facts.Tree)
 	if to != nil {
 		db := packages.Open(ctx, pl.Host, in.Facts.Tree)
 		in.Facts.Package, in.Facts.SavedPackageFile = db.State, db.CopiesIn(store.Dir+"/"+store.OverwrittenDir)

@@ -108,7 +108,8 @@ func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
 	if p.units.staysStopped(name) {
 		return
 	}
-	r := p.match(changeTo(name), cause.subject+", "+how)
+	rule := remember(p.unitRules, name, func(string) policy.Rule { return ruleFor(p.policy, changeTo(name)) })
+	r := p.under(rule, changeTo(name), cause.subject+", "+how)
 	r.indirect = true
 	r.rule.OnFailure = cmp.Or(cause.rule.OnFailure, r.rule.OnFailure)
 	if r.rule.Steps == nil {

@@ -75,6 +75,9 @@ func (p *Planner) evidenceFor(r *ruleContext) []Evidence {
 	if !rule.FollowUnits && !rule.Fallback {
 		return nil
 	}
+	if rule.Steps == nil && p.facts.ExpectOwner != nil {
+		p.facts.ExpectOwner(c.Name)
+	}
 	found := p.unitsReaching(c)
 	switch {
 	case rule.Steps == nil || rule.Fallback:

@@ -58,6 +58,8 @@ type Planner struct {
 	usable, jobs map[string]bool
 	// known has the evidence for each file that has no rule, which the rollback shares too.
 	known map[string]coverage
+	// unitRules remembers the rule of each unit that reads a changed file, since it may read thousands.
+	unitRules map[string]policy.Rule
 }
 
 func newPlanner(in model.Input, delta *diff.Delta) *Planner {
@@ -69,7 +71,7 @@ func newPlanner(in model.Input, delta *diff.Delta) *Planner {
 		sysctls: derive.NewSysctls(in.Facts.Ledger.Sysctls),
 
 		packageReaders: map[string][]string{}, known: map[string]coverage{},
-		usable: map[string]bool{}, jobs: map[string]bool{},
+		usable: map[string]bool{}, jobs: map[string]bool{}, unitRules: map[string]policy.Rule{},
 	}
 	old, next := newHostState(delta.Before, cmp.Or(in.From, &config.Resolved{})), newHostState(delta.After, in.To)
 	p.units = newUnitView(old, next, p.facts, p.policy, delta.Host.Fail)
@@ -100,6 +102,7 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 func (p *Planner) Rollback() *Planner {
 	back := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, units: p.units.reversed(), undoes: p, sysctls: p.sysctls}
 	back.packageReaders, back.known, back.usable, back.jobs = p.packageReaders, p.known, p.usable, p.jobs
+	back.unitRules = p.unitRules
 	changes := slices.Clone(p.delta.Changes)
 	for i, c := range changes {
 		was, is := c.Op != policy.Add, c.Op != policy.Remove

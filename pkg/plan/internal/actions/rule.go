@@ -27,7 +27,11 @@ type ruleContext struct {
 }
 
 func (p *Planner) match(c policy.Change, subject string) *ruleContext {
-	rule := ruleFor(p.policy, c)
+	return p.under(ruleFor(p.policy, c), c, subject)
+}
+
+// under is match for a change whose rule has been looked up.
+func (p *Planner) under(rule policy.Rule, c policy.Change, subject string) *ruleContext {
 	if !p.units.holds(&rule) {
 		rule = policy.Rule{FollowUnits: rule.FollowUnits, OnFailure: rule.OnFailure}
 	}

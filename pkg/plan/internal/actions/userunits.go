@@ -86,7 +86,7 @@ func (p *Planner) userPlanner(user derive.User) *Planner {
 	if system.live && !system.wasRunning(user.Manager()) && (user.Lingers(system.old.View) || !user.Lingers(system.next.View)) {
 		return nil
 	}
-	own := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, sysctls: p.sysctls, returns: p.returns}
+	own := &Planner{policy: p.policy, facts: p.facts, delta: p.delta, sysctls: p.sysctls, returns: p.returns, unitRules: p.unitRules}
 	if p.undoes != nil {
 		own.undoes = p.undoes.userPlanner(user)
 		own.units = own.undoes.units.reversed()

@@ -85,6 +85,9 @@ type Facts struct {
 	// name, and Owner the package that the path belongs to. Either may be nil.
 	Readers func(path string) []Reader
 	Owner   func(path string) Owner
+	// ExpectOwner says that Owner is about to be asked for a path, so that the host can
+	// read its database while the planner reads the units. It may be nil.
+	ExpectOwner func(path string)
 	// Secrets maps the digest of a secret's Content to its text, which SecretBlobs holds.
 	// A secret whose text is not known is planned like a file that was not fetched.
 	Secrets     map[string]config.Content
