@@ -31,6 +31,9 @@ func New(in Input) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if delta.Refusal != nil {
+		return nil, delta.Refusal
+	}
 	// What makes the changes take effect, and what would undo that.
 	forward := actions.Forward(in, delta)
 	back := forward.Rollback()

@@ -155,6 +155,8 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 		h.writeFile(args[0], []byte(strings.Join(args[1:], " ")+"\n"))
 	case "directory":
 		h.put(args[0], plan.Node{Type: plan.Directory, Mode: 0o755})
+	case "mounted":
+		h.put(args[0], plan.Node{Type: plan.Directory, Mode: 0o755, MountPoint: true})
 	case "link":
 		h.put(args[0], plan.Node{Type: plan.Symlink, Target: args[1]})
 	case "socket":

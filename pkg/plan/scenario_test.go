@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -56,6 +57,23 @@ type scenario struct {
 	host   *memoryHost
 	common []byte
 	input  plan.Input
+	// history has each config that the host has had, with its ledger.
+	history []generation
+}
+
+type generation struct {
+	config *config.Resolved
+	ledger plan.Ledger
+}
+
+// rollBack makes the next plan a rollback to the host's config of some number, counted from 1.
+func (s *scenario) rollBack(number string) error {
+	n, err := strconv.Atoi(strings.TrimSpace(number))
+	if err != nil || n < 1 || n > len(s.history) {
+		return fmt.Errorf("the host has had no config %q", number)
+	}
+	s.input.To, s.input.RollbackTo = s.history[n-1].config, &s.history[n-1].ledger
+	return nil
 }
 
 // result is what the planner gave for one "plan" section.
@@ -111,6 +129,8 @@ func (s *scenario) read(t *testing.T, name string, data []byte) (err error) {
 		s.input.Policy, err = readPolicy(data)
 	case name == "options":
 		return s.readOptions(string(data))
+	case name == "rollback":
+		return s.rollBack(string(data))
 	case name == "common":
 		s.common = data
 	case name == "old":
@@ -156,7 +176,7 @@ func (s *scenario) readOptions(text string) error {
 func (s *scenario) resolve(t *testing.T, data []byte) (*config.Resolved, error) {
 	var files []config.InputFile
 	for i, text := range []string{string(s.common), string(data)} {
-		if !strings.HasPrefix(text, "apiVersion:") {
+		if !strings.HasPrefix(text, "apiVersion:") && !strings.HasPrefix(text, "variant:") {
 			text = "variant: fcos\nversion: 1.5.0\n" + text
 		}
 		files = append(files, config.InputFile{Name: fmt.Sprintf("%d.yaml", i), Data: []byte(text)})
@@ -208,7 +228,8 @@ func (s *scenario) plan() (r result, err error) {
 
 func (s *scenario) advance(p *plan.Plan) error {
 	next := *s.input.To
-	s.input.From = &next
+	s.input.From, s.input.RollbackTo = &next, nil
+	s.history = append(s.history, generation{s.input.To, p.Ledger})
 	if s.host == nil {
 		return nil
 	}

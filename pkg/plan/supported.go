@@ -18,9 +18,6 @@ func checkSupported(c *config.Resolved) error {
 	}
 	var errs []error
 	for _, e := range c.Entries {
-		if e.Type == config.Deleted {
-			errs = append(errs, unsupported("the absent path "+e.Path))
-		}
 		if e.Notify != nil {
 			errs = append(errs, unsupported("the notify of "+e.Path))
 		}

@@ -50,6 +50,7 @@ func (a at) inspect(n plan.Node) (plan.Node, error) {
 		n.Content, n.Xattrs, err = a.hash(n.Content.Size, true)
 	case plan.Directory, plan.Symlink:
 		n.Xattrs, err = a.xattrs()
+		n.MountPoint = n.Type == plan.Directory && a.attributes()&unix.STATX_ATTR_MOUNT_ROOT != 0
 	case plan.Absent, plan.Hardlink, plan.Special:
 	}
 	return n, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -79,13 +80,40 @@ func (s *Saver) SavePlanned(in plan.Input, p *plan.Plan, blobs config.Blobs) err
 			return fmt.Errorf("cannot save a copy of %s: %w", op.Path, err)
 		}
 	}
+	announced := map[string]bool{}
 	for _, path := range slices.Sorted(maps.Keys(p.Discarded)) {
 		isSecret := in.Facts.Ledger.Paths[path].Secret || p.Ledger.Paths[path].Secret
-		if err := s.saveStored(blobs, path+originalSuffix, p.Discarded[path], isSecret, "the original of "+path+" is not put back"); err != nil {
+		if op := p.Work.PathOp(path); op != nil && op.Secret {
+			isSecret = true
+		}
+		name, why, messages := path+originalSuffix, "the original of "+path+" is not put back", len(s.Messages)
+		top := absentAbove(p.Ledger, path)
+		if top != "" {
+			name, why = path, path+" is declared absent"
+		}
+		if err := s.saveStored(blobs, name, p.Discarded[path], isSecret, why); err != nil {
 			return fmt.Errorf("cannot save the original of %s: %w", path, err)
+		}
+		if top == "" || top == path {
+			continue
+		}
+		// A directory gets one message, however much it holds.
+		if s.Messages = s.Messages[:messages]; !announced[top] {
+			announced[top] = true
+			s.Messages = append(s.Messages, top+" is declared absent; its files are saved in "+filepath.Join(s.Archive.dir(s.Serial), top))
 		}
 	}
 	return nil
+}
+
+// absentAbove gives the path that is declared absent, at or above a real path, or "".
+func absentAbove(l plan.Ledger, path string) string {
+	for ; path != "/"; path = filepath.Dir(path) {
+		if l.Absent[path] {
+			return path
+		}
+	}
+	return ""
 }
 
 // Save copies what a write has found in its way.

@@ -61,7 +61,7 @@ func (pl Planner) ManagedPaths() ([]string, error) {
 }
 
 func watched(l plan.Ledger) []string {
-	paths := slices.Collect(maps.Keys(l.Paths))
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(l.Paths)), maps.Keys(l.Absent))
 	for file := range l.Accounts {
 		paths = append(paths, "/etc/"+file)
 	}

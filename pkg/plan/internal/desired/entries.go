@@ -30,6 +30,10 @@ func (s *State) EnsureEntries(oldIDs, ids IDs) error {
 			}
 			continue
 		}
+		if e.Type == config.Deleted {
+			p.Entry, s.absent = e, append(s.absent, p)
+			continue
+		}
 		paths, bases = append(paths, p), append(bases, p.Want)
 		if err := s.ensureEntry(p, e); err != nil {
 			return err

@@ -29,6 +29,7 @@ func (s *State) RestoreOriginals() {
 		s.Set(p, p.Original)
 		p.vendor = p.OldClaim.Vendor
 	}
+	s.undoDeletions()
 }
 
 // replacedDirectory reports whether someone has put something else in place of a

@@ -137,7 +137,7 @@ func (s *State) holdsForeign(dir string) bool {
 // and refuses to replace such a directory with something else.
 func (s *State) keepNonEmptyDirs() error {
 	for _, p := range slices.Backward(s.Paths) {
-		if p.Have.Type != model.Directory || p.Want.Type == model.Directory {
+		if p.Have.Type != model.Directory || p.Want.Type == model.Directory || p.Undeletable != nil {
 			continue
 		}
 		names := s.After.ListReal(p.Real)

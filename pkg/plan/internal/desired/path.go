@@ -29,6 +29,11 @@ type Path struct {
 	Left bool
 	// Secret is set by Finish if Have or Want is a secret.
 	Secret bool
+	// Deleted is the path as the config would spell it, if an absent entry removes it.
+	// Undeletable says why that cannot be done, and Undeleted is set if a rollback undoes it.
+	Deleted     string
+	Undeletable error
+	Undeleted   bool
 	// vendor is set while Want is what the OSTree image has.
 	vendor bool
 

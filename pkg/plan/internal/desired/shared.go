@@ -113,10 +113,10 @@ func (s *State) Flush(f *SharedFile) {
 	if len(f.edits()) == 0 {
 		return
 	}
-	if p := s.byPath[f.Real]; p != nil {
-		s.Set(p, s.result(f))
-	} else {
+	if p := s.byPath[f.Real]; p == nil {
 		s.After.Set(f.Real, s.result(f))
+	} else if p.Deleted == "" {
+		s.Set(p, s.result(f))
 	}
 }
 

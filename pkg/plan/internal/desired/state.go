@@ -5,7 +5,7 @@
 // So the result cannot depend on the configs that the host had in between.
 //
 // A caller makes a [State] and calls, in order, RestoreOriginals, PlaceEntries,
-// EnsureEntries, EnsureUnitStates and Finish. Between PlaceEntries and Finish it
+// EnsureEntries, EnsureAbsent, EnsureUnitStates and Finish. Between PlaceEntries and Finish it
 // may set paths and edit a [SharedFile] itself. Work then gives the writes.
 package desired
 
@@ -50,6 +50,8 @@ type State struct {
 	shared map[string]*SharedFile
 	// places has the real path of each of To's entries.
 	places []string
+	// absent has the paths of To's absent entries.
+	absent []*Path
 	// links has the real paths at which the config makes a link or replaces one.
 	links map[string]model.Node
 	// parents has the directories that are known to exist afterwards.
@@ -71,7 +73,7 @@ func New(in model.Input) *State {
 		Host:        hostview.NewSnapshot(in.Facts.Tree),
 		Contents:    config.MemBlobs{},
 		PrivateDirs: map[string]model.Node{},
-		Ledger:      model.Ledger{Sysctls: maps.Clone(in.Facts.Ledger.Sysctls)},
+		Ledger:      model.Ledger{Sysctls: maps.Clone(in.Facts.Ledger.Sysctls), Deletions: maps.Clone(in.Facts.Ledger.Deletions)},
 		byPath:      make(map[string]*Path, size),
 		shared:      map[string]*SharedFile{},
 		Discarded:   map[string]model.Node{},
@@ -100,6 +102,9 @@ func (s *State) LeavesDrift(c policy.Change) bool {
 // Finish adds the parents that the wanted paths need, and records in the ledger
 // which paths are ours.
 func (s *State) Finish() error {
+	if err := s.checkSharedNotDeleted(); err != nil {
+		return err
+	}
 	if err := s.ensureParents(); err != nil {
 		return err
 	}
@@ -158,7 +163,7 @@ func (s *State) Leave(drift []policy.Change) {
 func (s *State) Work() model.Work {
 	work := model.Work{Records: s.recordOps()}
 	for i, p := range s.Paths {
-		if !s.Writes(p) {
+		if !s.Writes(p) || p.Undeletable != nil {
 			continue
 		}
 		if ops := s.partOps(p); ops != nil {

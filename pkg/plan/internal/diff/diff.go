@@ -31,6 +31,8 @@ type Delta struct {
 	Discarded map[string]model.Node
 	// Assumptions say what could not be compared.
 	Assumptions []string
+	// Refusal is set if Work cannot bring about one of the changes.
+	Refusal error
 	// Before and After are the host as it is, and as Work leaves it. Whoever reads
 	// on through them must check Host.Err afterwards.
 	Before, After *hostview.View
@@ -56,7 +58,7 @@ func Compute(in model.Input) (*Delta, error) {
 	for _, file := range s.Undecrypted {
 		d.Assumptions = append(d.Assumptions, "the secret "+file+" has another text than before, which only a host with the key can tell")
 	}
-	d.Work = s.Work()
+	d.Work, d.Refusal = s.Work(), s.Refusal()
 	if !reflect.DeepEqual(normalOS(s.From.OS), normalOS(s.To.OS)) {
 		d.Work.OS = &model.OSChange{From: s.From.OS, To: s.To.OS}
 	}
@@ -107,6 +109,9 @@ func ensureConfig(s *desired.State) ([]policy.Change, error) {
 		return nil, err
 	}
 	if err := s.EnsureEntries(a.IDs()); err != nil {
+		return nil, err
+	}
+	if err := s.EnsureAbsent(); err != nil {
 		return nil, err
 	}
 	if err := s.EnsureUnitStates(); err != nil {

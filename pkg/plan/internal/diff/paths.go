@@ -63,6 +63,14 @@ func pathChanges(s *desired.State) (changes []policy.Change) {
 // partOf says what happens to a path, and reports whether it is part of any change.
 func partOf(s *desired.State, p *desired.Path) (part, bool) {
 	pt := part{was: p.WasOwned && !p.OldClaim.Parent, is: p.Owned && !p.Claim.Parent}
+	if p.Deleted != "" && (p.Have.Type != model.Absent || s.Facts.Imagined && p.Redeclared && p.Entry != nil) {
+		return deletedPart(p), true
+	}
+	if !pt.was && !pt.is && p.Undeleted && s.Writes(p) {
+		pt = part{is: true, effect: policy.Restore, written: p}
+		pt.kind, pt.name = classifyNode(p.Real, p.Real, p.Want)
+		return pt, true
+	}
 	if !pt.was && !pt.is {
 		return pt, false
 	}
@@ -107,6 +115,24 @@ func partOf(s *desired.State, p *desired.Path) (part, bool) {
 		pt.details = append(pt.details, "the package's "+path.Base(p.PackageVersion)+" takes its place")
 	}
 	return pt, true
+}
+
+// deletedPart is the part for a path that an absent entry removes. An imagined host is taken to have it.
+func deletedPart(p *desired.Path) part {
+	pt := part{was: true, effect: policy.Delete, written: p, details: []string{"declared absent"}}
+	if !p.Redeclared {
+		pt.effect = policy.Repair
+	}
+	if pt.kind, pt.name = classifyNode(p.Real, p.Deleted, p.Have); pt.kind == policy.KindUnit {
+		pt.details = []string{p.Deleted + " is declared absent"}
+	}
+	return pt
+}
+
+// classifyNode is classify for a path of which no entry gives the type.
+func classifyNode(file, name string, node model.Node) (policy.Kind, string) {
+	kind := map[model.NodeType]config.EntryType{model.Directory: config.Directory, model.Symlink: config.Symlink}[node.Type]
+	return classify(file, model.Claim{Name: name}, &config.Entry{Type: kind})
 }
 
 // classify gives the kind and the name of the change that a real path belongs to,

@@ -30,6 +30,18 @@ type Ledger struct {
 	Directory map[string]map[string]string `json:"directory,omitempty"`
 	// Secrets maps the digest of each declared secret's Content to its text.
 	Secrets map[string]config.Content `json:"secrets,omitempty"`
+	// Absent has the real paths that the config declares absent.
+	Absent map[string]bool `json:"absent,omitempty"`
+	// Deletions has what an absent entry has removed at each real path. It outlasts the entry.
+	Deletions map[string]Deletion `json:"deletions,omitempty"`
+}
+
+// Deletion is what an absent entry has removed, for a rollback to bring back.
+type Deletion struct {
+	// Count rises with each removal at the path, so that a rollback can tell whether the last came after its generation.
+	Count int `json:"count"`
+	// Nodes has the path and all that was below it, by real path. It is empty once they are back.
+	Nodes map[string]Node `json:"nodes,omitempty"`
 }
 
 // Claim records that we own a path, and what to put back when we no longer do.
@@ -99,6 +111,13 @@ func (l Ledger) Contents() []config.Content {
 	for _, claim := range l.Paths {
 		if claim.Original.Type == File && !claim.Shared {
 			contents = append(contents, claim.Original.Content)
+		}
+	}
+	for _, deletion := range l.Deletions {
+		for _, node := range deletion.Nodes {
+			if node.Type == File {
+				contents = append(contents, node.Content)
+			}
 		}
 	}
 	slices.SortFunc(contents, func(a, b config.Content) int { return strings.Compare(a.Digest, b.Digest) })

@@ -49,6 +49,8 @@ type Node struct {
 	// Device and Inode show which paths are one file. Only a Tree sets them.
 	Device uint64 `json:"-"`
 	Inode  uint64 `json:"-"`
+	// MountPoint is set by Tree.Inspect for a directory on which something is mounted.
+	MountPoint bool `json:"-"`
 }
 
 // Work is what a plan writes. Swapping each Before and After gives the way back.
