@@ -27,7 +27,7 @@ var layers = []string{
 	"kargs source/fetch blob",
 
 	"plan/model",
-	"plan/hostview",
+	"plan/hostview plan/packaging",
 	"plan/desired plan/mounts plan/quadlets",
 	"plan/accounts",
 	"plan/diff",

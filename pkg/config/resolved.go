@@ -189,5 +189,8 @@ type OS struct {
 	Extensions []string `json:"extensions,omitempty"`
 	// KernelType is empty for the default kernel.
 	KernelType string `json:"kernelType,omitempty"`
-	FIPS       bool   `json:"fips,omitempty"`
+	// Packages are layered on the image. No config sets them: on an OSTree host, the
+	// agent fills them in from Resolved.Packages.
+	Packages []string `json:"packages,omitempty"`
+	FIPS     bool     `json:"fips,omitempty"`
 }

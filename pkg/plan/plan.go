@@ -61,6 +61,7 @@ func New(in Input) (*Plan, error) {
 	}
 	// What it costs, and what shows that it worked.
 	p.Disruption, p.Rollback.Disruption = disruptionOf(p.Actions), disruptionOf(p.Rollback.Actions)
+	p.assumePackageServices(in)
 	if len(p.Actions) > 0 || !p.Work.Empty() {
 		p.Checks = forward.Checks()
 	}

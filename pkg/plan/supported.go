@@ -13,9 +13,6 @@ func checkSupported(c *config.Resolved) error {
 	if c == nil {
 		return nil
 	}
-	if len(c.Packages) > 0 {
-		return unsupported("packages")
-	}
 	var errs []error
 	for _, e := range c.Entries {
 		if e.Notify != nil {

@@ -17,6 +17,7 @@ const (
 	KindExtensions      Kind = "extensions"
 	KindKernelType      Kind = "kernelType"
 	KindFIPS            Kind = "fips"
+	KindPackage         Kind = "package"
 	KindIgnition        Kind = "ignition"
 )
 

@@ -92,7 +92,7 @@ func (m *Manager) backendFor(c plan.OSChange) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	packages := !slices.Equal(c.From.Extensions, c.To.Extensions) || c.From.KernelType != c.To.KernelType
+	packages := !slices.Equal(c.From.Extensions, c.To.Extensions) || c.From.KernelType != c.To.KernelType || !slices.Equal(c.From.Packages, c.To.Packages)
 	if chosen, _ := m.chosen(); name == bootcName && chosen == "" && packages && installed(m.host, "rpm-ostree") {
 		name = rpmOSTreeName
 	}
@@ -103,6 +103,7 @@ func (m *Manager) backendFor(c plan.OSChange) (string, error) {
 		"kernelArguments": argumentsChange(c) && (b == nil || name == bootcName && !installed(m.host, "rpm-ostree")),
 		"osImageURL":      !images && (c.From.Image != c.To.Image || c.From.PinnedImage != c.To.PinnedImage),
 		"extensions":      name != rpmOSTreeName && !slices.Equal(c.From.Extensions, c.To.Extensions),
+		"packages":        name != rpmOSTreeName && !slices.Equal(c.From.Packages, c.To.Packages),
 		"kernelType":      name != rpmOSTreeName && c.From.KernelType != c.To.KernelType,
 	} {
 		if refused {

@@ -44,11 +44,12 @@ func checkChoices(os config.OS) error {
 	return nil
 }
 
+// extensionPackages gives all that is layered but the kernel.
 func extensionPackages(os config.OS) (names []string) {
 	for _, name := range os.Extensions {
 		names = append(names, extensions[name]...)
 	}
-	return names
+	return append(names, os.Packages...)
 }
 
 func layeredPackages(os config.OS) []string {

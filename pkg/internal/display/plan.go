@@ -39,12 +39,17 @@ var phaseOrder = []plan.Phase{
 // steps lists the validators, actions, writes and checks in the order they run.
 func (v *Plan) steps() []step {
 	var out []step
-	for _, val := range v.Validators {
-		out = append(out, step{phase: plan.PhasePrepare, verb: "validate", object: Command(val.Command), reasons: v.shortList(val.Paths)})
-	}
 	for _, a := range v.Actions {
 		out = append(out, v.actionStep(a))
 		out = append(out, v.mountSteps(a)...)
+	}
+	validation := plan.PhasePrepare
+	if n := packageCount(v.Work.Packages); n > 0 {
+		// The validators may come with the packages.
+		out, validation = append(out, step{phase: plan.PhaseWrite, verb: "change", object: Count(n, "package")}), plan.PhaseWrite
+	}
+	for _, val := range v.Validators {
+		out = append(out, step{phase: validation, verb: "validate", object: Command(val.Command), reasons: v.shortList(val.Paths)})
 	}
 	if n := len(v.Work.Paths) + len(v.Work.Records); n > 0 {
 		out = append(out, step{phase: plan.PhaseWrite, verb: "change", object: Count(n, "path")})
@@ -62,6 +67,10 @@ func (v *Plan) steps() []step {
 		return slices.Index(phaseOrder, a.phase) - slices.Index(phaseOrder, b.phase)
 	})
 	return out
+}
+
+func packageCount(ops []plan.PackageOp) int {
+	return len(slices.CompactFunc(slices.Clone(ops), func(a, b plan.PackageOp) bool { return a.Name == b.Name }))
 }
 
 func (v *Plan) actionStep(a plan.Action) step {
@@ -216,6 +225,9 @@ var effects = map[policy.Effect]string{
 // effect says what a change does to the host, and what differs.
 func effect(c policy.Change, work plan.Work) string {
 	what := cmp.Or(effects[c.Effect], string(c.Effect))
+	if c.Kind == policy.KindPackage {
+		what = cmp.Or(map[policy.Effect]string{policy.Create: "install", policy.Delete: "remove"}[c.Effect], what)
+	}
 	inPlace := func(op plan.RecordOp) bool { return op.Format == plan.Lines && slices.Contains(c.Paths, op.Path) }
 	if c.Kind == policy.KindFile && (c.Effect == policy.Replace || c.Effect == policy.Restore) && slices.ContainsFunc(work.Records, inPlace) {
 		what = map[policy.Effect]string{policy.Replace: "edit in place", policy.Restore: "take back our part"}[c.Effect]

@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
+	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -47,7 +48,7 @@ func (r *runner) commit() {
 	g := t.Target
 	if last := s.Current(); last != nil && last.Source == g.Source && last.Mark == g.Mark {
 		// A repair is no new generation.
-		g.Time, g.Note, g.Disruption, g.Changes = last.Time, last.Note, last.Disruption, last.Changes
+		g.Time, g.Note, g.Disruption, g.Changes, g.Packages = last.Time, last.Note, last.Disruption, last.Changes, last.Packages
 		s.History = s.History[:len(s.History)-1]
 	}
 	s.History = append(s.History[max(0, len(s.History)+1-keptGenerations):], g)
@@ -81,6 +82,7 @@ func (r *runner) cleanUp(out Outcome, verdict error) (Outcome, error) {
 	if r.live() {
 		r.warn(r.host.Undo(store.Dir).Discard())
 		r.warn(r.forgetSideEffects())
+		r.warn(packages.Prune(r.host, r.state))
 	}
 	r.warn(r.guardUnits().Remove(r.ctx, r.isGuard))
 	// Prune also seals what was stored before the first secret, which a kill must not leave undone.

@@ -17,6 +17,9 @@ func (e *Engine) newSaver(t *store.Transaction, p *program.Program) *overwritten
 }
 
 func (p *preparer) saveOverwritten() error {
+	if p.prog.PackagesDue() {
+		return nil
+	}
 	saver := p.newSaver(p.txn, p.prog)
 	err := saver.SavePlanned(p.proposal.Input, p.proposal.Plan, p.store.Blobs)
 	for _, text := range saver.Messages {

@@ -84,7 +84,7 @@ func (e *Engine) CheckLimit(p *planning.Proposal) error {
 
 // idle reports whether a transaction changes nothing but the state.
 func idle(t *store.Transaction, p *program.Program) bool {
-	return t.State() == store.Pending && t.Prepared == nil && len(p.Work.Paths)+len(p.Work.Records)+len(p.Mounts.Points)+len(p.Actions)+len(p.Checks) == 0
+	return t.State() == store.Pending && t.Prepared == nil && len(p.Work.Packages)+len(p.Work.Paths)+len(p.Work.Records)+len(p.Mounts.Points)+len(p.Actions)+len(p.Checks) == 0
 }
 
 // preparer does all that can fail before anything is changed, and fills in a
@@ -112,6 +112,7 @@ func (p *preparer) prepare() error {
 	for _, step := range []func() error{
 		func() error { return planning.CheckFetched(p.proposal.Target.Config) },
 		p.restoreLeftovers,
+		p.keepPackages,
 		func() error { return p.checkFresh(p.prog.Work) },
 		func() error { return p.host.CheckWritable(p.prog.Work) },
 		p.checkMounts, p.sealState, p.validate, p.checkAccountsLock, p.prepareOS, p.installGuard, p.storeContents, p.saveOverwritten,
@@ -154,6 +155,10 @@ func (r *runner) newTransaction(p *planning.Proposal) *store.Transaction {
 		target.Deferred = g.Deferred
 	}
 	target.Deferred = target.Deferred.With(r.bootID, p.Plan.NextBoot)
+	if open := r.txn; open != nil && open.TreeDirty && !open.Reverting {
+		target.Packages = r.prog.Written(open).Packages
+	}
+	target.Packages = plan.Work{Packages: target.Packages}.Then(plan.Work{Packages: p.Plan.Work.Packages}).Packages
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
 	t.AgentTimeout = cmp.Or(r.HealthTimeout, defaultAgentTimeout)
 	t.SetTrial(r.opts.Trial, r.opts.TrialLogin)
@@ -173,7 +178,7 @@ func abbreviate(names []string) string { return shortlist.Join(names, 3, ", ") }
 
 // prepareOS has the backend get ready, or records that an offline tree could not take the change.
 func (p *preparer) prepareOS() error {
-	to, have := p.proposal.Target.Config.OS, config.OS{}
+	to, have := p.proposal.Input.To.OS, config.OS{}
 	if g := p.proposal.State.OnDisk(); g != nil {
 		if have = p.proposal.Input.From.OS; g.ActualOS != nil {
 			have = *g.ActualOS
@@ -208,12 +213,12 @@ func (p *preparer) prepareOS() error {
 func needsBackend(from, to config.OS) bool {
 	return !slices.Equal(from.KernelArguments, to.KernelArguments) || !slices.Equal(from.AbsentKernelArguments, to.AbsentKernelArguments) ||
 		from.Image != to.Image || from.PinnedImage != to.PinnedImage ||
-		!slices.Equal(from.Extensions, to.Extensions) || from.KernelType != to.KernelType
+		!slices.Equal(from.Extensions, to.Extensions) || from.KernelType != to.KernelType || !slices.Equal(from.Packages, to.Packages)
 }
 
 // alreadyRunning reports whether the plan found the running system to be as its OS changes want.
 func alreadyRunning(p *plan.Plan) bool {
-	kinds := []policy.Kind{policy.KindKernelArguments, policy.KindOSImage, policy.KindExtensions, policy.KindKernelType}
+	kinds := []policy.Kind{policy.KindKernelArguments, policy.KindOSImage, policy.KindExtensions, policy.KindKernelType, policy.KindPackage}
 	return !slices.ContainsFunc(p.Changes, func(c policy.Change) bool { return slices.Contains(kinds, c.Kind) && !c.Inert() })
 }
 

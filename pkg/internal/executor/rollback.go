@@ -156,6 +156,9 @@ func (r *runner) verifyRollback() error {
 	if len(t.Remaining.SideEffects) > 0 {
 		obstacle = joinErrors(obstacle, r.retrySideEffects())
 	}
+	if t.Remaining.Packages {
+		obstacle = joinErrors(obstacle, r.restorePackages())
+	}
 	if t.Remaining.Boot {
 		obstacle = joinErrors(obstacle, r.restoreBoot())
 	}

@@ -19,7 +19,7 @@ import (
 // validate runs the validators on a private view of the new files. Where there
 // can be no such view, it leaves them in the program, to run once the files are written.
 func (p *preparer) validate() error {
-	if len(p.proposal.Plan.Validators) == 0 {
+	if len(p.proposal.Plan.Validators) == 0 || p.prog.PackagesDue() {
 		return nil
 	}
 	if !p.live() {

@@ -72,6 +72,9 @@ func (r *runner) verifyHost() error {
 		return err
 	}
 	paths = slices.DeleteFunc(paths, func(p string) bool { return slices.Contains(t.Remaining.Files(), p) })
+	if t.Reverting && len(r.prog.Written(t).Packages) > 0 {
+		paths = nil // The files were restored for packages that have changed again since.
+	}
 	if len(paths) > 0 && t.Reverting {
 		// That is an edit of the old config, like any other.
 		r.report(Warning, "something else has changed "+abbreviate(paths)+" since it was restored")

@@ -13,8 +13,12 @@ import (
 
 // write is the phase that stops the units that must stop on the old files, and then changes the files.
 func (r *runner) write() error {
-	if err := r.stopAndWrite(); err != nil || r.txn.Reverting || !r.live() {
+	if err := r.stopAndWrite(); err != nil || !r.live() {
 		return err
+	}
+	if r.txn.Reverting {
+		_ = r.restorePackages() // The verify phase tries again, and reports.
+		return r.ctx.Err()
 	}
 	return r.withOutput(r.validators().Check(r.ctx, r.prog.Validators))
 }
@@ -29,6 +33,9 @@ func (r *runner) stopAndWrite() error {
 			return err
 		}
 		if err := r.awaitGuard(); err != nil {
+			return err
+		}
+		if err := r.awaitPackageManager(); err != nil {
 			return err
 		}
 		held, err := r.lockAccounts(r.ctx, r.prog.Work)
@@ -55,6 +62,13 @@ func (r *runner) stopAndWrite() error {
 			return err
 		}
 		r.warn(err)
+	}
+	if r.prog.PackagesDue() && !t.Reverting {
+		// So may a package's script.
+		unlock()
+		if err := r.changePackages(); err != nil {
+			return err
+		}
 	}
 	if err := r.leaveMounts(); err != nil {
 		return err

@@ -1,4 +1,8 @@
-// Package packages asks a host's package manager which files it has installed.
+// Package packages asks a host's package manager which files it has installed, and has
+// it install and remove packages.
+//
+// To change packages, call [Detect], [Manager.Facts] and [Manager.Resolve], which change
+// nothing, and then [Workspace.Keep] and [Manager.Apply].
 package packages
 
 import (

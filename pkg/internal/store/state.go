@@ -102,6 +102,8 @@ type Generation struct {
 	Unrestored []string `json:"unrestored,omitempty"`
 	// Deferred is what this generation, and those before it in one boot, left to the next boot.
 	Deferred Deferred `json:"deferred,omitzero"`
+	// Packages are what its update did to packages, which a later rollback undoes.
+	Packages []plan.PackageOp `json:"packages,omitempty"`
 }
 
 // Failure is the last target that did not succeed.

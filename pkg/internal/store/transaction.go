@@ -115,17 +115,22 @@ type Remaining struct {
 	RetryAt *Deadline `json:"retryAt,omitempty"`
 	// SideEffects name the paths that a command has changed, and that are not restored.
 	SideEffects []string `json:"sideEffects,omitempty"`
+	// Packages says that the old packages are not all back.
+	Packages bool `json:"packages,omitempty"`
 }
 
 // Files lists all the paths that are not restored.
 func (r Remaining) Files() []string { return slices.Concat(r.Paths, r.Records, r.SideEffects) }
 
-// Changes counts the files, and the boot, that are not restored.
+// Changes counts the files, the boot and the packages that are not restored.
 func (r Remaining) Changes() int {
-	if r.Boot {
-		return len(r.Files()) + 1
+	n := len(r.Files())
+	for _, left := range []bool{r.Boot, r.Packages} {
+		if left {
+			n++
+		}
 	}
-	return len(r.Files())
+	return n
 }
 
 // Incomplete reports whether it is a rollback that has met an obstacle.

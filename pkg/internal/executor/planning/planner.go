@@ -12,6 +12,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor/health"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
@@ -48,13 +49,24 @@ type ConfigCache struct {
 	mu     sync.Mutex
 	digest string
 	value  *config.Resolved
+	// downloads are those of the proposals that were made since the last Clear.
+	downloads []*packages.Workspace
 }
 
-// Clear frees the cached config.
+func (c *ConfigCache) closeLater(w *packages.Workspace) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.downloads = append(c.downloads, w)
+}
+
+// Clear frees the cached config, and removes the packages that were downloaded for plans.
 func (c *ConfigCache) Clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.digest, c.value = "", nil
+	for _, w := range c.downloads {
+		w.Close()
+	}
+	c.digest, c.value, c.downloads = "", nil, nil
 }
 
 // The errors that a caller acts on.

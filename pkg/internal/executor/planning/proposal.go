@@ -38,12 +38,16 @@ type Proposal struct {
 	Unrestored []string
 	// Leftovers are what to restore before the plan's own work.
 	Leftovers store.Leftovers
+	// Downloads has the archives of the plan's packages, until the Planner's cache is cleared.
+	Downloads *packages.Workspace
 
 	digest string
 	// planner made it.
 	planner Planner
 	// inherited is what it takes over.
 	inherited program.Steps
+	// drifted names what differs from the old config, if packages change.
+	drifted []string
 }
 
 // Plan compares the host with a target. It changes nothing and takes no lock.
@@ -93,6 +97,9 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	p.inheritLeftovers()
 	actual, err := pl.hideLeftovers(p)
 	if err != nil {
+		return nil, err
+	}
+	if err := pl.resolvePackages(ctx, p); err != nil {
 		return nil, err
 	}
 	if err := pl.planOverLeftovers(p, base); err != nil {
@@ -151,6 +158,11 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 			return in, err
 		}
 		in.Facts.Ledger = *ledger
+	}
+	if err := pl.addPackageFacts(ctx, &in); err != nil {
+		return in, err
+	}
+	if base != nil {
 		if base.ActualOS != nil && pl.live() {
 			actual := *in.From
 			actual.OS = *base.ActualOS
@@ -165,7 +177,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 		in.Facts.Live = pl.liveFacts(ctx)
 		in.Facts.AuditLocked = sync.OnceValue(func() bool { return pl.auditLocked(ctx) })
 	}
-	if to != nil && !reflect.DeepEqual(have, to.OS) {
+	if to != nil && !reflect.DeepEqual(have, in.To.OS) {
 		in.Facts.Boot, err = pl.bootFacts(ctx, have)
 	}
 	return in, err
@@ -209,6 +221,7 @@ func (p *Proposal) Program() *program.Program {
 			Work: work, Actions: p.Plan.Actions, Undo: p.Plan.Rollback.Actions, Checks: checks,
 			Optional: p.optionalActions(), CommandChanges: p.commandChanges(),
 		},
+		PackageStep:   p.packageStep(),
 		Inherited:     p.inherited,
 		HaltOnFailure: p.Target.Policy.OnFailure == policy.FailHalt,
 		Repair:        p.Target.Repair,

@@ -40,6 +40,8 @@ type Target struct {
 	Repair bool `json:"-"`
 	// rollbackTo is the ledger of the generation that a rollback returns to.
 	rollbackTo *plan.Ledger
+	// packagesBack undoes what the generations since then did to packages.
+	packagesBack []plan.PackageOp
 }
 
 // SourceOn gives the source that the target counts as on a host.
@@ -113,6 +115,7 @@ func (pl Planner) RollbackTarget(generation uint64) (Target, error) {
 			t.Policy.Rules = append(t.Policy.Rules, withoutChecks(now).Rules...)
 		}
 		t.Note = fmt.Sprintf("rollback to %d", g.Number)
+		t.packagesBack = packagesSince(s.History, g)
 		t.rollbackTo, err = readRecord[plan.Ledger](pl, "list of owned paths", &g, g.Ledger)
 		return t, err
 	}

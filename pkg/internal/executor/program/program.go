@@ -31,6 +31,8 @@ type Program struct {
 	Proxy []string `json:"proxy,omitempty"`
 	// SideEffects name the paths to save before the first write.
 	SideEffects []plan.SideEffect `json:"sideEffects,omitempty"`
+	// PackageStep is nil unless packages change. Such a program is replaced once, when they have.
+	PackageStep *PackageStep `json:"packageStep,omitempty"`
 	// Mounts has the writes that Work leaves out. It alone is stored anew, once its New is known.
 	Mounts Mounts `json:"mounts,omitzero"`
 	// Parents are the directories that its paths were in.

@@ -42,7 +42,7 @@ func (a *Accounts) lookup(v *hostview.View, file string, declared map[string]str
 		if !ok {
 			id, ok = number(a.directoryEntry(file, name), fieldID)
 		}
-		if !ok && a.state.Facts.Imagined {
+		if !ok && (a.state.Facts.Imagined || a.state.Facts.Packages.MayMakeAccount(name)) {
 			return imaginedID(name), true
 		}
 		return id, ok

@@ -39,7 +39,8 @@ func (a *Accounts) knowsShells() bool {
 
 func (a *Accounts) keepsOS() bool {
 	from, to := a.state.From.OS, a.state.To.OS
-	return from.Image == to.Image && from.PinnedImage == to.PinnedImage && slices.Equal(from.Extensions, to.Extensions)
+	return from.Image == to.Image && from.PinnedImage == to.PinnedImage && slices.Equal(from.Extensions, to.Extensions) &&
+		slices.Equal(from.Packages, to.Packages)
 }
 
 // refusesNoEffect reports whether a new declaration that would have no effect is an

@@ -281,7 +281,7 @@ func (a *Accounts) groupNamed(group string) string {
 			return name
 		}
 	}
-	if a.state.Facts.Imagined {
+	if a.state.Facts.Imagined || a.state.Facts.Packages.MayMakeAccount(group) {
 		a.group.add(group, fmt.Sprintf("%s:x:%d:", group, imaginedID(group)))
 		return group
 	}

@@ -74,6 +74,10 @@ func (p *Planner) cover(c policy.Change) {
 	if c.Inert() {
 		return
 	}
+	if c.Kind == policy.KindPackage {
+		p.coverPackage(c)
+		return
+	}
 	if changesOS(c) {
 		p.reboot(subjectOf(c) + ": " + onlyAtBoot)
 		return
@@ -98,7 +102,7 @@ func (p *Planner) cover(c policy.Change) {
 	switch {
 	case cov.everywhere:
 		p.leaveUncovered(c, subjectOf(c)+": no rule covers it, and the daemon saw too many services open it to restart them all")
-	case !cov.covered() && !readByUsers && !p.comesWithMount(c):
+	case !cov.covered() && !readByUsers && !p.comesWithMount(c) && !p.comesWithPackage(c):
 		p.leaveUncovered(c, subjectOf(c)+": no rule covers it")
 	}
 }

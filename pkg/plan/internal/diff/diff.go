@@ -16,6 +16,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/packaging"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -44,6 +45,11 @@ func Compute(in model.Input) (*Delta, error) {
 	if in.To == nil || in.Facts.Tree == nil {
 		return nil, errors.New("cannot plan without a config and a tree")
 	}
+	// The files are planned on the host as the packages will leave it.
+	today, packages := in.Facts.Tree, packaging.Compare(in)
+	if r := in.Facts.Packages.Resolution; r != nil {
+		in.Facts.Tree = r.Tree
+	}
 	s := desired.New(in)
 	accountChanges, err := ensureConfig(s)
 	if err != nil {
@@ -51,7 +57,7 @@ func Compute(in model.Input) (*Delta, error) {
 		return nil, cmp.Or(s.Host.Err(), err)
 	}
 	d := &Delta{Before: s.Before, After: s.After, Host: s.Host, Ledger: s.Ledger, Warnings: s.Warnings, Discarded: s.Discarded}
-	d.Changes = slices.Concat(accountChanges, pathChanges(s), osChanges(s))
+	d.Changes = slices.Concat(accountChanges, pathChanges(s), osChanges(s), packages.Changes)
 	slices.SortFunc(d.Changes, func(a, b policy.Change) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
@@ -59,6 +65,10 @@ func Compute(in model.Input) (*Delta, error) {
 		d.Assumptions = append(d.Assumptions, "the secret "+file+" has another text than before, which only a host with the key can tell")
 	}
 	d.Work, d.Refusal = s.Work(), s.Refusal()
+	d.Work.Packages, d.Ledger.Packages, d.Warnings = packages.Ops, packages.Claims, append(d.Warnings, packages.Warnings...)
+	if in.Facts.Packages.Resolution != nil {
+		d.Before = hostview.NewView(s.Host.Beside(today), s.Before.Blobs, 0)
+	}
 	if !reflect.DeepEqual(normalOS(s.From.OS), normalOS(s.To.OS)) {
 		d.Work.OS = &model.OSChange{From: s.From.OS, To: s.To.OS}
 	}

@@ -86,7 +86,7 @@ func osChanges(s *desired.State) (changes []policy.Change) {
 
 // normalOS makes each empty list nil.
 func normalOS(os config.OS) config.OS {
-	for _, list := range [...]*[]string{&os.KernelArguments, &os.AbsentKernelArguments, &os.Extensions} {
+	for _, list := range [...]*[]string{&os.KernelArguments, &os.AbsentKernelArguments, &os.Extensions, &os.Packages} {
 		if len(*list) == 0 {
 			*list = nil
 		}

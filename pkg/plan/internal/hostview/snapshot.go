@@ -22,7 +22,9 @@ import (
 type Snapshot struct {
 	tree model.Tree
 	err  error
-	dirs map[string]bool
+	// reportsTo, if set, keeps this snapshot's failures.
+	reportsTo *Snapshot
+	dirs      map[string]bool
 	// sources maps the digest of each inspected file to its path.
 	sources map[string]string
 	// secrets has the paths that hold a secret, before or after the update.
@@ -35,10 +37,22 @@ func NewSnapshot(tree model.Tree) *Snapshot {
 }
 
 // Err gives the first failure to read, through the snapshot or any view of it.
-func (s *Snapshot) Err() error { return s.err }
+func (s *Snapshot) Err() error { return s.keeper().err }
 
 // Fail keeps a failure to read the host, unless there was an earlier one.
-func (s *Snapshot) Fail(err error) { s.err = cmp.Or(s.err, err) }
+func (s *Snapshot) Fail(err error) {
+	keeper := s.keeper()
+	keeper.err = cmp.Or(keeper.err, err)
+}
+
+func (s *Snapshot) keeper() *Snapshot { return cmp.Or(s.reportsTo, s) }
+
+// Beside gives a snapshot of another tree, whose failures s keeps.
+func (s *Snapshot) Beside(tree model.Tree) *Snapshot {
+	other := NewSnapshot(tree)
+	other.reportsTo = s
+	return other
+}
 
 // MarkSecret keeps a path from counting as public in any view, whatever its mode.
 func (s *Snapshot) MarkSecret(file string) { s.secrets[file] = true }

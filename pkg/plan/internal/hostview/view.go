@@ -75,7 +75,7 @@ func (v *View) Real(file string) string {
 
 // TryReal is Real for a word that may only look like a path: a failure to read is not kept.
 func (v *View) TryReal(file string) string {
-	defer func(earlier error) { v.host.err = earlier }(v.host.err)
+	defer func(earlier error) { v.host.keeper().err = earlier }(v.host.Err())
 	return v.Real(file)
 }
 

@@ -70,6 +70,7 @@ type Facts struct {
 	Boot        BootFacts
 	Accounts    AccountFacts
 	Live        LiveFacts
+	Packages    PackageFacts
 	// Owed and OwedUndo are the actions and the rollback actions of an
 	// unfinished update that this plan takes over.
 	Owed, OwedUndo []Action

@@ -34,6 +34,8 @@ type Ledger struct {
 	Absent map[string]bool `json:"absent,omitempty"`
 	// Deletions has what an absent entry has removed at each real path. It outlasts the entry.
 	Deletions map[string]Deletion `json:"deletions,omitempty"`
+	// Packages has each package that is declared, or that we installed.
+	Packages map[string]PackageClaim `json:"packages,omitempty"`
 }
 
 // Deletion is what an absent entry has removed, for a rollback to bring back.

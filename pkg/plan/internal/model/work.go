@@ -60,6 +60,8 @@ type Work struct {
 	Paths   []PathOp   `json:"paths,omitempty"`
 	Records []RecordOp `json:"records,omitempty"`
 	OS      *OSChange  `json:"os,omitempty"`
+	// Packages change before the paths do.
+	Packages []PackageOp `json:"packages,omitempty"`
 }
 
 // PathOp takes one path from what the host has, as Tree.Inspect gave it, to
@@ -92,7 +94,9 @@ type OSChange struct {
 }
 
 // Empty reports whether there is nothing to write.
-func (w Work) Empty() bool { return len(w.Paths) == 0 && len(w.Records) == 0 && w.OS == nil }
+func (w Work) Empty() bool {
+	return len(w.Paths) == 0 && len(w.Records) == 0 && len(w.Packages) == 0 && w.OS == nil
+}
 
 // PathOp gives the op that replaces a path, or nil.
 func (w Work) PathOp(file string) *PathOp {
@@ -101,7 +105,7 @@ func (w Work) PathOp(file string) *PathOp {
 
 // Reverse gives the work that undoes w.
 func (w Work) Reverse() Work {
-	back := Work{Paths: slices.Clone(w.Paths), Records: slices.Clone(w.Records)}
+	back := Work{Paths: slices.Clone(w.Paths), Records: slices.Clone(w.Records), Packages: reversePackages(w.Packages)}
 	for i, op := range w.Paths {
 		back.Paths[i].Before, back.Paths[i].After = op.After, op.Before
 	}
@@ -119,7 +123,7 @@ func (w Work) Reverse() Work {
 // Then gives one work that has w's Before and next's After. An op that ends
 // where it began is kept, since the host may be anywhere on the way.
 func (w Work) Then(next Work) Work {
-	both := Work{OS: w.OS}
+	both := Work{OS: w.OS, Packages: joinPackages(w.Packages, next.Packages)}
 	both.Paths = joinByKey(w.Paths, next.Paths, func(op PathOp) string { return op.Path }, func(a, b PathOp) PathOp {
 		if a.KeepsDirectory() && b.KeepsDirectory() {
 			b.Joined, b.Before = a.Sets().or(b.Sets()), a.Sets().Copy(b.Before, a.Before)

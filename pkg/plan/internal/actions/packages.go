@@ -1,0 +1,81 @@
+package actions
+
+import (
+	"slices"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
+	"github.com/mcagent/mcagent/pkg/plan/internal/packaging"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// coverPackage adds what a package's scripts would do to its services, since they are kept from that.
+func (p *Planner) coverPackage(c policy.Change) {
+	r := p.match(c, subjectOf(c))
+	r.rule.Name, r.rule.Source = "packages", "mcagent"
+	switch why := packaging.NeedsBoot(c, p.facts.Imagined); {
+	case p.facts.Packages.Layered:
+		r.reboot(onlyAtBoot)
+	case why != "" && p.onUncovered() == policy.UncoveredNextBoot:
+		p.deferred = append(p.deferred, deferral{c, r.subject + ": " + why + ", so it takes effect at the next boot (uncovered: next-boot)"})
+	case why != "":
+		r.reboot(why)
+	case p.facts.Imagined:
+		p.Assume("package " + c.Name + " starts, stops or restarts services, and changes no kernel or C library; only a host can tell its dependencies")
+	}
+	if p.facts.Packages.Resolution == nil {
+		return
+	}
+	r.Ask(model.Action{Type: policy.DaemonReload}, "")
+	units, host := p.facts.Packages.Resolution.Units[c.Name], p.units.forward
+	names := slices.Concat(units.Shipped, units.Using)
+	for _, name := range units.Shipped {
+		names = append(names, host.Instances(name)...)
+	}
+	// systemd does not start a socket whose service runs.
+	names = model.SortedSet(names)
+	sockets := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return unit.Type(name) != "socket" })
+	for _, name := range model.AppendNew(sockets, names...) {
+		switch was, is := host.exists(host.old, name), host.exists(host.next, name); {
+		case unit.IsTemplate(name):
+		case was && !is && host.wasRunning(name):
+			r.unitUpdater().updateOne(name, true)
+		case is && !was && slices.Contains(units.Started, name):
+			r.startBrought(name)
+		case !was || !is || unit.Type(name) != "service" || !host.wasRunning(name) && !host.mayMend(name):
+		case !slices.Contains(units.Shipped, name) && host.next.bootOnly(name) != "" && !host.restartsAnytime(name):
+			p.deferred = append(p.deferred, deferral{c, name + " keeps the old files of package " + c.Name + " in memory until the next boot"})
+		case c.Op != policy.Remove && c.Op != policy.Add || c.Effect == policy.Repair:
+			p.coverUnit(name, r, "which "+name+" runs on")
+		}
+	}
+}
+
+// startBrought starts a unit that a new package would start, unless the config says otherwise.
+func (r *ruleContext) startBrought(name string) {
+	next := r.units.forward.next
+	switch declared := next.declared(name); {
+	case desired.IsDisabled(declared) || declared != nil && declared.State == config.Stopped:
+	case r.undoes != nil:
+		r.unitUpdater().control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "it came with the package")
+	default:
+		r.unitUpdater().control(model.Action{Type: policy.Start, Unit: name}, "it comes with the package")
+		// The package's script enables it, so it is checked after a reboot too.
+		if !policy.MatchUnit(r.policy.IgnoreUnits, name) {
+			r.checks.add([]policy.Check{{Unit: name}})
+		}
+	}
+}
+
+// comesWithPackage reports whether a path belongs to a package that the update installs
+// or removes. No process has read it before the one, and none reads it after the other.
+func (p *Planner) comesWithPackage(c policy.Change) bool {
+	host := p.facts.Packages
+	if host.Resolution == nil || p.facts.Owner == nil || len(c.Paths) != 1 {
+		return false
+	}
+	name := p.facts.Owner(c.Paths[0]).Package
+	return name != "" && host.Has(name, "") != host.After(host.Resolution.Ops).Has(name, "")
+}
