@@ -111,7 +111,7 @@ func (a *app) runFleetDaemon(cmd *cobra.Command, f *serverFlags) (err error) {
 		}
 	}
 	return a.runDaemon(cmd, followed, func(e *executor.Engine) (daemon.Mode, error) {
-		cache, err := agent.OpenCache(e.Store().Path("server"))
+		cache, err := agent.OpenCache(e.Store().Path("server"), e.Store().Key)
 		if err != nil {
 			return daemon.Mode{}, err
 		}

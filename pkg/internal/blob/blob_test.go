@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -207,4 +208,31 @@ func FuzzPack(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAKeySealsOldAndNewPacksAndDamageIsStillFound(t *testing.T) {
+	// A pack in clear that begins with an age file must not pass for a sealed one.
+	ageFile, large := secret.Header+"of a config", strings.Repeat("large ", 30_000)
+	s := open(t, t.TempDir())
+	s.Key = secret.StateKey(filepath.Join(t.TempDir(), "key"))
+	put(t, s, ageFile, "an earlier text")
+	rig.Must(t, errors.Join(s.Seal(), s.Key.Create(), s.Close()))
+	put(t, s, large, "a later text", "")
+	rig.Must(t, errors.Join(s.Seal(), s.Close()))
+	wantBlobs(t, s, ageFile, "an earlier text", large, "a later text", "")
+	packs := filesOf(s)
+	for _, file := range packs {
+		data, err := os.ReadFile(file)
+		rig.Must(t, err)
+		rig.Equal(t, "the trace in "+file, rig.Trace(data, "an earlier text")+rig.Trace(data, "a later text"), "")
+	}
+
+	data, err := os.ReadFile(packs[0])
+	rig.Must(t, err)
+	data[1000]++
+	rig.Must(t, errors.Join(os.WriteFile(packs[0], data, 0o600), s.Close()))
+	_, err = s.Get(digestOf(large))
+	rig.Equal(t, "damaged", errors.Is(err, ErrDamaged), true)
+	put(t, s, large)
+	wantBlobs(t, s, large, "a later text")
 }

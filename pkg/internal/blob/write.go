@@ -154,6 +154,14 @@ func (s *Store) Prune(keep func(digest string) bool) error {
 	return nil
 }
 
+// Seal writes the packs that are in clear anew, if there is a key by now. It frees no blob.
+func (s *Store) Seal() error {
+	if !s.Key.Exists() {
+		return nil
+	}
+	return s.Prune(func(string) bool { return true })
+}
+
 // planPrune picks the packs to remove, and the blobs to move out of them first.
 func (s *Store) planPrune(keep func(digest string) bool) (drop []*Pack, move []*reader) {
 	s.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/secret"
 )
 
 // Cache is what a host keeps of its server's resources. [blob.Store] describes
@@ -19,6 +20,7 @@ type Cache interface {
 	Put(digest string, data []byte) error
 	Sync() error
 	Prune(keep func(digest string) bool) error
+	Seal() error
 
 	// Manifest returns the last one that was set, or the zero value.
 	Manifest() (wire.Manifest, error)
@@ -32,12 +34,13 @@ type DiskCache struct {
 	manifestPath string
 }
 
-// OpenCache opens or makes the cache in dir.
-func OpenCache(dir string) (*DiskCache, error) {
+// OpenCache opens or makes the cache in dir. It is sealed like the host's state, since
+// it may have the text of a file from before that became a secret.
+func OpenCache(dir string, key secret.StateKey) (*DiskCache, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the cache of the server's resources: %w", err)
 	}
-	blobs := &blob.Store{Dir: dir, Slack: 1 << 20}
+	blobs := &blob.Store{Dir: dir, Key: key, Slack: 1 << 20}
 	if err := blobs.Load(); err != nil {
 		return nil, fmt.Errorf("cannot read the cache of the server's resources: %w", err)
 	}

@@ -35,6 +35,8 @@ type Options struct {
 type Client struct {
 	opts              Options
 	reported, damaged notify.Signal
+	// progressed tells that an update has moved on, and so may have made the state's key.
+	progressed notify.Signal
 	// changed is Run's argument.
 	changed func()
 
@@ -70,7 +72,7 @@ type View struct {
 // New returns a client that has what its cache has, so that a host can finish an
 // update with no server in reach.
 func New(opts Options) *Client {
-	c := &Client{opts: opts, changed: func() {}, reported: notify.New(), damaged: notify.New()}
+	c := &Client{opts: opts, changed: func() {}, reported: notify.New(), damaged: notify.New(), progressed: notify.New()}
 	var err error
 	if c.held, err = opts.Cache.Manifest(); err != nil {
 		// The server sends it again, and the executor has its own record of generations.
@@ -134,6 +136,7 @@ func (c *Client) SetReport(r wire.Report) {
 	if r != c.report {
 		c.report = r
 		c.reported.Notify()
+		c.progressed.Notify()
 	}
 }
 

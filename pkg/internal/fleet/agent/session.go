@@ -62,6 +62,10 @@ func (s *session) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		case <-s.progressed:
+			if err := s.opts.Cache.Seal(); err != nil {
+				klog.ErrorS(err, "Cannot seal the cache")
+			}
 		case <-s.damaged:
 			s.requestMissing()
 		case r := <-responses:

@@ -25,7 +25,7 @@ func (r *recorder) Send(request *discovery.DeltaDiscoveryRequest) error {
 // connect opens a session of h1 on the cache in dir.
 func connect(t *testing.T, dir string) (*session, *recorder) {
 	t.Helper()
-	cache, err := OpenCache(dir)
+	cache, err := OpenCache(dir, "")
 	if err != nil {
 		t.Fatal(err)
 	}

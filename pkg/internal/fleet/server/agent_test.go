@@ -90,7 +90,7 @@ func (c *countingCache) Put(digest string, data []byte) error {
 
 func newCache(t *testing.T) *countingCache {
 	t.Helper()
-	disk, err := agent.OpenCache(t.TempDir())
+	disk, err := agent.OpenCache(t.TempDir(), "")
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = disk.Close() })
 	return &countingCache{Cache: disk}

@@ -41,7 +41,7 @@ func TestWhatFormatOneStoredStillServes(t *testing.T) {
 	// An upgrade alone rolls nothing out.
 	f.stop()
 	f.dir = filepath.Join(old, "fleet.d")
-	cache, err := agent.OpenCache(filepath.Join(old, "cache"))
+	cache, err := agent.OpenCache(filepath.Join(old, "cache"), "")
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = cache.Close() })
 	web1 := f.follower("web1", cache)

@@ -19,6 +19,8 @@ const (
 	path   = "/etc/app/password"
 	sshKey = "/etc/ssh/ssh_host_ed25519_key"
 
+	fleetConfig = "/etc/mcagent/fleet.d/host.bu"
+
 	first   = "first-kiwi-4711\n"
 	second  = "second-plum-0815\n"
 	edited  = "edited-lime-2342\n"
@@ -51,6 +53,7 @@ type host struct {
 
 func start(t *testing.T) *host {
 	t.Helper()
+	t.Parallel()
 	h := &host{Machine: rig.New(t, rig.Options{Debian13: true})}
 	for _, name := range []string{"mcagent.service", "mcagent-watch.service"} {
 		text, err := os.ReadFile(filepath.Join(rig.Repo(t), "systemd", name))
@@ -78,6 +81,13 @@ func (h *host) declare(config, text string, fields ...string) string {
 	h.WriteFile("/root/next", "variant: mcagent\nversion: 1.0.0\nstorage: {files: [{"+strings.Join(entry, ", ")+"}]}\n", 0o600)
 	h.Sh("mkdir -p " + filepath.Dir(config) + "; mv /root/next " + config)
 	return config
+}
+
+// followServer starts a server on the host itself, and has the daemon follow that.
+func (h *host) followServer() {
+	h.Sh(`systemd-run --unit=server mcagent serve --plaintext --listen 127.0.0.1:7447 /etc/mcagent/fleet.d
+		rm -rf /etc/mcagent/config.d
+		echo 'MCAGENT_FLAGS=--server 127.0.0.1:7447 --plaintext' >/etc/mcagent/daemon.env; systemctl restart mcagent`)
 }
 
 func (h *host) mcagent(status int, args ...string) string {
@@ -181,10 +191,8 @@ func TestASecretLeavesNoTrace(t *testing.T) {
 	h.holds(first)
 
 	t.Log("A fleet's agent takes it from a server.")
-	h.declare("/etc/mcagent/fleet.d/host.bu", second)
-	h.Sh(`systemd-run --unit=server mcagent serve --plaintext --listen 127.0.0.1:7447 /etc/mcagent/fleet.d
-		rm -r /etc/mcagent/config.d
-		echo 'MCAGENT_FLAGS=--server 127.0.0.1:7447 --plaintext' >/etc/mcagent/daemon.env; systemctl restart mcagent`)
+	h.declare(fleetConfig, second)
+	h.followServer()
 	h.holds(second)
 
 	t.Log("It is dropped, and the host is released.")
@@ -193,4 +201,17 @@ func TestASecretLeavesNoTrace(t *testing.T) {
 	rig.Equal(t, "the file exists", h.Exists(path), false)
 	h.wantNoTrace()
 	rig.Equal(t, "boots", h.Boots(), 1)
+}
+
+func TestAFleetsFileThatBecomesASecretIsSealedOnTheHost(t *testing.T) {
+	h := start(t)
+	h.WriteFile(fleetConfig, rig.Files{path: first}.Butane(), 0o600)
+	h.followServer()
+	h.Reaches("Done", 1)
+	h.declare(fleetConfig, first)
+	h.Reaches("Done", 2)
+	// The server was given the text in clear, so its own state does not count.
+	h.Sh("rm -r /var/lib/mcagent-server/*")
+	h.Await("the cache to be sealed", "! grep -r "+strings.TrimSpace(first)+" /var/lib/mcagent")
+	h.holds(first)
 }
