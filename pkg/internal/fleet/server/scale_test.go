@@ -22,6 +22,7 @@ type memoryCache map[string][]byte
 func (c memoryCache) Has(digest string) bool               { return c[digest] != nil }
 func (c memoryCache) Put(digest string, data []byte) error { c[digest] = data; return nil }
 func (memoryCache) Sync() error                            { return nil }
+func (memoryCache) Seal() error                            { return nil }
 func (memoryCache) Prune(func(string) bool) error          { return nil }
 func (memoryCache) Manifest() (wire.Manifest, error)       { return wire.Manifest{}, nil }
 func (memoryCache) SetManifest(wire.Manifest) error        { return nil }
