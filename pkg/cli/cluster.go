@@ -132,6 +132,7 @@ func (a *app) addClusterRelease(cmd *cobra.Command) {
 	flags.Bool("cluster", false, "pause each pool, release each node, and remove our cordons, annotations and guards")
 	flags.DurationVar(&o.Timeout, "timeout", 15*time.Minute, "with --cluster, wait this `time` for an agent")
 	flags.BoolVar(&o.Force, "force", false, "with --cluster, clean the Node of an agent that does not answer in time")
+	cmd.MarkFlagsMutuallyExclusive("path", "cluster")
 	run := func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
 		o.Restore, _ = flags.GetBool("restore")
 		if yes, _ := flags.GetBool("yes"); a.interactive() && !yes && !a.ask(cmd.Context(), "Stop managing each node of the cluster?") {

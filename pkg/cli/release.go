@@ -4,32 +4,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
 	var f changeFlags
 	var restore bool
+	var paths []string
 	cmd := &cobra.Command{
-		Use:   "release [--restore]",
-		Short: "Stop managing this host, or a cluster",
+		Use:   "release [--restore | --path PATH]",
+		Short: "Stop managing one path, this host, or a cluster",
 		Long: `Stop managing the host, and leave its files as they are. With --restore, first
 put back what each path and unit was before mcagent touched it, as a config that
 declares nothing would. If that needs a reboot, run release again after it.
 
-The state is set aside, not deleted. Stop the daemon first.`,
+The state is set aside, not deleted. Stop the daemon first.
+
+With --path, stop managing only that path, and leave it as it is. To drop it from
+the config then changes nothing. Until then, its entry is passed over on this
+host, also by a daemon, which may keep running. If a config changes the entry,
+the path is managed again.`,
+		Example: `  sudo mcagent release --path /etc/motd
+  sudo mcagent release --restore`,
 		Args: cobra.NoArgs,
 		RunE: withEngine(a.operatorEngine, func(cmd *cobra.Command, e *executor.Engine) error {
+			if cmd.Flags().Changed("path") {
+				return a.releasePaths(cmd, e, paths)
+			}
 			return a.release(cmd.Context(), e, restore, &f)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&restore, "restore", false, "put the originals back first")
+	flags.StringArrayVar(&paths, "path", nil, "stop managing only this `path`; may be repeated")
+	cmd.MarkFlagsMutuallyExclusive("path", "restore")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask first")
 	flags.BoolVar(&f.reboot, "reboot", false, rebootUsage)
 	a.addIgnoreWindowFlag(cmd)
@@ -59,6 +75,35 @@ func (a *app) release(ctx context.Context, e *executor.Engine, restore bool, f *
 		return err
 	}
 	return a.printReleased(retired, "Released. The state was moved to "+display.Escape(retired)+".")
+}
+
+func (a *app) releasePaths(cmd *cobra.Command, e *executor.Engine, paths []string) error {
+	for i, name := range paths {
+		if !path.IsAbs(name) {
+			return usageError(cmd, fmt.Errorf("cannot release %q: the path must begin with /", name))
+		}
+		paths[i] = path.Clean(name)
+	}
+	released, err := e.ReleasePaths(cmd.Context(), paths)
+	if err != nil {
+		return err
+	}
+	if a.wantsJSON() {
+		return a.printJSON(struct {
+			Released bool            `json:"released"`
+			Paths    []plan.Released `json:"paths"`
+		}{true, released})
+	}
+	var b strings.Builder
+	for _, one := range released {
+		next := "Drop it from the config. Until then its entry is passed over on this host, unless it changes."
+		if one.Unit != "" {
+			next = "Drop `enabled` or `mask` of " + one.Unit + " from the config, or else the next update manages it again."
+		}
+		fmt.Fprintf(&b, "Released %s, which stays as it is. %s\n", display.Escape(one.Path), display.Escape(next))
+	}
+	_, err = fmt.Fprint(a.stdout, b.String())
+	return err
 }
 
 // restore applies a config that declares nothing. If that does not end at once, it says why.

@@ -23,9 +23,6 @@ func New(in Input) (*Plan, error) {
 	if err := checkResolved(in.From, in.To); err != nil {
 		return nil, err
 	}
-	if err := checkSupported(in.To); err != nil {
-		return nil, err
-	}
 	// What changes, and what must be written.
 	delta, err := diff.Compute(in)
 	if err != nil {
@@ -55,7 +52,7 @@ func New(in Input) (*Plan, error) {
 		Blobs:         delta.After.Blobs,
 		Discarded:     delta.Discarded,
 	}
-	p.Mounts = forward.Mounts()
+	p.Mounts, p.Switches = forward.Mounts(), delta.Switches
 	if err := p.leaveOutMounts(in, delta); err != nil {
 		return nil, err
 	}

@@ -131,6 +131,9 @@ func (s *scenario) read(t *testing.T, name string, data []byte) (err error) {
 		return s.readOptions(string(data))
 	case name == "rollback":
 		return s.rollBack(string(data))
+	case name == "release":
+		file := strings.TrimSpace(string(data))
+		_, err = s.host.state.Ledger.Release(s.input.From, file, file)
 	case name == "common":
 		s.common = data
 	case name == "old":

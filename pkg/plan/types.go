@@ -2,7 +2,6 @@ package plan
 
 import (
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/plan/internal/actions"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -15,6 +14,8 @@ const FormatVersion = 1
 type Plan struct {
 	FormatVersion int               `json:"formatVersion"`
 	Disruption    policy.Disruption `json:"disruption"`
+	// Switches has the units that the update starts or stops to give them a state.
+	Switches map[string]config.UnitState `json:"-"`
 	// Policy names the policy that chose the actions.
 	Policy  string          `json:"policy,omitempty"`
 	Changes []policy.Change `json:"changes"`
@@ -120,9 +121,11 @@ type (
 	// UnreconcilableError is what New returns for a config that no retry can apply.
 	UnreconcilableError = model.UnreconcilableError
 	// Explanation is the result of Explain.
-	Explanation = actions.Explanation
+	Explanation = model.Explanation
 	// Evidence is one reason to believe that a unit reads a file.
-	Evidence = actions.Evidence
+	Evidence = model.Evidence
+	// Released describes a path that [Ledger.Release] gave up.
+	Released = model.Released
 )
 
 // The types of node.

@@ -67,6 +67,8 @@ func (l *loop) refreshDrift(ctx context.Context) {
 		found, err = &planning.Drift{}, nil
 	case err != nil:
 		found, d.nextCheck = &planning.Drift{Changes: d.changes, Policy: d.policy}, now.Add(min(s.Recheck, s.Drift.Interval))
+	case found.Unsettled:
+		d.nextCheck = now.Add(min(s.Recheck, s.Drift.Interval))
 	}
 	l.warn("drift", err)
 	for _, c := range found.Changes {

@@ -102,7 +102,7 @@ func (l *loop) readStatus() bool {
 	if l.warn("status", err); err != nil {
 		return false
 	}
-	if filesVersion(l.status) != filesVersion(st) {
+	if filesVersion(l.status) != filesVersion(st) || l.status.Ledger != st.Ledger {
 		l.drift.invalidate()
 	}
 	l.status = st

@@ -24,6 +24,8 @@ type Status struct {
 	State State `json:"state"`
 	// Record is the committed generation. It is zero if there is none.
 	Record
+	// Ledger is the digest of its list of owned paths, which ReleasePaths changes by itself.
+	Ledger  string    `json:"-"`
 	Update  *Progress `json:"update,omitempty"`
 	Failure *Failure  `json:"failure,omitempty"`
 	// Owed lists, for people, what is left to an agent or to the first live run.
@@ -97,7 +99,7 @@ func (e *Engine) Status() (*Status, error) {
 	st := &Status{State: stateOf(s), Drained: s.Drained, Locked: s.Locked, Following: s.Following, Held: s.Held, Owed: leftToDo(s)}
 	st.Backend = e.Boot.Name()
 	if g := s.Current(); g != nil {
-		st.Record, st.Sources = recordOf(g), map[string]uint64{}
+		st.Record, st.Ledger, st.Sources = recordOf(g), g.Ledger, map[string]uint64{}
 		for source, mark := range s.Sources {
 			st.Sources[source] = mark.Number
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor/guard"
 	"github.com/mcagent/mcagent/pkg/internal/executor/health"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
@@ -144,6 +145,11 @@ func (r *runner) verifyServices() error {
 	for i, c := range checks {
 		checks[i].Optional = c.Optional && !r.wasActive(c.Unit)
 	}
+	declared, err := r.switchAfterBoot(checks)
+	if err != nil {
+		return err
+	}
+	checks = append(checks, declared...)
 	atBoot, err := r.bootChecks(checks)
 	if err != nil || len(checks)+len(atBoot) == 0 {
 		return err
@@ -177,6 +183,11 @@ func (r *runner) bootChecks(have []policy.Check) ([]policy.Check, error) {
 	for _, a := range r.actions() {
 		if a.Type == policy.Stop && !t.Reverting {
 			exempt = append(exempt, program.UnitsOf(a)...)
+		}
+	}
+	for _, u := range r.prog.StatesFor(t) {
+		if u.State == config.Stopped {
+			exempt = append(exempt, u.Unit)
 		}
 	}
 	units, err := health.Enabled(r.ctx, r.System, slices.DeleteFunc(slices.Clone(t.WorkingServices), func(unit string) bool {

@@ -81,7 +81,10 @@ func (r *runner) verifyHost() error {
 	} else if len(paths) > 0 {
 		return fmt.Errorf("cannot verify %s: something else changed it after it was written", abbreviate(paths))
 	}
-	return r.verifyServices()
+	if err := r.verifyServices(); err != nil {
+		return err
+	}
+	return r.verifyStopped()
 }
 
 func (r *runner) verifyBoot() error {

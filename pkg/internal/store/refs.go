@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -58,4 +59,33 @@ func (s *Store) Prune(state *State) error {
 		k, _ := blob.ParseKey(digest) // It comes from the store, so it is well formed.
 		return named[k]
 	})
+}
+
+// ReplaceLedger gives the committed generation another ledger, which must name no new blob.
+// The caller holds the lock, has no update open, and saves the state. That takes this
+// release's format, since an earlier one would misread the ledger.
+func (s *Store) ReplaceLedger(state *State, ledger []byte) error {
+	defer s.Blobs.Discard()
+	g := state.Current()
+	list, err := blob.ReadAll(s.Blobs, g.Refs)
+	if err != nil {
+		return err
+	}
+	digest, err := s.Put(ledger)
+	if err != nil {
+		return err
+	}
+	digests := []string{digest}
+	for key := range slices.Chunk(list, sha256.Size) {
+		digests = append(digests, hex.EncodeToString(key))
+	}
+	refs, err := s.PutRefs(digests)
+	if err != nil {
+		return err
+	}
+	if err := s.Blobs.Sync(); err != nil {
+		return err
+	}
+	g.Ledger, g.Refs, state.format = digest, refs, Format
+	return nil
 }

@@ -33,6 +33,7 @@ type System interface {
 	health.System
 	Booted() bool
 	OwnUnit(ctx context.Context) string
+	SystemState(ctx context.Context) (string, error)
 }
 
 // Boot is what a plan must know of the boot backend.

@@ -222,6 +222,8 @@ func (p *Proposal) Program() *program.Program {
 			Optional: p.optionalActions(), CommandChanges: p.commandChanges(),
 		},
 		PackageStep:   p.packageStep(),
+		States:        program.StatesOf(p.Target.Config, p.Plan.Switches),
+		OldStates:     program.StatesOf(p.Input.From, nil),
 		Inherited:     p.inherited,
 		HaltOnFailure: p.Target.Policy.OnFailure == policy.FailHalt,
 		Repair:        p.Target.Repair,

@@ -35,6 +35,9 @@ type Program struct {
 	PackageStep *PackageStep `json:"packageStep,omitempty"`
 	// Mounts has the writes that Work leaves out. It alone is stored anew, once its New is known.
 	Mounts Mounts `json:"mounts,omitzero"`
+	// States are the states of units that the new config declares, and OldStates those of the old one.
+	States    []UnitState `json:"states,omitempty"`
+	OldStates []UnitState `json:"oldStates,omitempty"`
 	// Parents are the directories that its paths were in.
 	Parents map[string]plan.Node `json:"parents,omitempty"`
 }

@@ -121,7 +121,7 @@ func (u unitUpdater) mend(name string) bool {
 // follow does what a rule's step says to one of the units that it names.
 func (u unitUpdater) follow(s policy.Step, name, why string) {
 	a := model.Action{Type: s.Type, Unit: u.next.canonicalName(name), IfActive: s.Try, Timeout: s.Timeout}
-	if s.Type == policy.Reload && len(u.rule.rule.IfInstalled) > 0 && lacksReload(u.next.load(name)) {
+	if s.Type == policy.Reload && len(u.rule.rule.IfInstalled) > 0 && u.next.load(name).LacksReload() {
 		a.Type, why = policy.Restart, a.Unit+" has no reload"
 	}
 	renews, sockets := s.Type == policy.Reload || s.Type == policy.Restart, u.sockets(a.Unit)

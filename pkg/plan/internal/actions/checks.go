@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -100,7 +101,8 @@ func (p *Planner) Validators() []model.Validator {
 // check of a unit takes the place of ours.
 func (p *Planner) Checks() []policy.Check {
 	p.checks.add(p.policy.Checks)
-	own := p.checks.declared
+	stopped := func(name string) bool { return p.units.stateOf(name) == config.Stopped }
+	own := slices.DeleteFunc(slices.Clone(p.checks.declared), func(c policy.Check) bool { return stopped(c.Unit) })
 	// required maps each unit to check to whether it must work even if it did not before.
 	required := map[string]bool{}
 	for _, name := range p.checks.atBoot {
@@ -120,7 +122,7 @@ func (p *Planner) Checks() []policy.Check {
 	var checks []policy.Check
 	for _, name := range slices.Sorted(maps.Keys(required)) {
 		switch {
-		case name == agentUnit || name == p.units.own() || policy.MatchUnit(p.policy.IgnoreUnits, name):
+		case name == agentUnit || name == p.units.own() || policy.MatchUnit(p.policy.IgnoreUnits, name) || stopped(name):
 		case p.actions.Reboots() && !p.units.StartsAtBoot(name):
 		case !slices.ContainsFunc(own, func(c policy.Check) bool { return c.Unit == name }):
 			checks = append(checks, policy.Check{Unit: name, Settle: p.policy.SettleTime(), Optional: !required[name]})

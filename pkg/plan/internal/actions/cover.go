@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/plan/internal/schedule"
@@ -15,9 +17,6 @@ const (
 	agentDir       = "/etc/mcagent"
 	agentConfigDir = agentDir + "/config.d"
 )
-
-// onlyAtBoot is the reason for a change to the OS, which no rule can spare a reboot.
-const onlyAtBoot = "only a boot brings it about"
 
 func changesOS(c policy.Change) bool {
 	return slices.Contains([]policy.Kind{policy.KindKernelArguments, policy.KindOSImage, policy.KindExtensions, policy.KindKernelType, policy.KindFIPS}, c.Kind)
@@ -32,19 +31,22 @@ type coverage struct {
 	// links has each declared link that leads to the file and has a rule.
 	links []*ruleContext
 	// evidence names the units that read the file, so that it takes their actions too.
-	evidence []Evidence
+	evidence []model.Evidence
 	// everywhere is set if so many services read the file that evidence cannot cover it.
 	everywhere bool
 }
 
 func (p *Planner) coverageOf(c policy.Change) coverage {
 	cov := coverage{own: p.match(c, subjectOf(c))}
-	if !isFile(c) {
+	if cov.own.takeNotify(); !isFile(c) {
 		return cov
 	}
 	for _, link := range p.units.next.linksTo(c.Name) {
 		alias := policy.Change{Kind: policy.KindFile, Name: link, Op: policy.Modify, Paths: c.Paths}
 		if r := p.match(alias, subjectOf(c)+", to which "+link+" links"); r.rule.Steps != nil {
+			if cov.own.notified && !r.isUsersOwn() {
+				r.rule.Steps = []policy.Step{{Type: policy.None}}
+			}
 			cov.links = append(cov.links, r)
 		}
 	}
@@ -71,7 +73,8 @@ func (cov coverage) covered() bool {
 
 // cover adds the actions that one change needs.
 func (p *Planner) cover(c policy.Change) {
-	if c.Inert() {
+	// A change that only starts or stops a unit is left to switchUnits.
+	if c.Inert() || len(c.Details) == 1 && diff.SwitchIn(c) != "" {
 		return
 	}
 	if c.Kind == policy.KindPackage {
@@ -79,7 +82,7 @@ func (p *Planner) cover(c policy.Change) {
 		return
 	}
 	if changesOS(c) {
-		p.reboot(subjectOf(c) + ": " + onlyAtBoot)
+		p.reboot(subjectOf(c) + ": " + model.OnlyAtBoot)
 		return
 	}
 	cov := p.coverageOf(c)
@@ -124,6 +127,9 @@ func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
 
 // staysStopped reports whether a unit takes a change up only when someone starts it.
 func (v *unitView) staysStopped(name string) bool {
+	if !v.wasRunning(name) && v.stateOf(name) == config.Stopped {
+		return true
+	}
 	return !v.wasRunning(name) && !v.StartsAtBoot(name) && len(v.next.wantedBy(name)) == 0 && v.next.awaited()[name] == "" &&
 		!slices.ContainsFunc(v.next.activators(name, "socket"), v.mayMend)
 }

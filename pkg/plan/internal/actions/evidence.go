@@ -7,53 +7,25 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/plan/internal/quadlets"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// The sources of [Evidence], strongest first. A rule is stronger than all of them.
+// The sources of [model.Evidence], strongest first. A rule is stronger than all of them.
 const (
 	fromUnit    = "unit"
 	fromDaemon  = "daemon"
 	fromPackage = "package"
 )
 
-// Evidence is one reason to believe that a unit reads a file.
-type Evidence struct {
-	Path string `json:"path"`
-	Unit string `json:"unit"`
-	// Source is "unit" if the unit's own settings lead to the file, "daemon" if the
-	// daemon saw it open the file, and "package" if they belong to one package.
-	Source string `json:"source"`
-	// How follows the file's name in a reason, as in "which app.service names".
-	How string `json:"how"`
-	// EachUse is set if the unit reads the file anew at each use, and so needs no action.
-	EachUse bool `json:"eachUse,omitempty"`
-	// Stopped is set if the unit takes the change up when someone starts it, and so needs no action.
-	Stopped bool `json:"stopped,omitempty"`
-	// Incidental is set if the unit runs jobs of all kinds, as cron does. The
-	// file may well have another reader, so this does not cover it.
-	Incidental bool `json:"incidental,omitempty"`
-}
-
-// WhyNoAction says why the unit needs no action, or gives "" if it needs one.
-func (e Evidence) WhyNoAction() string {
-	switch {
-	case e.EachUse:
-		return e.Unit + " reads it anew at each use"
-	case e.Stopped:
-		return e.Unit + " is not running"
-	}
-	return ""
-}
-
 // explainsFile reports whether any of the evidence is enough to cover its file.
-func explainsFile(found []Evidence) bool {
-	return slices.ContainsFunc(found, func(e Evidence) bool { return !e.Incidental })
+func explainsFile(found []model.Evidence) bool {
+	return slices.ContainsFunc(found, func(e model.Evidence) bool { return !e.Incidental })
 }
 
 // Evidence lists what is believed of the readers of the changed files.
-func (p *Planner) Evidence() []Evidence {
+func (p *Planner) Evidence() []model.Evidence {
 	acted := map[string]bool{}
 	for _, a := range p.actions.Nodes {
 		acted[a.Unit] = true
@@ -70,7 +42,7 @@ func (p *Planner) Evidence() []Evidence {
 //   - A rule of the user's own decides alone, unless its policy has followUnits.
 //   - A built-in rule knows the file's usual reader. Other units that reach or hold the file are added.
 //   - With no rule, or a fallback, each source is asked.
-func (p *Planner) evidenceFor(r *ruleContext) []Evidence {
+func (p *Planner) evidenceFor(r *ruleContext) []model.Evidence {
 	c, rule := r.change, &r.rule
 	if !rule.FollowUnits && !rule.Fallback {
 		return nil
@@ -87,21 +59,21 @@ func (p *Planner) evidenceFor(r *ruleContext) []Evidence {
 			found = addEvidence(found, p.packageServices(c, found))
 		}
 	case !r.isUsersOwn():
-		found = slices.DeleteFunc(found, func(e Evidence) bool { return r.renews(e.Unit) })
+		found = slices.DeleteFunc(found, func(e model.Evidence) bool { return r.renews(e.Unit) })
 		found = addEvidence(found, r.otherReaders())
 	}
 	for i := range found {
 		found[i].Path, found[i].Stopped = c.Name, !found[i].EachUse && p.units.staysStopped(found[i].Unit)
 	}
 	// The order of the actions must not depend on which source knew of a unit.
-	slices.SortFunc(found, func(a, b Evidence) int { return strings.Compare(a.Unit, b.Unit) })
+	slices.SortFunc(found, func(a, b model.Evidence) int { return strings.Compare(a.Unit, b.Unit) })
 	return found
 }
 
 // addEvidence adds weaker evidence for the units that have none yet.
-func addEvidence(found, weaker []Evidence) []Evidence {
+func addEvidence(found, weaker []model.Evidence) []model.Evidence {
 	for _, e := range weaker {
-		switch i := slices.IndexFunc(found, func(other Evidence) bool { return other.Unit == e.Unit }); {
+		switch i := slices.IndexFunc(found, func(other model.Evidence) bool { return other.Unit == e.Unit }); {
 		case i < 0:
 			found = append(found, e)
 		case found[i].Incidental:

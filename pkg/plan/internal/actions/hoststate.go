@@ -35,6 +35,8 @@ type hostState struct {
 	pulledBy            map[string][]string
 	conflictedBy        map[string][]string
 	activatedBy         map[string][]string
+	// states has the declared state of each unit, by its primary name, once that is needed.
+	states map[string]config.UnitState
 }
 
 func newHostState(v *hostview.View, c *config.Resolved) *hostState {

@@ -62,7 +62,7 @@ func (v *unitView) mounted(name string) (before, after bool) {
 	}
 	old, next := v.old.load(name), v.next.load(name)
 	if v.needsMount(v.next, name) {
-		return before, before || !needed || !slices.Equal(behaviour(old), behaviour(next))
+		return before, before || !needed || !slices.Equal(old.Behaviour(), next.Behaviour())
 	}
 	return before, before && !needed && (next.Exists() || !old.Exists() && !next.Masked)
 }
@@ -93,7 +93,7 @@ func (u unitUpdater) updateMount(name string) {
 }
 
 func (u unitUpdater) remount(name string) {
-	switch edit := mounts.Compare(behaviour(u.old.load(name)), behaviour(u.next.load(name))); {
+	switch edit := mounts.Compare(u.old.load(name).Behaviour(), u.next.load(name).Behaviour()); {
 	case edit == mounts.NoRemount:
 	case edit > mounts.Remount || mounts.HoldsSystem(mounts.Point(name)):
 		u.rule.reboot(name + " is in use, and a remount cannot bring this about")
@@ -197,7 +197,7 @@ func (p *Planner) Mounts() (points []model.Mount) {
 		m := model.Mount{Point: v.next.TryReal(mounts.Point(name)), Unit: name, Before: before, After: after}
 		old, next := v.old.load(name), v.next.load(name)
 		acts := p.actions.Starts(name) || p.actions.Active(policy.Stop, name) != nil
-		replaced := before && after && p.actions.Reboots() && old.Exists() && mounts.Compare(behaviour(old), behaviour(next)) == mounts.Replace
+		replaced := before && after && p.actions.Reboots() && old.Exists() && mounts.Compare(old.Behaviour(), next.Behaviour()) == mounts.Replace
 		if m.ByBoot = !acts; mounts.HoldsSystem(m.Point) || !replaced && (before == after || !acts && !p.actions.Reboots()) {
 			continue
 		}

@@ -18,7 +18,7 @@ const maxPackageServices = 20
 // packageServices gives the services of the package that owns a file. It gives none if
 // the settings of one that runs lead to the file, which spares its siblings. What the
 // daemon has seen spares none, since it cannot have seen those that started before it.
-func (p *Planner) packageServices(c policy.Change, stronger []Evidence) []Evidence {
+func (p *Planner) packageServices(c policy.Change, stronger []model.Evidence) []model.Evidence {
 	if p.facts.Owner == nil {
 		return nil
 	}
@@ -38,12 +38,12 @@ func (p *Planner) packageServices(c policy.Change, stronger []Evidence) []Eviden
 	if owner.Path != file {
 		how = "whose directory " + owner.Path + " belongs to "
 	}
-	var found []Evidence
+	var found []model.Evidence
 	for _, name := range p.packageReaders[key] {
-		if slices.ContainsFunc(stronger, func(e Evidence) bool { return e.Unit == name && e.Source == fromUnit }) {
+		if slices.ContainsFunc(stronger, func(e model.Evidence) bool { return e.Unit == name && e.Source == fromUnit }) {
 			return nil
 		}
-		found = append(found, Evidence{Unit: name, Source: fromPackage, How: how + owner.Package + ", the package of " + name})
+		found = append(found, model.Evidence{Unit: name, Source: fromPackage, How: how + owner.Package + ", the package of " + name})
 	}
 	return found
 }

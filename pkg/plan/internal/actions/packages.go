@@ -17,7 +17,7 @@ func (p *Planner) coverPackage(c policy.Change) {
 	r.rule.Name, r.rule.Source = "packages", "mcagent"
 	switch why := packaging.NeedsBoot(c, p.facts.Imagined); {
 	case p.facts.Packages.Layered:
-		r.reboot(onlyAtBoot)
+		r.reboot(model.OnlyAtBoot)
 	case why != "" && p.onUncovered() == policy.UncoveredNextBoot:
 		p.deferred = append(p.deferred, deferral{c, r.subject + ": " + why + ", so it takes effect at the next boot (uncovered: next-boot)"})
 	case why != "":

@@ -1,6 +1,6 @@
 // Package actions works out what the changes of an update need in order to take
 // effect, and in what order. The policy picks a rule for each change. A rule
-// names its actions, or leaves them to a format of package derive. [Evidence] adds
+// names its actions, or leaves them to a format of package derive. [model.Evidence] adds
 // the units that read a file. A change that nothing covers takes the policy's
 // uncovered action, by default a reboot.
 //
@@ -49,7 +49,7 @@ type Planner struct {
 	uncovered []policy.Change
 	// deferred holds the changes that are left to the next boot.
 	deferred              []deferral
-	evidence              []Evidence
+	evidence              []model.Evidence
 	warnings, assumptions model.LineSet
 	// packageReaders has the likely readers of each package's files. An update shares
 	// it with its rollback, which must act on the same units.
@@ -85,11 +85,13 @@ func Forward(in model.Input, delta *diff.Delta) *Planner {
 		p.cover(c)
 	}
 	p.coverCredentials(delta.Changes)
+	p.switchUnits()
 	if in.Force {
 		p.reboot("the update is forced")
 	}
 	p.actions.Inherit(in.Facts.Owed)
 	p.complete()
+	p.checkStates()
 	p.warnOfDeferred()
 	if delta.Work.OS != nil && in.Facts.Boot.Backend == "" && p.units.live && p.actions.Reboots() {
 		p.Warn("this host has no boot backend, so it refuses a change of its kernel arguments, image or packages")
@@ -110,6 +112,7 @@ func (p *Planner) Rollback() *Planner {
 		back.cover(changes[i])
 	}
 	back.coverCredentials(changes)
+	back.switchUnits()
 	back.actions.Inherit(p.facts.OwedUndo)
 	if p.actions.Reboots() && !back.actions.Reboots() {
 		back.reboot("the host will have booted with the new config")

@@ -54,11 +54,11 @@ func (p *Planner) isOtherService(name string) bool {
 
 // seenReaders gives what the daemon has seen of a file that has no rule, or only
 // a fallback. A fallback stands unless a unit read the file at its start, and kept it.
-func (p *Planner) seenReaders(c policy.Change, fallback bool) []Evidence {
+func (p *Planner) seenReaders(c policy.Change, fallback bool) []model.Evidence {
 	if !fallback && p.readEverywhere(c) {
 		return nil
 	}
-	var found []Evidence
+	var found []model.Evidence
 	for _, r := range p.readersOf(c) {
 		if eachUse := p.readsAtEachUse(r); !fallback || r.AtStart && !r.Repeatedly && !eachUse {
 			e := seenEvidence(r.Unit, eachUse)
@@ -91,18 +91,18 @@ func (p *Planner) readEverywhere(c policy.Change) bool {
 	return len(holders) > maxReaders
 }
 
-func seenEvidence(name string, eachUse bool) Evidence {
-	return Evidence{Unit: name, Source: fromDaemon, How: "which the daemon saw " + name + " open", EachUse: eachUse}
+func seenEvidence(name string, eachUse bool) model.Evidence {
+	return model.Evidence{Unit: name, Source: fromDaemon, How: "which the daemon saw " + name + " open", EachUse: eachUse}
 }
 
 // otherReaders gives the running services, beside those that a built-in rule knows,
 // that read the file when they started. A rule that names no unit to reload or
 // restart speaks for each reader: all read anew, or the kernel holds the result.
-func (r *ruleContext) otherReaders() []Evidence {
+func (r *ruleContext) otherReaders() []model.Evidence {
 	if !slices.ContainsFunc(r.rule.Steps, func(s policy.Step) bool { return len(s.Units) > 0 }) {
 		return nil
 	}
-	var found []Evidence
+	var found []model.Evidence
 	for _, reader := range r.readersOf(r.change) {
 		known := slices.ContainsFunc(r.rule.Steps, func(s policy.Step) bool {
 			return r.units.isAmong(reader.Unit, s.Units) || r.units.isAmong(reader.Unit, s.IfRunning)

@@ -45,15 +45,15 @@ func (v *unitView) references(h *hostState) *references {
 }
 
 // unitsReaching gives the units whose own settings lead to a file, before or after the update.
-func (p *Planner) unitsReaching(c policy.Change) []Evidence {
+func (p *Planner) unitsReaching(c policy.Change) []model.Evidence {
 	v := p.units
 	var found []uses.Finding
 	for _, h := range []*hostState{v.old, v.next} {
 		found = append(found, v.references(h).Reaching(model.AppendNew(slices.Concat([]string{c.Name}, h.linksTo(c.Name)), c.Paths...)...)...)
 	}
-	var evidence []Evidence
+	var evidence []model.Evidence
 	for _, name := range v.watchers(c) {
-		evidence = append(evidence, Evidence{Unit: name, Source: fromUnit, How: "which " + name + " watches", EachUse: true})
+		evidence = append(evidence, model.Evidence{Unit: name, Source: fromUnit, How: "which " + name + " watches", EachUse: true})
 	}
 	if len(found) == 0 {
 		return evidence
@@ -65,7 +65,7 @@ func (p *Planner) unitsReaching(c policy.Change) []Evidence {
 		return evidence
 	}
 	for _, f := range found {
-		evidence = append(evidence, Evidence{Unit: f.Unit, Source: fromUnit, How: f.How, EachUse: f.Served && !v.doesOneJob(f.Unit)})
+		evidence = append(evidence, model.Evidence{Unit: f.Unit, Source: fromUnit, How: f.How, EachUse: f.Served && !v.doesOneJob(f.Unit)})
 	}
 	return evidence
 }

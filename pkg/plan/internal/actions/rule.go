@@ -22,6 +22,8 @@ type ruleContext struct {
 	subject string
 	// indirect is set when change is a unit that stands in for a file that it names.
 	indirect bool
+	// notified is set if the rule's steps are those of a file's notify.
+	notified bool
 	// last is the action that the next one must run after.
 	last *schedule.Node
 }
@@ -42,8 +44,15 @@ func (p *Planner) under(rule policy.Rule, c policy.Change, subject string) *rule
 func (r *ruleContext) follow() {
 	for _, step := range r.rule.Steps {
 		r.warnOfMissingUnits(step)
-		if len(step.IfRunning) == 0 || slices.ContainsFunc(step.IfRunning, r.unitUpdater().Runs) {
+		if len(step.IfRunning) > 0 && !slices.ContainsFunc(step.IfRunning, r.unitUpdater().Runs) {
+			continue
+		}
+		if !r.notified {
 			r.step(step)
+			continue
+		}
+		for _, fitted := range r.fitNotify(step) {
+			r.step(fitted)
 		}
 	}
 	if r.undoes == nil {
@@ -54,7 +63,7 @@ func (r *ruleContext) follow() {
 
 // isUsersOwn reports whether the rule is not a built-in one.
 func (r *ruleContext) isUsersOwn() bool {
-	return slices.ContainsFunc(r.policy.Rules, func(rule policy.Rule) bool { return rule.Name == r.rule.Name && rule.Source == r.rule.Source })
+	return r.notified || slices.ContainsFunc(r.policy.Rules, func(rule policy.Rule) bool { return rule.Name == r.rule.Name && rule.Source == r.rule.Source })
 }
 
 // warnOfMissingUnits names each unit of a step that the host lacks. A built-in
@@ -145,6 +154,9 @@ func (r *ruleContext) reason(why string) string {
 
 // Ask adds an action, after the last one that this rule asked for.
 func (r *ruleContext) Ask(a model.Action, why string) {
+	if r.keepsStopped(a) {
+		return
+	}
 	a.OnFailure = cmp.Or(a.OnFailure, r.rule.OnFailure)
 	node := r.actions.Add(a, r.reason(why))
 	node.RunAfter(r.last)

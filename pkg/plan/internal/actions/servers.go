@@ -2,7 +2,6 @@ package actions
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
@@ -32,13 +31,6 @@ func (r *ruleContext) retires() bool {
 		!slices.ContainsFunc(r.rule.IfInstalled, func(name string) bool {
 			return !unit.ValidName(name) || r.units.wasRunning(name) && !r.unitUpdater().diffOf(name).off
 		})
-}
-
-// lacksReload reports whether a unit is known to have no reload. Someone's own
-// unit for a server, or a quadlet of its name, often has none.
-func lacksReload(u *unit.Unit) bool {
-	return u.Exists() && u.Value("Service", "ExecReload")+u.Value("Container", "ReloadCmd")+u.Value("Container", "ReloadSignal") == "" &&
-		!strings.HasSuffix(u.Value("Service", "Type"), "-reload")
 }
 
 // Renew is part of [derive.Units].

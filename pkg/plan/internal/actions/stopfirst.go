@@ -52,7 +52,7 @@ func (p *Planner) stopChanges(name string) bool {
 		return slices.Contains(stopSettings, s.Key) || hasCommands && s.Section == "Service" && !startsOnly
 	}
 	forStop := func(u *unit.Unit) *unit.Unit {
-		return &unit.Unit{Name: u.Name, Path: u.Path, Settings: slices.DeleteFunc(behaviour(u), func(s unit.Setting) bool { return !matters(s) })}
+		return &unit.Unit{Name: u.Name, Path: u.Path, Settings: slices.DeleteFunc(u.Behaviour(), func(s unit.Setting) bool { return !matters(s) })}
 	}
 	old, next = forStop(old), forStop(next)
 	return !slices.Equal(old.Settings, next.Settings) || slices.ContainsFunc(p.units.old.uses().Files(old), p.writes)

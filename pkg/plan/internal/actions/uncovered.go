@@ -74,8 +74,11 @@ func (p *Planner) Refusal() error {
 
 // abridge joins the first few of a list, and counts the rest.
 func abridge(list []string, separator string) string {
-	if len(list) <= maxSuggested {
+	if len(list) <= model.MaxSuggested {
 		return strings.Join(list, separator)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(list[:maxSuggested], separator), len(list)-maxSuggested)
+	return fmt.Sprintf("%s and %d more", strings.Join(list[:model.MaxSuggested], separator), len(list)-model.MaxSuggested)
 }
+
+// Suggestion gives a policy that covers the changes that no rule does.
+func (p *Planner) Suggestion() string { return model.SuggestPolicy(p.uncovered) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
@@ -70,12 +71,18 @@ func (u unitUpdater) diffOf(name string) unitDiff {
 	was, is := u.exists(u.old, name), u.exists(u.next, name)
 	old, next := u.old.load(name), u.next.load(name)
 	before, after := was && u.wanted(u.old, name), is && u.wanted(u.next, name)
-	return unitDiff{
+	d := unitDiff{
 		edited: was && is && (u.rule.indirect || (old.Path == "") != (next.Path == "") || u.unknownFiles(name) ||
-			!slices.Equal(behaviour(old), behaviour(next))),
+			!slices.Equal(old.Behaviour(), next.Behaviour())),
 		on:  after && !before,
 		off: was && !is || before && !after,
 	}
+	// A declared state counts for more than enablement.
+	if state := u.stateOf(name); state != "" && u.rule.undoes == nil && is {
+		d.on = d.on && state == config.Running
+		d.off = state == config.Stopped && (d.off || u.rule.delta.Switches[name] == config.Stopped)
+	}
+	return d
 }
 
 // updateOne acts on one unit. Unless anytime is set, it reboots for a unit that
@@ -283,7 +290,7 @@ func (u unitUpdater) control(a model.Action, why string) {
 	case a.Type != policy.Stop && next.Bool("Unit", "RefuseManualStart", false):
 		u.rule.reboot(a.Unit + " refuses to be started")
 		return
-	case a.Type == policy.Restart && a.Unit == kubeletUnit && derive.MovesPods(flagsOf(old), flagsOf(next)):
+	case a.Type == policy.Restart && a.Unit == kubeletUnit && derive.MovesPods(old.Flags(), next.Flags()):
 		u.rule.reboot("running pods do not take up its new flags")
 		return
 	case ends && u.wasRunning(a.Unit) && u.carriesPods(a):
@@ -293,21 +300,4 @@ func (u unitUpdater) control(a model.Action, why string) {
 		why = strings.Replace(why, "it", a.Unit, 1)
 	}
 	u.rule.Ask(a, why)
-}
-
-// flagsOf gives the words of a unit that may be flags of its program.
-func flagsOf(u *unit.Unit) []string {
-	return strings.Fields(strings.Join(slices.Concat(u.Values("Service", "Environment"), u.Values("Service", "ExecStart")), " "))
-}
-
-// behaviour gives the settings that matter to a running unit, in one order.
-func behaviour(u *unit.Unit) unit.Settings {
-	settings := slices.DeleteFunc(slices.Clone(u.Settings), func(s unit.Setting) bool {
-		return s.Section == "Install" || strings.HasPrefix(s.Section, "X-") || strings.HasPrefix(s.Key, "X-") ||
-			s.Section == "Unit" && (s.Key == "Description" || s.Key == "Documentation")
-	})
-	slices.SortStableFunc(settings, func(a, b unit.Setting) int {
-		return cmp.Or(strings.Compare(a.Section, b.Section), strings.Compare(a.Key, b.Key))
-	})
-	return settings
 }

@@ -80,6 +80,7 @@ func New(in model.Input) *State {
 		versionsIn:  map[string][]string{},
 		parents:     map[string]bool{"/": true},
 	}
+	s.skipReleased()
 	s.revealSecrets()
 	s.joined = &joinedBlobs{source: config.ChainBlobs(s.Contents, s.To.Blobs, s.From.Blobs, s.Host), parts: map[string][]config.Content{}}
 	s.Before, s.After = hostview.NewView(s.Host, s.joined, 0), hostview.NewView(s.Host, s.joined, size)

@@ -32,12 +32,16 @@ type Delta struct {
 	Discarded map[string]model.Node
 	// Assumptions say what could not be compared.
 	Assumptions []string
+	// Switches has the state that the update gives each unit which it starts or stops for that.
+	Switches map[string]config.UnitState
 	// Refusal is set if Work cannot bring about one of the changes.
 	Refusal error
 	// Before and After are the host as it is, and as Work leaves it. Whoever reads
 	// on through them must check Host.Err afterwards.
 	Before, After *hostview.View
 	Host          *hostview.Snapshot
+
+	input *model.Input
 }
 
 // Compute compares what in.To declares with what the host has.
@@ -56,7 +60,7 @@ func Compute(in model.Input) (*Delta, error) {
 		// What could not be read counted as missing, which may be what caused err.
 		return nil, cmp.Or(s.Host.Err(), err)
 	}
-	d := &Delta{Before: s.Before, After: s.After, Host: s.Host, Ledger: s.Ledger, Warnings: s.Warnings, Discarded: s.Discarded}
+	d := &Delta{input: &s.Input, Before: s.Before, After: s.After, Host: s.Host, Warnings: s.Warnings, Discarded: s.Discarded}
 	d.Changes = slices.Concat(accountChanges, pathChanges(s), osChanges(s), packages.Changes)
 	slices.SortFunc(d.Changes, func(a, b policy.Change) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
@@ -64,6 +68,7 @@ func Compute(in model.Input) (*Delta, error) {
 	for _, file := range s.Undecrypted {
 		d.Assumptions = append(d.Assumptions, "the secret "+file+" has another text than before, which only a host with the key can tell")
 	}
+	d.Ledger, d.Switches = s.Ledger, switchesOf(s, d.Changes)
 	d.Work, d.Refusal = s.Work(), s.Refusal()
 	d.Work.Packages, d.Ledger.Packages, d.Warnings = packages.Ops, packages.Claims, append(d.Warnings, packages.Warnings...)
 	if in.Facts.Packages.Resolution != nil {

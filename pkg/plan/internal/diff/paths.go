@@ -26,6 +26,8 @@ type part struct {
 	details []string
 	// written is the path, if it is written.
 	written *desired.Path
+	// switches is set for the part that says whether a unit runs.
+	switches bool
 }
 
 // pathChanges names the changes of files, directories, links and units. It takes
@@ -37,6 +39,7 @@ func pathChanges(s *desired.State) (changes []policy.Change) {
 			parts = append(parts, pt)
 		}
 	}
+	parts = append(parts, runStateParts(s)...)
 	isUnit := func(pt part) bool { return pt.kind == policy.KindUnit }
 	together := func(a, b part) bool { return a.name == b.name && isUnit(a) == isUnit(b) }
 	slices.SortStableFunc(parts, func(a, b part) int { return strings.Compare(a.name, b.name) })
@@ -257,6 +260,7 @@ func changeOf(parts []part) (policy.Change, bool) {
 	c := policy.Change{Kind: parts[0].kind, Name: parts[0].name}
 	var was, is, ownerMoves bool
 	var effects []policy.Effect
+	var ofSwitch policy.Effect
 	for _, pt := range parts {
 		if was, is = was || pt.was, is || pt.is; pt.is {
 			c.Kind = pt.kind
@@ -267,11 +271,13 @@ func changeOf(parts []part) (policy.Change, bool) {
 		c.Details = model.AppendNew(c.Details, pt.details...)
 		if pt.effect == policy.Adopt || pt.effect == policy.Release {
 			ownerMoves = true
+		} else if pt.switches {
+			ofSwitch = pt.effect
 		} else if pt.effect != "" {
 			effects = append(effects, pt.effect)
 		}
 	}
-	c.Op = model.OpOf(was, is)
+	c.Op, effects = model.OpOf(was, is), withSwitch(effects, ofSwitch)
 	other := func(e policy.Effect) bool { return e != effects[0] }
 	switch {
 	case len(effects) == 0:

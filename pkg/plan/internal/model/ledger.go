@@ -36,6 +36,10 @@ type Ledger struct {
 	Deletions map[string]Deletion `json:"deletions,omitempty"`
 	// Packages has each package that is declared, or that we installed.
 	Packages map[string]PackageClaim `json:"packages,omitempty"`
+	// UnitStates maps each unit that is declared running or stopped to the state that it had first.
+	UnitStates map[string]config.UnitState `json:"unitStates,omitempty"`
+	// Released has the declared paths of the entries that an operator has released on this host.
+	Released map[string]bool `json:"released,omitempty"`
 }
 
 // Deletion is what an absent entry has removed, for a rollback to bring back.

@@ -1,4 +1,4 @@
-package actions
+package model
 
 import (
 	"fmt"
@@ -6,17 +6,16 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
-// maxSuggested is how many paths a suggestion lists before it names their directories.
-const maxSuggested = 10
+// MaxSuggested is how many paths a suggestion lists before it names their directories.
+const MaxSuggested = 10
 
-// Suggestion gives a policy that covers the changes that no rule does.
-func (p *Planner) Suggestion() string {
+// SuggestPolicy gives a policy that covers some changes which no rule does.
+func SuggestPolicy(uncovered []policy.Change) string {
 	var paths, units, kinds []string
-	for _, c := range p.uncovered {
+	for _, c := range uncovered {
 		switch c.Kind {
 		case policy.KindFile, policy.KindDirectory, policy.KindLink:
 			paths = append(paths, c.Name)
@@ -29,7 +28,7 @@ func (p *Planner) Suggestion() string {
 	for i, file := range paths {
 		paths[i] = policy.QuotePath(file)
 		// A rule for all of /etc would hide every other.
-		if dir := path.Dir(file); len(paths) > maxSuggested && strings.Count(dir, "/") > 1 {
+		if dir := path.Dir(file); len(paths) > MaxSuggested && strings.Count(dir, "/") > 1 {
 			paths[i] = policy.QuotePath(dir) + "/*"
 		}
 	}
@@ -46,7 +45,7 @@ func suggestedRule(key string, values []string, actions string) string {
 	if len(values) == 0 {
 		return ""
 	}
-	values = model.SortedSet(values)
+	values = SortedSet(values)
 	for i, value := range values {
 		if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'#,:?[]{}\`, r) }) {
 			values[i] = strconv.Quote(value)
