@@ -128,7 +128,8 @@ type unsealer struct{ io.ReaderAt }
 
 func (u unsealer) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := u.ReaderAt.ReadAt(p, offset)
-	if err == nil || err == io.EOF { //nolint:errorlint // A wrapped EOF is a file that was cut short.
+	// An EOF that is wrapped comes from a file that was cut short.
+	if err == nil || err == io.EOF {
 		return n, err
 	}
 	return n, asDamage(err)
