@@ -217,6 +217,27 @@ func TestHardLinksToASecretAreSecretToo(t *testing.T) {
 	m.wantSecretsOnlyIn("/")
 }
 
+func TestACopyOfASecretThatIsDeletedAndBroughtBackIsNotShown(t *testing.T) {
+	t.Parallel()
+	const stray = "/etc/web/stray"
+	m := newMachine(t)
+	key := m.newKey()
+	m.apply(withSecrets(target(files{webKey: firstText}), key, webKey))
+	m.write(stray, firstText)
+	next := withSecrets(target(files{webKey: firstText}), key, webKey)
+	next.Config.Entries = append(next.Config.Entries, config.Entry{Path: stray, Type: config.Deleted})
+	m.applyShown(next)
+	m.wantSecretsOnlyIn("/", webKey)
+
+	m.with(false, func(e *Engine) {
+		back, err := e.Planner().RollbackTarget(0)
+		rig.Must(t, err)
+		p, err := e.Planner().Plan(t.Context(), back)
+		rig.Must(t, err)
+		rig.Equal(t, "it comes back as a secret", p.Plan.Work.PathOp(stray).Secret, true)
+	})
+}
+
 func TestAHostThatCannotDecryptChangesNothing(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)

@@ -57,8 +57,10 @@ func (s *State) markSecrets() {
 	for _, text := range s.Facts.Ledger.Secrets {
 		texts[text] = true
 	}
+	holdsOne := func(n model.Node) bool { return n.Content.Size > 0 && texts[n.Content] }
 	for _, p := range s.Paths {
-		if p.Secret = p.Secret || p.Have.Content.Size > 0 && texts[p.Have.Content]; p.Secret {
+		// What a config declares in clear stays shown, or else hiding it would tell that it is a secret's text.
+		if p.Secret = p.Secret || holdsOne(p.Have) || p.Entry == nil && holdsOne(p.Want); p.Secret {
 			s.Host.MarkSecret(p.Real)
 		}
 		if isSecret(p) && p.Want.Content.Digest == "" && !SameBody(p.Have, p.Want) && p.Have.Type == model.File {
