@@ -21,6 +21,8 @@ type (
 	PackageResolution = model.PackageResolution
 	// PackageUnits are the units that the change of one package bears on.
 	PackageUnits = model.PackageUnits
+	// PackageClaim is a ledger's record of one package.
+	PackageClaim = model.PackageClaim
 	// PackageOp is the part of Work that installs or removes one version of a package.
 	PackageOp = model.PackageOp
 )

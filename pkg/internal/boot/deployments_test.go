@@ -172,6 +172,14 @@ func TestPackages(t *testing.T) {
 	rig.Equal(t, "downloads", s.downloads, 1)
 }
 
+func TestDeclaredPackagesAreLayeredAndTheHostsOwnStay(t *testing.T) {
+	s := newHost(t, unverified+oldImage, "", "rpm-ostree")
+	s.booted.packages = []string{"htop"}
+	declared := config.OS{Packages: []string{"htop", "nginx"}}
+	rig.Equal(t, "added", s.update(config.OS{}, declared), unverified+oldImage+" htop nginx")
+	rig.Equal(t, "dropped", s.update(declared, config.OS{}), unverified+oldImage+" htop")
+}
+
 func TestAPinnedDeploymentIsNotBuiltOn(t *testing.T) {
 	s := newHost(t, "os", "", "rpm-ostree")
 	r := s.change(config.OS{}, arguments("a"))
@@ -183,6 +191,8 @@ func TestBootcAlone(t *testing.T) {
 	s := newHost(t, unverified+oldImage, "", "bootc")
 	_, err := s.prepare(config.OS{}, arguments("a"))
 	wantError(t, err, "kernelArguments", "bootc")
+	_, err = s.prepare(config.OS{}, config.OS{Packages: []string{"nginx"}})
+	wantError(t, err, "packages", "bootc")
 	_, err = s.prepare(config.OS{}, config.OS{Image: "os/stable"})
 	wantError(t, err, "does not begin with a registry")
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -43,19 +44,30 @@ func (d dnf) download(ctx context.Context, w *Workspace, command string, specs .
 	if err != nil {
 		return nil, err
 	}
-	args := []string{"dnf", "--assumeyes", "--quiet", "--setopt=install_weak_deps=False", "--setopt=keepcache=True"}
-	for _, option := range []string{"cachedir", "system_cachedir", "logdir"} {
-		args = append(args, "--setopt="+option+"="+dir+"/cache")
+	// All runs in a workspace share the repositories' indexes.
+	cache := w.dir + "/dnf"
+	if err := os.MkdirAll(local(d.Host, cache), 0o700); err != nil {
+		return nil, err
 	}
-	args = slices.Concat(args, []string{"--setopt=persistdir=" + dir + "/state", command}, specs)
+	args := []string{"dnf", "--assumeyes", "--quiet", "--setopt=install_weak_deps=False", "--setopt=keepcache=True", "--setopt=destdir=" + dir}
+	for _, option := range []string{"cachedir", "system_cachedir", "logdir", "persistdir"} {
+		args = append(args, "--setopt="+option+"="+cache)
+	}
+	args = slices.Concat(args, []string{command}, specs)
 	// The second run checks what the first has fetched: signatures, conflicts between files, and space.
-	for _, mode := range [][]string{{"--downloadonly", "--setopt=destdir=" + dir}, {"--setopt=tsflags=test"}} {
-		if _, err := d.Output(ctx, slices.Concat(args, mode)...); err != nil {
+	for _, mode := range []string{"--downloadonly", "--setopt=tsflags=test"} {
+		if _, err := d.Output(ctx, append(args, mode)...); err != nil {
 			return nil, errors.New(oneLine(err.Error()))
 		}
 	}
-	archives, top := map[plan.Package]string{}, local(d.Host, dir)
-	return archives, filepath.WalkDir(top, func(full string, _ fs.DirEntry, err error) error {
+	// A release of dnf that has no destdir for this command leaves them in its cache.
+	archives := map[plan.Package]string{}
+	return archives, errors.Join(d.findArchives(ctx, cache, archives), d.findArchives(ctx, dir, archives))
+}
+
+func (d dnf) findArchives(ctx context.Context, dir string, archives map[plan.Package]string) error {
+	top := local(d.Host, dir)
+	return filepath.WalkDir(top, func(full string, _ fs.DirEntry, err error) error {
 		if err != nil || path.Ext(full) != ".rpm" {
 			return err
 		}

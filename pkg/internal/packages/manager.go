@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -216,5 +217,7 @@ func local(h *host.Host, file string) string {
 	return path.Join(h.Dir(), file)
 }
 
-// oneLine joins the lines of what a tool has printed.
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+// oneLine joins the lines of what a tool has printed. It leaves out the password that a repository's URL may have.
+func oneLine(text string) string {
+	return regexp.MustCompile(`://[^/@ ]+@`).ReplaceAllString(strings.Join(strings.Fields(text), " "), "://")
+}

@@ -46,7 +46,7 @@ func (pl Planner) layerPackages(ctx context.Context, in *plan.Input) error {
 		with.OS.Packages = nil
 		for _, p := range c.Packages {
 			if !p.Absent {
-				with.OS.Packages = append(with.OS.Packages, strings.TrimSuffix(p.Name+"-"+p.Version, "-"))
+				with.OS.Packages = append(with.OS.Packages, layerSpec(p))
 			}
 		}
 		return &with
@@ -58,6 +58,47 @@ func (pl Planner) layerPackages(ctx context.Context, in *plan.Input) error {
 		known := in.From != nil && slices.ContainsFunc(in.From.Packages, func(old config.Package) bool { return old.Name == p.Name })
 		if p.Absent && !known && pl.Host.Run(ctx, "rpm", "--query", p.Name) == nil {
 			return &plan.UnreconcilableError{Field: "package " + p.Name, Reason: "on an OSTree host, mcagent removes only what it has layered; use an image without it"}
+		}
+	}
+	return nil
+}
+
+// layerSpec names a package for rpm-ostree.
+func layerSpec(p config.Package) string { return strings.TrimSuffix(p.Name+"-"+p.Version, "-") }
+
+// layeredOf gives the old config's packages, without those that an offline tree could not layer.
+func layeredOf(in plan.Input, actual config.OS) []config.Package {
+	return slices.DeleteFunc(slices.Clone(in.From.Packages), func(p config.Package) bool {
+		return in.Facts.Packages.Layered && !p.Absent && !slices.Contains(actual.Packages, layerSpec(p))
+	})
+}
+
+// inheritPackages claims the packages that a failed update brought, and that its rollback
+// could not remove. They go with the next change of packages, and hold up no other update.
+func (pl Planner) inheritPackages(ctx context.Context, p *Proposal) error {
+	open := p.State.Open
+	if open == nil || !open.Remaining.Packages {
+		return nil
+	}
+	failed, err := pl.LedgerOf(&open.Target)
+	if err != nil {
+		return err
+	}
+	in := p.Input
+	in.Facts.Ledger = *failed
+	if err := pl.addPackageFacts(ctx, &in); err != nil {
+		return err
+	}
+	host := in.Facts.Packages
+	for _, op := range open.Target.Packages {
+		if _, claimed := p.Plan.Ledger.Packages[op.Name]; !claimed && failed.Packages[op.Name].Brought && host.Has(op.Name, "") {
+			if p.Plan.Ledger.Packages == nil {
+				p.Plan.Ledger.Packages = map[string]plan.PackageClaim{}
+			}
+			p.Plan.Ledger.Packages[op.Name] = plan.PackageClaim{Brought: true}
+		}
+		if host.After(p.Plan.Work.Packages).Has(op.Name, op.Version) != op.Before {
+			p.Plan.Warnings = append(p.Plan.Warnings, "package "+op.String()+" is still as a failed update left it")
 		}
 	}
 	return nil
@@ -91,7 +132,7 @@ func (pl Planner) resolvePackages(ctx context.Context, p *Proposal) error {
 	}
 	pl.Cache.closeLater(workspace)
 	in.Facts.Packages.Resolution, in.Facts.Owner, p.Downloads = resolution, workspace.Owners(ctx, resolution.Tree), workspace
-	if err := checkAbsent(*in); err != nil || len(resolution.Ops) == 0 || in.From == nil {
+	if err := checkOtherEntries(*in); err != nil || len(resolution.Ops) == 0 || in.From == nil {
 		return err
 	}
 	// Whatever else differs from the old config once the packages are in place is their doing.
@@ -107,17 +148,16 @@ func withoutResolution(facts plan.Facts) plan.Facts {
 	return facts
 }
 
-// checkAbsent refuses a resolution that brings a package which is declared absent.
-func checkAbsent(in plan.Input) error {
-	for _, op := range in.Facts.Packages.Resolution.Ops {
-		if op.After && slices.ContainsFunc(in.To.Packages, func(p config.Package) bool { return p.Absent && in.Facts.Packages.Name(p.Name) == op.Name }) {
-			return fmt.Errorf("cannot keep package %s absent: a declared package needs it; drop one of the two entries", op.Name)
-		}
-		pinned := func(p config.Package) bool {
-			return in.Facts.Packages.Name(p.Name) == op.Name && !p.Absent && !in.Facts.Packages.After(in.Facts.Packages.Resolution.Ops).Has(p.Name, p.Version)
-		}
-		if op.After && slices.ContainsFunc(in.To.Packages, pinned) {
-			return fmt.Errorf("cannot keep package %s at its declared version: another declared package needs version %s", op.Name, op.Version)
+// checkOtherEntries refuses a resolution that meets one entry by breaking another.
+func checkOtherEntries(in plan.Input) error {
+	before := in.Facts.Packages
+	after := before.After(before.Resolution.Ops)
+	for _, p := range in.To.Packages {
+		switch had, has := before.Has(p.Name, p.Version), after.Has(p.Name, p.Version); {
+		case p.Absent && has && !had:
+			return fmt.Errorf("cannot keep package %s absent: a declared package needs it; drop one of the two entries", p.Name)
+		case !p.Absent && had && !has:
+			return fmt.Errorf("cannot keep package %s at version %s: another declared package needs another; change one of the two entries", p.Name, p.Version)
 		}
 	}
 	return nil

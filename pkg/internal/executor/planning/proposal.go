@@ -2,6 +2,7 @@ package planning
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -106,7 +107,7 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 		return nil, err
 	}
 	pl.adoptLeftovers(p, actual)
-	if err := pl.checkNextBoot(ctx, p); err != nil {
+	if err := cmp.Or(pl.inheritPackages(ctx, p), pl.checkNextBoot(ctx, p)); err != nil {
 		return nil, err
 	}
 	for _, a := range p.optionalActions() {
@@ -165,7 +166,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 	if base != nil {
 		if base.ActualOS != nil && pl.live() {
 			actual := *in.From
-			actual.OS = *base.ActualOS
+			actual.OS, actual.Packages = *base.ActualOS, layeredOf(in, *base.ActualOS)
 			in.From = &actual
 		}
 		have = in.From.OS

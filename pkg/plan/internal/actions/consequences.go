@@ -16,6 +16,7 @@ func (p *Planner) complete() {
 	p.updateMounts()
 	spared := p.planOwnReboots()
 	p.actions.DropRedundant()
+	p.dropEarlyReloads()
 	for _, n := range spared {
 		n.Dropped = true
 	}

@@ -69,6 +69,15 @@ func (r *ruleContext) startBrought(name string) {
 	}
 }
 
+// dropEarlyReloads drops the reload of a unit that comes with a package. Its start reads the files.
+func (p *Planner) dropEarlyReloads() {
+	for _, n := range p.actions.OnUnits() {
+		if n.Type == policy.Reload && p.facts.Packages.Resolution != nil && !p.units.exists(p.units.old, n.Unit) && p.actions.Starts(n.Unit) {
+			n.Dropped = true
+		}
+	}
+}
+
 // comesWithPackage reports whether a path belongs to a package that the update installs
 // or removes. No process has read it before the one, and none reads it after the other.
 func (p *Planner) comesWithPackage(c policy.Change) bool {

@@ -29,9 +29,9 @@ func (p pkg) files() rig.Files {
 	}
 	expand := strings.NewReplacer("NAME", p.name, "VERSION", p.version, "COMMAND", p.command).Replace
 	for file, text := range (rig.Files{
-		"/etc/NAME/conf":      "packaged VERSION\n",
-		"/usr/bin/NAME":       "#!/bin/sh\necho VERSION $(cat /etc/NAME/conf) $(ls /etc/NAME | grep -x default) >> /run/NAME.starts\nCOMMAND\n",
-		"/usr/bin/NAME-check": "#!/bin/sh\n! grep -q invalid /etc/NAME/conf\n",
+		"/etc/NAME/conf":                       "packaged VERSION\n",
+		"/usr/bin/NAME":                        "#!/bin/sh\necho VERSION $(cat /etc/NAME/conf) $(ls /etc/NAME | grep -x default) >> /run/NAME.starts\nCOMMAND\n",
+		"/usr/bin/NAME-check":                  "#!/bin/sh\n! grep -q invalid /etc/NAME/conf\n",
 		"/usr/lib/systemd/system/NAME.service": "[Service]\nExecStart=/usr/bin/NAME\n[Install]\nWantedBy=multi-user.target\n",
 	}) {
 		files[expand(file)] = expand(text)
@@ -39,12 +39,20 @@ func (p pkg) files() rig.Files {
 	return files
 }
 
-// script runs after the package's files are in place. It waits for as long as /run/hold exists, but only once.
+// pause is a script that waits for as long as /run/hold-STAGE exists, but only once.
+func (p pkg) pause(stage string) string {
+	if p.command == "" {
+		return "true"
+	}
+	return fmt.Sprintf("if [ -e %[1]s ] && mkdir /run/held; then while [ -e %[1]s ]; do sleep 0.1; done; fi", "/run/hold-"+stage)
+}
+
+// script runs after the package's files are in place.
 func (p pkg) script() string {
 	if p.command == "" {
 		return "true"
 	}
-	return strings.ReplaceAll(`if [ -e /run/hold ] && mkdir /run/held; then while [ -e /run/hold ]; do sleep 0.1; done; fi
+	return p.pause("after") + strings.ReplaceAll(`
 getent passwd NAME >/dev/null || useradd --system NAME
 [ -e /var/lib/NAME ] || ln -sf conf /etc/NAME/default
 mkdir -p /var/lib/NAME
@@ -65,6 +73,8 @@ type manager struct {
 	repository rig.Files
 	// version prints that of the installed package $1, remove removes it by hand, and install installs an archive.
 	version, remove, install string
+	// sign signs the repository or its packages with the key of gpg, and signed names it with the key in /etc/keys/test.asc.
+	sign, signed string
 	// lock is the file that the package manager locks, and program the one that runs scripts.
 	lock, program string
 }
@@ -79,6 +89,7 @@ var apt = manager{
 		}
 		h.WriteFile("/root/build/DEBIAN/control", control, 0o644)
 		h.WriteFile("/root/build/DEBIAN/postinst", "#!/bin/sh\nset -e\n"+p.script()+"\n", 0o755)
+		h.WriteFile("/root/build/DEBIAN/preinst", "#!/bin/sh\n"+p.pause("before")+"\n", 0o755)
 		if p.command != "" {
 			h.WriteFile("/root/build/DEBIAN/conffiles", "/etc/"+p.name+"/conf\n", 0o644)
 		}
@@ -91,6 +102,8 @@ var apt = manager{
 	version:    `dpkg-query --show --showformat '${db:Status-Status} ${Version}\n' $1 | sed -e 's/^installed //' -e '/^config-files\|^not-installed/d'`,
 	remove:     "dpkg --remove $1",
 	install:    "dpkg --install /srv/repo/$1_*.deb",
+	sign:       `cd /srv/repo; printf 'Date: %s\nSHA256:\n %s %s Packages\n' "$(date -Ru)" $(sha256sum < Packages | cut -c-64) $(stat -c%s Packages) | gpg --clearsign > InRelease`,
+	signed:     "deb [signed-by=/etc/keys/test.asc] file:/srv/repo ./\n",
 	lock:       "/var/lib/dpkg/lock-frontend",
 	program:    "dpkg",
 }
@@ -106,7 +119,8 @@ var dnf = manager{
 			spec += "Requires: " + p.needs + "\n"
 		}
 		// The database has no /bin/sh, so the script is run from Lua.
-		spec += "%description\ntest\n%install\ncp -a /root/build/. %{buildroot}\n%post -p <lua>\nos.execute([==[\n" + p.script() + "\n]==])\n%files\n"
+		spec += "%description\ntest\n%install\ncp -a /root/build/. %{buildroot}\n" +
+			fmt.Sprintf("%%pre -p <lua>\nos.execute([==[%s ]==])\n%%post -p <lua>\nos.execute([==[%s ]==])\n%%files\n", p.pause("before"), p.script())
 		for file := range p.files() {
 			if strings.HasPrefix(file, "/etc/") {
 				spec += "%dir /etc/" + p.name + "\n%config "
@@ -121,6 +135,8 @@ var dnf = manager{
 	version:    `rpm --query --all --queryformat '%{VERSION}\n' $1`,
 	remove:     "rpm --erase $1",
 	install:    "rpm --install /srv/repo/noarch/$1-*.rpm",
+	sign:       "rpmsign --addsign -D '_gpg_name test' /srv/repo/noarch/*.rpm; createrepo_c --quiet /srv/repo",
+	signed:     "[test]\nname=test\nbaseurl=file:///srv/repo\ngpgcheck=1\ngpgkey=file:///etc/keys/test.asc\n",
 	lock:       "/var/lib/rpm/.rpm.lock",
 	program:    "rpm",
 }

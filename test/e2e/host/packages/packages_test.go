@@ -138,34 +138,67 @@ func TestAVersionThatNoRepositoryHasIsRebuiltOrRefused(t *testing.T) {
 	})
 }
 
+func TestADeclaredKeyIsTrustedByTheSameUpdate(t *testing.T) {
+	each(t, func(t *testing.T, m manager) {
+		h := start(t, m, library)
+		h.Sh("for name in test other; do gpg --batch --passphrase '' --quick-generate-key $name rsa2048 sign; done; " + h.sign)
+		trust := func(name string) {
+			h.repository = rig.Files{"/etc/keys/test.asc": h.Sh("gpg --armor --export "+name) + "\n"}
+			for file := range m.repository {
+				h.repository[file] = h.signed
+			}
+		}
+		h.WriteFile("/etc/mcagent/policy.d/keys.yaml", rig.Policy("rules: [{paths: [/etc/keys], actions: [none]}]"), 0o644)
+		before := h.fingerprint()
+		trust("other")
+		rig.Contains(t, h.Mcagent(1, "plan", h.declare("libdemo")), "cannot resolve the packages")
+		trust("test")
+		h.Mcagent(0, "plan", "--out", "/root/saved.plan", h.declare("libdemo"))
+		same(t, "the files after a plan", h.fingerprint(), before)
+		h.Mcagent(0, "apply", "--yes", "--plan", "/root/saved.plan")
+		h.has("libdemo", "1")
+	})
+}
+
 func TestAKillInTheMiddleEndsWhollyNewOrWhollyOld(t *testing.T) {
 	each(t, func(t *testing.T, m manager) {
 		h := start(t, m, library, demo1, demo2)
 		// hold starts an update, and returns while the package's script runs.
-		hold := func(packages string) {
-			h.Sh("rm -rf /run/held; touch /run/hold; systemctl reset-failed; systemd-run -q -u apply mcagent apply --yes " + h.declare(packages, ourConf))
+		hold := func(stage, packages string) {
+			h.Await("the end of the last apply", "! systemctl is-active apply")
+			h.Sh("rm -rf /run/held /run/hold-*; touch /run/hold-" + stage + "; systemctl reset-failed; systemd-run -q -u apply mcagent apply --yes " + h.declare(packages, ourConf))
 			h.Await("the script", "test -e /run/held")
 		}
 
+		killManager := func() {
+			h.Sh(`for pid in $(cat /sys/fs/cgroup/system.slice/apply.service/cgroup.procs); do
+				[ "$(cat /proc/$pid/comm)" != ` + h.program + ` ] || kill -KILL $pid; done; rm /run/hold-*`)
+		}
+
+		t.Log("a first installation that is killed before it is unpacked is taken back")
+		hold("before", v1)
+		killManager()
+		h.Until("the rollback", func(s rig.Status) bool { return s.Update == nil && s.Failure.Error != "" })
+		h.has("demo", "")
+		h.has("libdemo", "")
+
 		t.Log("the guard finishes an update that was killed with its package manager")
-		hold(v1)
+		hold("before", v1)
 		h.Sh("systemctl kill --signal=KILL apply")
 		h.Reaches("Done", 1)
 		h.has("demo", "1")
 		h.started(true, "1 ours default")
 
 		t.Log("an update whose package manager alone is killed rolls back")
-		hold(v2)
-		h.Sh(`for pid in $(cat /sys/fs/cgroup/system.slice/apply.service/cgroup.procs); do
-			[ "$(cat /proc/$pid/comm)" != ` + h.program + ` ] || kill -KILL $pid; done; rm /run/hold`)
+		hold("after", v2)
+		killManager()
 		h.Until("the rollback", func(s rig.Status) bool { return s.Update == nil && s.Failure.Error != "" })
 		h.has("demo", "1")
 		rig.Equal(t, "the files", h.Sh("cat /usr/share/demo/version /etc/demo/conf"), "1ours")
 		h.started(true)
 
 		t.Log("after a power cut, the guard finishes it")
-		h.Await("the end of apply", "! systemctl is-active apply")
-		hold(v2)
+		hold("after", v2)
 		h.PowerCut()
 		h.Boot()
 		h.Reaches("Done", 2)
