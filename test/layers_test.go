@@ -37,7 +37,7 @@ var layers = []string{
 
 	"host/system",
 	"store host display overwritten",
-	"boot packages podman reach readers executor/health executor/executortest executor/guard executor/validators executor/program",
+	"boot packages podman importer reach readers executor/health executor/executortest executor/guard executor/validators executor/program",
 	"executor/planning",
 	"executor",
 	"source",

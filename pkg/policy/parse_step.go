@@ -22,6 +22,9 @@ func (d *decoder) steps(n *document.Node, read func(*document.Node) Step) []Step
 // unitVerbs are the verbs of an action that take units.
 var unitVerbs = []string{"stop", "start", "reload", "restart", "try-reload", "try-restart"}
 
+// UnitVerbs lists the verbs of an action that take units.
+func UnitVerbs() []string { return slices.Clone(unitVerbs) }
+
 // step reads a word, such as drain, or a mapping with one verb, such as {restart: a.service}.
 func (d *decoder) step(n *document.Node) Step {
 	if n.Str() != "" {

@@ -127,11 +127,9 @@ func (p *Planner) coverUnit(name string, cause *ruleContext, how string) {
 
 // staysStopped reports whether a unit takes a change up only when someone starts it.
 func (v *unitView) staysStopped(name string) bool {
-	if !v.wasRunning(name) && v.stateOf(name) == config.Stopped {
-		return true
-	}
-	return !v.wasRunning(name) && !v.StartsAtBoot(name) && len(v.next.wantedBy(name)) == 0 && v.next.awaited()[name] == "" &&
-		!slices.ContainsFunc(v.next.activators(name, "socket"), v.mayMend)
+	return !v.wasRunning(name) && (v.stateOf(name) == config.Stopped ||
+		!v.StartsAtBoot(name) && len(v.next.wantedBy(name)) == 0 && v.next.awaited()[name] == "" &&
+			!slices.ContainsFunc(v.next.activators(name, "socket"), v.mayMend))
 }
 
 // coverConditions starts the units that the boot skipped for a file that now comes or goes.

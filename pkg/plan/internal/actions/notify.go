@@ -23,11 +23,10 @@ func (r *ruleContext) takeNotify() {
 	case all:
 		// Whatever else is asked, systemd must read the unit's files again.
 		steps = slices.Concat([]policy.Step{{Type: policy.DaemonReload}}, steps)
+	case r.rule.Steps == nil:
+		return
 	default:
 		// Something else about the unit changes too, which still needs its rule.
-		if r.rule.Steps == nil {
-			return
-		}
 		steps = slices.Concat(r.rule.Steps, steps)
 	}
 	r.rule.Name, r.rule.Source, r.rule.Steps = notifyRule, notifySource, steps

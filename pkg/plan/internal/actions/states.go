@@ -41,16 +41,15 @@ func (p *Planner) switchUnits() {
 		}
 		r := &ruleContext{Planner: p, change: changeTo(name), subject: subject}
 		r.rule = policy.Rule{Name: "state", Source: notifySource, OnFailure: ruleFor(p.policy, r.change).OnFailure}
-		// A start comes after systemd has read the unit's files.
-		r.last = p.actions.Find(policy.DaemonReload, "")
+		if starts := (state == config.Running) == (p.undoes == nil); starts {
+			r.last = p.actions.Find(policy.DaemonReload, "")
+		}
 		switch u := r.unitUpdater(); {
 		case p.undoes == nil && state == config.Running:
 			u.withSocketFree(name, model.Action{Type: policy.Start, Unit: name}, "")
 		case p.undoes == nil:
-			r.last = nil
 			u.stop(name, false)
 		case state == config.Running:
-			r.last = nil
 			u.control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "it was not running")
 		default:
 			u.control(model.Action{Type: policy.Start, Unit: name}, "it was running")
