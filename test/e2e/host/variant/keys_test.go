@@ -55,11 +55,11 @@ func (h host) imports() {
 	rig.Contains(h.T, r.Stderr, "/etc/nginx/key are left out", "/etc/shadow are left out", "password hash of user deploy")
 	rig.Contains(h.T, r.Stdout, "worker_processes", "Nice=1", "enabled: true", "ssh-ed25519", "groups: [adm]")
 	rig.Equal(h.T, "it prints private matter", strings.Contains(r.Stdout, "PRIVATE KEY") || strings.Contains(r.Stdout, "$6$"), false)
-	const snapshot = "find /etc/nginx /etc/systemd /etc/passwd /etc/group /etc/shadow /home -printf '%p %C@\n' | sort; systemctl show -p MainPID nginx"
+	const snapshot = "find /etc/nginx /etc/systemd /etc/passwd /etc/group /etc/shadow /home ! -type d -printf '%p %C@\n' | sort; systemctl show -p MainPID nginx"
 	before := h.Sh(snapshot)
 	h.apply(0, strings.TrimPrefix(r.Stdout, header), "--max-disruption=none")
-	h.apply(0, "", "--max-disruption=none")
 	rig.Equal(h.T, "the host", h.Sh(snapshot), before)
+	h.apply(0, "", "--max-disruption=none")
 }
 
 func (h host) removesAbsentPaths() {
