@@ -35,7 +35,9 @@ func (p *preparer) validate() error {
 		return err
 	}
 	defer os.Remove(scratch)
-	err := p.host.Preview(work, p.proposal.Plan.Blobs, validators.Paths(all, work), scratch, func() error { return p.validators().Check(p.ctx, all) })
+	err := validators.InView(all, work, func(paths []string) error {
+		return p.host.Preview(work, p.proposal.Plan.Blobs, paths, scratch, func() error { return p.validators().Check(p.ctx, all) })
+	})
 	if errors.Is(err, host.ErrNoPreview) {
 		p.report(Warning, err.Error()+"; validators run after the writes instead, and a failure rolls back")
 		p.prog.Validators = all

@@ -23,8 +23,14 @@ var ErrNoPreview = errors.New("cannot mount a private view of the new files")
 // is an overlay in a mount namespace of its own: the host is not changed.
 // scratch is an empty directory to mount on.
 func (h *Host) Preview(work plan.Work, blobs config.Blobs, paths []string, scratch string, do func() error) error {
+	dirs := h.previewDirs(paths)
+	for _, p := range paths {
+		if !below(p, dirs) {
+			return fmt.Errorf("%w: it would have to cover the root, for %s", ErrNoPreview, p)
+		}
+	}
 	return onDisposableThread(func() error {
-		if err := h.mountPreview(work, blobs, h.previewDirs(paths), scratch); err != nil {
+		if err := h.mountPreview(work, blobs, dirs, scratch); err != nil {
 			return err
 		}
 		return do()

@@ -123,8 +123,30 @@ func (r Runner) check(ctx context.Context, v plan.Validator) error {
 	return nil
 }
 
-// Paths lists what the validators' private view must show as the work leaves it.
-func Paths(all []plan.Validator, work plan.Work) (paths []string) {
+// InView calls check with the paths that the validators' private view must show, beside /etc.
+// That view hides mounts and costs memory, so it starts small. It grows for as long
+// as a validator complains of another path of the work, such as an included file.
+func InView(all []plan.Validator, work plan.Work, check func(paths []string) error) error {
+	paths := ownPaths(all, work)
+	for {
+		err := check(paths)
+		failed, ok := errors.AsType[*system.CommandError](err)
+		if !ok {
+			return err
+		}
+		shown := len(paths)
+		for _, op := range work.Paths {
+			if !strings.HasPrefix(op.Path, "/etc/") && bytes.Contains(failed.Output, []byte(op.Path)) && !slices.Contains(paths, op.Path) {
+				paths = append(paths, op.Path)
+			}
+		}
+		if len(paths) == shown {
+			return err
+		}
+	}
+}
+
+func ownPaths(all []plan.Validator, work plan.Work) (paths []string) {
 	for _, v := range all {
 		paths = append(paths, v.Paths...)
 		// The config may bring the validator itself.

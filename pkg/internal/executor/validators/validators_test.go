@@ -62,3 +62,19 @@ func TestOnlyANewComplaintCountsWhereTheFilesWereBroken(t *testing.T) {
 		rig.Equal(t, "with "+text, runner.Check(t.Context(), kept) == nil, accepted)
 	}
 }
+
+func TestTheViewGrowsByThePathsThatAValidatorMisses(t *testing.T) {
+	all := []plan.Validator{{Command: []string{"check"}, Paths: []string{"/etc/main"}}}
+	work := plan.Work{Paths: []plan.PathOp{{Path: "/etc/main"}, {Path: "/opt/large"}, {Path: "/srv/included"}}}
+	for _, valid := range []bool{true, false} {
+		var views []string
+		err := InView(all, work, func(paths []string) error {
+			if views = append(views, strings.Join(paths, " ")); valid && len(paths) > 1 {
+				return nil
+			}
+			return &system.CommandError{Err: os.ErrInvalid, Output: []byte("/etc/main:1: cannot load /srv/included")}
+		})
+		rig.Equal(t, "accepted", err == nil, valid)
+		rig.Equal(t, "the views", strings.Join(views, ", "), "/etc/main, /etc/main /srv/included")
+	}
+}
