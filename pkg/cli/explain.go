@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -95,7 +96,15 @@ func (a *app) appliedInput(cmd *cobra.Command) (plan.Input, error) {
 	if err != nil {
 		return plan.Input{}, err
 	}
-	return e.Planner().AppliedInput(cmd.Context())
+	in, err := e.Planner().AppliedInput(cmd.Context())
+	if err != nil || in.Policy != nil {
+		return in, err
+	}
+	s, err := settings.Load(e.Host())
+	if err == nil {
+		in.Policy, err = source.Policy(e.Host(), nil, source.Options{HostPolicy: s.Policy})
+	}
+	return in, err
 }
 
 // configInput gives the planner's input for the named configs, as if a host had them.

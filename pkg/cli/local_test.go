@@ -80,6 +80,7 @@ func TestAPlanOverTheLimitExitsWith4AndIsNotApplied(t *testing.T) {
 func TestExplainNamesTheSameRuleBeforeAndAfterAnApply(t *testing.T) {
 	r := newTree(t)
 	config := r.config("/etc/motd", "hello")
+	rig.Contains(t, r.run(0, "explain", "/etc/motd").Stdout, "does not declare /etc/motd", "rule banners")
 	before := r.run(0, "explain", "/etc//motd", config).Stdout
 	rig.Contains(t, before, "mode", "host.bu:5", "On a change: ")
 	r.run(0, "apply", config)

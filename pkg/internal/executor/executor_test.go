@@ -75,6 +75,21 @@ func TestGenerationsOnlyGoForward(t *testing.T) {
 	m.wantStatus(StateDone, 6)
 }
 
+func TestARollbackLeavesToTheNextBootWhatItsUpdateDid(t *testing.T) {
+	m := serving(t)
+	next := target(files{webConf: "old", "/srv/unexplained": "x"})
+	deferring := *next.Policy
+	deferring.Uncovered, next.Policy = policy.UncoveredNextBoot, &deferring
+	m.apply(next)
+	m.with(false, func(e *Engine) {
+		back, err := e.Planner().RollbackTarget(0)
+		rig.Must(t, err)
+		p, err := e.Planner().Plan(t.Context(), back)
+		rig.Must(t, err)
+		rig.Equal(t, "what waits", strings.Join(p.Plan.NextBoot, ", "), "file /srv/unexplained")
+	})
+}
+
 func TestAHoldPausesTheDaemonAndUsesNoneOfItsNumbers(t *testing.T) {
 	m := serving(t)
 	own := numbered(target(files{webConf: "own"}), "dir", 0)

@@ -25,7 +25,7 @@ func (pl Planner) Previous() (*config.Resolved, error) {
 	return pl.readConfig(s.Current())
 }
 
-// AppliedInput is for planning the host's own generation again. It fails with ErrUnmanaged.
+// AppliedInput is for planning the host's own generation again. A host that has none gets an empty config, and no policy.
 func (pl Planner) AppliedInput(ctx context.Context) (plan.Input, error) {
 	s, err := pl.Store.Load()
 	if err != nil {
@@ -34,7 +34,7 @@ func (pl Planner) AppliedInput(ctx context.Context) (plan.Input, error) {
 	if g := s.OnDisk(); g != nil {
 		return pl.OwnInput(ctx, g)
 	}
-	return plan.Input{}, ErrUnmanaged
+	return pl.input(ctx, nil, &config.Resolved{Blobs: pl.Store.Blobs})
 }
 
 // OwnInput is for planning a stored generation on a host that has it.

@@ -114,6 +114,10 @@ func (pl Planner) RollbackTarget(generation uint64) (Target, error) {
 		if s.Current().Policy != g.Policy {
 			t.Policy.Rules = append(t.Policy.Rules, withoutChecks(now).Rules...)
 		}
+		if now.Uncovered == policy.UncoveredNextBoot {
+			// To take a change back must not cost the reboot that the change itself was spared.
+			t.Policy.Uncovered = now.Uncovered
+		}
 		t.Note = fmt.Sprintf("rollback to %d", g.Number)
 		t.packagesBack = packagesSince(s.History, g)
 		t.rollbackTo, err = readRecord[plan.Ledger](pl, "list of owned paths", &g, g.Ledger)
