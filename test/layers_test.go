@@ -28,7 +28,7 @@ var layers = []string{
 
 	"plan/model",
 	"plan/hostview plan/packaging",
-	"plan/desired plan/mounts plan/quadlets plan/updaters",
+	"plan/desired plan/mounts plan/quadlets plan/crontab plan/updaters",
 	"plan/accounts",
 	"plan/diff",
 	"plan/schedule plan/derive plan/uses",

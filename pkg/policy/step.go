@@ -19,7 +19,7 @@ const (
 func Formats() []string {
 	return strings.Fields(`
 		apache audit caddy containerd cron firewalld fstab haproxy hostname iptables keepalived keyfile kubelet linger modprobe modules networkd nftables nginx
-		php postfix postgresql quadlet rancher registries service sudoers sysctl systemd sysusers tmpfiles tunnel udev ufw unit user-quadlet user-unit`)
+		php postfix postgresql quadlet rancher redis registries service sudoers sysctl systemd sysusers tmpfiles tunnel udev ufw unit user-quadlet user-unit`)
 }
 
 // Step is one entry of a rule's actions.

@@ -407,14 +407,18 @@ spec:
 
   # cron notices a new table. One that it would ignore is refused.
   - name: cron
-    paths: [/etc/crontab, /etc/cron.d/*, /var/spool/cron/*, /var/spool/cron/crontabs/*]
+    paths: [/etc/crontab, "/etc/cron.{d,hourly,daily,weekly,monthly}/*", /var/spool/cron/*, /var/spool/cron/crontabs/*]
     except: [/var/spool/cron/atjobs, /var/spool/cron/atspool]
     actions: [derive: cron]
+
+  # The loader reads only its cache, which most boots do not rebuild.
+  - name: libraries
+    paths: [/etc/ld.so.conf, /etc/ld.so.conf.d]
+    actions: [{try-run: [ldconfig], lasting: true}]
 
   # These tools read their files at each run.
   - name: tools
     paths:
-    - /etc/cron.{hourly,daily,weekly,monthly}/*
     - /etc/logrotate.conf
     - /etc/apt
     - /etc/dnf

@@ -77,9 +77,10 @@ func TestGenerationsOnlyGoForward(t *testing.T) {
 
 func TestARollbackLeavesToTheNextBootWhatItsUpdateDid(t *testing.T) {
 	m := serving(t)
-	next := target(files{webConf: "old", "/srv/unexplained": "x"})
-	deferring := *next.Policy
-	deferring.Uncovered, next.Policy = policy.UncoveredNextBoot, &deferring
+	first, next := target(files{webConf: "old"}), target(files{webConf: "old", "/srv/unexplained": "x"})
+	first.Policy = &policy.Policy{}
+	next.Policy = &policy.Policy{Uncovered: policy.UncoveredNextBoot}
+	m.apply(first)
 	m.apply(next)
 	m.with(false, func(e *Engine) {
 		back, err := e.Planner().RollbackTarget(0)

@@ -28,15 +28,15 @@ spec:
     ifInstalled: true
     actions: [try-restart: [mariadb.service, mysql.service, mysqld.service]]
 
-  # Another file in these directories belongs to an instance, whose unit names it.
+  # Another file in these directories belongs to an instance, whose unit names it. A restart that would lose the keys is refused.
   - name: redis
     paths: [/etc/redis/redis.conf, /etc/redis/conf.d, /etc/redis/*.acl, /etc/redis.conf]
     ifInstalled: true
-    actions: [try-restart: [redis-server.service, redis.service]]
+    actions: [derive: redis, try-restart: [redis-server.service, redis.service]]
   - name: valkey
     paths: [/etc/valkey/valkey.conf, /etc/valkey/conf.d, /etc/valkey/*.acl]
     ifInstalled: true
-    actions: [try-restart: [valkey-server.service, valkey.service]]
+    actions: [derive: redis, try-restart: [valkey-server.service, valkey.service]]
   - name: memcached
     paths: [/etc/memcached.conf, /etc/sysconfig/memcached]
     ifInstalled: true

@@ -28,7 +28,7 @@ func isFile(c policy.Change) bool { return c.Kind == policy.KindFile || c.Kind =
 type coverage struct {
 	// own is the change under its own rule, which has no steps if none matches.
 	own *ruleContext
-	// links has each declared link that leads to the file and has a rule.
+	// links has each declared link that leads to the file, and each server's config that loads it, if that has a rule.
 	links []*ruleContext
 	// evidence names the units that read the file, so that it takes their actions too.
 	evidence []model.Evidence
@@ -50,6 +50,7 @@ func (p *Planner) coverageOf(c policy.Change) coverage {
 			cov.links = append(cov.links, r)
 		}
 	}
+	cov.links = append(cov.links, p.loadingConfigs(cov.own)...)
 	if len(cov.links) > 0 && cov.own.rule.Steps == nil {
 		// The rule of a link knows the file's reader as well as one of its own would.
 		cov.evidence = p.evidenceFor(&ruleContext{Planner: p, change: c, rule: cov.links[0].rule})

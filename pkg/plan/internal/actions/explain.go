@@ -1,6 +1,8 @@
 package actions
 
 import (
+	"slices"
+
 	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -15,7 +17,7 @@ func Explain(in model.Input, delta *diff.Delta, c policy.Change) (model.Explanat
 	p := newPlanner(in, delta)
 	cov := p.coverageOf(c)
 	e := explainRule(cov.own.rule)
-	e.Evidence, e.Links = cov.evidence, map[string]model.Explanation{}
+	e.Evidence, e.Links, e.Configs = cov.evidence, map[string]model.Explanation{}, map[string]model.Explanation{}
 	for _, ev := range cov.evidence {
 		if ev.Source == fromUnit && !ev.EachUse {
 			e.Units = append(e.Units, ev.Unit)
@@ -25,7 +27,11 @@ func Explain(in model.Input, delta *diff.Delta, c policy.Change) (model.Explanat
 		e.Uncovered = p.onUncovered()
 	}
 	for _, link := range cov.links {
-		e.Links[link.change.Name] = explainRule(link.rule)
+		if slices.Contains(p.units.next.linksTo(c.Name), link.change.Name) {
+			e.Links[link.change.Name] = explainRule(link.rule)
+		} else {
+			e.Configs[link.change.Name] = explainRule(link.rule)
+		}
 	}
 	if u := model.FindUser(in.To, c.Name); c.Kind == policy.KindUser && u != nil && len(u.SSHKeys) > 0 {
 		c.Kind = policy.KindSSHKeys

@@ -14,6 +14,24 @@ func (v *unitView) holds(rule *policy.Rule) bool {
 	return len(rule.IfInstalled) == 0 || v.imagined || v.old.hasAny(rule.IfInstalled) || v.next.hasAny(rule.IfInstalled)
 }
 
+// loadingConfigs treats as changed the config of each other server that loads a file, such as its certificate.
+func (p *Planner) loadingConfigs(own *ruleContext) (found []*ruleContext) {
+	c := own.change
+	if !own.rule.FollowUnits || own.rule.Steps != nil && own.isUsersOwn() {
+		return nil
+	}
+	for _, h := range [...]*hostState{p.units.next, p.units.old} {
+		for _, config := range h.uses().LoadedBy(c.Name) {
+			r := p.match(policy.Change{Kind: policy.KindFile, Name: config, Op: policy.Modify, Paths: c.Paths}, own.subject+", to which "+config+" leads")
+			sameRule := func(other *ruleContext) bool { return other.rule.Name == r.rule.Name }
+			if r.rule.Steps != nil && !sameRule(own) && !slices.ContainsFunc(found, sameRule) {
+				found = append(found, r)
+			}
+		}
+	}
+	return found
+}
+
 // hasAny reports whether a unit with one of some names or globs is installed, even if it is masked.
 func (h *hostState) hasAny(patterns []string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {

@@ -47,6 +47,7 @@ var formats = map[string]struct {
 	"postgresql":   {derive: derivePostgreSQL},
 	"quadlet":      {derive: deriveQuadlet},
 	"rancher":      {derive: deriveRancher, needsContents: true},
+	"redis":        {derive: deriveRedis},
 	"registries":   {derive: deriveRegistries},
 	"service":      {derive: deriveService},
 	"sudoers":      {derive: deriveSudoers},

@@ -91,7 +91,7 @@ var paths = map[string]string{
 	"firewalld": "/etc/firewalld/zones/a.xml", "iptables": "/etc/iptables/rules.v4", "nftables": "/etc/nftables.conf", "ufw": "/etc/ufw/before.rules",
 	"keepalived": "/etc/keepalived/keepalived.conf", "php": "/etc/php/8.2/fpm/php.ini", "postfix": "/etc/postfix/main.cf",
 	"postgresql": "/var/lib/pgsql/data/postgresql.conf", "rancher": "/etc/rancher/k3s/config.yaml", "tunnel": "/etc/wireguard/wg0.conf",
-	"udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
+	"redis": "/etc/redis/redis.conf", "udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
 }
 
 func TestFormats(t *testing.T) {
@@ -171,6 +171,7 @@ func TestFormats(t *testing.T) {
 		{"rancher", "kubelet-arg: [max-pods=1]", "kubelet-arg: [max-pods=2]", ""},
 		{"rancher", "", "kubelet-arg+: cpu-manager-policy=static", "reboot"},
 		{"rancher", "", "flannel-backend: none", "reboot"},
+		{"redis", "dir /var/lib/redis", "dir /var/lib/redis\nappendonly yes", ""},
 		{"tunnel", "", "[Interface]", "restart wg-quick@wg0.service"},
 		{"ufw", "*nat\n-A a\n*filter\n-A b", "*nat\n-A a\n*filter\n-A c", ""},
 		{"ufw", "*filter", "*nat\n-A a\n*filter", "reboot"},

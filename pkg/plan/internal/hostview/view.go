@@ -79,6 +79,12 @@ func (v *View) TryReal(file string) string {
 	return v.Real(file)
 }
 
+// Try runs reads that the caller can do without: a failure of one is not kept.
+func (v *View) Try(read func()) {
+	defer func(earlier error) { v.host.err = earlier }(v.host.err)
+	read()
+}
+
 // RealParent follows the links in a path's parents, and not the path itself.
 func (v *View) RealParent(file string) string {
 	return path.Join(v.Real(path.Dir(file)), path.Base(file))

@@ -30,6 +30,8 @@ type Explanation struct {
 	Uncovered policy.Uncovered `json:"uncovered,omitempty"`
 	// Links has the rule of each declared link to the path, which it follows too.
 	Links map[string]Explanation `json:"links,omitempty"`
+	// Configs has the rule of each server's config that loads the path, which it follows too.
+	Configs map[string]Explanation `json:"configs,omitempty"`
 	// SSHKeys is for a change to a user's keys, if the config declares any.
 	SSHKeys *Explanation `json:"sshKeys,omitempty"`
 }
@@ -44,6 +46,9 @@ func (e Explanation) String() string {
 	}
 	for _, link := range slices.Sorted(maps.Keys(e.Links)) {
 		parts = append(parts, "as "+link+" links to it: "+e.Links[link].String())
+	}
+	for _, config := range slices.Sorted(maps.Keys(e.Configs)) {
+		parts = append(parts, "as "+config+" leads to it: "+e.Configs[config].String())
 	}
 	if len(e.Units) > 0 {
 		parts = append(parts, "the action of each unit that names it: "+strings.Join(e.Units, ", "))

@@ -55,7 +55,7 @@ func (p *process) command(argv []string) {
 	}
 }
 
-// program records the file that a command runs, and reads it if it is a declared script.
+// program records the file that a command runs, and reads it if it is a script of the config's or the administrator's.
 func (p *process) program(word string, args []string, byShell bool) (declared bool) {
 	candidates := []string{word}
 	if !strings.Contains(word, "/") && !byShell {
@@ -68,7 +68,7 @@ func (p *process) program(word string, args []string, byShell bool) (declared bo
 		}
 	}
 	for _, candidate := range candidates {
-		if file := p.files.find(p.note(candidate, use{link: Beneath})); file != "" && !declared {
+		if file := p.files.findProgram(p.note(candidate, use{link: Beneath})); file != "" && !declared {
 			p.runScript(file, args)
 			declared = true
 		}

@@ -1,6 +1,6 @@
 // Package uses works out what a unit does when it starts: which files it reads,
 // which it makes, and whether it reboots the host. It reads the unit's settings,
-// and in turn the declared scripts that they run. It runs nothing, and so takes
+// and in turn the scripts that they run. It runs nothing, and so takes
 // each branch of a script whose outcome it cannot tell.
 //
 // A caller makes an [Index] for one side of an update, adds the units, and then asks it.
@@ -44,7 +44,7 @@ type Finding struct {
 	Link Link
 	// How follows the file's name in a reason, as in "which app.service names in ExecStart".
 	How string
-	// Served is set for a file of a web root, which a server reads for each request.
+	// Served is set for a file that is read anew at each use, as a page is, or the script of a cron job.
 	Served bool
 }
 
@@ -59,6 +59,8 @@ type source struct {
 	outputs, starts []string
 	// reboots says that it reboots the host, and watches that it may do so from an endless loop.
 	reboots, watches bool
+	// readsAnew, if set, picks the files that count. The unit reads those anew at each use.
+	readsAnew func(link Link, file string) bool
 
 	indexed bool
 	// origins caches the sources of the first kind that lead to this one.
@@ -89,6 +91,7 @@ type Index struct {
 	byPath  map[string][]use
 	units   map[*unit.Unit][]*source
 	scripts scriptCache
+	servers *serverFiles
 }
 
 // NewIndex gives an empty index of a host that has a config.
@@ -103,6 +106,12 @@ func NewIndex(host *hostview.View, c *config.Resolved) *Index {
 func (x *Index) Add(u *unit.Unit) {
 	for _, s := range x.sourcesOf(u) {
 		x.add(s)
+	}
+	// These are no part of the unit's start.
+	for _, s := range [...]*source{x.webRootsOf(u.Name), x.cronJobsOf(u.Name)} {
+		if s != nil {
+			x.add(s)
+		}
 	}
 }
 
@@ -176,7 +185,9 @@ func (x *Index) Reaching(paths ...string) []Finding {
 			for _, u := range x.byPath[dir] {
 				if link, ok := u.linkTo(file, dir); ok {
 					for _, origin := range u.from.settings() {
-						found = append(found, u.finding(origin, link, file, dir))
+						if origin.readsAnew == nil || origin.readsAnew(link, file) {
+							found = append(found, u.finding(origin, link, file, dir))
+						}
 					}
 				}
 			}
@@ -236,6 +247,7 @@ func (u use) finding(origin *source, link Link, file, dir string) Finding {
 		f.How = "in " + dir + ", " + f.How
 		f.Served = isServed(cmp.Or(u.target, dir) + file[len(dir):])
 	}
+	f.Served = f.Served || origin.readsAnew != nil
 	return f
 }
 

@@ -157,6 +157,23 @@ func (d *declaredFiles) find(file string) string {
 	return ""
 }
 
+// localDirs hold the programs that an administrator has put on the host.
+var localDirs = []string{"/usr/local", "/opt", "/srv", "/root"}
+
+// findProgram is find, but also gives a script that the host has in one of localDirs.
+func (d *declaredFiles) findProgram(file string) string {
+	found := d.find(file)
+	isLocal := slices.ContainsFunc(localDirs, func(dir string) bool { return hostview.Within(canonical(file), dir) })
+	if found == "" && isLocal && !hostview.IsGlob(file) {
+		d.host.Try(func() {
+			if d.text(file) != "" {
+				found = file
+			}
+		})
+	}
+	return found
+}
+
 // text gives a declared file's contents, and "" if they are large, binary or not known.
 func (d *declaredFiles) text(declared string) string {
 	if d.host.Stat(declared).Content.Size > maxText {

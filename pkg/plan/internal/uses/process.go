@@ -34,6 +34,8 @@ type budget struct {
 	inline int
 }
 
+func newBudget() *budget { return &budget{running: map[string]bool{}, reads: map[string]int{}} }
+
 // unexpanded matches the variables and the specifiers that are left in a word.
 var unexpanded = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^}]*\}|\$\w+|%[a-zA-Z]`) })
 

@@ -45,7 +45,7 @@ func (x *Index) sourcesOf(u *unit.Unit) []*source {
 // processOf gives the directory and the variables that a unit's commands start with.
 func (x *Index) processOf(u *unit.Unit) process {
 	value := func(key string) string { return unit.Expand(u.Value("Service", key), u.Name) }
-	p := process{Index: x, env: map[string]string{"HOME": x.homeOf(value("User"))}, budget: &budget{running: map[string]bool{}, reads: map[string]int{}}}
+	p := process{Index: x, env: map[string]string{"HOME": x.homeOf(value("User"))}, budget: newBudget()}
 	if p.dir = strings.TrimPrefix(value("WorkingDirectory"), "-"); p.dir == "~" {
 		p.dir = p.env["HOME"]
 	}

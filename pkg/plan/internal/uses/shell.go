@@ -155,7 +155,7 @@ func (sh *shell) simpleCommand(call *syntax.CallExpr) {
 			delete(sh.env, variable)
 		}
 	case (name == "." || name == "source") && len(args) > 0:
-		if file := sh.files.find(sh.note(args[0], use{link: Beneath})); file != "" {
+		if file := sh.files.findProgram(sh.note(args[0], use{link: Beneath})); file != "" {
 			sh.include(sh.parse(file))
 		}
 	case name == "eval" || name == "trap" && len(args) > 0:

@@ -34,6 +34,10 @@ var servers = []server{{
 	template: "server { listen 127.0.0.1:8081; return 200 VALUE; }\n", first: "one", second: "two", bad: "three; no_such_directive on",
 	ask: "curl -sS 127.0.0.1:8081", keepsProcess: "nginx.service",
 }, {
+	name: "a file that nginx includes", path: "/srv/snippets/site.inc",
+	template: "return 200 VALUE;\n", first: "one", second: "two", bad: "three; no_such_directive on",
+	ask: "curl -sS 127.0.0.1:8083", keepsProcess: "nginx.service",
+}, {
 	name: "redis", path: "/etc/redis/redis.conf",
 	template: "bind 127.0.0.1\ndir /var/lib/redis\nmaxclients VALUE\n", first: "101", second: "102", bad: "many",
 	ask: "redis-cli config get maxclients | tail -n 1",
@@ -76,7 +80,7 @@ func TestAnEditIsServedAndABadOneIsNot(t *testing.T) {
 	m.ImportBusybox()
 	m.Run("systemctl", "start", "mcagent.service")
 
-	h := &host{Machine: m, files: rig.Files{}}
+	h := &host{Machine: m, files: rig.Files{"/etc/nginx/conf.d/other.conf": "server { listen 127.0.0.1:8083; include /srv/snippets/site.inc; }\n"}}
 	for _, s := range servers {
 		h.files[s.path] = s.with(s.first)
 	}
