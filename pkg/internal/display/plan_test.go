@@ -157,7 +157,7 @@ If it fails (costs a rollback: reload)
 Assumed
   app.service is running
 
-No rule covers some changes, so they reboot. A policy like this one avoids that:
+No rule covers some changes, so they wait for the next boot. A policy like this one avoids that:
   kind: Policy
 
 Plan: 1 to add, 1 to modify, 1 to remove. Disruption: drain
@@ -198,7 +198,7 @@ If it fails, the rollback costs **reload**: ´put the old state back, then reloa
 
 - ´app.service is running´
 
-No rule covers some changes, so they reboot. A policy like this one avoids that:
+No rule covers some changes, so they wait for the next boot. A policy like this one avoids that:
 
 ´´´yaml
 kind: Policy
