@@ -196,7 +196,7 @@ func (r repacker) writeFiles(archive *tar.Writer) error {
 		}
 		digest, isConffile := conffiles[name]
 		switch {
-		case errors.Is(err, fs.ErrNotExist) || name == "/.":
+		case errors.Is(err, fs.ErrNotExist):
 			continue
 		case err != nil:
 			return err
@@ -212,6 +212,9 @@ func (r repacker) writeFiles(archive *tar.Writer) error {
 		header = &tar.Header{
 			Typeflag: header.Typeflag, Name: "." + name, Linkname: header.Linkname, Size: header.Size, Mode: header.Mode,
 			Uid: header.Uid, Gid: header.Gid, Format: tar.FormatGNU,
+		}
+		if name == "/." {
+			header.Name = "./"
 		}
 		// A directory's time changes with its files, and the same package must give the same archive.
 		if !info.IsDir() {

@@ -160,6 +160,22 @@ func TestADeclaredKeyIsTrustedByTheSameUpdate(t *testing.T) {
 	})
 }
 
+func TestTheDaemonInstallsAndRepairs(t *testing.T) {
+	h := start(t, apt, library, demo1)
+	h.WriteFile("/etc/mcagent/settings.yaml", "drift: {default: repair, interval: 2s}\n", 0o644)
+	h.WriteFile("/etc/mcagent/config.d/host.bu", h.ReadFile(h.declare("demo", ourConf)), 0o644)
+	h.Sh("systemd-run -q -u mcagent mcagent daemon")
+	h.Reaches("Done", 1)
+	h.started(true, "1 ours default")
+
+	h.Sh("systemctl stop demo.service")
+	h.byHand(h.remove, "demo")
+	h.Await("the repair", "test -s /run/demo.starts")
+	h.Reaches("Done", 1)
+	h.started(true, "1 ours default")
+	h.Await("the downloads to go", "! ls -d /var/tmp/mcagent*")
+}
+
 func TestAKillInTheMiddleEndsWhollyNewOrWhollyOld(t *testing.T) {
 	each(t, func(t *testing.T, m manager) {
 		h := start(t, m, library, demo1, demo2)

@@ -62,3 +62,22 @@ func TestTheExampleMakesAWebServerOfABareHost(t *testing.T) {
 	h.Mcagent(0, "rollback", "--yes")
 	serves()
 }
+
+func TestDebiansOwnPackagesAreRebuiltWhole(t *testing.T) {
+	h := &host{rig.Start(t, rig.Options{Debian13: true, Enable: []string{"redis-server.service"}}), apt, t}
+	h.Sh(apt.setUp + "; echo '# edited' >> /etc/redis/redis.conf")
+	h.repository = rig.Files{"/etc/motd": "hello\n"}
+	// A rebuilt archive lacks the edited file, so dpkg has that among the conffiles but not in its list of files.
+	state := func() string {
+		return h.Sh(`dpkg-query --show --showformat '${Status} ${Package} ${Version} ${Conffiles}\n' 'redis*'; apt-mark showauto
+			{ dpkg --listfiles redis-server redis-tools; echo /etc/redis/redis.conf; } | xargs stat -c '%N %U %a' 2>/dev/null | grep -v /usr/share/doc; dpkg --verify redis-server redis-tools | grep -v missing || true`)
+	}
+	before := state()
+	h.apply(0, "")
+	rig.Contains(t, h.apply(0, "{name: redis-server, state: absent}, {name: redis-tools, state: absent}"), "stop redis-server.service")
+	h.has("redis-tools", "")
+	h.Mcagent(0, "rollback", "--yes")
+	same(t, "the packages after the rollback", state(), before)
+	rig.Equal(t, "the edit", h.Sh("tail -1 /etc/redis/redis.conf"), "# edited")
+	rig.Equal(t, "redis's answer", h.Sh("redis-cli ping"), "PONG")
+}
