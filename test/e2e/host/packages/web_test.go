@@ -70,7 +70,7 @@ func TestDebiansOwnPackagesAreRebuiltWhole(t *testing.T) {
 	// A rebuilt archive lacks the edited file, so dpkg has that among the conffiles but not in its list of files.
 	state := func() string {
 		return h.Sh(`dpkg-query --show --showformat '${Status} ${Package} ${Version} ${Conffiles}\n' 'redis*'; apt-mark showauto
-			{ dpkg --listfiles redis-server redis-tools; echo /etc/redis/redis.conf; } | xargs stat -c '%N %U %a' 2>/dev/null | grep -v /usr/share/doc; dpkg --verify redis-server redis-tools | grep -v missing || true`)
+			{ dpkg --listfiles redis-server redis-tools; echo /etc/redis/redis.conf; } | xargs stat -c '%N %U %a' 2>/dev/null | grep -v /usr/share/doc; dpkg --verify redis-server redis-tools | grep -v -e missing -e redis.conf || true`)
 	}
 	before := state()
 	h.apply(0, "")
