@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,7 @@ func (a *app) addDaemonForms(cmd *cobra.Command) {
 	f.StringVar(&o.NodeName, "node-name", "", "follow the cluster's Node of this `name`")
 	f.DurationVar(&o.Draining.Timeout, "drain-timeout", 10*time.Minute, "give a drain up after this `time`")
 	f.BoolVar(&o.Draining.Force, "drain-force", false, "evict pods that no controller would replace")
-	f.BoolVar(&o.Draining.DeleteEmptyDirData, "drain-delete-emptydir-data", true, "evict pods that have an emptyDir volume")
+	f.BoolVar(&o.Draining.DeleteEmptyDirData, "drain-delete-emptydir-data", true, "evict pods that have an emptyDir volume; a running Job's only if this is given")
 	health := f.Duration("health-timeout", 10*time.Minute, "roll back if the Node is not ready this `time` after a change")
 	f.String("name", "", "with --plaintext, the `name` to give the server (default: the host name)")
 	run := func(cmd *cobra.Command, client *cluster.Client, _ []string) error {
@@ -34,6 +35,8 @@ func (a *app) addDaemonForms(cmd *cobra.Command) {
 		if o.Draining.Timeout <= 0 || *health <= 0 {
 			return usageError(cmd, errors.New("cannot use a timeout that is not above zero"))
 		}
+		// Only an operator's own word gives up the data of a running Job.
+		o.Draining.DeleteJobData = o.Draining.DeleteEmptyDirData && cmd.Flags().Changed("drain-delete-emptydir-data")
 		// Events are still sent while the daemon comes to a safe point.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
 		defer cancel()
@@ -53,6 +56,16 @@ func (a *app) addDaemonForms(cmd *cobra.Command) {
 		clusterOnly: []string{"drain-timeout", "drain-force", "drain-delete-emptydir-data", "health-timeout"},
 		fleet:       a.runFleetDaemon, serverUsage: "follow", defaultTLS: hostTLSDir,
 	}.addTo(cmd)
+}
+
+// runProbePod answers the kubelet's readiness probe, in the pod with which an agent checks its node.
+func runProbePod(ctx context.Context) error {
+	web, err := serveMetrics(":" + strconv.Itoa(agent.ProbePort))
+	if err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return web.Close()
 }
 
 func (a *app) controllerCommand() *cobra.Command {

@@ -28,6 +28,9 @@ Its settings are in ` + settings.Path + `. SIGHUP has it read them again,
 and SIGTERM stops it at a safe point.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if probe, _ := cmd.Flags().GetBool("probe-pod"); probe {
+				return runProbePod(cmd.Context())
+			}
 			return a.runDaemon(cmd, store.Source{Name: daemon.ConfigDir}, func(*executor.Engine) (daemon.Mode, error) { return daemon.Mode{}, nil })
 		},
 	}
@@ -37,6 +40,8 @@ and SIGTERM stops it at a safe point.`,
 	f.Bool("check", false, "check the settings and the host's policies, and exit")
 	f.Bool("watch-only", false, "act as mcagent-watch.service")
 	_ = f.MarkHidden("watch-only")
+	f.Bool("probe-pod", false, "act as the pod with which a cluster's agent checks its node")
+	_ = f.MarkHidden("probe-pod")
 	a.addFileSizeFlag(cmd, &a.daemonFlags.MaxFileSize)
 	return cmd
 }

@@ -35,4 +35,8 @@ func TestValidateChecksPools(t *testing.T) {
 	r := newTree(t)
 	r.write("/pool.yaml", "kind: MachineConfigPool\nmetadata: {name: p}\nspec:\n  pasued: true\n")
 	rig.Contains(t, r.run(1, "validate", r.config("/etc/motd", "one"), r.root+"/pool.yaml").Stderr, "pool.yaml:4: spec.pasued: unknown key")
+
+	r.write("/pool.yaml", "kind: MachineConfigPool\nmetadata: {name: p}\nspec:\n  drain: {waitFor: {matchLabels: {a: b}}}\n")
+	out := r.run(0, "validate", r.config("/etc/motd", "one"), r.root+"/pool.yaml")
+	rig.Contains(t, out.Stdout+out.Stderr, "pool p: spec.drain.waitFor is for clusters")
 }

@@ -133,6 +133,34 @@ spec:
                     description: How long they must run it before the rest follow, such as 30m.
                     type: string
                     pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+              drain:
+                description: How a node is drained. A field that is set beats the agent's flag.
+                type: object
+                properties:
+                  timeout:
+                    description: How long the evictions may take, such as 30m. The default is 10m.
+                    type: string
+                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+                  force:
+                    description: Evicts pods that no controller would replace.
+                    type: boolean
+                  deleteEmptyDirData:
+                    description: Evicts a running Job's pod that has an emptyDir on disk. By default the node waits for it.
+                    type: boolean
+                  waitFor: *selector
+              healthGate:
+                description: What must hold after an update, besides that the node can run a pod.
+                type: object
+                properties:
+                  podsReady:
+                    description: Pods on the node that must be Ready again.
+                    type: array
+                    items:
+                      type: object
+                      required: [namespace, selector]
+                      properties:
+                        namespace: {type: string}
+                        selector: *selector
               configuration: &configuration
                 description: A rendered config and its fragments. The controller sets it.
                 type: object

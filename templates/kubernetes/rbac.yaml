@@ -6,6 +6,12 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: mcagent-controller, namespace: mcagent}
 ---
+# The probe pod's account has no rights, and the pod gets no token.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: mcagent-probe, namespace: mcagent}
+automountServiceAccountToken: false
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: mcagent-agent}
@@ -27,6 +33,21 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: mcagent-agent}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcagent-agent}
+subjects:
+- {kind: ServiceAccount, name: mcagent-agent, namespace: mcagent}
+---
+# To run the probe pod, and to say why it does not start. admission.yaml allows no other pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: mcagent-agent, namespace: mcagent}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+- {apiGroups: [""], resources: [events], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: mcagent-agent, namespace: mcagent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcagent-agent}
 subjects:
 - {kind: ServiceAccount, name: mcagent-agent, namespace: mcagent}
 ---

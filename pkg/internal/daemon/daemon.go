@@ -79,7 +79,7 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 		now:          func() time.Time { return l.clock() },
 		ignoreWindow: func() bool { return l.WindowLifted || l.want.IgnoreWindow },
 	}
-	e.Health, e.Events = mode.Health, l.onEvent
+	e.Health, e.Baseline, e.Events = mode.Health, mode.Baseline, l.onEvent
 	if err := e.Store().ReadNote(stateFile, &l.storedState); err != nil {
 		klog.ErrorS(err, "Starting with no record of earlier attempts")
 		l.storedState = storedState{}

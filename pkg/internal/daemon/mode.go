@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 )
 
 // Mode is where targets come from, how the node is drained and where status goes.
@@ -25,8 +26,9 @@ type Mode struct {
 	// Node is asked in addition to the host's own windows, blockers, lock and hooks.
 	// The context of its Drain ends when a newer target comes.
 	Node executor.Node
-	// Health becomes the engine's Health.
-	Health func(ctx context.Context, since time.Time) error
+	// Health and Baseline become the engine's.
+	Health   func(ctx context.Context, since time.Time, passedBefore []string) error
+	Baseline func(ctx context.Context, u reach.Update, earlier []string) []string
 	// Report is called on a goroutine of its own, at the start and whenever the
 	// report has changed. Only the newest is delivered, and an error is retried.
 	// The daemon gives it a few seconds to catch up before a drain, a reboot and an exit.

@@ -27,7 +27,11 @@ type Engine struct {
 	Limit func(*plan.Plan) error
 	// Health, if set, is a health check that only this agent can run. It is asked
 	// until it gives nil or HealthTimeout passes. since is when the change took effect.
-	Health func(ctx context.Context, since time.Time) error
+	// passedBefore is what Baseline gave. See also [ErrCannotRunPods].
+	Health func(ctx context.Context, since time.Time, passedBefore []string) error
+	// Baseline, if set, is asked before an update's first write. It names the checks that
+	// the update calls for and that the node passes. It keeps those that passed earlier.
+	Baseline func(ctx context.Context, u reach.Update, earlier []string) []string
 	// HealthTimeout is also how long the guard waits for the agent. Zero means ten minutes.
 	HealthTimeout time.Duration
 	// Boot changes kernel arguments and the image. The one that New sets has no backend.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
 )
@@ -306,7 +308,7 @@ func TestAnEditDuringTheDrainIsPlannedFor(t *testing.T) {
 func TestTheGuardRevertsWhatOnlyAnAgentCouldCheck(t *testing.T) {
 	m := serving(t)
 	node := m.addNode()
-	m.health = func(context.Context, time.Time) error { return nil }
+	m.health = func(context.Context, time.Time, []string) error { return nil }
 	_ = m.expect(Rebooting, target(files{webConf: "old", bootConf: "new"}), consent)
 	m.reboot()
 	m.guard()
@@ -324,9 +326,29 @@ func TestTheGuardRevertsWhatOnlyAnAgentCouldCheck(t *testing.T) {
 
 func TestANodeThatStaysUnhealthyIsRolledBack(t *testing.T) {
 	m := serving(t)
-	m.health = func(context.Context, time.Time) error { return errors.New("its lease is old") }
+	m.health = func(context.Context, time.Time, []string) error { return errors.New("its lease is old") }
 	wantError(t, m.expect(RolledBack, target(files{webConf: "new"}), Options{}), "its lease is old")
 	m.wantFile(webConf, "old")
+}
+
+func TestANodeThatCannotRunPodsIsRolledBackSooner(t *testing.T) {
+	m := serving(t)
+	start := m.wall
+	m.with(true, func(e *Engine) {
+		e.Baseline = func(context.Context, reach.Update, []string) []string {
+			m.wantFile(webConf, "old")
+			return []string{"pod"}
+		}
+		e.Health = func(_ context.Context, _ time.Time, passedBefore []string) error {
+			return fmt.Errorf("%w: it passed %v", ErrCannotRunPods, passedBefore)
+		}
+		_, err := e.Run(t.Context(), target(files{webConf: "new"}), Options{})
+		wantError(t, err, "rolled back: the node cannot run pods: it passed [pod]")
+	})
+	m.wantFile(webConf, "old")
+	if took := m.wall.Sub(start); took < minPodsTimeout || took > 2*minPodsTimeout {
+		t.Errorf("it took %s", took)
+	}
 }
 
 func TestATrial(t *testing.T) {

@@ -43,7 +43,7 @@ type machine struct {
 	// prober is nil unless a test is about being reachable.
 	prober reach.Probes
 	// health is the agent's own check, if it has one.
-	health func(context.Context, time.Time) error
+	health func(context.Context, time.Time, []string) error
 	// step sees each change to the files, the state and the system.
 	step func(what string) error
 	// serving and booted are what the service and the boot last read.

@@ -26,7 +26,7 @@ func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
 			m.apply(target(files{webConf: "old"}))
 			if m.addBoot(); seed%2 == 0 {
 				m.addNode()
-				m.health = func(context.Context, time.Time) error { return m.onStep("health") }
+				m.health = func(context.Context, time.Time, []string) error { return m.onStep("health") }
 			}
 			for range 40 {
 				fault := []func() error{kill, func() error { return errors.New("injected") }}[random.IntN(2)]

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
 const (
@@ -13,7 +15,13 @@ const (
 	bootTimeout = 3 * time.Minute
 	// nodeCheckTimeout bounds one call of Engine.Health.
 	nodeCheckTimeout = 2 * time.Minute
+	// minPodsTimeout is the least time for which a node may be unable to run pods.
+	minPodsTimeout = time.Minute
 )
+
+// ErrCannotRunPods is wrapped by an error of Engine.Health that needs less patience than others. A node
+// that has not rebooted still takes new pods, or is about to, so it gets a tenth of the HealthTimeout.
+var ErrCannotRunPods = errors.New("the node cannot run pods")
 
 // verify is the phase that checks the host and the node, and then runs the trial.
 func (r *runner) verify() error {
@@ -138,13 +146,17 @@ func (r *runner) verifyNode() error {
 		return r.awaitAgent("to check the node")
 	}
 	t.StartDeadline(r.clock(), t.AgentTimeout)
+	var podsDeadline *store.Deadline
 	for {
 		// The deadline is on disk before each try, since the agent may not outlive it.
 		if err := r.save(); err != nil {
 			return err
 		}
+		if podsDeadline == nil {
+			podsDeadline = r.clock().After(max(minPodsTimeout, t.AgentTimeout/10))
+		}
 		ctx, cancel := context.WithTimeout(r.ctx, min(max(r.clock().Until(t.Deadline), time.Second), nodeCheckTimeout))
-		unhealthy := r.Health(ctx, t.ActivatedAt)
+		unhealthy := r.Health(ctx, t.ActivatedAt, t.PassedBefore)
 		cancel()
 		switch {
 		case unhealthy == nil:
@@ -152,6 +164,10 @@ func (r *runner) verifyNode() error {
 			return nil
 		case t.Overdue(r.clock()):
 			return fmt.Errorf("the node did not become healthy within %s: %w", t.AgentTimeout, unhealthy)
+		case t.Booted || !errors.Is(unhealthy, ErrCannotRunPods):
+			podsDeadline = nil
+		case r.clock().Until(podsDeadline) <= 0:
+			return unhealthy
 		}
 		if waiting := "the node to become healthy: " + unhealthy.Error(); waiting != t.Waiting {
 			t.Waiting = waiting

@@ -29,6 +29,9 @@ func (r *runner) stopAndWrite() error {
 	begins, unlock := t.BeforeOwnWrite(), func() {}
 	defer func() { unlock() }()
 	if begins {
+		if r.Baseline != nil && r.live() {
+			t.PassedBefore = r.Baseline(r.ctx, r.reachUpdate(), t.PassedBefore)
+		}
 		if err := r.recordReachable(); err != nil {
 			return err
 		}

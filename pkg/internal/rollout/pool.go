@@ -30,6 +30,7 @@ type Spec struct {
 	Paused                bool                  `json:"paused,omitempty"`
 	MaxUnavailable        *intstr.IntOrString   `json:"maxUnavailable,omitempty"`
 	Canary                *Canary               `json:"canary,omitempty"`
+	NodeSettings          `json:",inline"`
 }
 
 // Canary sends a config to Count nodes first. The rest follow once that many
@@ -45,6 +46,7 @@ type Pool struct {
 	// Configs and Nodes pick by label.
 	Configs, Nodes labels.Selector
 	Paused         bool
+	NodeSettings
 
 	// roles has the values of the role label that Configs names.
 	roles          []string
@@ -107,7 +109,7 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 	if name == "" {
 		return nil, errors.New("cannot use a pool without metadata.name")
 	}
-	p := &Pool{Name: name, Paused: spec.Paused}
+	p := &Pool{Name: name, Paused: spec.Paused, NodeSettings: spec.NodeSettings}
 	bad := func(field string, err error) error {
 		return fmt.Errorf("cannot use pool %s: spec.%s: %w", name, field, err)
 	}
@@ -140,6 +142,9 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 		if p.soak > 0 {
 			p.canaries = max(p.canaries, 1)
 		}
+	}
+	if field, err := spec.check(); err != nil {
+		return nil, bad(field, err)
 	}
 	return p, nil
 }

@@ -99,6 +99,8 @@ type Transaction struct {
 	MayCutOff bool       `json:"mayCutOff,omitempty"`
 	// TrialLogin is the SSH connection that may not confirm the trial.
 	TrialLogin string `json:"trialLogin,omitempty"`
+	// PassedBefore names the checks of its agent that the node passed before it wrote.
+	PassedBefore []string `json:"passedBefore,omitempty"`
 }
 
 // Remaining is what a rollback has not been able to do so far.

@@ -26,7 +26,7 @@ func (s *State) Begin(target Generation, bootID string, rebootAllowed, nodeCheck
 	if old.TreeDirty && (!old.Incomplete() || old.Phase != plan.PhaseVerify) {
 		t.Activated, t.WasActive = old.Activated, old.WasActive
 		t.WorkingServices = old.WorkingServices
-		t.Reachable = old.Reachable
+		t.Reachable, t.PassedBefore = old.Reachable, old.PassedBefore
 	}
 	if old.TreeDirty && !old.Reverting {
 		t.Base, t.OS, t.Booted = s.OnDisk(), old.OS, old.Booted

@@ -25,6 +25,8 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("installing changes no node", (*site).install)
 	s.step("a light change evicts nothing", (*site).lightChange)
 	s.step("a reboot goes one node at a time", (*site).reboot)
+	s.step("a runtime without the CRI stops at the first node", (*site).brokenRuntime)
+	s.step("a broken pod network stops at the first node", (*site).brokenPodNetwork)
 	s.step("a broken kubelet is reverted", (*site).brokenKubelet)
 	s.step("a budget blocks the drain", (*site).budget)
 	s.step("cordons of others", (*site).cordons)

@@ -137,7 +137,7 @@ func clean(ctx context.Context, c *cluster.Client, name string, asked bool) erro
 		if started = !asked && n.Annotations[cluster.ObservedGeneration] != ""; started {
 			return nil
 		}
-		change := cluster.ChangeIfSame(n)
+		change := cluster.ChangeIfSame(n).AllowScaleDown(n)
 		if n.Annotations[cluster.Cordoned] != "" {
 			change.Uncordon()
 		}

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
@@ -39,6 +40,9 @@ type Agent struct {
 	// reporting is held while a report is written to the Node, for the same reason.
 	reporting sync.Mutex
 	report    nodeReport
+	// probing is held while the probe pod is in use. probeGone is set while there is known to be none.
+	probing   sync.Mutex
+	probeGone bool
 
 	mu sync.Mutex
 	// watched is the Node as the watch has it, and read as it was last read afresh.
@@ -49,6 +53,8 @@ type Agent struct {
 	// lastMarkers are the markers as last read. markersChanged is set from a change until the next poll.
 	lastMarkers    markers
 	markersChanged bool
+	// probeRefused is set if the cluster refused the last probe pod.
+	probeRefused bool
 }
 
 // New returns the agent of the engine's host. Its Events are sent until ctx ends.
@@ -61,7 +67,7 @@ func New(ctx context.Context, client *cluster.Client, engine *executor.Engine, o
 
 // Mode plugs the agent into the daemon.
 func (a *Agent) Mode() daemon.Mode {
-	return daemon.Mode{Source: a, Node: a, Health: a.Health, Report: a.Report, Events: a.Event, Traceless: true}
+	return daemon.Mode{Source: a, Node: a, Health: a.Health, Baseline: a.Baseline, Report: a.Report, Events: a.Event, Traceless: true}
 }
 
 // recordEvent sends an Event about the Node.
@@ -70,6 +76,12 @@ func (a *Agent) recordEvent(kind, reason, text string) {
 	n := cmp.Or(a.read, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: a.NodeName}})
 	a.mu.Unlock()
 	a.events.Event(cluster.NodeReference(n), kind, reason, display.Shorten(text))
+}
+
+// warn logs trouble that stops no update, and sends it as an Event.
+func (a *Agent) warn(reason string, err error) {
+	klog.ErrorS(err, "Going on despite an error", "reason", reason)
+	a.recordEvent(corev1.EventTypeWarning, reason, capitalize(err.Error()))
 }
 
 func capitalize(s string) string {

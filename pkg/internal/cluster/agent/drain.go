@@ -21,19 +21,12 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
-// DrainOptions say how long a drain may take, and what it may cost.
-type DrainOptions struct {
-	Timeout time.Duration
-	// Force evicts pods that nothing will make again.
-	Force bool
-	// DeleteEmptyDirData evicts pods that have an emptyDir volume.
-	DeleteEmptyDirData bool
-}
-
 const (
 	// A drain goes in passes, between which it looks at the cordon and says what is in its way.
 	passTimeout = 5 * time.Second
 	evictDelay  = time.Second
+	// workPollInterval spaces the passes of a drain that only waits for pods to finish.
+	workPollInterval = 5 * time.Second
 	// maxNamed bounds the pods that one message names.
 	maxNamed = 5
 )
@@ -57,31 +50,36 @@ func (*Agent) Lock(context.Context) error { return nil }
 func (*Agent) Unlock(context.Context) error { return nil }
 
 // Drain implements executor.Node. It returns with the node cordoned and its pods gone.
+// The timeout bounds the evictions, and not the wait for pods that may not be evicted.
 func (a *Agent) Drain(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(ctx, a.Draining.Timeout)
-	defer cancel()
 	defer a.setDrainDetail(ctx, "")
-	d := &drainer{Agent: a}
+	d := &drainer{Agent: a, options: a.Draining}
 	var cause error
-	for limited.Err() == nil {
+	for start := time.Now(); ctx.Err() == nil && time.Since(start) < d.options.Timeout; {
+		limited, cancel := context.WithDeadline(ctx, start.Add(d.options.Timeout))
 		err := d.pass(limited)
-		if err == nil && d.done {
-			return nil
-		}
+		cutShort := limited.Err() != nil
+		cancel()
 		if _, final := errors.AsType[refusedPods](err); final {
 			return a.drainFailed(err)
 		}
-		if err == nil {
-			continue
+		switch {
+		case err == nil && d.done:
+			return nil
+		case err == nil && len(d.awaited) > 0:
+			a.setDrainDetail(ctx, "waiting for "+shortlist.Join(d.awaited, maxNamed, ", ")+" to finish")
+			_ = wait.Sleep(ctx, workPollInterval) // The loop's condition sees the end of ctx.
+			start, cause = time.Now(), nil
+		case err != nil:
+			// Keep the earlier cause if the timeout cut this pass short, since its error then says only that.
+			if blocked := d.explain(ctx); blocked != nil {
+				cause = blocked
+			} else if cause == nil || !cutShort {
+				cause = err
+			}
+			a.setDrainDetail(ctx, cause.Error())
+			_ = wait.Sleep(ctx, evictDelay)
 		}
-		// Keep the earlier cause if the timeout cut this pass short, since its error then says only that.
-		if blocked := d.explain(ctx); blocked != nil {
-			cause = blocked
-		} else if cause == nil || limited.Err() == nil {
-			cause = err
-		}
-		a.setDrainDetail(ctx, cause.Error())
-		_ = wait.Sleep(limited, evictDelay) // The loop's condition sees the timeout.
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -89,7 +87,7 @@ func (a *Agent) Drain(ctx context.Context) error {
 	if cause == nil {
 		cause = errors.New("someone keeps lifting the cordon")
 	}
-	return a.drainFailed(fmt.Errorf("timed out after %s: %w", a.Draining.Timeout, cause))
+	return a.drainFailed(fmt.Errorf("timed out after %s: %w", d.options.Timeout, cause))
 }
 
 func (a *Agent) drainFailed(err error) error {
@@ -100,11 +98,17 @@ func (a *Agent) drainFailed(err error) error {
 // drainer is one drain.
 type drainer struct {
 	*Agent
+	// options are the agent's, with the pool's settings as of the last pass.
+	options DrainOptions
 	// found holds the pods that were on the node once it was cordoned. A pod that
 	// comes later tolerates the cordon, and would come back as often as it is evicted.
 	found map[types.UID]bool
-	// evicted is set once those are gone, and done if the cordon was still there afterwards.
+	// awaited names those of them that must finish by themselves, each with the reason.
+	awaited []string
+	// evicted is set once all are gone, and done if the cordon was still there afterwards.
 	evicted, done bool
+	// alone is set on a cluster's only node, which is not cordoned and evicts nothing.
+	alone bool
 }
 
 func (d *drainer) helper(ctx context.Context) *drain.Helper {
@@ -121,27 +125,23 @@ func (d *drainer) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	settings, err := cluster.SettingsOf(n)
+	if err != nil {
+		return err
+	}
+	d.options, d.awaited = d.Draining.with(settings.Drain), nil
 	if n.Spec.Unschedulable && d.evicted {
 		d.done = true
 		return nil
 	}
-	if !n.Spec.Unschedulable || d.found == nil {
+	if !d.alone && (!n.Spec.Unschedulable || d.found == nil) {
 		d.found, d.evicted = nil, false
-		if d.done, err = d.isOnlyNode(ctx, n); d.done || err != nil {
+		if d.alone, err = d.isOnlyNode(ctx, n); err != nil {
 			return err
 		}
-	}
-	if !n.Spec.Unschedulable {
-		if _, err := d.pods(ctx); err != nil {
+		if cordoned, err := d.cordon(ctx, n); err != nil || !cordoned && !d.alone {
 			return err
 		}
-		// The write is conditional, so that it cannot mark someone else's cordon as ours.
-		if _, err := d.client.Apply(ctx, cluster.ChangeIfSame(n).Cordon()); apierrors.IsConflict(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		d.recordEvent(corev1.EventTypeNormal, "Cordon", "Cordoned the node")
 	}
 	pods, err := d.pods(ctx)
 	if err != nil {
@@ -149,15 +149,54 @@ func (d *drainer) pass(ctx context.Context) error {
 	}
 	if d.found == nil {
 		d.found = map[types.UID]bool{}
-		for _, p := range pods {
+		for _, p := range slices.Concat(pods.evict, pods.await) {
 			d.found[p.UID] = true
 		}
-		if len(pods) > 0 {
-			d.recordEvent(corev1.EventTypeNormal, "Drain", "Evicting "+podNames(pods))
+		if len(pods.evict) > 0 {
+			d.recordEvent(corev1.EventTypeNormal, "Drain", "Evicting "+podNames(pods.evict))
 		}
 	}
-	err = d.helper(ctx).DeleteOrEvictPods(pods)
-	d.evicted = err == nil
+	if err := d.helper(ctx).DeleteOrEvictPods(pods.evict); err != nil {
+		return err
+	}
+	d.awaited, d.evicted = pods.reasons, len(pods.await) == 0
+	d.done = d.alone && d.evicted
+	return nil
+}
+
+// cordon keeps new pods and autoscalers off the node. It gives false if the node has changed since n was read.
+func (d *drainer) cordon(ctx context.Context, n *corev1.Node) (bool, error) {
+	if d.alone {
+		return false, nil
+	}
+	// A drain that will be refused changes nothing.
+	if _, err := d.pods(ctx); err != nil {
+		return false, err
+	}
+	// The writes are conditional, so that they cannot mark someone else's annotation or cordon as ours.
+	if change := cluster.BlockScaleDown(n); change != nil {
+		switch marked, err := d.client.Apply(ctx, change); {
+		case apierrors.IsForbidden(err):
+			d.warn("ManifestsOutdated", fmt.Errorf("cannot keep autoscalers from removing the node; %s: %w", upgradeAdvice, err))
+		case err != nil:
+			return false, unlessConflict(err)
+		default:
+			n = marked
+		}
+	}
+	if !n.Spec.Unschedulable {
+		if _, err := d.client.Apply(ctx, cluster.ChangeIfSame(n).Cordon()); err != nil {
+			return false, unlessConflict(err)
+		}
+		d.recordEvent(corev1.EventTypeNormal, "Cordon", "Cordoned the node")
+	}
+	return true, nil
+}
+
+func unlessConflict(err error) error {
+	if apierrors.IsConflict(err) {
+		return nil
+	}
 	return err
 }
 
@@ -177,44 +216,26 @@ func (d *drainer) isOnlyNode(ctx context.Context, n *corev1.Node) (bool, error) 
 }
 
 // pods lists those that are still to go.
-func (d *drainer) pods(ctx context.Context) ([]corev1.Pod, error) {
+func (d *drainer) pods(ctx context.Context) (sortedPods, error) {
 	list, errs := d.helper(ctx).GetPodsForDeletion(d.NodeName)
 	if len(errs) > 0 {
-		return nil, fmt.Errorf("cannot list the node's pods: %w", errors.Join(errs...))
+		return sortedPods{}, fmt.Errorf("cannot list the node's pods: %w", errors.Join(errs...))
 	}
-	pods := slices.DeleteFunc(list.Pods(), func(p corev1.Pod) bool { return d.found != nil && !d.found[p.UID] })
-	return pods, d.Draining.check(pods)
-}
-
-// refusedPods is an error that waiting does not mend.
-type refusedPods struct{ error }
-
-// check refuses pods whose eviction would lose more than the options allow.
-func (o DrainOptions) check(pods []corev1.Pod) error {
-	var bare, local []corev1.Pod
-	for _, p := range pods {
-		switch {
-		case p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed || p.DeletionTimestamp != nil:
-		case !o.Force && metav1.GetControllerOf(&p) == nil:
-			bare = append(bare, p)
-		case !o.DeleteEmptyDirData && slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }):
-			local = append(local, p)
-		}
+	pods := d.options.sort(slices.DeleteFunc(list.Pods(), func(p corev1.Pod) bool {
+		return d.found != nil && !d.found[p.UID] || p.Namespace == namespace && p.Name == probeName(d.NodeName)
+	}), time.Now())
+	if d.alone {
+		pods.evict = nil
 	}
-	switch {
-	case bare != nil:
-		return refusedPods{fmt.Errorf("no controller would replace %s; delete it, or give the agent --drain-force", podNames(bare))}
-	case local != nil:
-		return refusedPods{fmt.Errorf("the emptyDir data of %s would be lost; delete it, or give the agent --drain-delete-emptydir-data", podNames(local))}
-	}
-	return nil
+	return pods, d.options.check(pods.evict)
 }
 
 // explain names the pods that remain and what holds them. It is nil if it cannot tell.
 func (d *drainer) explain(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
 	defer cancel()
-	pods, err := d.pods(ctx)
+	sorted, err := d.pods(ctx)
+	pods := sorted.evict
 	if err != nil || len(pods) == 0 || d.found == nil {
 		return nil
 	}
@@ -249,12 +270,15 @@ func (d *drainer) budgets(ctx context.Context, p *corev1.Pod) (names []string) {
 	return names
 }
 
-// Undrain implements executor.Node. It lifts no cordon but ours.
+// Undrain implements executor.Node. It takes back no cordon and no annotation but ours.
 func (a *Agent) Undrain(ctx context.Context) error {
 	lifted := false
 	_, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
 		if lifted = n.Annotations[cluster.Cordoned] != ""; lifted {
-			return cluster.ChangeIfSame(n).Uncordon()
+			return cluster.ChangeIfSame(n).AllowScaleDown(n).Uncordon()
+		}
+		if n.Annotations[cluster.ScaleDownBlocked] != "" {
+			return cluster.ChangeIfSame(n).AllowScaleDown(n)
 		}
 		return nil
 	})

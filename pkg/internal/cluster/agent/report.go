@@ -30,6 +30,8 @@ type nodeReport struct {
 	detail string
 	// phase is the last that this process began, and refusal why it may not act.
 	phase, refusal string
+	// probeRefused is set if the cluster refused the last probe pod.
+	probeRefused bool
 }
 
 // Report writes the daemon's report to the Node.
@@ -68,7 +70,7 @@ func (a *Agent) setDrainDetail(ctx context.Context, text string) {
 func (a *Agent) publishLocked(ctx context.Context) error {
 	t := a.report
 	a.mu.Lock()
-	t.phase = a.phase
+	t.phase, t.probeRefused = a.phase, a.probeRefused
 	a.mu.Unlock()
 	var before corev1.NodeCondition
 	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
@@ -205,6 +207,9 @@ func (t nodeReport) describe() (reason, message string) {
 		text := "Has " + t.Current.Name
 		if t.AwaitsBoot {
 			text += "; " + daemon.AwaitsBootText
+		}
+		if t.probeRefused {
+			text += ". It was not checked with a pod, which the cluster refused: " + upgradeAdvice
 		}
 		if t.Drifted > 0 {
 			text += ". " + driftText(t.Report)

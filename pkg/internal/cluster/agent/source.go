@@ -58,6 +58,9 @@ func nodeSpecOf(n *corev1.Node) nodeSpec {
 func (a *Agent) Run(ctx context.Context, changed func()) error {
 	wake := notify.New()
 	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Notify)
+	if a.engine.Host().Live() {
+		go a.removeStrayProbes(ctx)
+	}
 	poll := time.NewTicker(markerPollInterval)
 	defer poll.Stop()
 	for {

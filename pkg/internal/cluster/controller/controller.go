@@ -11,6 +11,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -163,14 +164,15 @@ func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decisio
 		reason, text string
 	}
 	var steps []step
+	settings := cluster.FormatSettings(g.Spec.NodeSettings)
 	for _, a := range d.Assign {
 		n := g.Node(a.Node)
-		change := cluster.Assign(n, a.Config, r.now).SetValues(n, a.Config, r.inputsOf(ctx, g, a.Config))
+		change := cluster.Assign(n, a.Config, r.now).SetValues(n, a.Config, r.inputsOf(ctx, g, a.Config)).Set(cluster.PoolSettings, settings)
 		steps = append(steps, step{n, change, "SetDesiredConfig", "Gave it " + a.Config})
 	}
 	for _, name := range d.Retry {
 		n := g.Node(name)
-		steps = append(steps, step{n, cluster.AssignRetry(n, r.now), "Retry", "Let it try again"})
+		steps = append(steps, step{n, cluster.AssignRetry(n, r.now).Set(cluster.PoolSettings, settings), "Retry", "Let it try again"})
 	}
 	for _, name := range d.Admit {
 		n := g.Node(name)
@@ -180,6 +182,13 @@ func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decisio
 		// A preview is never acted on, so it needs no slot.
 		if target := g.Spec.Configuration.Name; n.Annotations[cluster.Observing] != "" && n.Annotations[cluster.Preview] != target {
 			steps = append(steps, step{n, cluster.ChangeIfSame(n).Set(cluster.Preview, target), "Preview", "Showed it " + target})
+		}
+	}
+	for _, n := range g.Nodes {
+		// An edit of the settings reaches a drain that is under way. A node is written once in a round.
+		stale := g.Err == nil && n.Annotations[cluster.DesiredConfig] != "" && n.Annotations[cluster.PoolSettings] != settings
+		if stale && !slices.ContainsFunc(steps, func(s step) bool { return s.node == n }) {
+			steps = append(steps, step{n, cluster.ChangeIfSame(n).Set(cluster.PoolSettings, settings), "PoolSettings", "Gave it the pool's drain and healthGate"})
 		}
 	}
 	for _, s := range steps {

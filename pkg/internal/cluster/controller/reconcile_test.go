@@ -66,6 +66,25 @@ func (h *harness) run() *cluster.Group {
 	return cluster.NewLayout(o.Pools, o.Nodes).Groups[0]
 }
 
+func TestAnEditOfTheDrainReachesAWorkingNodeWithNoNewRender(t *testing.T) {
+	h := newHarness(t)
+	h.AddNode("a", nil)
+	h.AddNode("b", nil)
+	render := h.run().Spec.Configuration.Name
+	for _, edit := range [][2]string{
+		{`{"timeout": "1h", "force": false}`, `{"drain":{"timeout":"1h0m0s","force":false}}`},
+		{`null`, ""},
+	} {
+		_, err := h.client.PatchPool(t.Context(), "worker", []byte(`{"spec": {"drain": `+edit[0]+`}}`))
+		rig.Must(t, err)
+		g := h.run()
+		rig.Equal(t, "the node's settings", g.Node("a").Annotations[cluster.PoolSettings], edit[1])
+		rig.Equal(t, "the render", g.Spec.Configuration.Name, render)
+		rig.Equal(t, "the generation", cluster.Generation(g.Node("a")), 1)
+		rig.Equal(t, "the annotations of a node that was given nothing", len(g.Node("b").Annotations), 0)
+	}
+}
+
 func assigned(g *cluster.Group) (names string) {
 	for _, n := range g.Nodes {
 		if n.Annotations[cluster.DesiredConfig] != "" {

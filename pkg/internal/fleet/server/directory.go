@@ -28,15 +28,21 @@ type directory struct {
 	unselected []*config.Fragment
 }
 
-// warnings gives those of the input, and then names the fragments that no pool picks.
+// warnings gives those of the input, and then those about its pools.
 func (d *directory) warnings() (warnings []string) {
 	for _, w := range d.input.Warnings {
 		warnings = append(warnings, w.String())
 	}
-	return append(warnings, d.unselectedWarnings()...)
+	return append(warnings, d.poolWarnings()...)
 }
 
-func (d *directory) unselectedWarnings() (warnings []string) {
+// poolWarnings names the fields that only a cluster acts on, and the fragments that no pool picks.
+func (d *directory) poolWarnings() (warnings []string) {
+	for _, p := range d.pools {
+		for _, field := range p.Fields() {
+			warnings = append(warnings, fmt.Sprintf("pool %s: spec.%s is for clusters, and has no effect in a fleet; use the hooks in a host's settings, or a policy's checks", p.Name, field))
+		}
+	}
 	for _, f := range d.unselected {
 		warnings = append(warnings, fmt.Sprintf("%s: no pool selects %s, so no host gets it", f.File, f.Name))
 	}
@@ -92,7 +98,7 @@ func (d *directory) render(ctx context.Context, pool *rollout.Pool, o config.Res
 
 // Validate reads the pools and inventories of input and renders each pool, as a
 // server would. It accepts input that has neither, which may be meant for one host.
-// Its warnings name the fragments that no pool selects.
+// Its warnings name what a server would not act on.
 func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions) (warnings []string, err error) {
 	if len(input.Pools)+len(input.Inventories) == 0 {
 		return nil, nil
@@ -111,7 +117,7 @@ func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions)
 			return nil, err
 		}
 	}
-	return d.unselectedWarnings(), nil
+	return d.poolWarnings(), nil
 }
 
 // checkNamedHosts resolves a pool's config for each of its hosts that the inventory gives by name.

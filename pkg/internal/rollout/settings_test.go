@@ -1,0 +1,34 @@
+package rollout
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+func TestAPoolsDrainAndHealthGateAreRead(t *testing.T) {
+	pools, err := parsePool(`metadata: {name: p}
+spec:
+  drain: {timeout: 10m, force: false, deleteEmptyDirData: false, waitFor: {matchLabels: {job: training}}}
+  healthGate: {podsReady: [{namespace: kube-system, selector: {matchLabels: {k8s-app: cilium}}}]}`)
+	rig.Must(t, err)
+	p := pools[0]
+	rig.Equal(t, "the fields", fmt.Sprint(p.Fields()), "[drain.timeout drain.force drain.deleteEmptyDirData drain.waitFor healthGate.podsReady]")
+	rig.Equal(t, "the gate", p.HealthGate.PodsReady[0].String(), "k8s-app=cilium in namespace kube-system")
+	rig.Equal(t, "it waits for its pod", p.Drain.WaitsFor(map[string]string{"job": "training"}), true)
+	rig.Equal(t, "it waits for another", p.Drain.WaitsFor(map[string]string{"job": "web"}), false)
+}
+
+func TestABadDrainOrHealthGateNamesItsField(t *testing.T) {
+	for spec, want := range map[string]string{
+		"drain: {timeout: 0s}": "spec.drain.timeout",
+		"drain: {waitfor: {}}": "spec.drain.waitfor: unknown key",
+		"drain: {waitFor: {matchExpressions: [{key: a, operator: In}]}}": "spec.drain.waitFor",
+		"healthGate: {podsReady: [{namespace: a, selector: {}}]}":        "spec.healthGate.podsReady[0]",
+		"healthGate: {podsReady: [{selector: {matchLabels: {a: b}}}]}":   "needs a namespace",
+	} {
+		_, err := parsePool("metadata: {name: p}\nspec: {" + spec + "}")
+		rig.Contains(t, fmt.Sprint(err), want)
+	}
+}
