@@ -22,8 +22,8 @@ spec:
 
 func TestABadDrainOrHealthGateNamesItsField(t *testing.T) {
 	for spec, want := range map[string]string{
-		"drain: {timeout: 0s}": "spec.drain.timeout",
-		"drain: {waitfor: {}}": "spec.drain.waitfor: unknown key",
+		"drain: {timeout: 0s}":  "spec.drain.timeout",
+		"drain: {waitsFor: {}}": "spec.drain.waitsFor: unknown key",
 		"drain: {waitFor: {matchExpressions: [{key: a, operator: In}]}}": "spec.drain.waitFor",
 		"healthGate: {podsReady: [{namespace: a, selector: {}}]}":        "spec.healthGate.podsReady[0]",
 		"healthGate: {podsReady: [{selector: {matchLabels: {a: b}}}]}":   "needs a namespace",

@@ -51,7 +51,13 @@ func (*Agent) Unlock(context.Context) error { return nil }
 
 // Drain implements executor.Node. It returns with the node cordoned and its pods gone.
 // The timeout bounds the evictions, and not the wait for pods that may not be evicted.
+// In a rollback it bounds both, since a pod may never finish on a node that is broken.
 func (a *Agent) Drain(ctx context.Context) error {
+	status, err := a.engine.Status()
+	if err != nil {
+		return err
+	}
+	reverting := status.Update != nil && status.Update.Reverting
 	defer a.setDrainDetail(ctx, "")
 	d := &drainer{Agent: a, options: a.Draining}
 	var cause error
@@ -67,9 +73,12 @@ func (a *Agent) Drain(ctx context.Context) error {
 		case err == nil && d.done:
 			return nil
 		case err == nil && len(d.awaited) > 0:
-			a.setDrainDetail(ctx, "waiting for "+shortlist.Join(d.awaited, maxNamed, ", ")+" to finish")
+			cause = fmt.Errorf("waiting for %s to finish", shortlist.Join(d.awaited, maxNamed, ", "))
+			a.setDrainDetail(ctx, cause.Error())
 			_ = wait.Sleep(ctx, workPollInterval) // The loop's condition sees the end of ctx.
-			start, cause = time.Now(), nil
+			if !reverting {
+				start, cause = time.Now(), nil
+			}
 		case err != nil:
 			// Keep the earlier cause if the timeout cut this pass short, since its error then says only that.
 			if blocked := d.explain(ctx); blocked != nil {
