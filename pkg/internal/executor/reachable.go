@@ -13,7 +13,7 @@ import (
 const sourceIsDown = "its source, which does not answer on the old config either"
 
 func (r *runner) reachUpdate() reach.Update {
-	return reach.Update{Paths: r.prog.Work.Paths, Actions: r.prog.Actions}
+	return reach.Update{Paths: r.prog.Work.Paths, Actions: r.prog.Actions, Packages: r.prog.PackageStep != nil}
 }
 
 // recordReachable comes before the update's first write.

@@ -16,6 +16,8 @@ import (
 type Update struct {
 	Paths   []plan.PathOp
 	Actions []plan.Action
+	// Packages is set if packages change. Paths is then empty until they have.
+	Packages bool
 }
 
 func within(p, dir string) bool { return p == dir || strings.HasPrefix(p, dir+"/") }

@@ -26,8 +26,9 @@ var podWords = []string{
 var notInWord = regexp.MustCompile(`[^a-z0-9]+`)
 
 // affectsPods reports whether an update touches the runtime, the kubelet, the network or the boot.
+// Any package may, through those that it brings along.
 func affectsPods(u reach.Update) bool {
-	return slices.ContainsFunc(u.Paths, func(op plan.PathOp) bool { return hasPodWord(op.Path) }) ||
+	return u.Packages || slices.ContainsFunc(u.Paths, func(op plan.PathOp) bool { return hasPodWord(op.Path) }) ||
 		slices.ContainsFunc(u.Actions, func(a plan.Action) bool {
 			return a.Type == policy.Drain || a.Type == policy.Reboot || slices.ContainsFunc(append(program.UnitsOf(a), a.Command...), hasPodWord)
 		})

@@ -26,6 +26,7 @@ func TestWhichUpdatesAreProbed(t *testing.T) {
 	} {
 		rig.Equal(t, path, affectsPods(reach.Update{Paths: []plan.PathOp{{Path: path}}}), want)
 	}
+	rig.Equal(t, "packages", affectsPods(reach.Update{Packages: true}), true)
 	for _, c := range []struct {
 		action plan.Action
 		want   bool
