@@ -59,7 +59,10 @@ func (l *loop) refreshDrift(ctx context.Context) {
 	found, err := l.findDrift(ctx)
 	l.openWatcher.refresh()
 	d.nextCheck = now.Add(s.Drift.Interval)
-	if l.readStatus(); filesVersion(before) != filesVersion(l.status) {
+	l.readStatus()
+	// The guard may have ended a rollback meanwhile. Uncounted, its target would be tried again at once.
+	l.countFailure()
+	if filesVersion(before) != filesVersion(l.status) {
 		return // A command wrote meanwhile, so the result means nothing.
 	}
 	switch {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -159,6 +161,33 @@ func TestATargetThatFailsAfterADrainIsGivenUpUntilARetry(t *testing.T) {
 	b.passAndSleep()
 	rig.Contains(t, b.requests(), "run leave")
 	rig.Equal(t, "the answer to the source, and it gave up", fmt.Sprint(b.report().Retry, b.GaveUp), "1false")
+}
+
+// slowSource does something before each answer, when the pass has already read the host's status.
+type slowSource struct {
+	*testbed
+	meanwhile func()
+}
+
+func (s slowSource) Desired(ctx context.Context) (Desired, error) {
+	s.meanwhile()
+	return s.testbed.Desired(ctx)
+}
+
+func TestARollbackThatTheGuardEndsDuringAPassIsBackedOffFrom(t *testing.T) {
+	b := newTestbed(t, "drift: {interval: 1000h}")
+	b.setPolicy("{paths: [/etc/a], actions: [run: [activate]]}")
+	b.failOn("activate")
+	b.declare("/etc/a", "bad")
+	b.loop.want, _ = b.Desired(t.Context())
+	target, err := b.loadTarget(t.Context())
+	rig.Must(t, err)
+	b.mode.Source = slowSource{b, sync.OnceFunc(func() {
+		out, _ := b.engine.Run(t.Context(), target, executor.Options{})
+		rig.Equal(t, "the other process's result", out.Result, executor.RolledBack)
+	})}
+	b.pass(t.Context())
+	rig.Equal(t, "attempts and loads", fmt.Sprint(b.Attempts, b.loads), "1 1")
 }
 
 func TestAHaltedUpdateIsResumedAfterEachBackOffEvenIfTheSourceIsBroken(t *testing.T) {
