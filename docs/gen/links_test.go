@@ -18,10 +18,13 @@ func TestEachLinkOfTheManualLeadsSomewhere(t *testing.T) {
 		}
 		for _, m := range link.FindAllStringSubmatch(string(text), -1) {
 			target := text
-			if m[1] != "" {
-				target, err = os.ReadFile(filepath.Join(filepath.Dir(page), m[1]))
+			var err error
+			if file := filepath.Join(filepath.Dir(page), m[1]); m[2] == "" {
+				_, err = os.Stat(file)
+			} else if m[1] != "" {
+				target, err = os.ReadFile(file)
 			}
-			headings := strings.NewReplacer(" ", "-", ",", "").Replace(strings.ToLower(string(target)))
+			headings := strings.NewReplacer(" ", "-", ",", "", "'", "").Replace(strings.ToLower(string(target)))
 			if err != nil || m[2] != "" && !strings.Contains(headings, "#-"+m[2]+"\n") {
 				t.Errorf("%s has the dead link %s", page, m[0])
 			}

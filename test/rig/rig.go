@@ -35,6 +35,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Timeout)
 	for pause := 50 * time.Millisecond; ; pause = min(pause*5/4, Timeout/180) {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -42,7 +43,8 @@ func Eventually(t testing.TB, what string, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s: %v", what, err)
 		}
-		time.Sleep(pause)
+		// A slow check takes the CPU from what it waits for, above all in an emulated guest.
+		time.Sleep(max(pause, min(2*time.Since(began), Timeout/90)))
 	}
 }
 
