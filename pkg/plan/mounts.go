@@ -1,11 +1,14 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/plan/internal/diff"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
 )
 
@@ -34,6 +37,24 @@ func (p *Plan) leaveOutMounts(in Input, whole *diff.Delta) error {
 		return inUse(op.Path) && (op.After.Type == Absent || len(BelowMounts(p.Mounts, op.Path)) > 0)
 	})
 	p.Work.Records = slices.DeleteFunc(p.Work.Records, func(op RecordOp) bool { return inUse(op.Path) })
+	return nil
+}
+
+// checkPackagesUnderMounts refuses a new mount that may hide what a new package writes, such
+// as a database, since packages are installed first. A rollback finds its data on the mount.
+func checkPackagesUnderMounts(in Input, all []Mount) error {
+	resolution := in.Facts.Packages.Resolution
+	if resolution == nil || in.RollbackTo != nil {
+		return nil
+	}
+	i := slices.IndexFunc(resolution.Ops, func(op model.PackageOp) bool { return op.After })
+	for _, m := range all {
+		usedByPackages := slices.ContainsFunc([]string{"/etc", "/opt", "/usr", "/var"}, func(dir string) bool { return hostview.Within(m.Point, dir) })
+		if i >= 0 && m.After && (usedByPackages || strings.Contains(resolution.Scripts, m.Point)) {
+			return fmt.Errorf("cannot install %s and mount %s in one update, since the mount would hide what the package puts there; "+
+				"apply the mount first, and then add the package", resolution.Ops[i].Name, m.Point)
+		}
+	}
 	return nil
 }
 

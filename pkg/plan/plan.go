@@ -53,6 +53,9 @@ func New(in Input) (*Plan, error) {
 		Discarded:     delta.Discarded,
 	}
 	p.Mounts, p.Switches = forward.Mounts(), delta.Switches
+	if err := checkPackagesUnderMounts(in, p.Mounts); err != nil {
+		return nil, err
+	}
 	if err := p.leaveOutMounts(in, delta); err != nil {
 		return nil, err
 	}
