@@ -186,7 +186,7 @@ func (v *Plan) needNoAction() []string {
 
 // suggestionTitle says what becomes of the changes that the plan's suggestion would cover.
 func (v *Plan) suggestionTitle() string {
-	if len(v.NextBoot) > 0 {
+	if v.Disruption < policy.DisruptionReboot {
 		return "No rule covers some changes, so they wait for the next boot"
 	}
 	return "No rule covers some changes, so they reboot"
