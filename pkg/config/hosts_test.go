@@ -60,6 +60,12 @@ func TestAForgottenLabelRemovesNothing(t *testing.T) {
 	_, err := tryResolve(t, config.LoadOptions{}, options, limited)
 	wantError(t, err, "cannot remove /etc/motd", "the label site")
 
+	options.Previous = nil
+	first := get(tryResolve(t, config.LoadOptions{}, options, limited))(t)
+	if len(first.Warnings) != 1 || !strings.Contains(first.Warnings[0].String(), "the label site") {
+		t.Errorf("a first config is skipped with the warnings %v", first.Warnings)
+	}
+
 	options.Host = new(atSite("ams"))
 	equal(t, len(get(tryResolve(t, config.LoadOptions{}, options, limited))(t).Entries), 0)
 }

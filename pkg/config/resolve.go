@@ -104,6 +104,10 @@ func (r *resolver) resolve() (*Resolved, error) {
 	if out.Warnings, err = conclude(&r.report, r.config.strict, r.config.Warnings); err != nil {
 		return nil, err
 	}
+	// Strict mode lets these pass, since a host may lack a label on purpose.
+	for _, item := range r.skipped {
+		out.Warnings = append(slices.Clip(out.Warnings), Warning(item.Problem))
+	}
 	ignored := slices.Concat(r.config.ignored, r.report.Ignored(), r.skipped)
 	out.Ignored = countIgnored(ignored)
 	// A refresh empties r.previous, and must not lift this check.

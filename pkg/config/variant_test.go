@@ -149,6 +149,8 @@ func TestMistakesInTheVariantAreRefusedByName(t *testing.T) {
 		"storage: {absent: [/a], files: [{path: /a}]}":                       "declared twice",
 		"storage: {absent: [/a], files: [{path: /a/b}]}":                     "declares as absent",
 		file("notify: [reload: nginx]"):                                      "needs a type",
+		file("state: absent"):                                                "under storage.absent",
+		"storage: {files: [{path: '/etc/{{ .name }}.conf'}]}":                "never filled in",
 		file("template: true"):                                               "needs contents",
 		file("template: true, contents: {inline: '{{ .ip }}'}"):              "there is no .ip",
 		file("template: true, contents: {source: 'https://example.com/a'}"):  "inline or local",
@@ -169,6 +171,29 @@ func TestMistakesInTheVariantAreRefusedByName(t *testing.T) {
 				t.Errorf("the error quotes the secret: %v", err)
 			}
 		})
+	}
+}
+
+func TestAnUnmarkedTemplateOrSecretIsPointedOut(t *testing.T) {
+	_, armored := encrypted(t, "hush")
+	file := func(fields, text string) string {
+		return fmt.Sprintf("storage: {files: [{%s, contents: {inline: %q}}]}", fields, text)
+	}
+	for body, want := range map[string]string{
+		file("path: /a", "bind {{ .vars.ip }}"):                                                       "template: true",
+		file("path: /a", "{{.name}}"):                                                                 "template: true",
+		file("path: /a", `{{ index .labels "a" }}`):                                                   "template: true",
+		file("path: /a, template: false", "{{ .name }}"):                                              "",
+		file("path: /a", "{{ $labels.name }} {{ .Labels.a }} {{ .namespace }}"):                       "",
+		file("path: /a", armored):                                                                     "contents.secret",
+		file("path: /a.age", armored):                                                                 "",
+		"systemd: {units: [{name: a.service, dropins: [{name: a.conf, contents: '# {{ .name }}'}]}]}": "template: true",
+		"systemd: {units: [{name: a.service, template: false, contents: '# {{ .name }}'}]}":           "",
+	} {
+		warnings := resolve(t, own+body).Warnings
+		if (want == "") != (len(warnings) == 0) || !strings.Contains(fmt.Sprint(warnings), want) {
+			t.Errorf("%s gives the warnings %v; want %q", body, warnings, want)
+		}
 	}
 }
 

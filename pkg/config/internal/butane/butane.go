@@ -64,6 +64,7 @@ func (t *Translator) Translate(doc *document.Node) (openshift *document.Node) {
 	t.translateResources(doc)
 	t.translateLocalText(doc)
 	if isOwn {
+		t.checkUnmarked(doc)
 		t.translateOwnKeys(doc)
 	}
 	t.translateTrees(doc.Get("storage"))

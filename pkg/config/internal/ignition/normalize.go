@@ -208,6 +208,9 @@ func (z *Normalizer) unknownKey(t reflect.Type, parent, n *document.Node) {
 	if i := slices.IndexFunc(fields, func(f field) bool { return z.index(z.fields(f.typ), n.Key) >= 0 }); i >= 0 && n.Kind >= document.List && !n.Empty() {
 		hint = fmt.Sprintf("; does it belong under %q?", z.spell(&fields[i]))
 	}
+	if z.Strict && n.Key == "state" && n.Text == "absent" {
+		hint = "; to remove a path, list it under storage.absent"
+	}
 	if z.Strict {
 		z.Errorf(n, "unknown key%s", hint)
 	} else {

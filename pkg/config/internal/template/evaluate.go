@@ -103,12 +103,18 @@ func (e *evaluator) branch(n *parse.BranchNode, dot value) error {
 		return err
 	case v.kind == kindMissing:
 		return fmt.Errorf("%w; to test for one, use hasKey", v.present())
-	case !v.truth():
-		return e.run(n.ElseList, dot)
-	case n.NodeType == parse.NodeWith:
+	case n.NodeType == parse.NodeWith && v.truth():
+		// A with asks for a value to print, and "false" is one.
 		return e.run(n.List, v)
 	}
-	return e.run(n.List, dot)
+	holds, err := v.condition()
+	switch {
+	case err != nil:
+		return err
+	case holds:
+		return e.run(n.List, dot)
+	}
+	return e.run(n.ElseList, dot)
 }
 
 func (e *evaluator) loop(n *parse.RangeNode, dot value) error {
@@ -213,7 +219,12 @@ func (e *evaluator) command(words []parse.Node, piped []value, dot value) (value
 		if err == nil && name != "default" {
 			err = args[i].present()
 		}
-		if decided := f.call == nil && (args[i].truth() == (name == "or") || i == count-1); err != nil || decided {
+		if err != nil || f.call == nil && i == count-1 {
+			return args[i], err
+		} else if f.call != nil {
+			continue
+		}
+		if holds, err := args[i].condition(); err != nil || holds == (name == "or") {
 			return args[i], err
 		}
 	}

@@ -21,9 +21,12 @@ var functions = map[string]function{
 	"and": {1, manyArguments, nil},
 	"or":  {1, manyArguments, nil},
 
-	"not": {1, 1, func(_ *evaluator, a []value) (value, error) { return boolValue(!a[0].truth()), nil }},
-	"eq":  ofText(2, manyArguments, func(a []string) value { return boolValue(slices.Contains(a[1:], a[0])) }),
-	"ne":  ofText(2, 2, func(a []string) value { return boolValue(a[0] != a[1]) }),
+	"not": {1, 1, func(_ *evaluator, a []value) (value, error) {
+		holds, err := a[0].condition()
+		return boolValue(!holds), err
+	}},
+	"eq": ofText(2, manyArguments, func(a []string) value { return boolValue(slices.Contains(a[1:], a[0])) }),
+	"ne": ofText(2, 2, func(a []string) value { return boolValue(a[0] != a[1]) }),
 	"len": {1, 1, func(_ *evaluator, a []value) (value, error) {
 		if a[0].kind == kindText {
 			return numberValue(len(a[0].text)), nil

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"text/template/parse"
 )
 
@@ -86,13 +88,17 @@ func (t *Template) check(n parse.Node, atTop bool) error {
 		return t.check(n.Node, atTop)
 	case *parse.IdentifierNode:
 		if _, ok := functions[n.Ident]; !ok {
-			return t.errorAt(n, fmt.Errorf("there is no function %q; use one of %s", n.Ident, strings.Join(slices.Sorted(maps.Keys(functions)), ", ")))
+			return t.errorAt(n, errNoFunction(n.Ident))
 		}
 	case *parse.DotNode, *parse.FieldNode, *parse.VariableNode:
 		if path, ok := hostPath(n, atTop); ok {
 			return t.noteRead(n, path)
 		}
-	case *parse.TextNode, *parse.StringNode, *parse.NumberNode, *parse.BoolNode:
+	case *parse.TextNode:
+		if at := jinjaStatement().FindIndex(n.Text); at != nil {
+			return t.errorAt(&parse.TextNode{Pos: n.Pos + parse.Pos(at[0])}, errJinja)
+		}
+	case *parse.StringNode, *parse.NumberNode, *parse.BoolNode:
 	default:
 		return t.errorAt(n, errors.New("template, break, continue and nil are not supported"))
 	}
@@ -149,3 +155,20 @@ func (t *Template) noteRead(n parse.Node, path []string) error {
 func errNoField(name string) error {
 	return fmt.Errorf("there is no .%s; a template has .name, .labels and .vars", name)
 }
+
+func errNoFunction(name string) error {
+	example := ".vars." + name
+	if name == "name" || name == "labels" || name == "vars" {
+		example = "." + name
+	}
+	return fmt.Errorf("there is no function %q; a value begins with a dot, as in %s, and the functions are %s",
+		name, example, strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
+}
+
+// Go's syntax takes Jinja's statements for text, so both sides of a condition would be written.
+var (
+	jinjaStatement = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\{%[-+]?\s*(if|elif|else|endif|for|endfor|set|raw|include)[\s%-]`)
+	})
+	errJinja = errors.New(`this is Jinja's syntax; write {{ if ... }} or {{ range ... }} with {{ end }}, or {{ "{%" }} to keep it as text`)
+)

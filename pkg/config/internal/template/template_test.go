@@ -25,6 +25,7 @@ func execute(text string) (string, error) {
 }
 
 var likeGo = []string{
+	`{{ "{%" }} if a %} printf "{%s}"`,
 	"", "plain", "bind {{ .vars.ip }} # {{ .name }} in {{ .labels.site }}\r\n", "{{ .vars.trick }}", "a  {{- /* note */ -}}\n b",
 	`{{ index .labels "example.io/rack" }} {{ (.vars).ip }} {{ "{{" }} {{ 7 }} {{ true }}`,
 	`{{ if eq .labels.site "ams" "fra" }}eu{{ else }}other{{ end }}`,
@@ -64,6 +65,31 @@ func TestFunctions(t *testing.T) {
 	}
 }
 
+func TestAValueThatIsFalseTurnsNothingOn(t *testing.T) {
+	for text, want := range map[string]string{
+		`{{ if .vars.tls }}on{{ else }}off{{ end }}`:                     "off",
+		`{{ if not .vars.tls }}off{{ end }}`:                             "off",
+		`{{ if and .vars.tls .name }}on{{ else }}off{{ end }}`:           "off",
+		`{{ if and .name .vars.tls }}on{{ else }}off{{ end }}`:           "off",
+		`{{ if or .vars.tls false }}on{{ else }}off{{ end }}`:            "off",
+		`{{ if .vars.tls | default true }}on{{ else }}off{{ end }}`:      "off",
+		`{{ .vars.tls | default true }} {{ .vars.root | default "on" }}`: "False no",
+		`{{ with .vars.tls }}{{ . }}{{ end }}`:                           "False",
+		`{{ with .vars.root }}{{ . }}{{ end }}`:                          "no",
+		`{{ if .vars.root }}on{{ end }}`:                                 `"no" could count as true or as false`,
+		`{{ or .vars.root "yes" }}`:                                      `"no" could count as true or as false`,
+	} {
+		parsed, err := template.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := parsed.Execute(template.Values{Name: "web1", Vars: map[string]string{"tls": "False", "root": "no"}})
+		if err == nil && got != want || err != nil && !strings.Contains(err.Error(), want+";") {
+			t.Errorf("%s gives %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	const each = `{{ range splitList "" "0123456789" }}`
 	for text, want := range map[string]string{
@@ -79,8 +105,10 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`{{ template "a" }}`:                          "not supported",
 		`{{ .vars }}`:                                 "expected text, found a mapping",
 		`{{ with .name }}{{ .vars.ip }}{{ end }}`:     "the host is $",
-		`{{ upper }}`:                                 "cannot take 0 arguments",
-		`{{ .name .name }}`:                           "only a function",
+		`{{ ip }}`:                     "as in .vars.ip,",
+		"a\n{%- if tls %}b{% endif %}": "line 2 of the template: this is Jinja's",
+		`{{ upper }}`:                  "cannot take 0 arguments",
+		`{{ .name .name }}`:            "only a function",
 
 		strings.Repeat(each, 7) + strings.Repeat("{{ end }}", 7):                             "its loops run more than",
 		`{{ $a := "x" }}` + each + each + `{{ $a = print $a $a }}{{ end }}{{ end }}{{ $a }}`: "larger than the limit",

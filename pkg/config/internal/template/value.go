@@ -3,6 +3,7 @@ package template
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 type kind int
@@ -63,4 +64,18 @@ func (v value) truth() bool {
 		return len(v.list)+len(v.mapping) > 0
 	}
 	return v.kind == kindHost
+}
+
+// condition is truth for a value that is tested. Each value of a host is text, also one that
+// was written as `tls: false`, so Go's rule alone would turn on what the host has turned off.
+func (v value) condition() (bool, error) {
+	if v.kind == kindText {
+		switch strings.ToLower(v.text) {
+		case "false":
+			return false, nil
+		case "no", "off", "0":
+			return false, fmt.Errorf("%q could count as true or as false; give the value as false, or compare it with eq", v.text)
+		}
+	}
+	return v.truth(), nil
 }

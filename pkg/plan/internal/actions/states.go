@@ -70,6 +70,9 @@ func (p *Planner) checkStates() {
 		if why := p.whyImpossible(name, declared.State); why != "" {
 			p.delta.Host.Fail(fmt.Errorf("cannot keep %s %s: %s", name, declared.State, why))
 		}
+		if declared.State == config.Stopped && !v.imagined && !v.Exists(name) && !v.next.load(name).Masked && !v.wasRunning(name) && len(p.delta.Work.Packages) == 0 {
+			p.Warn(name + " is declared stopped, but it is not installed; is its name right?")
+		}
 		if atBoot := v.StartsAtBoot(name); !v.imagined && atBoot && declared.State == config.Stopped {
 			p.Warn(name + " is declared stopped, but a boot starts it; add `enabled: false`")
 		} else if !v.imagined && !atBoot && declared.State == config.Running {

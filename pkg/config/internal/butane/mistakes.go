@@ -1,0 +1,58 @@
+package butane
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+	"sync"
+
+	"filippo.io/age/armor"
+
+	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/internal/document"
+)
+
+// hostValue matches an action that reads a host's value. Other programs' templates have other names.
+var hostValue = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{\{(?:[^{}\n]*[\s($-])?\.(?:name|labels|vars)\b`)
+})
+
+// checkUnmarked finds what was meant as a template or a secret in the mcagent variant,
+// and would be written as it stands. Inline and local contents must already be sources.
+func (t *Translator) checkUnmarked(doc *document.Node) {
+	const notFilledIn = "this is not filled in; add `template: true`, or `template: false` to keep it as text"
+	each(doc, "storage.files", func(file *document.Node) {
+		check := func(resource *document.Node) {
+			source := resource.Get("source")
+			if source == nil || !strings.HasPrefix(source.Text, "data:") {
+				return
+			}
+			switch text := ignition.AppendData(nil, source.Text); {
+			case isEncrypted(text) && !strings.HasSuffix(file.Get("path").Str(), ".age"):
+				t.Warnf(source, "this is written still encrypted; to decrypt it, declare it under contents.secret")
+			case file.Find("template") == nil && hostValue().Match(text):
+				t.Warnf(source, notFilledIn)
+			}
+		}
+		each(file, "contents", check)
+		each(file, "append", check)
+	})
+	for _, at := range []string{"systemd.units", "systemd.units.dropins"} {
+		each(doc, at, func(n *document.Node) {
+			if contents := n.Get("contents"); n.Find("template") == nil && hostValue().MatchString(contents.Str()) {
+				t.Warnf(contents, notFilledIn)
+			}
+		})
+	}
+	for _, at := range []string{"storage.files.path", "storage.directories.path", "storage.links.path", "storage.links.target"} {
+		each(doc, at, func(n *document.Node) {
+			if hostValue().MatchString(n.Text) {
+				t.Errorf(n, "a path is never filled in, only contents are; use hosts to give some hosts another path")
+			}
+		})
+	}
+}
+
+func isEncrypted(text []byte) bool {
+	return bytes.HasPrefix(text, []byte(armor.Header)) || bytes.HasPrefix(text, []byte("age-encryption.org/"))
+}
