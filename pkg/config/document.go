@@ -95,6 +95,7 @@ func (l *loader) addObject(doc *document.Node, kind string) {
 	case is(kindPolicy) && ours:
 		l.input.Policies = append(l.input.Policies, newDocument(doc, kindPolicy))
 	case is(kindInventory) && ours:
+		keepVarsAsText(doc)
 		l.input.Inventories = append(l.input.Inventories, newDocument(doc, kindInventory))
 	case isList && (itemKind == "" || doc.Find("items") != nil):
 		l.addList(doc, itemKind)
@@ -140,6 +141,17 @@ func (l *loader) addList(doc *document.Node, itemKind string) {
 	}
 	for _, item := range items.Kids {
 		l.addDocument(item, itemKind)
+	}
+}
+
+// keepVarsAsText has an inventory's vars reach templates as they were written. As JSON, 0644 would become 420.
+func keepVarsAsText(inventory *document.Node) {
+	for _, rule := range inventory.Find("hosts").Items() {
+		for _, n := range rule.Find("vars").Items() {
+			if n.Kind == document.Bool || n.Kind == document.Number {
+				n.Kind = document.String
+			}
+		}
 	}
 }
 

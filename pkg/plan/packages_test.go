@@ -11,10 +11,12 @@ import (
 )
 
 func TestAPackagesServicesFollowIt(t *testing.T) {
+	const enabledWeb = "services web.service\nlink /etc/systemd/system/multi-user.target.wants/web.service /usr/lib/systemd/system/web.service"
 	for _, c := range []struct {
 		name, pkg, before, after string
 		units                    plan.PackageUnits
 		to                       config.Resolved
+		removed                  bool
 		want, undo               string
 	}{
 		{
@@ -27,6 +29,16 @@ func TestAPackagesServicesFollowIt(t *testing.T) {
 			units: plan.PackageUnits{Shipped: []string{"web.service"}, Started: []string{"web.service"}},
 			to:    config.Resolved{Units: []config.Unit{{Name: "web.service", Enabled: new(false)}}},
 			want:  "daemon-reload", undo: "daemon-reload",
+		},
+		{
+			name: "a unit of another package starts with its program", pkg: "web", before: "running\n" + enabledWeb, after: "programs true\nlink /bin usr/bin\n" + enabledWeb,
+			units: plan.PackageUnits{Programs: []string{"/usr/bin/true"}},
+			want:  "daemon-reload, start web.service", undo: "stop web.service, daemon-reload",
+		},
+		{
+			name: "and stops without it", pkg: "web", before: "running web.service\nprograms true\nlink /bin usr/bin\n" + enabledWeb, after: "link /bin usr/bin\n" + enabledWeb,
+			units: plan.PackageUnits{Programs: []string{"/usr/bin/true"}, Using: []string{"web.service"}}, removed: true,
+			want: "stop web.service, daemon-reload", undo: "daemon-reload, start web.service",
 		},
 		{
 			name: "a library's users restart", pkg: "libssl", before: "running web.service idle.service\nservices web.service idle.service", after: "services web.service idle.service",
@@ -51,7 +63,11 @@ func TestAPackagesServicesFollowIt(t *testing.T) {
 			if old := (plan.Package{Name: c.pkg, Version: "1"}); c.units.Using != nil {
 				in.Facts.Packages.Installed, r.Ops = []plan.InstalledPackage{{Package: old}}, []plan.PackageOp{{Package: old, Before: true}}
 			}
-			r.Ops = append(r.Ops, plan.PackageOp{Package: plan.Package{Name: c.pkg, Version: "2"}, After: true})
+			if c.removed {
+				in.To.Packages = []config.Package{{Name: c.pkg, Absent: true}}
+			} else {
+				r.Ops = append(r.Ops, plan.PackageOp{Package: plan.Package{Name: c.pkg, Version: "2"}, After: true})
+			}
 			p, err := plan.New(in)
 			rig.Must(t, err)
 			name := func(a plan.Action) string { return strings.TrimSpace(string(a.Type) + " " + a.Unit) }

@@ -45,6 +45,9 @@ func (m *Manager) inspect(ctx context.Context, w *Workspace, r *plan.PackageReso
 			if !entry.Type().IsRegular() {
 				return err
 			}
+			if info, err := entry.Info(); err == nil && info.Mode()&0o111 != 0 {
+				units.Programs = append(units.Programs, file)
+			}
 			if name := unitOf(file); name != "" {
 				text, _ := os.ReadFile(full) // One that cannot be read is not started.
 				units.Shipped = append(units.Shipped, name)
@@ -66,7 +69,9 @@ func (m *Manager) inspect(ctx context.Context, w *Workspace, r *plan.PackageReso
 	}
 	using := servicesUsing(local(m.host, "/proc"), replaced)
 	for name, units := range r.Units {
-		r.Units[name] = plan.PackageUnits{Shipped: sortedSet(units.Shipped), Started: sortedSet(units.Started), Using: sortedSet(using[name])}
+		r.Units[name] = plan.PackageUnits{
+			Shipped: sortedSet(units.Shipped), Started: sortedSet(units.Started), Using: sortedSet(using[name]), Programs: sortedSet(units.Programs),
+		}
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (s Status) Overview() *rollout.Status {
 				if b.Phase, b.Cause = h.Phase, h.message(); h.State == Ahead {
 					b.Next = "bring the server's directory up to date, then run mcagent resync"
 				} else if h.State == Invalid {
-					b.Next = "mend the config or the host's values in the inventory"
+					b.Next = "mend the config or the host's values in the inventory, then run mcagent status"
 				}
 			}
 		}

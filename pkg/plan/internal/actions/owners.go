@@ -97,8 +97,16 @@ func (v *unitView) runningOneOf(programs []string) []string {
 
 // programOf gives the name of the program that a service starts, or "".
 func programOf(u *unit.Unit) string {
+	if command := commandOf(u); command != "" {
+		return path.Base(command)
+	}
+	return ""
+}
+
+// commandOf is programOf with the directory, if the unit gives one.
+func commandOf(u *unit.Unit) string {
 	if words := u.Words("Service", "ExecStart"); len(words) > 0 {
-		return path.Base(strings.TrimLeft(words[0], "-@:+!|"))
+		return strings.TrimLeft(words[0], "-@:+!|")
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"path"
 	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -34,6 +35,7 @@ func (p *Planner) coverPackage(c policy.Change) {
 	for _, name := range units.Shipped {
 		names = append(names, host.Instances(name)...)
 	}
+	r.followPrograms(units.Programs)
 	// systemd does not start a socket whose service runs.
 	names = model.SortedSet(names)
 	sockets := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return unit.Type(name) != "socket" })
@@ -49,6 +51,33 @@ func (p *Planner) coverPackage(c policy.Change) {
 			p.deferred = append(p.deferred, deferral{c, name + " keeps the old files of package " + c.Name + " in memory until the next boot"})
 		case c.Op != policy.Remove && c.Op != policy.Add || c.Effect == policy.Repair:
 			p.coverUnit(name, r, "which "+name+" runs on")
+		}
+	}
+}
+
+// followPrograms stops each service whose program goes, and starts an enabled one whose program comes.
+// Their units stay all along, as Debian's nginx.service does, which belongs to nginx-common.
+func (r *ruleContext) followPrograms(programs []string) {
+	host := r.units.forward
+	programs = slices.DeleteFunc(slices.Clone(programs), func(file string) bool { return host.old.Exists(file) == host.next.Exists(file) })
+	if len(programs) == 0 {
+		return
+	}
+	for _, name := range model.SortedSet(slices.Concat(host.old.installed(), host.running())) {
+		if unit.Type(name) != "service" || !host.exists(host.old, name) || !host.exists(host.next, name) || host.next.canonicalName(name) != name {
+			continue
+		}
+		switch program := commandOf(host.next.load(name)); {
+		case !path.IsAbs(program) || !slices.Contains(programs, host.next.TryReal(program)):
+		case host.next.Exists(program):
+			if !host.wasRunning(name) && host.StartsAtBoot(name) && !host.isOneshot(name) {
+				r.startBrought(name)
+			}
+		case !host.wasRunning(name):
+		case r.undoes != nil:
+			r.unitUpdater().control(model.Action{Type: policy.Start, Unit: name}, "it was running")
+		default:
+			r.unitUpdater().control(model.Action{Type: policy.Stop, Unit: name, Phase: model.PhaseWrite}, "it loses its program")
 		}
 	}
 }

@@ -146,4 +146,6 @@ type PackageUnits struct {
 	Shipped, Started []string
 	// Using are the services with a process that has a program or a library of the old version in memory.
 	Using []string
+	// Programs are the executable files of either version. Another package may ship the unit that runs one.
+	Programs []string
 }
