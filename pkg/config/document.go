@@ -145,9 +145,12 @@ func (l *loader) addList(doc *document.Node, itemKind string) {
 }
 
 // keepVarsAsText has an inventory's vars reach templates as they were written. As JSON, 0644 would become 420.
+// A var with no value is dropped, so that a template reports it as missing.
 func keepVarsAsText(inventory *document.Node) {
 	for _, rule := range inventory.Find("hosts").Items() {
-		for _, n := range rule.Find("vars").Items() {
+		vars := rule.Find("vars")
+		vars.DropNulls()
+		for _, n := range vars.Items() {
 			if n.Kind == document.Bool || n.Kind == document.Number {
 				n.Kind = document.String
 			}

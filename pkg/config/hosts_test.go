@@ -71,7 +71,7 @@ func TestAForgottenLabelRemovesNothing(t *testing.T) {
 }
 
 func TestAnInventorysVarsStayAsTheyWereWritten(t *testing.T) {
-	const text = "{kind: Inventory, hosts: [{names: [a], vars: {umask: 027, mark: 0x1F, version: 2.0, debug: True}}]}"
+	const text = "{kind: Inventory, hosts: [{names: [a], vars: {umask: 027, mark: 0x1F, version: 2.0, blank: null, debug: True}}]}"
 	input := get(config.Parse([]config.InputFile{{Name: "hosts.yaml", Data: []byte(text)}}, config.LoadOptions{}))(t)
 	if got := string(input.Inventories[0].Data); !strings.Contains(got, `{"umask":"027","mark":"0x1F","version":"2.0","debug":"True"}`) {
 		t.Errorf("the inventory became %s", got)

@@ -133,6 +133,13 @@ func (n *Node) Int() (int, bool) {
 	return int(f), true
 }
 
+// DropNulls removes the members of n that have no value. n may be nil.
+func (n *Node) DropNulls() {
+	if n != nil {
+		n.Kids = slices.DeleteFunc(n.Kids, func(kid *Node) bool { return kid.Kind == Null })
+	}
+}
+
 // Derive makes a value that counts as written where n was.
 func (n *Node) Derive(kind Kind, key, text string, kids ...*Node) *Node {
 	kids = slices.DeleteFunc(slices.Clone(kids), func(kid *Node) bool { return kid == nil })

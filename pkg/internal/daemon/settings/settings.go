@@ -151,6 +151,8 @@ func Parse(data []byte) (*Settings, error) {
 			return nil, fmt.Errorf("%s:%d: there is more than one YAML document", Path, doc.Line)
 		}
 		dropNulls(doc)
+		// A template reports a var with no value as missing.
+		doc.Find("vars").DropNulls()
 		if err := document.Decode(doc, s); err != nil {
 			return nil, err
 		}

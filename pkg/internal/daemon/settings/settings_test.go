@@ -65,3 +65,13 @@ func TestBadSettingsNameThePlaceAndTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestAVarWithNoValueIsMissing(t *testing.T) {
+	s, err := Parse([]byte("vars:\n  port:\n  umask: 027\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(s.Vars) != 1 || s.Vars["umask"] != "027" {
+		t.Errorf("the vars are %v", s.Vars)
+	}
+}
