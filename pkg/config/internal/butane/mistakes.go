@@ -47,7 +47,7 @@ func (t *Translator) checkUnmarked(doc *document.Node) {
 	for _, at := range []string{"storage.files.path", "storage.directories.path", "storage.links.path", "storage.links.target"} {
 		each(doc, at, func(n *document.Node) {
 			if hostValue().MatchString(n.Text) {
-				t.Errorf(n, "a path is never filled in, only contents are; use hosts to give some hosts another path")
+				t.Warnf(n, "a path is never filled in, only contents are; use hosts to give some hosts another path")
 			}
 		})
 	}
