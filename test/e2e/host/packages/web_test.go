@@ -35,9 +35,10 @@ func TestTheExampleMakesAWebServerOfABareHost(t *testing.T) {
 		rig.Equal(t, "the ports", h.Sh("ss -Hltn 'sport = 80 or sport = 443' | awk '{print $4}'"), "0.0.0.0:443")
 	}
 	// What dpkg keeps of a package that is removed and not purged is left out: see docs/packages.md.
+	// So is mcagent's binary, whose count of links changes as other tests start their containers.
 	state := func() string {
 		return h.Sh(`dpkg-query --show --showformat '${db:Status-Status} ${Package} ${Version}\n' | grep -v ^config-files
-			ss -Hltn "sport != 8099"; find /etc /usr/bin /usr/sbin /var/www ! -type d ! -path '*nginx*' 2>/dev/null | sort | xargs -d '\n' ls -ld`)
+			ss -Hltn "sport != 8099"; find /etc /usr/bin /usr/sbin /var/www ! -type d ! -path '*nginx*' ! -path /usr/bin/mcagent 2>/dev/null | sort | xargs -d '\n' ls -ld`)
 	}
 	before := state()
 
