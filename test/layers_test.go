@@ -44,6 +44,7 @@ var layers = []string{
 	"source",
 
 	"daemon/window daemon/watch daemon/opens daemon/fleetlock",
+	"member",
 	"daemon/settings",
 	"daemon",
 
@@ -60,7 +61,7 @@ var layers = []string{
 }
 
 // pure packages decide, and do no I/O. Neither do the packages inside them.
-var pure = []string{"plan", "policy", "kargs", "unit", "rollout", "backoff", "symlink"}
+var pure = []string{"plan", "policy", "kargs", "unit", "member", "rollout", "backoff", "symlink"}
 
 var (
 	impureImports = []string{"os", "os/exec", "syscall", "net/http", "log", "log/slog", "math/rand", "math/rand/v2", "crypto/rand", "golang.org/x/sys/unix", "k8s.io/klog/v2"}

@@ -20,7 +20,7 @@ spec:
     expression: >-
       ['machineconfiguration.openshift.io/currentConfig', 'machineconfiguration.openshift.io/state',
       'machineconfiguration.openshift.io/reason', 'machineconfiguration.openshift.io/post-config-action',
-      'mcagent.io/assignment', 'mcagent.io/observedGeneration', 'mcagent.io/phase',
+      'mcagent.io/assignment', 'mcagent.io/observedGeneration', 'mcagent.io/phase', 'mcagent.io/feedback',
       'mcagent.io/observing', 'mcagent.io/cordoned', 'mcagent.io/release', 'mcagent.io/scaleDownBlocked',
       'cluster-autoscaler.kubernetes.io/scale-down-disabled', 'karpenter.sh/do-not-disrupt']
   validations:

@@ -104,7 +104,7 @@ func (l *Layout) Group(name string) *Group {
 
 // Decide says who goes next in a pool. With hold, it decides as if the pool were paused.
 func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
-	rules := *cmp.Or(g.Rules, rollout.Everything(g.Name))
+	rules := *cmp.Or(g.Rules, rollout.Unreadable(g.Name))
 	rules.Paused = rules.Paused || hold || g.Err != nil
 	in := rollout.Input{Pool: &rules, Target: g.Spec.Configuration.Name, Stable: g.Status.Configuration.Name, Now: now}
 	for _, n := range g.Nodes {

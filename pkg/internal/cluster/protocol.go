@@ -216,7 +216,9 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 		Cordoned: n.Spec.Unschedulable,
 		Joining:  IsJoining(n),
 		Controls: ControlsOf(n),
+		Feedback: FeedbackOf(n),
 	}
+	s.Instructions, _ = InstructionsOf(n) // The agent reports bad ones.
 	s.Paused = s.Paused || a[Observing] != ""
 	if a[Retry] != "" && parseGeneration(a[Retry]) == Generation(n) {
 		s.RetriedAt = assignedAt(n)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 )
 
@@ -80,6 +81,8 @@ type Desired struct {
 	IgnoreWindow bool
 	// Release gives up the host, in place of following Load.
 	Release Release
+	// Instructions come from the host's pool, if it has one, and hold with no Load too.
+	Instructions member.Instructions
 }
 
 // targetID identifies the target. It is stored, so its form must not change.
@@ -122,7 +125,7 @@ type Ref struct {
 	Generation uint64 `json:"generation,omitempty"`
 }
 
-// Report is what the daemon tells its source. It holds no file contents, and can be compared with ==.
+// Report is what the daemon tells its source. It holds no file contents.
 type Report struct {
 	// State is Done only if the host has Target, or there is no target.
 	State executor.State
@@ -153,4 +156,6 @@ type Report struct {
 	Released bool
 	// Retry and Force are the values of Desired that have been acted on.
 	Retry, Force string
+	// Feedback is for the host's pool. The reporter fills it in.
+	Feedback member.Feedback
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // sourceTimeout keeps a source that does not answer from holding up an open update.
@@ -45,6 +46,9 @@ func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 	}
 	l.now, l.want, l.sourceDown, l.request = l.clock(), want, err != nil, retryRequest{}
 	l.last, l.updated = sleep, false
+	if !l.sourceDown {
+		l.reporter.editFeedback(func(f *member.Feedback) { f.Seen = want.Instructions.Digest() })
+	}
 	l.warn("retry", l.engine.Store().ReadNote(requestFile, &l.request))
 	if delete(l.warnings, "source"); want.Notice != "" {
 		l.warnings["source"] = want.Notice

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -37,7 +39,7 @@ func (l *loop) publish() {
 	l.warn("save", l.save())
 
 	r := l.report()
-	if old := l.metrics.last.Swap(&snapshot{r, l.status.Record}); r != old.Report {
+	if old := l.metrics.last.Swap(&snapshot{r, l.status.Record}); !reflect.DeepEqual(r, old.Report) {
 		notifySystemd("STATUS=" + r.statusLine(l.status.Generation))
 		if r.Waiting != old.Waiting && r.Waiting != "" {
 			klog.InfoS("Waiting", "reason", r.Waiting)
@@ -162,10 +164,29 @@ type reporter struct {
 func (r *reporter) offer(report Report) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.send == nil || report == r.newest {
+	report.Feedback = r.newest.Feedback
+	r.setLocked(report)
+}
+
+// editFeedback changes what the host tells its pool. Any goroutine may call it. A report
+// that is being sent shares the feedback's slices and maps, so edit must replace them.
+func (r *reporter) editFeedback(edit func(*member.Feedback)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	report := r.newest
+	edit(&report.Feedback)
+	r.setLocked(report)
+}
+
+func (r *reporter) setLocked(report Report) {
+	if reflect.DeepEqual(report, r.newest) {
 		return
 	}
-	if r.newest = report; r.sent == nil {
+	// Until the loop has offered a report, there is no state to send the feedback with.
+	if r.newest = report; r.send == nil || report.State == "" {
+		return
+	}
+	if r.sent == nil {
 		r.sent = make(chan struct{})
 	}
 	r.pending.Notify()
@@ -215,7 +236,7 @@ func (r *reporter) deliver(ctx context.Context) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.newest == report {
+	if reflect.DeepEqual(r.newest, report) {
 		close(r.sent)
 		r.sent = nil
 	}

@@ -30,6 +30,8 @@ type Decision struct {
 	Retry []string
 	// Admit names the joining nodes that are configured, and may take work.
 	Admit []string
+	// Instruct has the instructions that have changed. Record them with a node's assignment, or before it.
+	Instruct []Instruction
 	// Counts describes the input, before the above is done.
 	Counts Counts
 	// Complete is set when each node that is not skipped has the target.
@@ -54,6 +56,7 @@ func Next(in Input) Decision {
 		r.Nodes[i].renameOutdated()
 	}
 	slices.SortFunc(r.Nodes, byUpdateOrder)
+	before := slices.Clone(r.Nodes)
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
 	r.countNodes()
@@ -66,6 +69,8 @@ func Next(in Input) Decision {
 		}
 	}
 	r.retry()
+	r.giveSettings()
+	r.Instruct = changedInstructions(before, r.Nodes)
 	r.Wait = r.wait()
 	return r.Decision
 }

@@ -3,6 +3,8 @@ package rollout
 import (
 	"cmp"
 	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // Node is what a rollout knows of one node.
@@ -38,6 +40,10 @@ type Node struct {
 	Controls
 	// RetriedAt is when the last retry was granted.
 	RetriedAt time.Time
+
+	// Instructions are those that the node was last given, and Feedback is what it last said.
+	Instructions member.Instructions
+	Feedback     member.Feedback
 }
 
 // Topology reads a node's zone and role from its labels, as Kubernetes names them.

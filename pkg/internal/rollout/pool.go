@@ -21,6 +21,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/document"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // Spec is the part of a MachineConfigPool's spec that we act on.
@@ -30,7 +31,7 @@ type Spec struct {
 	Paused                bool                  `json:"paused,omitempty"`
 	MaxUnavailable        *intstr.IntOrString   `json:"maxUnavailable,omitempty"`
 	Canary                *Canary               `json:"canary,omitempty"`
-	NodeSettings          `json:",inline"`
+	member.Settings       `json:",inline"`
 }
 
 // Canary sends a config to Count nodes first. The rest follow once that many
@@ -46,8 +47,10 @@ type Pool struct {
 	// Configs and Nodes pick by label.
 	Configs, Nodes labels.Selector
 	Paused         bool
-	NodeSettings
+	member.Settings
 
+	// unreadable is set if the fields are not the pool's own: see [Unreadable].
+	unreadable bool
 	// roles has the values of the role label that Configs names.
 	roles          []string
 	maxUnavailable int
@@ -109,12 +112,12 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 	if name == "" {
 		return nil, errors.New("cannot use a pool without metadata.name")
 	}
-	p := &Pool{Name: name, Paused: spec.Paused, NodeSettings: spec.NodeSettings}
+	p := &Pool{Name: name, Paused: spec.Paused, Settings: spec.Settings}
 	bad := func(field string, err error) error {
 		return fmt.Errorf("cannot use pool %s: spec.%s: %w", name, field, err)
 	}
 	var err error
-	if p.Configs, err = selector(spec.MachineConfigSelector); err != nil {
+	if p.Configs, err = member.Selector(spec.MachineConfigSelector); err != nil {
 		return nil, bad("machineConfigSelector", err)
 	}
 	requirements, _ := p.Configs.Requirements()
@@ -123,7 +126,7 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 			p.roles = append(p.roles, r.ValuesUnsorted()...)
 		}
 	}
-	if p.Nodes, err = selector(spec.NodeSelector); err != nil {
+	if p.Nodes, err = member.Selector(spec.NodeSelector); err != nil {
 		return nil, bad("nodeSelector", err)
 	}
 	if spec.MaxUnavailable != nil {
@@ -143,7 +146,7 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 			p.canaries = max(p.canaries, 1)
 		}
 	}
-	if field, err := spec.check(); err != nil {
+	if field, err := spec.Check(); err != nil {
 		return nil, bad(field, err)
 	}
 	return p, nil
@@ -154,11 +157,11 @@ func Everything(name string) *Pool {
 	return &Pool{Name: name, Configs: labels.Everything(), Nodes: labels.Everything()}
 }
 
-func selector(s *metav1.LabelSelector) (labels.Selector, error) {
-	if s == nil || len(s.MatchLabels)+len(s.MatchExpressions) == 0 {
-		return labels.Nothing(), nil
-	}
-	return metav1.LabelSelectorAsSelector(s)
+// Unreadable stands in for a pool whose spec cannot be read. It is paused, and its nodes keep their settings.
+func Unreadable(name string) *Pool {
+	p := Everything(name)
+	p.Paused, p.unreadable = true, true
+	return p
 }
 
 // Selects reports whether a fragment with these labels belongs to the pool.

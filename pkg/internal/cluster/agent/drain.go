@@ -134,7 +134,7 @@ func (d *drainer) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	settings, err := cluster.SettingsOf(n)
+	settings, err := cluster.InstructionsOf(n)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
-	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // The annotations, besides cluster.DoNotDisrupt, with which a pod tells autoscalers not to evict it.
@@ -27,11 +27,11 @@ type DrainOptions struct {
 	// DeleteEmptyDirData evicts pods that have an emptyDir volume, and DeleteJobData those of running Jobs too.
 	DeleteEmptyDirData, DeleteJobData bool
 
-	pool rollout.Drain
+	pool member.Drain
 }
 
 // with lays a pool's settings over the agent's flags.
-func (o DrainOptions) with(pool rollout.Drain) DrainOptions {
+func (o DrainOptions) with(pool member.Drain) DrainOptions {
 	o.pool = pool
 	if pool.Timeout != nil {
 		o.Timeout = pool.Timeout.Duration

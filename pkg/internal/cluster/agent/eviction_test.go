@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
-	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
@@ -27,7 +27,7 @@ const (
 
 func TestWhatADrainDoesWithEachPod(t *testing.T) {
 	now := time.Date(2026, 1, 1, 1, 0, 0, 0, time.UTC)
-	options := DrainOptions{}.with(rollout.Drain{WaitFor: &metav1.LabelSelector{MatchLabels: map[string]string{"job": "training"}}})
+	options := DrainOptions{}.with(member.Drain{WaitFor: &metav1.LabelSelector{MatchLabels: map[string]string{"job": "training"}}})
 	marked := func(annotation string) string {
 		return "metadata: {annotations: {" + annotation + `}}, status: {startTime: "2026-01-01T00:00:00Z"}`
 	}
@@ -65,10 +65,10 @@ func TestAPoolsFieldBeatsTheAgentsFlag(t *testing.T) {
 		return fmt.Sprintf("%s force=%t emptyDir=%t job=%t", o.Timeout, o.Force, o.DeleteEmptyDirData, o.protection(job, time.Time{}) == "")
 	}
 	flags := DrainOptions{Timeout: time.Minute, Force: true, DeleteEmptyDirData: true, DeleteJobData: true}
-	rig.Equal(t, "flags alone", describe(flags.with(rollout.Drain{})), "1m0s force=true emptyDir=true job=true")
-	careful := rollout.Drain{Timeout: &metav1.Duration{Duration: time.Hour}, Force: new(false), DeleteEmptyDirData: new(false)}
+	rig.Equal(t, "flags alone", describe(flags.with(member.Drain{})), "1m0s force=true emptyDir=true job=true")
+	careful := member.Drain{Timeout: &metav1.Duration{Duration: time.Hour}, Force: new(false), DeleteEmptyDirData: new(false)}
 	rig.Equal(t, "a careful pool", describe(flags.with(careful)), "1h0m0s force=false emptyDir=true job=false")
-	bold := rollout.Drain{Force: new(true), DeleteEmptyDirData: new(true)}
+	bold := member.Drain{Force: new(true), DeleteEmptyDirData: new(true)}
 	rig.Equal(t, "a bold pool", describe(DrainOptions{}.with(bold)), "0s force=true emptyDir=true job=true")
 }
 

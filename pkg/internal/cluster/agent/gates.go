@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
-	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // checkGates checks those of the pool's health gates that the node passed before the update.
@@ -19,7 +19,7 @@ func (a *Agent) checkGates(ctx context.Context, passedBefore []string) error {
 	if err != nil {
 		return err
 	}
-	settings, err := cluster.SettingsOf(n)
+	settings, err := cluster.InstructionsOf(n)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (a *Agent) checkGates(ctx context.Context, passedBefore []string) error {
 }
 
 // gatePods lists the node's pods in a gate's namespace.
-func (a *Agent) gatePods(ctx context.Context, gate rollout.PodGate) ([]corev1.Pod, error) {
+func (a *Agent) gatePods(ctx context.Context, gate member.PodGate) ([]corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
 	defer cancel()
 	list, err := a.client.CoreV1().Pods(gate.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", a.NodeName).String()})
@@ -50,7 +50,7 @@ func (a *Agent) gatePods(ctx context.Context, gate rollout.PodGate) ([]corev1.Po
 }
 
 // allReady checks that a gate picks a pod that is to go on running, and that each such pod is Ready.
-func allReady(gate rollout.PodGate, pods []corev1.Pod) error {
+func allReady(gate member.PodGate, pods []corev1.Pod) error {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool {
 		return !gate.Picks(p.Labels) || finished(p) || p.DeletionTimestamp != nil
 	})

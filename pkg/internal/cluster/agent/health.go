@@ -54,7 +54,7 @@ func (a *Agent) Baseline(ctx context.Context, u reach.Update, earlier []string) 
 			record(checkNetwork, func() error { return status.network })
 		}
 	}
-	settings, _ := cluster.SettingsOf(n) // Health reports bad ones.
+	settings, _ := cluster.InstructionsOf(n) // Health reports bad ones.
 	for _, gate := range settings.HealthGate.PodsReady {
 		record(gate.String(), func() error {
 			pods, err := a.gatePods(ctx, gate)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
-	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 	"github.com/mcagent/mcagent/test/rig"
@@ -65,12 +65,12 @@ func TestAProbeThatFailsNamesTheCause(t *testing.T) {
 }
 
 func TestOnlyAGateThatHeldBeforeCounts(t *testing.T) {
-	var settings rollout.NodeSettings
+	var settings member.Settings
 	for _, app := range []string{"works", "broken", "absent"} {
-		gate := rollout.PodGate{Namespace: "net", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}}
+		gate := member.PodGate{Namespace: "net", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}}
 		settings.HealthGate.PodsReady = append(settings.HealthGate.PodsReady, gate)
 	}
-	a, ctx := newAgent(t, map[string]string{cluster.PoolSettings: cluster.FormatSettings(settings)}), t.Context()
+	a, ctx := newAgent(t, map[string]string{cluster.Instructions: string(member.Encode(member.Instructions{Settings: settings}))}), t.Context()
 	pods := a.client.CoreV1().Pods("net")
 	add := func(name, app, ready string) {
 		pod := parsePod(t, fmt.Sprintf("metadata: {name: %s, labels: {app: %s}}, status: {conditions: [{type: Ready, status: %q}]}", name, app, ready))

@@ -19,6 +19,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -100,6 +101,20 @@ func (a *Agent) publishLocked(ctx context.Context) error {
 
 // change gives the write that makes n show t, or nil if there is none to make.
 func (t nodeReport) change(n *corev1.Node, now time.Time) *cluster.Change {
+	change, a := t.stateChange(n, now), n.Annotations
+	var feedback string
+	// A node that no pool has spoken to is left as it is.
+	if a[cluster.DesiredConfig] != "" || a[cluster.Instructions] != "" {
+		feedback = string(member.Encode(t.Feedback))
+	}
+	if feedback == a[cluster.Feedback] || t.refusal != "" || a[cluster.Release] == cluster.ReleaseDone {
+		return change
+	}
+	return cmp.Or(change, cluster.ChangeIfSame(n)).Set(cluster.Feedback, feedback)
+}
+
+// stateChange is the part of the write that is not feedback, or nil.
+func (t nodeReport) stateChange(n *corev1.Node, now time.Time) *cluster.Change {
 	a := n.Annotations
 	want := map[string]string{}
 	reason, message := t.describe()

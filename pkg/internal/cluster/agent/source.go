@@ -35,6 +35,7 @@ func (*Agent) Name() string { return SourceName }
 type nodeSpec struct {
 	uid                                    types.UID
 	config, preview, retry, release        string
+	instructions                           string
 	generation                             uint64
 	paused, ignoreWindow, openShiftManages bool
 }
@@ -46,7 +47,8 @@ func nodeSpecOf(n *corev1.Node) nodeSpec {
 	a := n.Annotations
 	o := nodeSpec{
 		uid: n.UID, config: a[cluster.DesiredConfig], retry: a[cluster.Retry], release: a[cluster.Release], generation: cluster.Generation(n),
-		paused: a[cluster.Paused] != "" || a[cluster.Skipped] != "", ignoreWindow: a[cluster.IgnoreWindow] != "", openShiftManages: cluster.OpenShiftManages(n),
+		instructions: a[cluster.Instructions],
+		paused:       a[cluster.Paused] != "" || a[cluster.Skipped] != "", ignoreWindow: a[cluster.IgnoreWindow] != "", openShiftManages: cluster.OpenShiftManages(n),
 	}
 	if a[cluster.Observing] != "" {
 		o.preview = a[cluster.Preview]
@@ -112,17 +114,28 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 	if why := m.refusal(n); why != "" {
 		return daemon.Desired{Waiting: why}, nil
 	}
+	instructions, err := cluster.InstructionsOf(n)
+	if err != nil {
+		return daemon.Desired{}, err
+	}
+	d := a.target(n, m)
+	d.Instructions = instructions
+	return d, nil
+}
+
+// target says which config the Node asks for.
+func (a *Agent) target(n *corev1.Node, m markers) daemon.Desired {
 	o := nodeSpecOf(n)
 	d := daemon.Desired{Name: o.config, Generation: o.generation, Retry: o.retry, IgnoreWindow: o.ignoreWindow}
 	switch {
 	case o.release == cluster.ReleaseKeep || o.release == cluster.ReleaseRestore:
-		return daemon.Desired{Release: daemon.Release(o.release)}, nil
+		return daemon.Desired{Release: daemon.Release(o.release)}
 	case o.release != "":
-		return daemon.Desired{Waiting: "the node was released"}, nil
+		return daemon.Desired{Waiting: "the node was released"}
 	case o.preview != "" && o.preview != o.config:
 		d.Name, d.Generation, d.Waiting = o.preview, 0, "the node's turn"
 	case o.config == "":
-		return daemon.Desired{Waiting: "the node has been given no config"}, nil
+		return daemon.Desired{Waiting: "the node has been given no config"}
 	case o.paused:
 		d.Waiting = fmt.Sprintf("the node is paused or skipped; 'mcagent unpause --node %s' resumes it", a.NodeName)
 	default:
@@ -132,7 +145,7 @@ func (a *Agent) Desired(ctx context.Context) (daemon.Desired, error) {
 	d.Load = func(ctx context.Context) (daemon.Content, error) {
 		return a.load(ctx, n, d.Name, d.Generation)
 	}
-	return d, nil
+	return d
 }
 
 // node returns the Node, or nil if there is none. It makes no request while the

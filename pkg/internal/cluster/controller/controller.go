@@ -159,20 +159,20 @@ func (r *round) pool(ctx context.Context, g *cluster.Group) error {
 // execute carries a decision out. It stops at a node that has changed since the decision.
 func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decision) error {
 	type step struct {
-		node         *corev1.Node
-		change       *cluster.Change
+		node   *corev1.Node
+		change *cluster.Change
+		// reason and text make an Event, unless they are empty.
 		reason, text string
 	}
 	var steps []step
-	settings := cluster.FormatSettings(g.Spec.NodeSettings)
 	for _, a := range d.Assign {
 		n := g.Node(a.Node)
-		change := cluster.Assign(n, a.Config, r.now).SetValues(n, a.Config, r.inputsOf(ctx, g, a.Config)).Set(cluster.PoolSettings, settings)
+		change := cluster.Assign(n, a.Config, r.now).SetValues(n, a.Config, r.inputsOf(ctx, g, a.Config))
 		steps = append(steps, step{n, change, "SetDesiredConfig", "Gave it " + a.Config})
 	}
 	for _, name := range d.Retry {
 		n := g.Node(name)
-		steps = append(steps, step{n, cluster.AssignRetry(n, r.now).Set(cluster.PoolSettings, settings), "Retry", "Let it try again"})
+		steps = append(steps, step{n, cluster.AssignRetry(n, r.now), "Retry", "Let it try again"})
 	}
 	for _, name := range d.Admit {
 		n := g.Node(name)
@@ -184,12 +184,13 @@ func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decisio
 			steps = append(steps, step{n, cluster.ChangeIfSame(n).Set(cluster.Preview, target), "Preview", "Showed it " + target})
 		}
 	}
-	for _, n := range g.Nodes {
-		// An edit of the settings reaches a drain that is under way. A node is written once in a round.
-		stale := g.Err == nil && n.Annotations[cluster.DesiredConfig] != "" && n.Annotations[cluster.PoolSettings] != settings
-		if stale && !slices.ContainsFunc(steps, func(s step) bool { return s.node == n }) {
-			steps = append(steps, step{n, cluster.ChangeIfSame(n).Set(cluster.PoolSettings, settings), "PoolSettings", "Gave it the pool's drain and healthGate"})
+	for _, in := range d.Instruct {
+		// A node is written once in a round, so instructions go with its other change.
+		at := slices.IndexFunc(steps, func(s step) bool { return s.node.Name == in.Node })
+		if n := g.Node(in.Node); at < 0 {
+			at, steps = len(steps), append(steps, step{node: n, change: cluster.ChangeIfSame(n)})
 		}
+		steps[at].change.SetInstructions(in.Instructions)
 	}
 	for _, s := range steps {
 		if err := r.mayWrite(); err != nil {
@@ -203,8 +204,10 @@ func (r *round) execute(ctx context.Context, g *cluster.Group, d rollout.Decisio
 			return unlessOutdated(err)
 		}
 		g.Replace(n)
-		klog.InfoS(s.text, "node", n.Name, "pool", g.Name, "generation", cluster.Generation(n))
-		r.events.Event(cluster.NodeReference(n), corev1.EventTypeNormal, s.reason, s.text)
+		if s.reason != "" {
+			klog.InfoS(s.text, "node", n.Name, "pool", g.Name, "generation", cluster.Generation(n))
+			r.events.Event(cluster.NodeReference(n), corev1.EventTypeNormal, s.reason, s.text)
+		}
 	}
 	return nil
 }

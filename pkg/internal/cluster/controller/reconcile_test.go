@@ -78,7 +78,7 @@ func TestAnEditOfTheDrainReachesAWorkingNodeWithNoNewRender(t *testing.T) {
 		_, err := h.client.PatchPool(t.Context(), "worker", []byte(`{"spec": {"drain": `+edit[0]+`}}`))
 		rig.Must(t, err)
 		g := h.run()
-		rig.Equal(t, "the node's settings", g.Node("a").Annotations[cluster.PoolSettings], edit[1])
+		rig.Equal(t, "the node's settings", g.Node("a").Annotations[cluster.Instructions], edit[1])
 		rig.Equal(t, "the render", g.Spec.Configuration.Name, render)
 		rig.Equal(t, "the generation", cluster.Generation(g.Node("a")), 1)
 		rig.Equal(t, "the annotations of a node that was given nothing", len(g.Node("b").Annotations), 0)

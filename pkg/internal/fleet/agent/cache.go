@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/secret"
 )
 
@@ -26,12 +27,15 @@ type Cache interface {
 	Manifest() (wire.Manifest, error)
 	// SetManifest returns once m is durable.
 	SetManifest(m wire.Manifest) error
+	// Instructions and SetInstructions do the same for those.
+	Instructions() (member.Instructions, error)
+	SetInstructions(i member.Instructions) error
 }
 
 // DiskCache is a [Cache] in a directory.
 type DiskCache struct {
 	*blob.Store
-	manifestPath string
+	manifestPath, instructionsPath string
 }
 
 // OpenCache opens or makes the cache in dir. It is sealed like the host's state, since
@@ -44,7 +48,7 @@ func OpenCache(dir string, key secret.StateKey) (*DiskCache, error) {
 	if err := blobs.Load(); err != nil {
 		return nil, fmt.Errorf("cannot read the cache of the server's resources: %w", err)
 	}
-	return &DiskCache{blobs, filepath.Join(dir, "manifest.json")}, nil
+	return &DiskCache{blobs, filepath.Join(dir, "manifest.json"), filepath.Join(dir, "instructions.json")}, nil
 }
 
 // Manifest implements [Cache].
@@ -61,4 +65,18 @@ func (c *DiskCache) Manifest() (wire.Manifest, error) {
 // SetManifest implements [Cache].
 func (c *DiskCache) SetManifest(m wire.Manifest) error {
 	return atomicfile.Write(c.manifestPath, m.Marshal(), 0o600)
+}
+
+// Instructions implements [Cache].
+func (c *DiskCache) Instructions() (member.Instructions, error) {
+	data, err := os.ReadFile(c.instructionsPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return member.Instructions{}, err
+	}
+	return member.Decode[member.Instructions](data)
+}
+
+// SetInstructions implements [Cache].
+func (c *DiskCache) SetInstructions(i member.Instructions) error {
+	return atomicfile.Write(c.instructionsPath, member.Encode(i), 0o600)
 }

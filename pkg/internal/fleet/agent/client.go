@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
+	"reflect"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
@@ -47,9 +49,10 @@ type Client struct {
 	tree  *wire.Walk
 	whole [2]wholeTree
 
-	mu     sync.Mutex
-	view   View
-	report wire.Report
+	mu           sync.Mutex
+	view         View
+	report       wire.Report
+	instructions member.Instructions
 }
 
 type wholeTree struct {
@@ -77,6 +80,10 @@ func New(opts Options) *Client {
 	if c.held, err = opts.Cache.Manifest(); err != nil {
 		// The server sends it again, and the executor has its own record of generations.
 		klog.ErrorS(err, "Cannot use the cached manifest")
+	}
+	if c.instructions, err = opts.Cache.Instructions(); err != nil {
+		klog.ErrorS(err, "Cannot use the cached instructions, and so waits for the server to send the manifest again")
+		c.held, c.instructions = wire.Manifest{}, member.Instructions{}
 	}
 	c.rescan()
 	return c
@@ -133,7 +140,7 @@ func (s refetchingStore) Get(digest string) ([]byte, error) {
 func (c *Client) SetReport(r wire.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r != c.report {
+	if !reflect.DeepEqual(r, c.report) {
 		c.report = r
 		c.reported.Notify()
 		c.progressed.Notify()

@@ -35,7 +35,7 @@ type session struct {
 	stream discovery.AggregatedDiscoveryService_DeltaAggregatedResourcesClient
 	// asked holds the blobs that are subscribed to.
 	asked map[string]bool
-	// answered is set once the server has sent anything.
+	// answered is set once the server has answered for the manifest.
 	answered bool
 	// blobMissing is set while the problem is a blob that the server lacks.
 	blobMissing bool
@@ -57,7 +57,7 @@ func (s *session) run(ctx context.Context) error {
 	responses := make(chan *discovery.DeltaDiscoveryResponse)
 	go func() { end(s.receive(ctx, responses)) }()
 
-	s.subscribeManifest()
+	s.subscribe()
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -69,7 +69,8 @@ func (s *session) run(ctx context.Context) error {
 		case <-s.damaged:
 			s.requestMissing()
 		case r := <-responses:
-			if !s.answered {
+			// The server takes reports once the host has subscribed to its manifest.
+			if !s.answered && r.GetTypeUrl() == wire.ManifestType {
 				s.answered = true
 				klog.InfoS("Connected to the server", "server", s.opts.Server.Address, "host", s.name)
 				go func() { end(s.sendReports(ctx, conn)) }()
@@ -108,17 +109,19 @@ func (s *session) receive(ctx context.Context, responses chan<- *discovery.Delta
 // send ignores errors, since gRPC reports their real cause to receive.
 func (s *session) send(r *discovery.DeltaDiscoveryRequest) { _ = s.stream.Send(r) }
 
-// subscribeManifest subscribes to the manifest, and names the one that the host holds.
-func (s *session) subscribeManifest() {
-	r := &discovery.DeltaDiscoveryRequest{
+// subscribe subscribes to the instructions and the manifest, and names the manifest that the host
+// holds. The server answers in that order, so no manifest comes before its instructions.
+func (s *session) subscribe() {
+	s.send(&discovery.DeltaDiscoveryRequest{
 		Node: &core.Node{
 			Id:                   s.name,
 			UserAgentName:        "mcagent",
 			UserAgentVersionType: &core.Node_UserAgentVersion{UserAgentVersion: version.String()},
 		},
-		TypeUrl:                wire.ManifestType,
+		TypeUrl:                wire.InstructionsType,
 		ResourceNamesSubscribe: []string{s.name},
-	}
+	})
+	r := &discovery.DeltaDiscoveryRequest{TypeUrl: wire.ManifestType, ResourceNamesSubscribe: []string{s.name}}
 	if s.held.Generation > 0 {
 		r.InitialResourceVersions = map[string]string{s.name: s.held.Version()}
 	}
@@ -132,6 +135,8 @@ func (s *session) handle(r *discovery.DeltaDiscoveryResponse) error {
 	switch r.GetTypeUrl() {
 	case wire.ManifestType:
 		return s.handleManifest(r, answer)
+	case wire.InstructionsType:
+		return s.handleInstructions(r, answer)
 	case wire.BlobType:
 		return s.handleBlobs(r, answer)
 	}

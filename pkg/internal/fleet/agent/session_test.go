@@ -32,7 +32,7 @@ func connect(t *testing.T, dir string) (*session, *recorder) {
 	t.Cleanup(func() { _ = cache.Close() })
 	r := new(recorder)
 	s := &session{Client: New(Options{Cache: cache}), name: "h1", stream: r, asked: map[string]bool{}}
-	s.subscribeManifest()
+	s.subscribe()
 	return s, r
 }
 
@@ -60,7 +60,7 @@ func TestEachResponseIsAnsweredWithItsNonceAndABadBlobIsRefused(t *testing.T) {
 		}, "|"))
 	}
 	rig.Equal(t, "node, nonce, names and error of each request", strings.Join(got, "\n"),
-		"h1||h1|\n|a||\n||"+root+"|\n|b||blob "+root[:12]+" does not match its digest")
+		"h1||h1|\n||h1|\n|a||\n||"+root+"|\n|b||blob "+root[:12]+" does not match its digest")
 
 	_, r = connect(t, dir)
 	rig.Equal(t, "what the next connection says that it holds", r.sent[0].GetInitialResourceVersions()["h1"], manifest("h1").Version())

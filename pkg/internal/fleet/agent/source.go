@@ -19,7 +19,8 @@ func (c *Client) Mode() daemon.Mode {
 	return daemon.Mode{
 		Source: c,
 		Report: func(_ context.Context, r daemon.Report) error {
-			if r.Target.Generation > 0 {
+			// Until the daemon has taken a manifest up, its state is about something else.
+			if r.Target.Generation > 0 || c.View().Manifest.Generation == 0 {
 				c.SetReport(reportOf(r))
 			}
 			return nil
@@ -35,13 +36,19 @@ func (*Client) Name() string { return SourceName }
 
 // Desired implements [daemon.Source].
 func (c *Client) Desired(context.Context) (daemon.Desired, error) {
-	v := c.View()
+	// The instructions are read last, so that they are no older than the manifest.
+	d := c.target(c.View())
+	d.Instructions = c.Instructions()
+	return d, nil
+}
+
+func (c *Client) target(v View) daemon.Desired {
 	m := v.Manifest
 	switch {
 	case m.Generation == 0:
-		return daemon.Desired{Waiting: cmp.Or(v.Problem, "a config from "+c.opts.Server.Address)}, nil
+		return daemon.Desired{Waiting: cmp.Or(v.Problem, "a config from "+c.opts.Server.Address)}
 	case !v.Whole && v.Unreadable == "":
-		return daemon.Desired{Waiting: fmt.Sprintf("the blobs of generation %d", m.Generation), Notice: v.Problem}, nil
+		return daemon.Desired{Waiting: fmt.Sprintf("the blobs of generation %d", m.Generation), Notice: v.Problem}
 	}
 	d := daemon.Desired{Version: m.Root, Generation: uint64(m.Generation), Notice: v.Problem}
 	if m.Retry > 0 {
@@ -58,14 +65,14 @@ func (c *Client) Desired(context.Context) (daemon.Desired, error) {
 		}
 		return content, err
 	}
-	return d, nil
+	return d
 }
 
 // reportOf puts the daemon's report in the server's terms.
 func reportOf(r daemon.Report) wire.Report {
 	out := wire.Report{
 		Generation: int64(r.Target.Generation), Applied: int64(r.Current.Generation),
-		Phase: r.Phase, Message: r.Waiting, Error: r.Error,
+		Phase: r.Phase, Message: r.Waiting, Error: r.Error, Feedback: r.Feedback,
 	}
 	out.Retry, _ = strconv.ParseInt(r.Retry, 10, 64) // empty for zero
 	switch {

@@ -34,7 +34,7 @@ func (s *Server) controlLocked(r rollout.Request, result *rollout.Result) error 
 	}
 	if r.SetsPoolPause() {
 		p := s.state.Pools[r.Pool]
-		if p.Paused = r.Verb == rollout.Pause; !p.Paused && p.rules(r.Pool).Paused {
+		if p.Paused = r.Verb == rollout.Pause; !p.Paused && p.spec != nil && p.spec.Paused {
 			result.Note = fmt.Sprintf("pool %s stays paused, since its file says paused: true", r.Pool)
 		}
 		return nil

@@ -268,6 +268,8 @@ func (st *stream) versionOf(typeURL, name string, o offer) string {
 	switch {
 	case typeURL == wire.ManifestType && name == st.client.Name && o.manifest.Generation > 0:
 		return o.manifest.Version()
+	case typeURL == wire.InstructionsType && name == st.client.Name:
+		return o.instructionsVersion
 	case typeURL == wire.BlobType && o.tree != nil && o.tree.Reaches(name) && st.server.blobs.Has(name):
 		return wire.BlobVersion
 	}
@@ -279,10 +281,13 @@ func (st *stream) resource(typeURL, name, version string, o offer) *discovery.Re
 		return nil
 	}
 	var data []byte
-	if typeURL == wire.ManifestType {
+	switch typeURL {
+	case wire.InstructionsType:
+		data = []byte(o.instructions)
+	case wire.ManifestType:
 		data = o.manifest.Marshal()
 		st.server.sent.manifests.Add(1)
-	} else {
+	default:
 		var err error
 		if data, err = st.server.blobs.Get(name); err != nil {
 			klog.ErrorS(err, "Cannot send a blob", "host", st.client.Name)

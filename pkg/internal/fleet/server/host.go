@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
@@ -30,7 +31,8 @@ type host struct {
 	Desired    render `json:"desired,omitzero"`
 	Retry      int64  `json:"retry,omitempty"`
 	// Values is a digest of the values that Desired was made with.
-	Values string `json:"values,omitempty"`
+	Values       string              `json:"values,omitempty"`
+	Instructions member.Instructions `json:"instructions,omitzero"`
 	// Claimed is set while Desired leads to no blobs. After a resync only the host
 	// vouches for the root, which may be another pool's and so must not be served.
 	Claimed bool `json:"claimed,omitempty"`
@@ -70,10 +72,12 @@ type host struct {
 	blobRefusal string
 }
 
-// offer is a manifest and the blobs that it leads to. The zero value is nothing.
+// offer is a manifest, the blobs that it leads to, and instructions. The zero value is nothing.
 type offer struct {
-	manifest wire.Manifest
-	tree     *wire.Walk
+	// instructions is their JSON, and instructionsVersion their digest.
+	instructions, instructionsVersion string
+	manifest                          wire.Manifest
+	tree                              *wire.Walk
 }
 
 func (h *host) manifest() wire.Manifest {
@@ -121,6 +125,11 @@ func (h *host) onAck(version, reason string) {
 
 // onReport records a report.
 func (h *host) onReport(r wire.Report, now time.Time) {
+	if r.Generation == 0 && h.Generation > 0 {
+		// The host has yet to hear of its manifest, so only its feedback is news.
+		h.Report.Feedback = r.Feedback
+		return
+	}
 	if r.Applied != h.Report.Applied {
 		h.Current = ""
 	}
@@ -189,8 +198,10 @@ func (h *host) node() rollout.Node {
 		Down:          !h.subscribed,
 		Joining:       h.place.joinAtOnce && h.DoneAt.IsZero(),
 		// A host that is ahead is given nothing, since it would accept an old config under a generation that happens to be high enough.
-		Controls:  rollout.Controls{Paused: h.Paused || h.Ahead != nil || h.configProblem != "", Skipped: h.Skipped, RetryWanted: h.RetryWanted},
-		RetriedAt: h.RetriedAt,
+		Controls:     rollout.Controls{Paused: h.Paused || h.Ahead != nil || h.configProblem != "", Skipped: h.Skipped, RetryWanted: h.RetryWanted},
+		RetriedAt:    h.RetriedAt,
+		Instructions: h.Instructions,
+		Feedback:     h.Report.Feedback,
 	}
 }
 

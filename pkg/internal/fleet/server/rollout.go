@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
@@ -150,7 +151,7 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 // rules returns a copy of the pool's settings.
 func (p *pool) rules(name string) rollout.Pool {
 	if p.spec == nil {
-		return *rollout.Everything(name)
+		return *rollout.Unreadable(name)
 	}
 	return *p.spec
 }
@@ -169,7 +170,10 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 		s.state.Hosts[node].grantRetry(now)
 		klog.InfoS("Asked a host to retry", "host", node)
 	}
-	if len(d.Assign)+len(d.Retry) > 0 {
+	for _, in := range d.Instruct {
+		s.state.Hosts[in.Node].Instructions = in.Instructions
+	}
+	if len(d.Assign)+len(d.Retry)+len(d.Instruct) > 0 {
 		s.mustSave = true
 	}
 	if d.Complete && d.Counts.Updated > 0 && p.Stable != p.Target {
@@ -183,7 +187,7 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 // the trees that it no longer names.
 func (s *Server) publishLocked() {
 	for _, h := range s.state.Hosts {
-		var o offer
+		o := offer{instructions: string(member.Encode(h.Instructions)), instructionsVersion: h.Instructions.Digest()}
 		if h.Generation > 0 && h.Pool != "" {
 			o.manifest = h.manifest()
 			if !h.Claimed {

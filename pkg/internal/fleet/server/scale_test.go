@@ -13,19 +13,22 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/server"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/test/rig"
 )
 
 // memoryCache stands in for the disks of thousands of hosts.
 type memoryCache map[string][]byte
 
-func (c memoryCache) Has(digest string) bool               { return c[digest] != nil }
-func (c memoryCache) Put(digest string, data []byte) error { c[digest] = data; return nil }
-func (memoryCache) Sync() error                            { return nil }
-func (memoryCache) Seal() error                            { return nil }
-func (memoryCache) Prune(func(string) bool) error          { return nil }
-func (memoryCache) Manifest() (wire.Manifest, error)       { return wire.Manifest{}, nil }
-func (memoryCache) SetManifest(wire.Manifest) error        { return nil }
+func (c memoryCache) Has(digest string) bool                       { return c[digest] != nil }
+func (c memoryCache) Put(digest string, data []byte) error         { c[digest] = data; return nil }
+func (memoryCache) Sync() error                                    { return nil }
+func (memoryCache) Seal() error                                    { return nil }
+func (memoryCache) Prune(func(string) bool) error                  { return nil }
+func (memoryCache) Manifest() (wire.Manifest, error)               { return wire.Manifest{}, nil }
+func (memoryCache) SetManifest(wire.Manifest) error                { return nil }
+func (memoryCache) Instructions() (i member.Instructions, _ error) { return i, nil }
+func (memoryCache) SetInstructions(member.Instructions) error      { return nil }
 
 func (c memoryCache) Get(digest string) ([]byte, error) {
 	if !c.Has(digest) {

@@ -28,7 +28,7 @@ func (s *Server) currentStatus() wire.Status {
 	s.eachDecisionLocked(time.Now(), func(name string, p *pool, d rollout.Decision) {
 		rules := p.rules(name)
 		status := wire.PoolStatus{
-			Name: name, Config: p.Target.Name, Paused: p.Paused || rules.Paused, Error: p.problem,
+			Name: name, Config: p.Target.Name, Paused: p.Paused || p.spec != nil && rules.Paused, Error: p.problem,
 			MaxUnavailable: rules.MaxUnavailable(d.Counts.Machines),
 			Hosts:          d.Counts.Machines, Updated: d.Counts.Updated, Unavailable: d.Counts.Unavailable, Failed: d.Counts.Degraded,
 			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node,

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // State says where a host stands with its manifest.
@@ -51,8 +52,9 @@ type Report struct {
 	Applied int64  `json:"applied,omitempty"`
 	Phase   string `json:"phase,omitempty"`
 	// Message says what the host waits for, or what else an operator should know.
-	Message string `json:"message,omitempty"`
-	Error   string `json:"error,omitempty"`
+	Message  string          `json:"message,omitempty"`
+	Error    string          `json:"error,omitempty"`
+	Feedback member.Feedback `json:"feedback,omitzero"`
 }
 
 // Clipped bounds the report's texts.

@@ -22,6 +22,8 @@ import (
 const (
 	ManifestType = "type.googleapis.com/mcagent.fleet.v1.Manifest"
 	BlobType     = "type.googleapis.com/mcagent.fleet.v1.Blob"
+	// InstructionsType has the JSON of member.Instructions, under the host's name.
+	InstructionsType = "type.googleapis.com/mcagent.fleet.v1.Instructions"
 )
 
 // BlobVersion is the xDS version of each blob. A blob never changes, and its

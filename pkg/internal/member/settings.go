@@ -1,4 +1,4 @@
-package rollout
+package member
 
 import (
 	"errors"
@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// NodeSettings are the fields of a pool that a cluster's agents act on. They are no part of a render.
-type NodeSettings struct {
+// Settings are the fields of a pool that its agents act on.
+type Settings struct {
 	Drain      Drain      `json:"drain,omitzero"`
 	HealthGate HealthGate `json:"healthGate,omitzero"`
 }
@@ -45,18 +45,26 @@ func (g PodGate) String() string {
 	return fmt.Sprintf("%s in namespace %s", metav1.FormatLabelSelector(g.Selector), g.Namespace)
 }
 
-// picks is for a selector that NewPool has checked.
+// Selector checks and converts s. One that is missing or empty picks nothing.
+func Selector(s *metav1.LabelSelector) (labels.Selector, error) {
+	if s == nil || len(s.MatchLabels)+len(s.MatchExpressions) == 0 {
+		return labels.Nothing(), nil
+	}
+	return metav1.LabelSelectorAsSelector(s)
+}
+
+// picks is for a selector that has been checked.
 func picks(s *metav1.LabelSelector, set map[string]string) bool {
-	checked, err := selector(s)
+	checked, err := Selector(s)
 	return err == nil && checked.Matches(labels.Set(set))
 }
 
-// check returns the first field that is wrong, and why.
-func (s NodeSettings) check() (field string, err error) {
+// Check returns the first field that is wrong, and why.
+func (s Settings) Check() (field string, err error) {
 	if t := s.Drain.Timeout; t != nil && t.Duration <= 0 {
 		return "drain.timeout", errors.New("it must be above zero")
 	}
-	if _, err := selector(s.Drain.WaitFor); err != nil {
+	if _, err := Selector(s.Drain.WaitFor); err != nil {
 		return "drain.waitFor", err
 	}
 	for i, gate := range s.HealthGate.PodsReady {
@@ -64,7 +72,7 @@ func (s NodeSettings) check() (field string, err error) {
 		if gate.Namespace == "" || gate.Selector == nil || len(gate.Selector.MatchLabels)+len(gate.Selector.MatchExpressions) == 0 {
 			return field, errors.New("it needs a namespace, and a selector that is not empty")
 		}
-		if _, err := selector(gate.Selector); err != nil {
+		if _, err := Selector(gate.Selector); err != nil {
 			return field + ".selector", err
 		}
 	}
@@ -72,7 +80,7 @@ func (s NodeSettings) check() (field string, err error) {
 }
 
 // Fields names those that are set.
-func (s NodeSettings) Fields() (names []string) {
+func (s Settings) Fields() (names []string) {
 	add := func(name string, set bool) {
 		if set {
 			names = append(names, name)

@@ -1,0 +1,59 @@
+// Package member defines what a pool and one of its nodes tell each other, beside
+// the node's config and its state. A cluster carries both in annotations of the
+// Node, and a fleet over the host's connection. Nodes and pools of different
+// releases talk to each other, so a field may be added here but never changed.
+package member
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"reflect"
+)
+
+// Instructions are what a pool tells a node. They are no part of a render, and a
+// change of them is no new generation. One that is about a config names it, since
+// it may arrive just before that config does.
+type Instructions struct {
+	Settings
+}
+
+// Feedback is what a node tells its pool. It holds no file contents.
+type Feedback struct {
+	// Seen is the digest of the instructions that the node follows.
+	Seen string `json:"seen,omitempty"`
+}
+
+// Encode returns the JSON of a message, or nil for one that says nothing.
+func Encode[Message Instructions | Feedback](m Message) []byte {
+	data, _ := json.Marshal(m) // Each field can be marshalled.
+	if string(data) == "{}" {
+		return nil
+	}
+	return data
+}
+
+// Decode is the reverse of [Encode]. It passes over fields that a later release has added.
+func Decode[Message Instructions | Feedback](data []byte) (m Message, err error) {
+	if len(data) > 0 {
+		err = json.Unmarshal(data, &m)
+	}
+	return m, err
+}
+
+// Equal reports whether two messages say the same.
+func Equal[Message Instructions | Feedback](a, b Message) bool {
+	// Most are identical, and that is cheaper to find out than to encode both.
+	return reflect.DeepEqual(a, b) || bytes.Equal(Encode(a), Encode(b))
+}
+
+// Digest names the instructions. It is empty if they say nothing.
+func (i Instructions) Digest() string {
+	data := Encode(i)
+	if data == nil {
+		return ""
+	}
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
+}

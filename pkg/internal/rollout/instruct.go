@@ -1,0 +1,32 @@
+package rollout
+
+import "github.com/mcagent/mcagent/pkg/internal/member"
+
+// Instruction gives a node new instructions.
+type Instruction struct {
+	Node         string
+	Instructions member.Instructions
+}
+
+// HasSeenInstructions reports whether the node follows the instructions that it was
+// last given. An agent that is too old to know any never does, unless there are none.
+func (n *Node) HasSeenInstructions() bool { return n.Feedback.Seen == n.Instructions.Digest() }
+
+// giveSettings passes the pool's settings on, to the nodes that have been given a config.
+func (r *round) giveSettings() {
+	for i := range r.Nodes {
+		if n := &r.Nodes[i]; n.Desired != "" && !r.Pool.unreadable {
+			n.Instructions.Settings = r.Pool.Settings
+		}
+	}
+}
+
+// changedInstructions lists the nodes whose instructions differ from those in before, which is in the same order.
+func changedInstructions(before, after []Node) (changed []Instruction) {
+	for i := range after {
+		if n := &after[i]; !member.Equal(before[i].Instructions, n.Instructions) {
+			changed = append(changed, Instruction{n.Name, n.Instructions})
+		}
+	}
+	return changed
+}
