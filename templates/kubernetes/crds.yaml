@@ -133,6 +133,30 @@ spec:
                     description: How long they must run it before the rest follow, such as 30m.
                     type: string
                     pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+              windows:
+                description: When nodes may drain or reboot. With none, they may at any time. A host's own windows must be open too.
+                type: array
+                maxItems: 32
+                items:
+                  type: object
+                  required: [start, end]
+                  properties:
+                    days:
+                      description: The days on which it opens, such as Sat or Mon-Fri. The default is every day.
+                      type: array
+                      items:
+                        type: string
+                    start:
+                      description: When it opens, as HH:MM.
+                      type: string
+                      pattern: '^([01]?[0-9]|2[0-3]):[0-5][0-9]$'
+                    end:
+                      description: When it closes, as HH:MM. A time before the start is on the next day.
+                      type: string
+                      pattern: '^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$'
+                    zone:
+                      description: A time zone such as Europe/Berlin. The default is UTC.
+                      type: string
               drain:
                 description: How a node is drained. A field that is set beats the agent's flag.
                 type: object

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 )
@@ -32,6 +33,7 @@ type Spec struct {
 	MaxUnavailable        *intstr.IntOrString   `json:"maxUnavailable,omitempty"`
 	Canary                *Canary               `json:"canary,omitempty"`
 	member.Settings       `json:",inline"`
+	Windows               []window.Spec `json:"windows,omitempty"`
 }
 
 // Canary sends a config to Count nodes first. The rest follow once that many
@@ -57,6 +59,8 @@ type Pool struct {
 	percent        bool
 	canaries       int
 	soak           time.Duration
+	windowSpecs    []window.Spec
+	windows        window.Set
 }
 
 // poolDocument has each key that a MachineConfigPool may have. The nodes are real
@@ -147,6 +151,9 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 		}
 	}
 	if field, err := spec.Check(); err != nil {
+		return nil, bad(field, err)
+	}
+	if field, err := p.setWindows(spec.Windows); err != nil {
 		return nil, bad(field, err)
 	}
 	return p, nil

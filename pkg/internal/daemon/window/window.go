@@ -19,12 +19,12 @@ const minutesPerDay = 24 * 60
 type Spec struct {
 	// Days are the days on which the window opens, such as "Sat" or "Mon-Fri".
 	// None means every day.
-	Days []string `json:"days"`
+	Days []string `json:"days,omitempty"`
 	// Start and End are HH:MM. An End before Start is on the next day.
 	Start string `json:"start"`
 	End   string `json:"end"`
 	// Zone is an IANA name or "Local". Empty means UTC.
-	Zone string `json:"zone"`
+	Zone string `json:"zone,omitempty"`
 }
 
 // Window is a span of wall-clock time that recurs each week.
