@@ -63,7 +63,7 @@ func TestEachResponseIsAnsweredWithItsNonceAndABadBlobIsRefused(t *testing.T) {
 		"h1||h1|\n||h1|\n|a||\n||"+root+"|\n|b||blob "+root[:12]+" does not match its digest")
 
 	_, r = connect(t, dir)
-	rig.Equal(t, "what the next connection says that it holds", r.sent[0].GetInitialResourceVersions()["h1"], manifest("h1").Version())
+	rig.Equal(t, "what the next connection says that it holds", r.sent[1].GetInitialResourceVersions()["h1"], manifest("h1").Version())
 }
 
 func TestWhatWasNotAskedForIsPassedOver(t *testing.T) {
