@@ -40,6 +40,7 @@ var layers = []string{
 	"store host display overwritten",
 	"boot packages podman importer reach readers executor/health executor/executortest executor/guard executor/validators executor/program",
 	"executor/planning",
+	"executor/prepare",
 	"executor",
 	"source",
 

@@ -5,31 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
-
-// lockAccounts takes the lock of the account files, if the work needs it, and
-// makes sure under it that the plan still fits them.
-func (e *Engine) lockAccounts(ctx context.Context, work plan.Work) (unlock func(), err error) {
-	if unlock, err = e.host.LockAccounts(work); err != nil {
-		return nil, err
-	}
-	if err := e.host.CheckAccounts(ctx, work); err != nil {
-		unlock()
-		return nil, fmt.Errorf("%w: %w", planning.ErrStale, err)
-	}
-	return unlock, nil
-}
-
-// checkAccountsLock finds a busy vipw before the node is drained.
-func (p *preparer) checkAccountsLock() error {
-	unlock, err := p.lockAccounts(p.ctx, p.prog.Work)
-	if err == nil {
-		unlock()
-	}
-	return err
-}
 
 // work is the program's work. That of a rollback is fitted to the accounts as they are now.
 func (r *runner) work() plan.Work {

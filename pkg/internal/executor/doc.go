@@ -8,7 +8,7 @@
 // The journal names the phase before the phase begins, and each phase can be
 // repeated. A rollback is the same phases over the reverse work.
 //
-// To follow an update, read apply.go, prepare.go and runner.go, and then the
-// phases in order: drain.go, write.go, activate.go, verify.go and finish.go. The
-// states and transitions are those of store.Transaction.
+// To follow an update, read apply.go, begin.go, package prepare and runner.go, and
+// then the phases in order: drain.go, write.go, activate.go, verify.go and
+// finish.go. The states and transitions are those of store.Transaction.
 package executor

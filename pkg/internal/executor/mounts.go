@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -17,17 +18,6 @@ import (
 // An update that changes mounts writes below their points in two steps of its own:
 // before the change on the file systems that go out of sight, and after it on those
 // that come. A kill or a boot may leave the mounts either way, so each step looks first.
-
-// checkMounts does for the paths below the mount points what prepare does for the others.
-func (p *preparer) checkMounts() error {
-	if len(p.prog.Mounts.WithFiles()) > 0 {
-		p.txn.MoveFiles()
-	}
-	if err := p.checkFresh(p.prog.Mounts.Old); err != nil {
-		return err
-	}
-	return p.host.CheckWritable(p.prog.Mounts.Old)
-}
 
 // misplacedMount gives a point that lacks the file system which the transaction arrives at, or else leaves.
 func (r *runner) misplacedMount(arriving bool) (*plan.Mount, error) {
@@ -103,8 +93,8 @@ func (r *runner) planOnMounts() error {
 	prog.Mounts.New = &work
 
 	defer r.store.Blobs.Discard()
-	next, held := *t, heldBy(in.To, ledger)
-	for _, digest := range slices.Concat(filesOf(work), held) {
+	next, held := *t, planning.HeldBy(in.To, ledger)
+	for _, digest := range slices.Concat(program.FilesOf(work), held) {
 		if !r.store.Blobs.Has(digest) {
 			if err := r.store.Blobs.Copy(digest, delta.Blobs); err != nil {
 				return err
@@ -121,7 +111,7 @@ func (r *runner) planOnMounts() error {
 	if g.Refs, err = r.store.PutRefs(append(held, g.Config, g.Ledger, g.Policy)); err != nil {
 		return err
 	}
-	if next.Refs, err = r.store.PutRefs(append(filesUsedBy(&prog), next.Program)); err != nil {
+	if next.Refs, err = r.store.PutRefs(append(prog.Files(), next.Program)); err != nil {
 		return err
 	}
 	if err := r.store.Blobs.Sync(); err != nil {

@@ -1,36 +1,15 @@
 package executor
 
 import (
-	"github.com/mcagent/mcagent/pkg/internal/executor/program"
-	"github.com/mcagent/mcagent/pkg/internal/overwritten"
+	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/packages"
-	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
-func (e *Engine) archive() overwritten.Archive {
-	return overwritten.Archive(e.store.Path(store.OverwrittenDir))
-}
-
-func (e *Engine) newSaver(t *store.Transaction, p *program.Program) *overwritten.Saver {
-	return &overwritten.Saver{Archive: e.archive(), Key: e.store.Key, Serial: t.Target.Serial, Inherited: p.Inherited.Work}
-}
-
-func (p *preparer) saveOverwritten() error {
-	if p.prog.PackagesDue() {
-		return nil
-	}
-	saver := p.newSaver(p.txn, p.prog)
-	err := saver.SavePlanned(p.proposal.Input, p.proposal.Plan, p.store.Blobs)
-	for _, text := range saver.Messages {
-		p.report(Note, text)
-	}
-	return err
-}
-
 // writeTree writes some work, and saves whatever others have put in its way since it was planned.
 func (r *runner) writeTree(work plan.Work) error {
-	saver := r.newSaver(r.txn, r.prog)
+	saver := prepare.NewSaver(r.store, r.txn, r.prog)
 	defer func() {
 		for _, text := range saver.Messages {
 			r.report(Warning, text)
@@ -62,7 +41,7 @@ func (r *runner) withoutUpgraded(ops []plan.PathOp) []plan.PathOp {
 func (r *runner) finishUpgrades(work plan.Work) error {
 	owned, errOwned := r.Planner().LedgerOf(r.state.Current())
 	claimed, err := r.Planner().LedgerOf(&r.txn.Target)
-	if err = joinErrors(errOwned, err); err != nil {
+	if err = shortlist.Errors(errOwned, err); err != nil {
 		return err
 	}
 	return packages.Open(r.ctx, r.host, r.host.Tree()).FinishUpgrades(work, claimed, owned)

@@ -14,15 +14,6 @@ import (
 // Packages change within the write phase: after its stops and before its files, and
 // on the way back after its files. So a service first starts on its declared config.
 
-// keepPackages stores the archives of both directions. The files wait for the second plan.
-func (p *preparer) keepPackages() error {
-	if !p.prog.PackagesDue() {
-		return nil
-	}
-	p.prog.Work, p.prog.Mounts = plan.Work{Packages: p.prog.Work.Packages, OS: p.prog.Work.OS}, program.Mounts{}
-	return p.proposal.Downloads.Keep()
-}
-
 func (r *runner) note(text string) { r.report(Note, text) }
 
 // awaitPackageManager comes before the first change, so that a lock that stays busy changes nothing.
@@ -71,14 +62,9 @@ func (r *runner) changePackages() error {
 	txn, prog, step := *r.txn, *r.prog, *r.prog.PackageStep
 	step.Done, prog.PackageStep = true, &step
 	prog.Mounts, prog.Work = program.SplitWork(again.Plan)
-	p := &preparer{Engine: r.Engine, ctx: r.ctx, proposal: again, txn: &txn, prog: &prog}
-	for _, step := range []func() error{
-		func() error { return r.host.CheckWritable(prog.Work) }, p.checkMounts, p.validate, p.storeContents, p.saveOverwritten,
-	} {
-		if err := step(); err != nil {
-			// The packages have changed, so even a plan that has gone stale must roll back.
-			return fmt.Errorf("%v", err)
-		}
+	if err := r.preparer(again, &txn, &prog).FilesAgain(r.ctx); err != nil {
+		// The packages have changed, so even a plan that has gone stale must roll back.
+		return fmt.Errorf("%v", err)
 	}
 	*r.txn, r.prog = txn, &prog
 	return r.save()
@@ -133,7 +119,7 @@ func (r *runner) rewrite(delta *plan.Delta) error {
 		return nil
 	}
 	defer r.store.Blobs.Discard()
-	for _, digest := range filesOf(work) {
+	for _, digest := range program.FilesOf(work) {
 		if err := r.store.Blobs.Copy(digest, delta.Blobs); err != nil {
 			return err
 		}

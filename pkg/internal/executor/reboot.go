@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -16,7 +17,7 @@ import (
 func (r *runner) reboot() error {
 	t := r.txn
 	if len(r.state.Leftovers.Boot) > 0 && !t.Reverting {
-		return errFailedBootIsNext
+		return prepare.ErrFailedBootIsNext
 	}
 	t.AwaitReboot()
 	if !t.RebootAllowed {

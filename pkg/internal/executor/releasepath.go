@@ -6,6 +6,7 @@ import (
 	"path"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -50,7 +51,7 @@ func (r *runner) releasePaths(g *store.Generation, paths []string) (released []p
 			originals[one.Real] = one.Original
 		}
 	}
-	saver := r.newSaver(&store.Transaction{Target: *g}, &program.Program{})
+	saver := prepare.NewSaver(r.store, &store.Transaction{Target: *g}, &program.Program{})
 	if err := saver.SavePlanned(plan.Input{Facts: plan.Facts{Ledger: *before}}, &plan.Plan{Discarded: originals}, r.store.Blobs); err != nil {
 		return nil, err
 	}

@@ -1,17 +1,17 @@
 package executor
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -51,7 +51,7 @@ func (r *runner) restore(work plan.Work) error {
 		r.noteInCause(text)
 	}
 	r.warn(r.finishUpgrades(work))
-	return joinErrors(append(result.Errors, r.noteTakenIDs())...)
+	return shortlist.Errors(append(result.Errors, r.noteTakenIDs())...)
 }
 
 // noteTakenIDs keeps the account files unrestored while an account must wait for its ID.
@@ -66,15 +66,7 @@ func (r *runner) noteTakenIDs() error {
 			left.Records = append(left.Records, op.Path)
 		}
 	}
-	return joinTaken(taken)
-}
-
-func joinTaken(taken map[string]error) error {
-	var errs []error
-	for _, name := range slices.Sorted(maps.Keys(taken)) {
-		errs = append(errs, fmt.Errorf("%w, so give that account another ID", taken[name]))
-	}
-	return joinErrors(errs...)
+	return planning.JoinTaken(taken)
 }
 
 // refit adapts some of a rollback's work to the directories as they are now.
@@ -99,37 +91,11 @@ func (r *runner) noteInCause(text string) {
 	r.txn.Cause += "; " + text
 }
 
-// joinErrors keeps to one line, and to the first few.
-func joinErrors(errs ...error) (joined error) {
-	const shown = 3
-	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-	for i, err := range errs {
-		switch i {
-		case 0:
-			joined = err
-		case shown:
-			return fmt.Errorf("%w; and %d more", joined, len(errs)-shown)
-		default:
-			joined = fmt.Errorf("%w; %w", joined, err)
-		}
-	}
-	return joined
-}
-
 // restoreBoot makes the next boot the old one.
 func (r *runner) restoreBoot() error {
-	err := r.revertBoot(r.ctx, r.txn.OS)
+	err := prepare.RevertBoot(r.ctx, r.Boot, r.txn.OS)
 	r.txn.Remaining.Boot = err != nil
 	return err
-}
-
-func (e *Engine) revertBoot(ctx context.Context, records []json.RawMessage) error {
-	for _, record := range slices.Backward(records) {
-		if err := e.Boot.Revert(ctx, record); err != nil {
-			return fmt.Errorf("cannot restore the next boot: %w", err)
-		}
-	}
-	return nil
 }
 
 // postpone notes an action of a rollback that has failed, for another try. It gives
@@ -154,13 +120,13 @@ func (r *runner) verifyRollback() error {
 		obstacle = r.restore(program.Unrestored(t, r.work()))
 	}
 	if len(t.Remaining.SideEffects) > 0 {
-		obstacle = joinErrors(obstacle, r.retrySideEffects())
+		obstacle = shortlist.Errors(obstacle, r.retrySideEffects())
 	}
 	if t.Remaining.Packages {
-		obstacle = joinErrors(obstacle, r.restorePackages())
+		obstacle = shortlist.Errors(obstacle, r.restorePackages())
 	}
 	if t.Remaining.Boot {
-		obstacle = joinErrors(obstacle, r.restoreBoot())
+		obstacle = shortlist.Errors(obstacle, r.restoreBoot())
 	}
 	switch {
 	case t.Remaining.Changes() < before:
@@ -171,7 +137,7 @@ func (r *runner) verifyRollback() error {
 	case t.Remaining.Boot:
 		return obstacle
 	}
-	return joinErrors(obstacle, r.retryActions(), r.verify())
+	return shortlist.Errors(obstacle, r.retryActions(), r.verify())
 }
 
 // retryActions runs again what failed in an earlier call, and starts what has died since.
@@ -189,7 +155,7 @@ func (r *runner) retryActions() error {
 		failures = append(failures, r.failures[name])
 	}
 	if t.Remaining.Tries == 0 || !r.live() || t.Verified {
-		return joinErrors(failures...)
+		return shortlist.Errors(failures...)
 	}
 	for _, c := range r.prog.ChecksFor(t) {
 		tried := slices.ContainsFunc(r.prog.FailedActions(t), func(a plan.Action) bool { return a.Unit == c.Unit })
@@ -200,7 +166,7 @@ func (r *runner) retryActions() error {
 			r.warn(r.runAction(plan.Action{Phase: plan.PhaseActivate, Type: policy.Start, Unit: c.Unit}))
 		}
 	}
-	return joinErrors(failures...)
+	return shortlist.Errors(failures...)
 }
 
 // retryLater leaves a rollback open, and the node as drained as it is, until the

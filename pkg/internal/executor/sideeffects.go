@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
-
-// savedPathsNote holds the paths that the open update's commands act on, as they were before it.
-const savedPathsNote = "saved-paths.json"
 
 // runCommand gives a command the lines that its action selects, if it does.
 func (r *runner) runCommand(ctx context.Context, a plan.Action) error {
@@ -38,7 +36,7 @@ func (r *runner) saveSideEffects() error {
 	var saved []host.SavedPath
 	var err error
 	if r.txn.TreeDirty {
-		err = r.store.ReadNote(savedPathsNote, &saved)
+		err = r.store.ReadNote(prepare.SavedPathsNote, &saved)
 	} else {
 		err = r.forgetSideEffects()
 	}
@@ -48,7 +46,7 @@ func (r *runner) saveSideEffects() error {
 	if saved, err = r.host.SavePaths(saved, r.prog.SideEffects); err != nil {
 		return fmt.Errorf("cannot save the way back: %w", err)
 	}
-	return r.store.WriteNote(savedPathsNote, saved)
+	return r.store.WriteNote(prepare.SavedPathsNote, saved)
 }
 
 // undoSideEffects comes before a rollback's first action, so that the old services find their paths as they were.
@@ -57,7 +55,7 @@ func (r *runner) undoSideEffects() error {
 		return nil
 	}
 	var saved []host.SavedPath
-	if err := r.store.ReadNote(savedPathsNote, &saved); err != nil || len(saved) == 0 {
+	if err := r.store.ReadNote(prepare.SavedPathsNote, &saved); err != nil || len(saved) == 0 {
 		return err
 	}
 	_ = r.restoreSaved(saved) // The verify phase tries again, and reports.
@@ -66,10 +64,10 @@ func (r *runner) undoSideEffects() error {
 
 func (r *runner) retrySideEffects() error {
 	var saved []host.SavedPath
-	if err := r.store.ReadNote(savedPathsNote, &saved); err != nil {
+	if err := r.store.ReadNote(prepare.SavedPathsNote, &saved); err != nil {
 		return err
 	}
-	return r.restoreSaved(onlySaved(saved, r.txn.Remaining.SideEffects))
+	return r.restoreSaved(prepare.OnlySaved(saved, r.txn.Remaining.SideEffects))
 }
 
 // restoreSaved notes in the transaction which of the paths it could not restore.
@@ -82,15 +80,11 @@ func (r *runner) restoreSaved(saved []host.SavedPath) error {
 			r.noteInCause(text)
 		}
 	}
-	return joinErrors(result.Errors...)
-}
-
-func onlySaved(saved []host.SavedPath, paths []string) []host.SavedPath {
-	return slices.DeleteFunc(slices.Clone(saved), func(p host.SavedPath) bool { return !slices.Contains(paths, p.Path) })
+	return shortlist.Errors(result.Errors...)
 }
 
 func (r *runner) forgetSideEffects() error {
-	if err := os.Remove(r.store.Path(savedPathsNote)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(r.store.Path(prepare.SavedPathsNote)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

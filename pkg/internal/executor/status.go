@@ -197,3 +197,17 @@ func (e *Engine) History() ([]Record, error) {
 	}
 	return records, nil
 }
+
+// describeLeftovers gives the status's lines about them.
+func describeLeftovers(left store.Leftovers, bootID string) (list []string) {
+	if files := left.Files(); len(files) > 0 {
+		list = append(list, "the rollback of "+abbreviate(files)+", which the first update or repair that can do so completes")
+	}
+	if len(left.Boot) > 0 {
+		return append(list, "the rollback of the next boot, which the first update or repair that can change it completes; do not reboot until then")
+	}
+	if left.FailedBoot != "" && left.FailedBoot == bootID {
+		list = append(list, "a reboot, since this boot is that of a failed update")
+	}
+	return list
+}

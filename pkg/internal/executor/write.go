@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -41,7 +42,7 @@ func (r *runner) stopAndWrite() error {
 		if err := r.awaitPackageManager(); err != nil {
 			return err
 		}
-		held, err := r.lockAccounts(r.ctx, r.prog.Work)
+		held, err := prepare.LockAccounts(r.ctx, r.host, r.prog.Work)
 		if err != nil {
 			return err
 		}
@@ -90,7 +91,7 @@ func (r *runner) stopAndWrite() error {
 // checkBeforeWrite makes sure that the plan still fits the host, and notes which of its units run.
 func (r *runner) checkBeforeWrite() error {
 	if !r.fresh {
-		if err := cmp.Or(r.checkFresh(r.prog.Work), r.checkFresh(r.prog.Mounts.Old)); err != nil {
+		if err := cmp.Or(prepare.CheckFresh(r.host, r.prog.Work), prepare.CheckFresh(r.host, r.prog.Mounts.Old)); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package planning
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"maps"
 	"path"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -196,4 +198,13 @@ func (t restoredTree) read(p string) (file sharedFile, err error) {
 	defer f.Close()
 	file.text, err = io.ReadAll(f)
 	return file, err
+}
+
+// JoinTaken gives one error for the accounts that a rollback cannot restore, since another has their ID.
+func JoinTaken(taken map[string]error) error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(taken)) {
+		errs = append(errs, fmt.Errorf("%w, so give that account another ID", taken[name]))
+	}
+	return shortlist.Errors(errs...)
 }

@@ -104,3 +104,12 @@ func (pl Planner) LedgerOf(g *store.Generation) (*plan.Ledger, error) {
 	}
 	return readRecord[plan.Ledger](pl, "list of owned paths", g, g.Ledger)
 }
+
+// HeldBy lists the digests that a generation keeps: its contents, and the originals.
+func HeldBy(c *config.Resolved, ledger plan.Ledger) []string {
+	digests := ContentsOf(c)
+	for _, original := range ledger.Contents() {
+		digests = append(digests, original.Digest)
+	}
+	return digests
+}

@@ -234,3 +234,25 @@ func UnitsOf(a plan.Action) []string {
 func CheckOf(unit string) func(policy.Check) bool {
 	return func(c policy.Check) bool { return c.Unit == unit }
 }
+
+// Files lists the digests that a program needs in either direction.
+func (p *Program) Files() []string {
+	digests := slices.Concat(FilesOf(p.Work), FilesOf(p.Inherited.Work), FilesOf(p.Inherited.Unrestored), FilesOf(p.Mounts.Old))
+	if p.Mounts.New != nil {
+		digests = append(digests, FilesOf(*p.Mounts.New)...)
+	}
+	return digests
+}
+
+// FilesOf lists the digests of the files on both sides of a work.
+func FilesOf(work plan.Work) (digests []string) {
+	for _, op := range work.Paths {
+		if op.Before.Type == plan.File {
+			digests = append(digests, op.Before.Content.Digest)
+		}
+		if op.After.Type == plan.File {
+			digests = append(digests, op.After.Content.Digest)
+		}
+	}
+	return digests
+}
