@@ -130,9 +130,12 @@ spec:
                     type: integer
                     minimum: 0
                   soak:
-                    description: How long they must run it before the rest follow, such as 30m.
+                    description: How long they must run it in good health before the rest follow, such as 30m.
                     type: string
                     pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+                  ramp:
+                    description: Each healthy batch doubles the next, up to maxUnavailable.
+                    type: boolean
               windows:
                 description: When nodes may drain or reboot. With none, they may at any time. A host's own windows must be open too.
                 type: array

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
@@ -107,6 +109,9 @@ func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 	rules := *cmp.Or(g.Rules, rollout.Unreadable(g.Name))
 	rules.Paused = rules.Paused || hold || g.Err != nil
 	in := rollout.Input{Pool: &rules, Target: g.Spec.Configuration.Name, Stable: g.Status.Configuration.Name, Now: now}
+	if c := meta.FindStatusCondition(g.Status.Conditions, PoolUpdated); c != nil && c.Status != metav1.ConditionTrue {
+		in.BehindSince = c.LastTransitionTime.Time
+	}
 	for _, n := range g.Nodes {
 		in.Nodes = append(in.Nodes, RolloutNode(n))
 	}

@@ -210,13 +210,14 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 		ValuesChanged: valuesChanged(n),
 		Working:       a[State] == Working || parseGeneration(a[ObservedGeneration]) < Generation(n),
 		// The reason stays through later attempts, until one succeeds.
-		Failed:   a[State] == Degraded || a[State] == Unreconcilable || a[Reason] != "",
-		DoneAt:   Condition(n, NodeCondition).LastTransitionTime.Time,
-		Down:     NotReadyReason(n) != "",
-		Cordoned: n.Spec.Unschedulable,
-		Joining:  IsJoining(n),
-		Controls: ControlsOf(n),
-		Feedback: FeedbackOf(n),
+		Failed:    a[State] == Degraded || a[State] == Unreconcilable || a[Reason] != "",
+		DoneAt:    Condition(n, NodeCondition).LastTransitionTime.Time,
+		Down:      NotReadyReason(n) != "",
+		DownSince: Condition(n, corev1.NodeReady).LastTransitionTime.Time,
+		Cordoned:  n.Spec.Unschedulable,
+		Joining:   IsJoining(n),
+		Controls:  ControlsOf(n),
+		Feedback:  FeedbackOf(n),
 	}
 	s.Instructions, _ = InstructionsOf(n) // The agent reports bad ones.
 	s.Paused = s.Paused || a[Observing] != ""

@@ -36,6 +36,7 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 		l.failAttempt(err.Error())
 		return false
 	}
+	l.ignoreUnits = t.Policy.IgnoreUnits
 	digest := t.Config.Digest()
 	if l.outOfTries(t.Generation, digest, l.settings.Retry) && digest != l.status.Digest {
 		l.giveUp()

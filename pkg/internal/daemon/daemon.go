@@ -48,6 +48,8 @@ type loop struct {
 
 	// forcing is set while the executor runs a target with Force.
 	forcing bool
+	// ignoreUnits is that of the last target's policy.
+	ignoreUnits []string
 	// usedMemory says that this pass has used memory that is worth giving back.
 	usedMemory bool
 	// warnings holds what is wrong with the daemon itself, by topic.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/soak"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -131,6 +132,9 @@ func (o *observed) wakeTime() time.Time {
 	times := []time.Time{o.NextAttempt, o.wait.until, o.drift.repairWait.until}
 	if o.sourceDown {
 		times = append(times, o.now.Add(o.settings.Recheck))
+	}
+	if o.Soak != nil {
+		times = append(times, o.now.Add(min(soak.Interval, o.settings.Recheck)))
 	}
 	for _, c := range o.drift.changes {
 		if o.repairable(c) {

@@ -34,6 +34,7 @@ func (l *loop) publish() {
 		}
 	}
 	l.Saw = momentOf(l.engine, l.status.Update)
+	l.noteWait()
 	l.summarizeDrift()
 	l.Warnings = slices.Sorted(maps.Values(l.warnings))
 	l.warn("save", l.save())

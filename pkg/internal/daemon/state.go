@@ -24,8 +24,9 @@ type Summary struct {
 	ObserveOnly bool   `json:"observeOnly,omitempty"`
 	Target      Ref    `json:"target,omitzero"`
 	// Pending says that the host does not have the target.
-	Pending bool   `json:"pending,omitempty"`
-	Waiting string `json:"waiting,omitempty"`
+	Pending      bool      `json:"pending,omitempty"`
+	Waiting      string    `json:"waiting,omitempty"`
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	// Attempts counts the tries of the target that failed. LastError stays until one succeeds.
 	Attempts    int       `json:"attempts,omitempty"`
 	LastError   string    `json:"lastError,omitempty"`
@@ -73,6 +74,10 @@ type storedState struct {
 	Forced  string `json:"forced,omitempty"`
 	// WindowLifted lasts until the target is reached or replaced.
 	WindowLifted bool `json:"windowLifted,omitempty"`
+	// WaitStage tells the wait that began at WaitingSince from the next.
+	WaitStage string `json:"waitStage,omitempty"`
+	// Soak is nil unless the host watches its health for its pool.
+	Soak *soakState `json:"soak,omitempty"`
 	// Saw is when Waiting was true.
 	Saw hostMoment `json:"saw,omitzero"`
 }

@@ -37,6 +37,9 @@ func Status(e *executor.Engine) (*HostStatus, error) {
 	if stored.waitIsOver(momentOf(e, st.Update)) {
 		s.Waiting = ""
 	}
+	if s.Waiting == "" {
+		s.WaitingSince = time.Time{}
+	}
 	if s.Running || st.Following != "" {
 		out.State = s.hostState(st)
 	}
@@ -67,7 +70,11 @@ func (s *Summary) Lines() [][2]string {
 	} else if s.ObserveOnly {
 		verb = "observes "
 	}
-	lines := [][2]string{{"Daemon", verb + s.Source}, {"Waiting", s.Waiting}, {"Blocked", s.Blocked}, {"Last error", s.LastError}}
+	waiting := s.Waiting
+	if !s.WaitingSince.IsZero() {
+		waiting += " (since " + formatTime(s.WaitingSince) + ")"
+	}
+	lines := [][2]string{{"Daemon", verb + s.Source}, {"Waiting", waiting}, {"Blocked", s.Blocked}, {"Last error", s.LastError}}
 	add := func(label, text string) { lines = append(lines, [2]string{label, text}) }
 	switch {
 	case s.GaveUp:

@@ -23,10 +23,12 @@ func (l *loop) pass(ctx context.Context) time.Time {
 	if !l.ObserveOnly {
 		defer func() { l.warn("reboot-required", l.syncRebootMarker()) }()
 	}
+	l.followSoak(ctx)
 	for ctx.Err() == nil {
 		l.refreshDrift(ctx)
 		s := decide(l.observed)
 		if s.action == sleep {
+			l.watchSoak(ctx)
 			return s.until
 		}
 		l.perform(ctx, s)

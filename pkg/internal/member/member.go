@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"reflect"
+	"time"
 )
 
 // Instructions are what a pool tells a node. They are no part of a render, and a
@@ -17,12 +18,16 @@ import (
 // it may arrive just before that config does.
 type Instructions struct {
 	Settings
+	Soak Soak `json:"soak,omitzero"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
 type Feedback struct {
 	// Seen is the digest of the instructions that the node follows.
 	Seen string `json:"seen,omitempty"`
+	// WaitingSince is set while the node's update waits or drains. Its status says for what.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	Health       Health    `json:"health,omitzero"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

@@ -18,6 +18,8 @@ type Input struct {
 	// joins gets it while Target is paused, halted or with its canaries.
 	Stable string
 	Nodes  []Node
+	// BehindSince is when the pool was last up to date.
+	BehindSince time.Time
 	// ControlPlaneBusy is set while a node of another pool holds the control plane.
 	ControlPlaneBusy bool
 	Now              time.Time
@@ -38,6 +40,8 @@ type Decision struct {
 	Complete bool
 	// Wait says what the rollout waits for once the above is done.
 	Wait Wait
+	// NodeWaits has the nodes that wait, by name.
+	NodeWaits map[string]NodeWait
 	// RecheckAt, unless zero, is when to ask again even if nothing has changed.
 	RecheckAt time.Time
 }
@@ -60,6 +64,7 @@ func Next(in Input) Decision {
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
 	r.countNodes()
+	r.reviewSoak()
 	r.join()
 	if in.Target != "" && !in.Pool.Paused {
 		r.reassignFailed()
@@ -70,8 +75,10 @@ func Next(in Input) Decision {
 	}
 	r.retry()
 	r.giveSettings()
+	r.giveSoaks()
 	r.Instruct = changedInstructions(before, r.Nodes)
 	r.Wait = r.wait()
+	r.NodeWaits = r.nodeWaits()
 	return r.Decision
 }
 
@@ -86,35 +93,21 @@ type round struct {
 	unavailable, busy int
 	// controlPlaneOut and controlPlaneBusy are the same counts for the control plane.
 	controlPlaneOut, controlPlaneBusy int
-	// canaryPhase is set until the canaries have soaked; assigned counts the nodes that were given the target.
-	canaryPhase bool
-	assigned    int
-	soaking     bool
+	// canaryPhase is set until the last batch has soaked. Meanwhile assigned, which
+	// counts the nodes that were given the target, may not pass batchEnd.
+	canaryPhase        bool
+	assigned, batchEnd int
+	// soaking is set while a whole batch has the target, and soaks until soakEndsAt.
+	soaking    bool
+	soakEndsAt time.Time
 }
 
-// countNodes fills in the counts, and finds out whether the canaries have soaked.
+// countNodes fills in the counts.
 func (r *round) countNodes() {
-	var doneAt []time.Time
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		r.tally(n, 1)
 		r.halted = r.halted || n.Failed && !n.Skipped
-		if n.Has(r.Target) && !n.Down && !n.Skipped {
-			doneAt = append(doneAt, n.DoneAt)
-		}
-	}
-	want := r.Pool.canaries
-	if want == 0 || r.Complete {
-		return
-	}
-	if len(doneAt) < want {
-		r.canaryPhase = true
-		return
-	}
-	slices.SortFunc(doneAt, time.Time.Compare)
-	if end := doneAt[want-1].Add(r.Pool.soak); r.Pool.soak > 0 && end.After(r.Now) {
-		r.canaryPhase, r.soaking = true, true
-		r.RecheckAt = end
 	}
 }
 
@@ -242,12 +235,10 @@ func (r *round) mayWork(n *Node) bool {
 	return r.busy < r.budget && (!n.ControlPlane || r.controlPlaneBusy == 0 && !r.ControlPlaneBusy)
 }
 
-func (r *round) canaryRoom() bool { return !r.canaryPhase || r.assigned < r.Pool.canaries }
-
 func (r *round) wait() Wait {
 	node := func(cause Cause, is func(*Node) bool) Wait {
 		if n := r.first(func(n *Node) bool { return !n.Skipped && is(n) }); n != nil {
-			return Wait{cause, n.Name}
+			return Wait{Cause: cause, Node: n.Name}
 		}
 		return Wait{}
 	}
@@ -262,11 +253,12 @@ func (r *round) wait() Wait {
 	}
 	return cmp.Or(
 		node(NodeFailed, func(n *Node) bool { return n.Failed }),
+		r.unhealthyWait(),
 		pool(NoTarget, r.Target == ""),
 		node(NodePaused, func(n *Node) bool { return n.Paused && n.busy() }),
 		node(NodeUpdating, (*Node).busy),
 		pool(PoolPaused, r.Pool.Paused),
-		pool(Soaking, r.soaking),
+		r.soakWait(),
 		node(NodeDown, func(n *Node) bool { return n.Down }),
 		node(NodeCordoned, func(n *Node) bool { return n.Cordoned }),
 		node(NodePaused, func(n *Node) bool { return n.Paused && !n.Has(r.Target) }),

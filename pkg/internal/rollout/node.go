@@ -31,7 +31,8 @@ type Node struct {
 
 	// Down is a node that is not ready or cannot be reached. It takes a slot, and
 	// is passed over until it is back.
-	Down bool
+	Down      bool
+	DownSince time.Time
 	// Cordoned is a node that is out of service. It takes a slot, and is updated in it.
 	Cordoned bool
 	// Joining is a new node that takes no work until it is configured.

@@ -37,10 +37,11 @@ type Spec struct {
 }
 
 // Canary sends a config to Count nodes first. The rest follow once that many
-// have run it for Soak.
+// have run it in good health for Soak. With Ramp they follow in batches that double.
 type Canary struct {
 	Count int             `json:"count,omitempty"`
 	Soak  metav1.Duration `json:"soak,omitzero"`
+	Ramp  bool            `json:"ramp,omitempty"`
 }
 
 // Pool is a checked MachineConfigPool.
@@ -59,6 +60,7 @@ type Pool struct {
 	percent        bool
 	canaries       int
 	soak           time.Duration
+	ramp           bool
 	windowSpecs    []window.Spec
 	windows        window.Set
 }
@@ -145,8 +147,8 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 		if c.Count < 0 || c.Soak.Duration < 0 {
 			return nil, bad("canary", errors.New("count and soak must not be negative"))
 		}
-		p.canaries, p.soak = c.Count, c.Soak.Duration
-		if p.soak > 0 {
+		p.canaries, p.soak, p.ramp = c.Count, c.Soak.Duration, c.Ramp
+		if p.soak > 0 || p.ramp {
 			p.canaries = max(p.canaries, 1)
 		}
 	}

@@ -49,6 +49,7 @@ type NodeStatus struct {
 	Desired    string `json:"desiredConfig,omitempty"`
 	Phase      string `json:"phase,omitempty"`
 	Message    string `json:"message,omitempty"`
+	NodeWait
 	// Idle is set for a node that is done or waits for its turn. A long table leaves it out.
 	Idle bool `json:"-"`
 }

@@ -19,7 +19,7 @@ func TestTheTextLeadsWithFailures(t *testing.T) {
 	s := NewStatus()
 	s.CommandFlags = " --server s"
 	s.AddBlocker(Wait{Cause: PoolPaused}.Blocker("db"))
-	failure := Wait{NodeFailed, "a"}.Blocker("web")
+	failure := Wait{Cause: NodeFailed, Node: "a"}.Blocker("web")
 	failure.Cause = "one\ntwo"
 	s.AddBlocker(failure)
 	s.Pools = []PoolStatus{{Name: "db", Paused: true}, {"web", "new", false, Counts{Machines: 2, Updated: 1, Ready: 1, Unavailable: 1, Degraded: 1}}}
@@ -64,7 +64,7 @@ func TestALongTableLeavesOutIdleNodes(t *testing.T) {
 
 func TestOnlyChangesAreWrittenAgain(t *testing.T) {
 	earlier, now := NewStatus(), NewStatus()
-	earlier.AddBlocker(Wait{NodeUpdating, "a"}.Blocker("web"))
+	earlier.AddBlocker(Wait{Cause: NodeUpdating, Node: "a"}.Blocker("web"))
 	earlier.Nodes = []NodeStatus{{Name: "a", Message: "Updating"}, {Name: "b", Message: "Has new"}}
 	now.Nodes = []NodeStatus{{Name: "a", Message: "Has new"}, {Name: "b", Message: "Has new"}}
 	for s, want := range map[*Status]string{earlier: "", now: "node a: Has new\nAll pools are up to date.\n"} {

@@ -103,7 +103,11 @@ func (s *Status) writeBlocker(t *table, b Blocker) {
 		detail("Next:", b.Next+s.CommandFlags)
 	}
 	if b.Failed && b.Node != "" {
-		detail("Or:", "mend or revert the config, or go on without the node: mcagent skip --node "+b.Node+s.CommandFlags)
+		label := "Or:"
+		if b.Next == "" {
+			label = "Next:"
+		}
+		detail(label, "mend or revert the config, or go on without the node: mcagent skip --node "+b.Node+s.CommandFlags)
 	}
 }
 
@@ -117,7 +121,7 @@ func (s *Status) writeNodes(t *table) {
 	}
 	t.section("NODE", "POOL", "GENERATION", "STATE", "MESSAGE")
 	for _, n := range nodes {
-		t.row(n.Name, cmp.Or(n.Pool, "-"), fmt.Sprint(n.Generation), n.State, n.Message)
+		t.row(n.Name, cmp.Or(n.Pool, "-"), fmt.Sprint(n.Generation), n.State, n.describe(n.Message))
 	}
 	if left := len(s.Nodes) - len(nodes); left > 0 {
 		t.row(fmt.Sprintf("(and %d that are done or pending; -o json lists all)", left))

@@ -5,6 +5,8 @@ type Wait struct {
 	Cause Cause
 	// Node is empty if the cause is not one node.
 	Node string
+	// Detail says more, if there is more to say.
+	Detail string
 }
 
 // Cause is a reason to wait. Its values appear in a pool's conditions and in a fleet's status.
@@ -12,9 +14,12 @@ type Cause string
 
 // The reasons to wait.
 const (
-	NoTarget     Cause = "NoTarget"
-	PoolPaused   Cause = "PoolPaused"
-	NodeFailed   Cause = "NodeFailed"
+	NoTarget      Cause = "NoTarget"
+	PoolPaused    Cause = "PoolPaused"
+	NodeFailed    Cause = "NodeFailed"
+	NodeUnhealthy Cause = "NodeUnhealthy"
+	// NodeWaits is for a node whose own update waits, as for a blocker or a drain.
+	NodeWaits    Cause = "NodeWaits"
 	NodeUpdating Cause = "NodeUpdating"
 	NodeDown     Cause = "NodeDown"
 	NodeCordoned Cause = "NodeCordoned"
@@ -24,16 +29,17 @@ const (
 )
 
 var causeTexts = map[Cause]string{
-	"":           "the rollout is complete",
-	NoTarget:     "the pool has no rendered config",
-	PoolPaused:   "the pool is paused",
-	NodeFailed:   "failed, which halts the rollout",
-	NodeUpdating: "is updating",
-	NodeDown:     "is not ready, and takes a slot",
-	NodeCordoned: "is cordoned, and takes a slot",
-	NodePaused:   "is paused, or only observes",
-	Soaking:      "the canaries are soaking",
-	ControlPlane: "a control-plane node of another pool is unavailable",
+	"":            "the rollout is complete",
+	NoTarget:      "the pool has no rendered config",
+	PoolPaused:    "the pool is paused",
+	NodeFailed:    "failed, which halts the rollout",
+	NodeUnhealthy: "is unhealthy on the new config, which halts the rollout",
+	NodeUpdating:  "is updating",
+	NodeDown:      "is not ready, and takes a slot",
+	NodeCordoned:  "is cordoned, and takes a slot",
+	NodePaused:    "is paused, or only observes",
+	Soaking:       "the canaries are soaking",
+	ControlPlane:  "a control-plane node of another pool is unavailable",
 }
 
 // String returns a sentence without its full stop.
@@ -50,10 +56,12 @@ func (w Wait) String() string {
 
 // Blocker describes the wait of a pool, with the command that would end it.
 func (w Wait) Blocker(pool string) Blocker {
-	b := Blocker{Pool: pool, Node: w.Node, Summary: w.String()}
+	b := Blocker{Pool: pool, Node: w.Node, Summary: w.String(), Cause: w.Detail}
 	switch w.Cause {
 	case NodeFailed:
 		b.Failed, b.Next = true, "mcagent retry --node "+w.Node
+	case NodeUnhealthy:
+		b.Failed = true
 	case NodeDown:
 		b.Next = "mcagent skip --node " + w.Node
 	case NodePaused:

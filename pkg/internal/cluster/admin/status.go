@@ -48,7 +48,9 @@ func StatusOf(o *cluster.Objects, now time.Time) *rollout.Status {
 		d := layout.Decide(g, false, now)
 		s.Pools = append(s.Pools, rollout.PoolStatus{Name: g.Name, Config: target, Paused: g.Spec.Paused, Counts: d.Counts})
 		for _, n := range g.Nodes {
-			s.Nodes = append(s.Nodes, nodeStatus(n, g.Name, target))
+			status := nodeStatus(n, g.Name, target)
+			status.NodeWait = d.NodeWaits[n.Name]
+			s.Nodes = append(s.Nodes, status)
 		}
 		if b := poolBlocker(o, g, d); b.Summary != "" {
 			b.Pool = g.Name
@@ -114,6 +116,8 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 		b.Next = describe
 	case d.Wait.Cause == rollout.NodeFailed:
 		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
+	case d.Wait.Cause == rollout.NodeUnhealthy:
+		b = d.Wait.Blocker(g.Name)
 	case len(in.Fragments) == 0:
 		if i := slices.IndexFunc(g.Nodes, cluster.IsJoining); i >= 0 && g.Status.Configuration.Name == "" {
 			name := g.Nodes[i].Name
@@ -128,9 +132,7 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 	case d.Wait.Node != "":
 		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
 	case !d.Complete:
-		if b = d.Wait.Blocker(g.Name); d.Wait.Cause == rollout.Soaking {
-			b.Cause = "the rest follow at " + d.RecheckAt.UTC().Format(time.RFC3339)
-		}
+		b = d.Wait.Blocker(g.Name)
 	}
 	return b
 }

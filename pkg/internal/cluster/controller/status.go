@@ -56,6 +56,9 @@ func statusOf(g *cluster.Group, render explanation, d rollout.Decision, now time
 		n := g.Nodes[i]
 		nodeError = explanation{string(rollout.NodeFailed), fmt.Sprintf("node %s: %s", n.Name, n.Annotations[cluster.Reason])}
 	}
+	if d.Wait.Cause == rollout.NodeUnhealthy {
+		nodeError = explanation{string(d.Wait.Cause), fmt.Sprintf("node %s: %s", d.Wait.Node, d.Wait.Detail)}
+	}
 	degraded := renderError
 	if degraded == healthy {
 		degraded = nodeError

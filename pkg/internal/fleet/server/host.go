@@ -196,6 +196,7 @@ func (h *host) node() rollout.Node {
 		Failed:        h.failed(),
 		DoneAt:        h.DoneAt,
 		Down:          !h.subscribed,
+		DownSince:     h.LastSeen,
 		Joining:       h.place.joinAtOnce && h.DoneAt.IsZero(),
 		// A host that is ahead is given nothing, since it would accept an old config under a generation that happens to be high enough.
 		Controls:     rollout.Controls{Paused: h.Paused || h.Ahead != nil || h.configProblem != "", Skipped: h.Skipped, RetryWanted: h.RetryWanted},

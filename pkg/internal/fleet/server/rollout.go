@@ -38,6 +38,9 @@ type pool struct {
 	// config's digest last changed. See [config.Resolved.SpellsOutDefaultMode].
 	ModeEdits int `json:"modeEdits,omitempty"`
 
+	// BehindSince is when the pool was last up to date, and zero while it is.
+	BehindSince time.Time `json:"behindSince,omitzero"`
+
 	// spec is nil until the directory has been read.
 	spec *rollout.Pool
 	// current is set while Target is the render of what the directory holds.
@@ -144,6 +147,7 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).HoldsControlPlane() })
 		f(name, p, rollout.Next(rollout.Input{
 			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
+			BehindSince: p.BehindSince,
 		}))
 	}
 }
@@ -175,6 +179,11 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 	}
 	if len(d.Assign)+len(d.Retry)+len(d.Instruct) > 0 {
 		s.mustSave = true
+	}
+	if d.Complete != p.BehindSince.IsZero() {
+		if p.BehindSince, s.unsaved = now, true; d.Complete {
+			p.BehindSince = time.Time{}
+		}
 	}
 	if d.Complete && d.Counts.Updated > 0 && p.Stable != p.Target {
 		p.Stable, s.mustSave = p.Target, true

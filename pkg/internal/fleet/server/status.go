@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,13 +26,15 @@ func (s *Server) currentStatus() wire.Status {
 	if err := cmp.Or(s.saveErr, s.dirErr, s.hostsErr); err != nil {
 		out.Error = err.Error()
 	}
+	waits := map[string]rollout.NodeWait{}
 	s.eachDecisionLocked(time.Now(), func(name string, p *pool, d rollout.Decision) {
+		maps.Copy(waits, d.NodeWaits)
 		rules := p.rules(name)
 		status := wire.PoolStatus{
 			Name: name, Config: p.Target.Name, Paused: p.Paused || p.spec != nil && rules.Paused, Error: p.problem,
 			MaxUnavailable: rules.MaxUnavailable(d.Counts.Machines),
 			Hosts:          d.Counts.Machines, Updated: d.Counts.Updated, Unavailable: d.Counts.Unavailable, Failed: d.Counts.Degraded,
-			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node,
+			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node, WaitDetail: d.Wait.Detail,
 		}
 		// A pool whose render is not current stands still as if it were paused.
 		if (!p.current || p.makingConfigs) && (d.Wait.Cause == "" || d.Wait.Cause == rollout.PoolPaused && !status.Paused) {
@@ -41,7 +44,9 @@ func (s *Server) currentStatus() wire.Status {
 	})
 	for _, h := range s.state.Hosts {
 		if !h.Forgotten {
-			out.Hosts = append(out.Hosts, h.status())
+			status := h.status()
+			status.NodeWait = waits[h.name]
+			out.Hosts = append(out.Hosts, status)
 		}
 	}
 	slices.SortFunc(out.Hosts, func(a, b wire.HostStatus) int { return cmp.Compare(a.Name, b.Name) })

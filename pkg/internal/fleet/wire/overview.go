@@ -16,13 +16,13 @@ func (s Status) Overview() *rollout.Status {
 	}
 	for _, p := range s.Pools {
 		counts := rollout.Counts{Machines: p.Hosts, Updated: p.Updated, Unavailable: p.Unavailable, Degraded: p.Failed}
-		b := rollout.Wait{Cause: rollout.Cause(p.WaitsFor), Node: p.WaitsOn}.Blocker(p.Name)
+		b := rollout.Wait{Cause: rollout.Cause(p.WaitsFor), Node: p.WaitsOn, Detail: p.WaitDetail}.Blocker(p.Name)
 		for _, h := range s.Hosts {
 			if h.Pool == p.Name && h.Config == p.Config && h.State == Applied && h.Connected {
 				counts.Ready++
 			}
 			if h.Name == b.Node {
-				if b.Phase, b.Cause = h.Phase, h.message(); h.State == Ahead {
+				if b.Phase, b.Cause = h.Phase, cmp.Or(b.Cause, h.message()); h.State == Ahead {
 					b.Next = "bring the server's directory up to date, then run mcagent resync"
 				} else if h.State == Invalid {
 					b.Next = "mend the config or the host's values in the inventory, then run mcagent status"
@@ -46,7 +46,7 @@ func (s Status) Overview() *rollout.Status {
 			out.Unmanaged = append(out.Unmanaged, rollout.Unmanaged{Name: h.Name, Why: cmp.Or(h.Error, "no pool selects it")})
 		default:
 			out.Nodes = append(out.Nodes, rollout.NodeStatus{
-				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(),
+				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(), NodeWait: h.NodeWait,
 				Idle: (h.State == Applied || h.State == Queued) && h.message() == "",
 			})
 		}

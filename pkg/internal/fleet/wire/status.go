@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/member"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
 // State says where a host stands with its manifest.
@@ -85,8 +86,9 @@ type PoolStatus struct {
 	Unavailable    int    `json:"unavailable"`
 	Failed         int    `json:"failed"`
 	// WaitsFor is what holds the rollout up, and WaitsOn the host, if it is one.
-	WaitsFor string `json:"waitsFor,omitempty"`
-	WaitsOn  string `json:"waitsOn,omitempty"`
+	WaitsFor   string `json:"waitsFor,omitempty"`
+	WaitsOn    string `json:"waitsOn,omitempty"`
+	WaitDetail string `json:"waitDetail,omitempty"`
 	// Error says why the pool cannot be rendered.
 	Error string `json:"error,omitempty"`
 }
@@ -108,4 +110,5 @@ type HostStatus struct {
 	Phase    string    `json:"phase,omitempty"`
 	Message  string    `json:"message,omitempty"`
 	Error    string    `json:"error,omitempty"`
+	rollout.NodeWait
 }

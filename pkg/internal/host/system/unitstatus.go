@@ -31,6 +31,8 @@ type UnitStatus struct {
 	Skipped bool
 	// Looping is set for a service that keeps ending, and that systemd keeps restarting.
 	Looping bool
+	// Restarts counts the times that systemd has restarted a service by itself since it was last started.
+	Restarts uint32
 	// MayExit is set for a service that is not meant to keep running, such as a Oneshot.
 	MayExit, Oneshot bool
 	// Enabled is set if the unit's file is enabled, or a target wants the unit.
@@ -133,9 +135,9 @@ func statusOf(props map[string]any, now time.Time) UnitStatus {
 	s.Skipped = number("ConditionTimestampMonotonic") != 0 && props["ConditionResult"] == false || s.Result == "exec-condition"
 	s.MayExit = s.Oneshot || text("Type") == "dbus" || len(list("TriggeredBy")) > 0
 	s.Enabled = text("UnitFileState") == "enabled" || slices.ContainsFunc(s.WantedBy, func(by string) bool { return strings.HasSuffix(by, ".target") })
-	restarts, _ := props["NRestarts"].(uint32)
+	s.Restarts, _ = props["NRestarts"].(uint32)
 	started := time.UnixMicro(int64(number("ExecMainStartTimestamp")))
-	s.Looping = awaitsRestart(s.Sub) || restarts > 1 && now.Sub(started) < loopWindow
+	s.Looping = awaitsRestart(s.Sub) || s.Restarts > 1 && now.Sub(started) < loopWindow
 	return s
 }
 

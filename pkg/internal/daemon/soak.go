@@ -1,0 +1,85 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon/soak"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/member"
+	"github.com/mcagent/mcagent/pkg/internal/reach"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// soakState is what the daemon stores while its pool has it watch its health. It outlasts a
+// new target, so that an edit which mends nothing does not excuse what the last one broke.
+type soakState struct {
+	// Unsound has the units that were broken before, and Passed the mode's checks that were not.
+	Unsound []string      `json:"unsound,omitempty"`
+	Passed  []string      `json:"passed,omitempty"`
+	Health  member.Health `json:"health,omitzero"`
+
+	// last is the latest look at the units since the host has had its target.
+	last soak.Units
+}
+
+// followSoak records what works when a soak is asked for, which is before its update.
+func (l *loop) followSoak(ctx context.Context) {
+	switch {
+	case l.sourceDown:
+	case l.want.Instructions.Soak.Config == "" || !l.live:
+		l.Soak = nil
+	case l.Soak == nil:
+		units, err := soak.Read(ctx, l.engine.System)
+		if l.warn("soak", err); err != nil {
+			return
+		}
+		l.Soak = &soakState{Unsound: units.Unsound()}
+		if l.mode.Baseline != nil {
+			l.Soak.Passed = l.mode.Baseline(ctx, reach.Update{}, nil)
+		}
+	}
+}
+
+// watchSoak tells the pool how the host is doing on its target.
+func (l *loop) watchSoak(ctx context.Context) {
+	var health member.Health
+	if s := l.Soak; s != nil {
+		var problem string
+		if l.reached() && l.status.Update == nil {
+			problem = display.Shorten(l.soakProblem(ctx))
+		} else {
+			s.last = nil
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if problem != "" && (!s.Health.Ongoing || problem != s.Health.Last) {
+			klog.InfoS("The host is unhealthy, which holds its pool's rollout", "problem", problem)
+			s.Health.Problems, s.Health.Last = s.Health.Problems+1, problem
+		}
+		s.Health.Ongoing = problem != ""
+		health = s.Health
+	}
+	l.reporter.editFeedback(func(f *member.Feedback) { f.Health = health })
+}
+
+func (l *loop) soakProblem(ctx context.Context) string {
+	s := l.Soak
+	units, err := soak.Read(ctx, l.engine.System)
+	if err != nil {
+		return "cannot ask systemd about its units: " + err.Error()
+	}
+	problem := units.Problem(s.last, func(name string) bool {
+		return slices.Contains(s.Unsound, name) || policy.MatchUnit(l.ignoreUnits, name)
+	})
+	if s.last = units; problem == "" && l.mode.Health != nil {
+		if err := l.mode.Health(ctx, time.Time{}, s.Passed); err != nil {
+			return err.Error()
+		}
+	}
+	return problem
+}

@@ -1,0 +1,70 @@
+// Package soak watches a host's services while its pool waits to see whether a new
+// config is sound. As in an update, what was broken before counts for nothing.
+package soak
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
+	"github.com/mcagent/mcagent/pkg/internal/unit"
+	"github.com/mcagent/mcagent/pkg/policy"
+)
+
+// Interval is how often to look.
+const Interval = 5 * time.Second
+
+// System is the part of a running host that is watched.
+type System interface {
+	ListUnits(ctx context.Context) (map[string]system.UnitStatus, error)
+	Unit(ctx context.Context, name string) (system.UnitStatus, error)
+}
+
+// Units is one look at a host's units, by name.
+type Units map[string]system.UnitStatus
+
+// Read looks at each unit but those of logins, which fail for reasons of their own.
+func Read(ctx context.Context, s System) (Units, error) {
+	units, err := s.ListUnits(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for name, listed := range units {
+		switch kind := unit.Type(name); {
+		case kind == "scope" || policy.MatchUnit(loginUnits, name):
+			delete(units, name)
+		case kind == "service" && listed.Running():
+			// The list does not say how often systemd has restarted a service.
+			if units[name], err = s.Unit(ctx, name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return units, nil
+}
+
+var loginUnits = []string{"getty@*.service", "serial-getty@*.service", "user@*.service", "ssh@*.service", "sshd@*.service"}
+
+// Unsound lists the units that have failed, or that systemd has had to restart.
+func (u Units) Unsound() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(u)), func(name string) bool {
+		return u[name].Active != "failed" && !u[name].Looping && u[name].Restarts == 0
+	})
+}
+
+// Problem describes a unit that is broken now, or that has crashed since the earlier look,
+// which may be nil. It is empty if there is none but those for which excused holds.
+func (u Units) Problem(earlier Units, excused func(name string) bool) string {
+	for _, name := range slices.DeleteFunc(u.Unsound(), excused) {
+		switch now := u[name]; {
+		case now.Active == "failed":
+			return fmt.Sprintf("%s has failed; see %s", name, system.JournalCommand(name))
+		case now.Looping || earlier != nil && now.Restarts > earlier[name].Restarts:
+			return fmt.Sprintf("%s has ended, and systemd restarts it; see %s", name, system.JournalCommand(name))
+		}
+	}
+	return ""
+}

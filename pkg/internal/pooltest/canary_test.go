@@ -1,0 +1,72 @@
+//go:build e2e
+
+package pooltest
+
+import (
+	"errors"
+	"regexp"
+	"sync/atomic"
+	"testing"
+
+	"github.com/mcagent/mcagent/pkg/internal/host/system"
+	"github.com/mcagent/mcagent/test/rig"
+)
+
+func TestAServiceThatFailsDuringTheSoakHaltsTheRollout(t *testing.T) {
+	inEachSite(t, func(t *testing.T, s *site) {
+		hosts := s.addHosts("a", "b")
+		canary, running := hosts[0], system.UnitStatus{Load: "loaded", Active: "active"}
+		canary.system.SetUnit("web.service", running)
+		canary.system.SetUnit("broken.service", system.UnitStatus{Load: "loaded", Active: "failed"})
+		first, second := rig.Files{harmlessPath: "first"}, rig.Files{harmlessPath: "second"}
+		s.declareFiles(first)
+		s.converges(first, hosts...)
+
+		s.setPool("canary: {count: 1, soak: 1h}")
+		s.declareFiles(second)
+		s.shows("the canaries are soaking")
+		canary.system.SetUnit("web.service", system.UnitStatus{Load: "loaded", Active: "failed"})
+		s.shows("node a is unhealthy", "web.service has failed")
+		s.setPool("canary: {count: 1, soak: 1s}")
+		s.restart()
+		s.shows("node a is unhealthy", "web.service has failed")
+		rig.Equal(t, "the file of the second host", hosts[1].file(harmlessPath), "first")
+
+		canary.system.SetUnit("web.service", running)
+		s.converges(second, hosts...)
+	})
+}
+
+func TestTheStatusSaysSinceWhenEachNodeWaits(t *testing.T) {
+	inEachSite(t, func(t *testing.T, s *site) {
+		a := s.newHost("a")
+		a.setSettings("blockers: [{command: [backup-running]}]")
+		var free atomic.Bool
+		a.onRequest(func(request string) error {
+			if request == "run backup-running" && !free.Load() {
+				return errors.New("a backup runs")
+			}
+			return nil
+		})
+		a.start()
+		hosts := append(s.addHosts("b"), a)
+		files := rig.Files{harmlessPath: "first"}
+		s.declareFiles(files)
+		s.converges(files, hosts...)
+
+		files[rebootPath] = "new"
+		s.declareFiles(files)
+		waits := func() string {
+			text := s.shows("UTC: node a is updating", "waits since", "a backup runs")
+			times := regexp.MustCompile(`waits since (.*? UTC)`).FindAllStringSubmatch(text, -1)
+			rig.Equal(t, "the nodes that wait in\n"+text, len(times), 2)
+			return times[0][1] + ", " + times[1][1]
+		}
+		before := waits()
+		s.restart()
+		a.reaches("run backup-running", a.count("run backup-running")+8)
+		rig.Equal(t, "the times after a restart", waits(), before)
+		free.Store(true)
+		s.converges(files, hosts...)
+	})
+}
