@@ -190,6 +190,8 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 			}
 			return true, nil
 		}
+	case "nss-up":
+		h.state.Accounts.ConfirmAbsent = func([]string, string, string) (bool, error) { return true, nil }
 	case "nss-unsure":
 		h.state.Accounts.ConfirmAbsent = func([]string, string, string) (bool, error) { return false, nil }
 	case "today":
@@ -198,7 +200,7 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 	case "packaged":
 		shipped := map[string]plan.Node{}
 		for _, file := range args {
-			shipped[file] = h.nodes[file]
+			shipped[strings.TrimPrefix(file, "changed:")] = h.nodes[file]
 		}
 		h.state.Package = func(file string) plan.PackageState {
 			if node, ok := shipped[file]; !ok {

@@ -60,14 +60,22 @@ func (s *State) notePackage(p *Path, base model.Node) {
 		if p.Claim.Shared {
 			return
 		}
-	} else if base.Type == model.File && (p.Claim.Vendor && p.Claim.Shared || SameBody(base, p.Have) && s.packageState(p) == model.PackageIntact) {
-		p.Claim.Shipped = base.Content.Digest
+	} else if id := shippedID(base); id != "" && (p.Claim.Vendor && p.Claim.Shared || SameBody(base, p.Have) && s.packageState(p) == model.PackageIntact) {
+		p.Claim.Shipped = id
 	}
 	for _, version := range s.packageVersions(p.Real) {
 		if !strings.HasSuffix(version, unpackedSuffix) {
 			p.Claim.Declined = append(p.Claim.Declined, s.Host.Inspect(version).Content.Digest)
 		}
 	}
+}
+
+// shippedID identifies a package's file by its digest, and its link by its target. It is empty for all else.
+func shippedID(node model.Node) string {
+	if node.Type == model.Symlink {
+		return "link to " + node.Target
+	}
+	return node.Content.Digest
 }
 
 // withPackageFile gives what a path would hold without us, once package managers
@@ -79,9 +87,9 @@ func (s *State) withPackageFile(p *Path, original model.Node) model.Node {
 	}
 	dropped := model.FindEntry(s.To, p.OldName()) == nil
 	// Had we not appended to it, the package's file would have been replaced by each upgrade.
-	asShipped := original.Type == model.File && claim.Shipped != "" && original.Content.Digest == claim.Shipped
+	asShipped := claim.Shipped != "" && shippedID(original) == claim.Shipped
 	switch {
-	case claim.Vendor && claim.Shared && asShipped:
+	case claim.Vendor && claim.Shared && asShipped && original.Type == model.File:
 		if vendor := s.vendorNode(p.Real); vendor.Type == model.File && !SameBody(vendor, original) {
 			original.Content, p.rewrite, p.OldClaim.Shipped = vendor.Content, true, vendor.Content.Digest
 		}

@@ -71,7 +71,7 @@ type Claim struct {
 	Private bool `json:"private,omitempty"`
 	// Appended has the lines that we added to a shared file, in order.
 	Appended []Block `json:"appended,omitempty"`
-	// Shipped is the digest of the original, if that was as a package or the image has it.
+	// Shipped is the digest of the original, or the target of a link, if that was as a package or the image has it.
 	Shipped string `json:"shipped,omitempty"`
 	// Declined has the digests of the package's versions, such as a .dpkg-dist, that
 	// lay beside the original already. Only another one shows a later upgrade.
