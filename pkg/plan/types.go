@@ -147,6 +147,9 @@ const (
 // Accounts is the format of a RecordOp on passwd, shadow, group or gshadow.
 const Accounts = model.Accounts
 
+// AccountDirectories lists the sources of nsswitch.conf that ask a server, for whoever gathers [AccountFacts].
+var AccountDirectories = model.AccountDirectories
+
 // Lines is the format of a RecordOp on a mode, an owner or appended lines.
 const Lines = model.Lines
 

@@ -5,25 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/plan"
 )
-
-// directorySettings maps each source of nsswitch.conf that asks a server to the files
-// that set it up. Distributions list sss on hosts that have no directory, so the name alone says nothing.
-var directorySettings = map[string][]string{
-	"sss":     {"/etc/sssd/sssd.conf", "/etc/sssd/conf.d"},
-	"ldap":    {"/etc/nslcd.conf", "/etc/ldap.conf", "/etc/libnss-ldap.conf"},
-	"winbind": {sambaSettings},
-	"nis":     {"/etc/yp.conf"},
-	"hesiod":  {"/etc/hesiod.conf"},
-}
-
-const sambaSettings = "/etc/samba/smb.conf"
 
 // confirmAbsent is [plan.AccountFacts.ConfirmAbsent].
 func (h *Host) confirmAbsent(ctx context.Context, sources []string, database, name string) (sure bool, err error) {
@@ -57,29 +43,10 @@ func (h *Host) confirmAbsent(ctx context.Context, sources []string, database, na
 
 // hasDirectory reports whether a source of nsswitch.conf is set up to ask a server.
 func (h *Host) hasDirectory(source string) bool {
-	for _, place := range directorySettings[source] {
-		files := []string{place}
-		names, _ := h.Tree().List(place)
-		for _, name := range names {
-			files = append(files, path.Join(place, name))
-		}
-		for _, file := range files {
-			text, _ := h.ReadFile(file)
-			if regexp.MustCompile(namesServer(source)).Match(text) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// namesServer gives a pattern for the line that joins a source to a directory. Packages
-// ship files that hold only comments, and Samba's settings are mostly about shares.
-func namesServer(source string) string {
-	if source == "winbind" {
-		return `(?im)^\s*(security\s*=\s*(ads|domain)|server role\s*=\s*member)`
-	}
-	return `(?m)^\s*[^#;\s]`
+	return plan.AccountDirectories()[source].IsSetUp(
+		func(dir string) []string { names, _ := h.Tree().List(dir); return names },
+		func(file string) []byte { text, _ := h.ReadFile(file); return text },
+	)
 }
 
 // unavailable reports whether a source's module says that it cannot answer. getent exits as it

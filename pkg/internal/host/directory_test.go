@@ -17,8 +17,8 @@ func TestASourceCountsOnlyIfItIsSetUp(t *testing.T) {
 		{"sss", "/etc/nslcd.conf", "uri ldap://corp\n", false},
 		{"ldap", "/etc/nslcd.conf", "uri ldap://corp\n", true},
 		{"nis", "/etc/yp.conf", "# ypserver corp\n\n", false},
-		{"winbind", sambaSettings, "[global]\n  security = user\n", false},
-		{"winbind", sambaSettings, "[global]\n  Security = ADS\n", true},
+		{"winbind", "/etc/samba/smb.conf", "[global]\n  security = user\n", false},
+		{"winbind", "/etc/samba/smb.conf", "[global]\n  Security = ADS\n", true},
 	} {
 		root := t.TempDir()
 		rig.Must(t, os.MkdirAll(filepath.Dir(root+tc.file), 0o755))

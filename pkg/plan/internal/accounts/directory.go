@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -83,10 +84,36 @@ func (a *Accounts) checkNotInDirectory(f *accountFile, kind, name string, local 
 	if err == nil && !sure && !local {
 		err = errors.New("sssctl cannot tell whether sssd is online; install sssd-tools and sssd-dbus, or declare the account's ID to make it a local one")
 	}
+	if err == nil && !local {
+		if file := a.joinsDirectory(); file != "" {
+			err = fmt.Errorf("this update joins it with %s, so it cannot be asked yet; declare the account in a later update, or declare its ID to make it a local one", file)
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("cannot create %s %s, since the host's directory may have that name: %w", kind, name, err)
 	}
 	return nil
+}
+
+// joinsDirectory returns a file with which the config joins the host to a directory
+// that it does not have yet. It is empty if there is none.
+func (a *Accounts) joinsDirectory() string {
+	s, directories := a.state, model.AccountDirectories()
+	onHost := func(file string) []byte { text, _ := s.Before.TryRead(file); return text }
+	for _, source := range slices.Sorted(maps.Keys(directories)) {
+		d := directories[source]
+		for i := range s.To.Entries {
+			e := &s.To.Entries[i]
+			if e.Content == nil || !d.Reads(e.Path) || d.IsSetUp(s.Before.List, onHost) {
+				continue
+			}
+			// What cannot be read yet is taken to be settings.
+			if text, err := s.ReadContent(*e.Content); err != nil || d.Joined.Match(text) {
+				return e.Path
+			}
+		}
+	}
+	return ""
 }
 
 // lastingSources lists the sources that the host asks for a database, and that the config does not turn off.
