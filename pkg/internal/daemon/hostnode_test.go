@@ -5,6 +5,9 @@ import (
 	"os"
 	"path"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
@@ -38,4 +41,13 @@ func TestBrokenSettingsHoldUpOnlyWhatWouldAskThem(t *testing.T) {
 	b.writeSettings("blockers: [{command: [blocker]}]")
 	rig.Equal(t, "once they are mended", apply("/etc/heavy").Result, executor.Rebooting)
 	rig.Contains(t, b.requests(), "blocker")
+}
+
+func TestThePoolsTimeoutBeatsThatOfTheDrainHook(t *testing.T) {
+	b := newTestbed(t, drainHooks)
+	b.pass(t.Context())
+	rig.Equal(t, "the hook's own timeout", b.node.drainHook().Timeout, 10*time.Minute)
+	b.want.Instructions.Drain.Timeout = &metav1.Duration{Duration: time.Hour}
+	b.pass(t.Context())
+	rig.Equal(t, "the timeout in a pool", b.node.drainHook().Timeout, time.Hour)
 }

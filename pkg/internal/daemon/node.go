@@ -13,6 +13,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // slotFile remembers where a slot was asked for, and by what name, so that it
@@ -21,10 +22,11 @@ const slotFile = "slot.json"
 
 // node puts a host's windows, blockers, lock and hooks around a mode's own Node.
 type node struct {
-	engine   *executor.Engine
-	settings *settings.Settings
-	inner    executor.Node
-	now      func() time.Time
+	engine    *executor.Engine
+	settings  *settings.Settings
+	inner     executor.Node
+	poolDrain member.Drain
+	now       func() time.Time
 	// ignoreWindow reports whether the windows are overridden.
 	ignoreWindow func() bool
 	// drainContext gives the context of a drain, and what to call after it.
@@ -170,7 +172,7 @@ func (n *node) Drain(ctx context.Context) (err error) {
 		err = n.inner.Drain(ctx)
 	}
 	if err == nil {
-		if err = n.run(ctx, n.settings.Hooks.Drain); err != nil {
+		if err = n.run(ctx, n.drainHook()); err != nil {
 			err = fmt.Errorf("the drain hook failed: %w", err)
 		}
 	}
@@ -178,6 +180,15 @@ func (n *node) Drain(ctx context.Context) (err error) {
 		return executor.ErrSuperseded
 	}
 	return err
+}
+
+// drainHook gives the host's hook, if it has one, with the pool's timeout in place of its own.
+func (n *node) drainHook() *settings.Command {
+	hook := n.settings.Hooks.Drain
+	if hook == nil || n.poolDrain.Timeout == nil {
+		return hook
+	}
+	return &settings.Command{Command: hook.Command, Timeout: n.poolDrain.Timeout.Duration}
 }
 
 func (n *node) Undrain(ctx context.Context) error {

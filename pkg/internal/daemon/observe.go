@@ -47,6 +47,7 @@ func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 	l.now, l.want, l.sourceDown, l.request = l.clock(), want, err != nil, retryRequest{}
 	l.last, l.updated = sleep, false
 	if !l.sourceDown {
+		l.node.poolDrain = want.Instructions.Drain
 		l.reporter.editFeedback(func(f *member.Feedback) { f.Seen = want.Instructions.Digest() })
 	}
 	l.warn("retry", l.engine.Store().ReadNote(requestFile, &l.request))

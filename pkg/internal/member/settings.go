@@ -79,14 +79,13 @@ func (s Settings) Check() (field string, err error) {
 	return "", nil
 }
 
-// Fields names those that are set.
-func (s Settings) Fields() (names []string) {
+// ClusterOnly names the fields that are set and are about pods.
+func (s Settings) ClusterOnly() (names []string) {
 	add := func(name string, set bool) {
 		if set {
 			names = append(names, name)
 		}
 	}
-	add("drain.timeout", s.Drain.Timeout != nil)
 	add("drain.force", s.Drain.Force != nil)
 	add("drain.deleteEmptyDirData", s.Drain.DeleteEmptyDirData != nil)
 	add("drain.waitFor", s.Drain.WaitFor != nil)

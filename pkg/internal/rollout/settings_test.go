@@ -14,7 +14,7 @@ spec:
   healthGate: {podsReady: [{namespace: kube-system, selector: {matchLabels: {k8s-app: cilium}}}]}`)
 	rig.Must(t, err)
 	p := pools[0]
-	rig.Equal(t, "the fields", fmt.Sprint(p.Fields()), "[drain.timeout drain.force drain.deleteEmptyDirData drain.waitFor healthGate.podsReady]")
+	rig.Equal(t, "the fields", fmt.Sprint(p.ClusterOnly()), "[drain.force drain.deleteEmptyDirData drain.waitFor healthGate.podsReady]")
 	rig.Equal(t, "the gate", p.HealthGate.PodsReady[0].String(), "k8s-app=cilium in namespace kube-system")
 	rig.Equal(t, "it waits for its pod", p.Drain.WaitsFor(map[string]string{"job": "training"}), true)
 	rig.Equal(t, "it waits for another", p.Drain.WaitsFor(map[string]string{"job": "web"}), false)

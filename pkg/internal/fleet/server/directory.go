@@ -39,7 +39,7 @@ func (d *directory) warnings() (warnings []string) {
 // poolWarnings names the fields that only a cluster acts on, and the fragments that no pool picks.
 func (d *directory) poolWarnings() (warnings []string) {
 	for _, p := range d.pools {
-		for _, field := range p.Fields() {
+		for _, field := range p.ClusterOnly() {
 			warnings = append(warnings, fmt.Sprintf("pool %s: spec.%s is for clusters, and has no effect in a fleet; use the hooks in a host's settings, or a policy's checks", p.Name, field))
 		}
 	}
