@@ -46,10 +46,11 @@ var layers = []string{
 
 	"daemon/window daemon/watch daemon/opens daemon/fleetlock daemon/soak",
 	"member",
-	"daemon/settings",
+	"daemon/settings daemon/answers",
 	"daemon",
 
 	"rollout",
+	"rollout/preview",
 
 	"cluster",
 	"cluster/admin cluster/agent cluster/controller",

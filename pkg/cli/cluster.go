@@ -63,8 +63,12 @@ func (p clusterPools) control(ctx context.Context, r rollout.Request) (rollout.R
 func (a *app) addClusterPlan(cmd *cobra.Command) {
 	cmd.Flags().Bool("cluster", false, "plan what applying the files to a cluster would do to each pool")
 	prune := cmd.Flags().Bool("prune", false, "with --cluster, take the files for all the configs that the cluster would have")
+	f := &a.planFlags
+	f.addPreviewFlags(cmd)
 	run := func(cmd *cobra.Command, client *cluster.Client, paths []string) error {
-		f := &a.planFlags
+		if err := f.checkPreviewFlags(cmd, "on-nodes"); err != nil {
+			return err
+		}
 		if err := refuseWith(cmd, "cluster", "from", "out", "generation", "role", "policy", "name", "label", "var"); err != nil {
 			return err
 		}
@@ -72,12 +76,20 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 		if err != nil {
 			return err
 		}
+		options := admin.PlanOptions{Prune: *prune, Resolve: source.PoolOptions(f.Options)}
+		if f.onNodes {
+			result, err := admin.Preview(cmd.Context(), client, files, options, f.timeout)
+			if err != nil {
+				return err
+			}
+			return a.showPreview(&result, warningTexts(files.Warnings))
+		}
 		a.warn(warningTexts(files.Warnings)...)
 		objects, err := client.Read(cmd.Context())
 		if err != nil {
 			return err
 		}
-		p, err := admin.NewPlan(cmd.Context(), objects, files, admin.PlanOptions{Prune: *prune, Resolve: source.PoolOptions(f.Options)})
+		p, err := admin.NewPlan(cmd.Context(), objects, files, options)
 		if err != nil {
 			return err
 		}
@@ -92,7 +104,10 @@ func (a *app) addClusterPlan(cmd *cobra.Command) {
 		}
 		return nil
 	}
-	forms{cluster: run, clusterSwitches: []string{"cluster"}, clusterOnly: []string{"prune"}}.addTo(cmd)
+	forms{
+		cluster: run, clusterSwitches: []string{"cluster"}, clusterOnly: []string{"prune", "on-nodes", "timeout"},
+		fleet: a.previewFleet, serverUsage: "have each host plan the directory that is proposed for", defaultTLS: operatorTLSDir,
+	}.addTo(cmd)
 }
 
 func (a *app) showClusterPlan(p *admin.Plan, diff diffFlag) error {

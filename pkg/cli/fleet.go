@@ -68,7 +68,11 @@ func (p fleetPools) control(ctx context.Context, r rollout.Request) (rollout.Res
 }
 
 // call makes one call as an operator.
-func call[T any](ctx context.Context, f *serverFlags, do func(context.Context, grpc.ClientConnInterface) (T, error)) (answer T, err error) {
+func call[T any](ctx context.Context, f *serverFlags, do func(context.Context, grpc.ClientConnInterface) (T, error)) (T, error) {
+	return callWithin(ctx, callTimeout, f, do)
+}
+
+func callWithin[T any](ctx context.Context, timeout time.Duration, f *serverFlags, do func(context.Context, grpc.ClientConnInterface) (T, error)) (answer T, err error) {
 	home, err := os.UserConfigDir()
 	if err != nil && f.tls == (tlsFlags{}) {
 		return answer, fmt.Errorf("cannot find an operator's certificate: %w; name its directory with --tls", err)
@@ -82,7 +86,7 @@ func call[T any](ctx context.Context, f *serverFlags, do func(context.Context, g
 		return answer, err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch answer, err = do(ctx, conn); status.Code(err) {
 	case codes.OK:

@@ -47,11 +47,13 @@ func (f forms) addTo(cmd *cobra.Command) {
 			on, err := cmd.Flags().GetBool(name) // A switch that takes a name is on with any name.
 			return given(name) && (on || err != nil)
 		}
+		// A command that can name an imagined host uses --name for that, and not for a server.
+		namesHost := given("name") && cmd.Flags().Lookup("label") == nil
 		// A command that was meant for a server or a cluster must never fall through to this host.
 		switch {
 		case given("server"):
 			return f.fleet(cmd, &server)
-		case f.fleet != nil && (slices.ContainsFunc([]string{"tls", "plaintext", "name"}, given) || f.cluster == nil):
+		case f.fleet != nil && (slices.ContainsFunc([]string{"tls", "plaintext"}, given) || namesHost || f.cluster == nil):
 			return usageError(cmd, errors.New("cannot tell which server is meant: give --server"))
 		case slices.ContainsFunc(f.clusterSwitches, switchedOn):
 			client, err := kube.connect()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,8 @@ type planFlags struct {
 	limit        limitFlag
 	diff         diffFlag
 	detailed     bool
+	onNodes      bool
+	timeout      time.Duration
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -43,11 +46,16 @@ no lock.
 With --from, the plan is for an imagined host that has exactly that config. It
 needs no root, assumes the worst of the host, and lists what it assumed.
 
+With --server DIR, or --cluster --on-nodes, each host's own agent plans the
+config, and equal plans are grouped. It fails if a host would refuse the config
+or if none answers, and with --strict if any does not answer.
+
 Contents are shown only for files that any user may read, never for a secret,
 and never in JSON.`,
 		Example: `  sudo mcagent plan host.bu
   mcagent plan --from old/ new/ --max-disruption restart -o markdown
-  sudo mcagent plan --out next.plan host.bu`,
+  sudo mcagent plan --out next.plan host.bu
+  mcagent plan --server config.example.com fleet/ -o markdown`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := errors.Join(refuseWith(cmd, "from", "out", "generation"), refuseWith(cmd, "offline", "refresh")); err != nil {
 				return err

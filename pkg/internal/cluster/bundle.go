@@ -26,7 +26,7 @@ func NewBundle(c *unstructured.Unstructured) Bundle {
 // Bundle packs a MachineConfig for a node. One that is no render gets the cluster's policies of its role.
 func (c *Client) Bundle(ctx context.Context, object *unstructured.Unstructured) (Bundle, error) {
 	b, own := NewBundle(object), object.GetLabels()
-	if own[PoolLabel] != "" {
+	if own[PoolLabel] != "" || IsProposal(object) {
 		return b, nil
 	}
 	all, err := c.listPolicies(ctx)

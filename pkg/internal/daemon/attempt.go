@@ -155,35 +155,43 @@ func (l *loop) loadTarget(ctx context.Context) (t planning.Target, err error) {
 	if err != nil {
 		return t, err
 	}
-	o := source.Options{HostPolicy: l.settings.Policy, MaxFileSize: l.options.MaxFileSize, Host: content.Host}
-	if t.Policy, err = source.Policy(l.engine.Host(), content.Policies, o); err != nil {
+	if t, err = l.targetOf(ctx, l.engine, l.settings, content); err != nil {
 		return t, err
 	}
-	if content.Resolved == nil {
-		if content.Resolved, err = source.Resolve(ctx, l.engine, content.Config, o); err != nil {
-			return t, err
-		}
-	}
-	resolved := *content.Resolved
-	resolved.Name = cmp.Or(l.want.Name, resolved.Name)
+	t.Config.Name = cmp.Or(l.want.Name, t.Config.Name)
 	if l.Submitted.TargetID != l.want.targetID() {
-		for _, w := range resolved.Warnings {
+		for _, w := range t.Config.Warnings {
 			klog.InfoS("The config has a warning", "warning", w.String())
 		}
 	}
-	t.Config, t.Source, t.Generation, t.Force = &resolved, l.Source, l.want.Generation, l.mustForce()
-	if !t.Force {
-		// Drift is dealt with on its own, so that it cannot make a light update wait or reboot.
-		t.LeaveDrift = func(policy.Change) bool { return true }
+	if t.Generation, t.Force = l.want.Generation, l.mustForce(); t.Force {
+		t.LeaveDrift = nil
 	}
-	return t, l.checkOwnFiles(&resolved)
+	return t, nil
+}
+
+// targetOf resolves content for the host. Any goroutine may call it, with an engine of its own.
+func (l *loop) targetOf(ctx context.Context, e *executor.Engine, s *settings.Settings, content Content) (t planning.Target, err error) {
+	o := source.Options{HostPolicy: s.Policy, MaxFileSize: l.options.MaxFileSize, Host: content.Host}
+	if t.Policy, err = source.Policy(e.Host(), content.Policies, o); err != nil {
+		return t, err
+	}
+	if content.Resolved == nil {
+		if content.Resolved, err = source.Resolve(ctx, e, content.Config, o); err != nil {
+			return t, err
+		}
+	}
+	t.Config, t.Source = new(*content.Resolved), l.mode.Source.Name()
+	// Drift is dealt with on its own, so that it cannot make a light update wait or reboot.
+	t.LeaveDrift = func(policy.Change) bool { return true }
+	return t, checkOwnFiles(t.Source, t.Config)
 }
 
 // checkOwnFiles refuses a config after which the daemon could not take another.
-func (l *loop) checkOwnFiles(c *config.Resolved) error {
+func checkOwnFiles(sourceName string, c *config.Resolved) error {
 	for _, e := range c.Entries {
 		switch {
-		case l.Source == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir):
+		case sourceName == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir):
 			return fmt.Errorf("cannot apply %s: a config may not write to the directory that it is read from", e.Path)
 		case e.Path == settings.Path && e.Secret != "":
 			return fmt.Errorf("cannot apply %s: the daemon checks its settings before it writes them, so declare them as a plain file, not as a secret", e.Path)

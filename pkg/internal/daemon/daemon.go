@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon/answers"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
@@ -62,6 +63,9 @@ type loop struct {
 	openWatcher                openWatcher
 	// The source notifies both of these: changed wakes the loop, and changedInDrain a drain.
 	changed, changedInDrain notify.Signal
+	// It notifies changedForPlans too, for the requests that answers works on.
+	changedForPlans notify.Signal
+	answers         *answers.Board
 
 	reporter *reporter
 	metrics  *metrics
@@ -74,6 +78,7 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 		warnings: map[string]string{}, changed: notify.New(), changedInDrain: notify.New(),
 		reporter: &reporter{send: mode.Report, pending: notify.New()}, metrics: newMetrics(),
 	}
+	l.changedForPlans, l.answers = notify.New(), answers.New(l.answer, l.publishAnswers)
 	// The host counts as degraded until its status has been read.
 	l.settings, l.live, l.status = s.Load(), e.System != nil, &executor.Status{State: executor.StateDegraded}
 	l.node = &node{
@@ -139,11 +144,12 @@ func (l *loop) run(outer context.Context) (err error) {
 	defer helpers.Wait()
 	defer stop()
 	helpers.Go(func() {
-		changed := func() { l.changed.Notify(); l.changedInDrain.Notify() }
+		changed := func() { l.changed.Notify(); l.changedInDrain.Notify(); l.changedForPlans.Notify() }
 		if err := l.mode.Source.Run(background, changed); err != nil {
 			fail(err)
 		}
 	})
+	helpers.Go(func() { l.followPlanRequests(background) })
 	helpers.Go(func() { l.reporter.run(background) })
 	helpers.Go(func() { l.liveness.feedWatchdog(background) })
 	defer l.metrics.close()

@@ -12,7 +12,9 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -128,30 +130,38 @@ func (o *observed) driftMode(p *policy.Policy, c policy.Change) policy.DriftMode
 // policy decides, and drift that the target declares as it is blocks nothing:
 // otherwise no edit could end a block.
 func (l *loop) blockedByDrift(ctx context.Context, t planning.Target) bool {
-	d := &l.drift
-	if u := l.status.Update; t.Force || u != nil && u.Written || t.Config.Digest() == l.status.Digest {
+	if !mayBeBlocked(l.status, t) {
 		return false
 	}
-	blocks := func(c policy.Change) bool { return l.driftMode(t.Policy, c) == policy.DriftBlock }
-	if !slices.ContainsFunc(d.changes, blocks) {
-		return false
+	reason, declared := blockingDrift(ctx, l.engine, l.settings, t, l.drift.changes)
+	l.wait.reason, l.drift.declared = cmp.Or(reason, l.wait.reason), declared
+	return reason != ""
+}
+
+func mayBeBlocked(st *executor.Status, t planning.Target) bool {
+	return !t.Force && (st.Update == nil || !st.Update.Written) && t.Config.Digest() != st.Digest
+}
+
+// blockingDrift says why drift blocks a target, if it does, and lists the drift that the target declares.
+func blockingDrift(ctx context.Context, e *executor.Engine, s *settings.Settings, t planning.Target, drift []policy.Change) (reason string, declared []string) {
+	blocks := func(c policy.Change) bool { return cmp.Or(t.Policy.Drift(c), s.Drift.Default) == policy.DriftBlock }
+	if !slices.ContainsFunc(drift, blocks) {
+		return "", nil
 	}
 	t.LeaveDrift = func(policy.Change) bool { return false }
-	p, err := l.engine.Planner().Plan(ctx, t)
+	p, err := e.Planner().Plan(ctx, t)
 	if err != nil {
-		return false // The executor refuses it for the same reason, and records that.
+		return "", nil // The executor refuses it for the same reason, and records that.
 	}
 	differs := writingKeys(p.Plan.Changes)
-	d.declared = nil
-	for _, c := range d.changes {
+	for _, c := range drift {
 		if !differs[driftKey(c)] {
-			d.declared = append(d.declared, driftKey(c))
+			declared = append(declared, driftKey(c))
 		} else if blocks(c) {
-			l.wait.reason = blockedBy(c)
-			return true
+			return blockedBy(c), declared
 		}
 	}
-	return false
+	return "", declared
 }
 
 func blockedBy(c policy.Change) string {

@@ -34,6 +34,9 @@ type Mode struct {
 	// report has changed. Only the newest is delivered, and an error is retried.
 	// The daemon gives it a few seconds to catch up before a drain, a reboot and an exit.
 	Report func(ctx context.Context, r Report) error
+	// LoadNamed gives a config that the host's instructions ask it to plan, and stores
+	// nothing. Any goroutine may call it. The contents can be read until ctx ends.
+	LoadNamed func(ctx context.Context, name string) (Content, error)
 	// Events is told each step of an update, and must not block.
 	Events func(executor.Event)
 	// Traceless keeps the daemon from making a state directory on a host that has no target.

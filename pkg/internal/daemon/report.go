@@ -50,6 +50,7 @@ func (l *loop) publish() {
 		}
 	}
 	l.reporter.offer(r)
+	l.answers.SetHost(l.hostVersion())
 }
 
 func (l *loop) save() error {

@@ -29,20 +29,20 @@ func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
 	var rows []string
 	for _, c := range v.Changes {
 		sign, _ := signOf(c)
-		rows = append(rows, tableRow(code(sign), string(c.Kind), code(subject(c)), code(effect(c, v.Work))))
+		rows = append(rows, tableRow(Code(sign), string(c.Kind), Code(subject(c)), Code(effect(c, v.Work))))
 	}
 	section(&b, "| | Kind | Name | Effect |\n|---|---|---|---|\n", rows, tableBudget)
 
 	rows = nil
 	for _, s := range v.steps() {
 		for i := range s.reasons {
-			s.reasons[i] = code(s.reasons[i])
+			s.reasons[i] = Code(s.reasons[i])
 		}
-		rows = append(rows, tableRow(string(s.phase), join("**"+s.verb+"**", code(s.object), parenthesize(s.remark)), strings.Join(s.reasons, "<br>")))
+		rows = append(rows, tableRow(string(s.phase), join("**"+s.verb+"**", Code(s.object), parenthesize(s.remark)), strings.Join(s.reasons, "<br>")))
 	}
 	section(&b, "| Phase | Action | Cause |\n|---|---|---|\n", rows, tableBudget)
 	if len(rows) > 0 {
-		fmt.Fprintf(&b, "\nIf it fails, the rollback costs **%s**: %s\n", v.Rollback.Disruption, code(v.rollback()))
+		fmt.Fprintf(&b, "\nIf it fails, the rollback costs **%s**: %s\n", v.Rollback.Disruption, Code(v.rollback()))
 	}
 
 	section(&b, "**No action needed**\n\n", bullets(v.needNoAction()), listBudget)
@@ -50,7 +50,7 @@ func (v *Plan) WriteMarkdown(w io.Writer, warnings []string) error {
 	section(&b, "**Assumed**\n\n", bullets(v.Assumptions), listBudget)
 	if v.Suggestion != "" {
 		section(&b, v.suggestionTitle()+". A policy like this one avoids that:\n\n",
-			[]string{fenced("yaml", EscapeLines(v.Suggestion))}, listBudget)
+			[]string{Fenced("yaml", EscapeLines(v.Suggestion))}, listBudget)
 	}
 	if v.Detail == Full {
 		section(&b, "", v.markdownDiffs(), diffBudget)
@@ -76,7 +76,7 @@ func (v *Plan) markdownDiffs() []string {
 			diff.WriteString(l.text + "\n")
 		}
 		if diff.Len() > 0 {
-			out = append(out, code(subject(c))+"\n\n"+fenced("diff", diff.String())+"\n")
+			out = append(out, Code(subject(c))+"\n\n"+Fenced("diff", diff.String())+"\n")
 			size += diff.Len()
 		}
 	}
@@ -101,7 +101,7 @@ func section(b *strings.Builder, head string, rows []string, budget int) {
 func bullets(texts []string) []string {
 	var out []string
 	for _, text := range texts {
-		out = append(out, "- "+code(Escape(text))+"\n")
+		out = append(out, "- "+Code(Escape(text))+"\n")
 	}
 	return out
 }
@@ -113,8 +113,8 @@ func tableRow(cells ...string) string {
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
-// code puts text in a code span that no backtick in the text can end.
-func code(s string) string {
+// Code puts text in a code span that no backtick in the text can end.
+func Code(s string) string {
 	if s == "" {
 		return ""
 	}
@@ -125,7 +125,8 @@ func code(s string) string {
 	return ticks + s + ticks
 }
 
-func fenced(language, text string) string {
+// Fenced puts text in a code block that no line of the text can end.
+func Fenced(language, text string) string {
 	ticks := fence(text, 3)
 	return ticks + language + "\n" + strings.TrimSuffix(text, "\n") + "\n" + ticks + "\n"
 }

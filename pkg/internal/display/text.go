@@ -110,6 +110,14 @@ func (v *Plan) writeChanges(w textWriter) {
 	w.blank()
 }
 
+// ChangeLines describes each change in one line, with no contents.
+func (v *Plan) ChangeLines() (lines []string) {
+	for _, c := range v.Changes {
+		lines = append(lines, Painter(false).change(c, v.Work))
+	}
+	return lines
+}
+
 // Change describes a change in one line.
 func (p Painter) Change(c policy.Change) string { return p.change(c, plan.Work{}) }
 

@@ -19,6 +19,9 @@ import (
 type Instructions struct {
 	Settings
 	Soak Soak `json:"soak,omitzero"`
+	// Plans are the pool's requests to plan a config, and Previews those of operators.
+	Plans    []PlanRequest `json:"plans,omitempty"`
+	Previews []PlanRequest `json:"previews,omitempty"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
@@ -28,6 +31,8 @@ type Feedback struct {
 	// WaitingSince is set while the node's update waits or drains. Its status says for what.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	Health       Health    `json:"health,omitzero"`
+	// Plans answers the requests of both kinds.
+	Plans []PlanAnswer `json:"plans,omitempty"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

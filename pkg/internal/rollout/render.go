@@ -44,13 +44,7 @@ type Render struct {
 // for one that removes something while input is newly ignored: see [config.Ignored].
 // Nodes cannot make that check, since a render has none of the ignored input.
 func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
-	selected := slices.DeleteFunc(slices.Clone(in.Input.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
-	if r.Config, err = in.Input.Merge(selected, in.Unselected, in.Pool.roles); errors.Is(err, config.ErrNoConfig) {
-		return r, fmt.Errorf("%w that its machineConfigSelector picks", err)
-	} else if err != nil {
-		return r, err
-	}
-	if r.Policies, err = PackPolicies(in.Input.Policies, in.Pool.Selects); err != nil {
+	if r.Config, r.Policies, err = in.Merge(); err != nil {
 		return r, err
 	}
 	if in.NodesFetch {
@@ -69,6 +63,18 @@ func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
 		r.Warnings = append(r.Warnings, w.String())
 	}
 	return r, nil
+}
+
+// Merge is the part of [NewRender] that fetches nothing: it gives the pool's config and its policies.
+func (in RenderInput) Merge() (merged *config.Config, policies []byte, err error) {
+	selected := slices.DeleteFunc(slices.Clone(in.Input.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
+	if merged, err = in.Input.Merge(selected, in.Unselected, in.Pool.roles); errors.Is(err, config.ErrNoConfig) {
+		return nil, nil, fmt.Errorf("%w that its machineConfigSelector picks", err)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	policies, err = PackPolicies(in.Input.Policies, in.Pool.Selects)
+	return merged, policies, err
 }
 
 const (

@@ -62,6 +62,39 @@ type PlanOptions struct {
 
 // NewPlan plans as the controller and the agents would, if the files were applied.
 func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, opts PlanOptions) (*Plan, error) {
+	proposed, err := propose(ctx, live, files, opts)
+	if err != nil {
+		return nil, err
+	}
+	p := &planner{
+		Plan: Plan{FormatVersion: plan.FormatVersion, Pools: []PoolPlan{}, Unmanaged: proposed.unmanaged},
+		live: live, resolve: opts.Resolve,
+	}
+	p.warn(proposed.warnings...)
+	for _, g := range proposed.pools {
+		pool, err := p.pool(ctx, g.Group, g.render)
+		if err != nil {
+			return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
+		}
+		p.Pools = append(p.Pools, pool)
+	}
+	return &p.Plan, nil
+}
+
+// proposal is the cluster as the controller would have it, if some files were applied.
+type proposal struct {
+	pools     []proposedPool
+	unmanaged []rollout.Unmanaged
+	warnings  []string
+}
+
+type proposedPool struct {
+	*cluster.Group
+	// render is nil if the pool selects no fragment.
+	render *cluster.Render
+}
+
+func propose(ctx context.Context, live *cluster.Objects, files *config.Input, opts PlanOptions) (*proposal, error) {
 	if _, err := rollout.ParsePools(files.Pools); err != nil {
 		return nil, err
 	}
@@ -69,12 +102,8 @@ func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, op
 	if err != nil {
 		return nil, err
 	}
-	layout := cluster.NewLayout(o.Pools, o.Nodes)
-	p := &planner{
-		Plan: Plan{FormatVersion: plan.FormatVersion, Pools: []PoolPlan{}, Unmanaged: []rollout.Unmanaged{}},
-		live: live, resolve: opts.Resolve,
-	}
-	before := cluster.NewLayout(live.Pools, nil)
+	layout, before := cluster.NewLayout(o.Pools, o.Nodes), cluster.NewLayout(live.Pools, nil)
+	p := &proposal{unmanaged: []rollout.Unmanaged{}}
 	for _, g := range layout.Groups {
 		if g.Err != nil {
 			return nil, g.Err
@@ -83,21 +112,23 @@ func NewPlan(ctx context.Context, live *cluster.Objects, files *config.Input, op
 		if old := before.Group(g.Name); old != nil {
 			previous = live.Config(old.Spec.Configuration.Name)
 		}
-		in := o.InputsOf(g)
+		in, pool := o.InputsOf(g), proposedPool{Group: g}
 		in.Parsed, in.Unselected = parsed, o.Unselected(layout)
-		pool, err := p.pool(ctx, g, in, previous)
-		if err != nil {
-			return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
+		if len(in.Fragments) > 0 {
+			if pool.render, err = in.Render(ctx, previous, opts.Resolve); err != nil {
+				return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
+			}
+			p.warnings = append(p.warnings, pool.render.Warnings...)
 		}
-		p.Pools = append(p.Pools, pool)
+		p.pools = append(p.pools, pool)
 	}
 	for _, u := range layout.Unmanaged {
-		p.Unmanaged = append(p.Unmanaged, u.Unmanaged)
+		p.unmanaged = append(p.unmanaged, u.Unmanaged)
 	}
 	for _, c := range o.Unselected(layout) {
-		p.warn("no pool selects " + cluster.KindAndName(c) + ", so it reaches no node")
+		p.warnings = append(p.warnings, "no pool selects "+cluster.KindAndName(c)+", so it reaches no node")
 	}
-	return &p.Plan, nil
+	return p, nil
 }
 
 // overlay gives the objects that the cluster would have.
@@ -171,17 +202,12 @@ func (p *planner) warn(texts ...string) {
 	}
 }
 
-func (p *planner) pool(ctx context.Context, g *cluster.Group, in cluster.Inputs, previous *unstructured.Unstructured) (PoolPlan, error) {
-	out := PoolPlan{Name: g.Name, Paused: g.Spec.Paused, MaxUnavailable: g.Rules.MaxUnavailable(len(g.Nodes)), Nodes: len(g.Nodes), Cohorts: []Cohort{}}
-	if len(in.Fragments) == 0 {
+func (p *planner) pool(ctx context.Context, g *cluster.Group, render *cluster.Render) (out PoolPlan, err error) {
+	out = PoolPlan{Name: g.Name, Paused: g.Spec.Paused, MaxUnavailable: g.Rules.MaxUnavailable(len(g.Nodes)), Nodes: len(g.Nodes), Cohorts: []Cohort{}}
+	if render == nil {
 		return out, nil
 	}
-	render, err := in.Render(ctx, previous, p.resolve)
-	if err != nil {
-		return out, err
-	}
 	out.Config = render.Name
-	p.warn(render.Warnings...)
 	for _, members := range cohortsOf(g.Nodes, render.Inputs) {
 		c := Cohort{From: members[0].Annotations[cluster.CurrentConfig]}
 		for _, n := range members {

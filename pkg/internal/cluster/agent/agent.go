@@ -67,7 +67,7 @@ func New(ctx context.Context, client *cluster.Client, engine *executor.Engine, o
 
 // Mode plugs the agent into the daemon.
 func (a *Agent) Mode() daemon.Mode {
-	return daemon.Mode{Source: a, Node: a, Health: a.Health, Baseline: a.Baseline, Report: a.Report, Events: a.Event, Traceless: true}
+	return daemon.Mode{Source: a, Node: a, Health: a.Health, Baseline: a.Baseline, Report: a.Report, Events: a.Event, Traceless: true, LoadNamed: a.loadNamed}
 }
 
 // recordEvent sends an Event about the Node.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
@@ -250,18 +251,18 @@ func (a *Agent) load(ctx context.Context, n *corev1.Node, name string, generatio
 	return content, a.engine.Store().WriteNote(copiesNote, append(copies, own))
 }
 
-// fetch asks until it gets an answer or times out, so that a restart of the API server
+// fetchObject asks until it gets an answer or times out, so that a restart of the API server
 // fails no update. A server that is starting may forbid what it will soon allow.
-func (a *Agent) fetch(ctx context.Context, name string) (cluster.Bundle, error) {
+func (a *Agent) fetchObject(ctx context.Context, name string) (*unstructured.Unstructured, error) {
 	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
 	defer cancel()
 	for {
 		object, err := a.client.Custom.Resource(cluster.MachineConfigs).Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
-			return a.client.Bundle(ctx, object)
+			return object, nil
 		}
 		if apierrors.IsNotFound(err) || wait.Sleep(ctx, time.Second) != nil {
-			return cluster.Bundle{}, fmt.Errorf("cannot read config %s: %w", name, err)
+			return nil, fmt.Errorf("cannot read config %s: %w", name, err)
 		}
 		klog.V(1).InfoS("Asking the cluster again", "err", err)
 	}

@@ -121,7 +121,7 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 			delete(c.pools, name)
 		}
 	}
-	errs = append(errs, r.prune(ctx))
+	errs = append(errs, r.previews(ctx), r.prune(ctx))
 	r.warn()
 	return r.again, errors.Join(errs...)
 }

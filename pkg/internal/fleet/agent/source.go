@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
@@ -17,7 +16,8 @@ import (
 // Mode has the daemon follow the client's server.
 func (c *Client) Mode() daemon.Mode {
 	return daemon.Mode{
-		Source: c,
+		Source:    c,
+		LoadNamed: c.LoadNamed,
 		Report: func(_ context.Context, r daemon.Report) error {
 			// Until the daemon has taken a manifest up, its state is about something else.
 			if r.Target.Generation > 0 || c.View().Manifest.Generation == 0 {
@@ -59,11 +59,7 @@ func (c *Client) target(v View) daemon.Desired {
 			return daemon.Content{}, errors.New(v.Unreadable)
 		}
 		bundle, err := c.Bundle(m)
-		content := daemon.Content{Resolved: bundle.Config}
-		if len(bundle.Policies) > 0 {
-			content.Policies = []config.Document{{File: "the server's policies", Data: bundle.Policies}}
-		}
-		return content, err
+		return contentOf(bundle), err
 	}
 	return d
 }

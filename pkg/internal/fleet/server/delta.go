@@ -165,6 +165,10 @@ func (st *stream) handle(r *discovery.DeltaDiscoveryRequest) error {
 			st.server.sent.countRefusal(reason)
 			st.server.updateHost(st, func(h *host) { h.onAck(t.lastVersion, reason) })
 		}
+	case wire.InstructionsType:
+		if first {
+			st.server.updateHost(st, func(h *host) { h.readsInstructions = true })
+		}
 	case wire.BlobType:
 		st.setFetchingLocked(len(t.sent) > 0)
 		// Blobs never change, so an answer to an earlier response is not stale.

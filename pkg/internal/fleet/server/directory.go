@@ -26,6 +26,8 @@ type directory struct {
 	inventory inventory
 	// unselected has the fragments that no pool picks.
 	unselected []*config.Fragment
+	// proposedIgnored has the ignored files of a proposal, whose configs were read elsewhere.
+	proposedIgnored []string
 }
 
 // warnings gives those of the input, and then those about its pools.
@@ -242,7 +244,7 @@ func (st *state) checkMoves(d *directory) error {
 
 // ignoredFiles names the files whose configs reach no host.
 func (d *directory) ignoredFiles() []string {
-	files := d.input.IgnoredFiles()
+	files := append(d.input.IgnoredFiles(), d.proposedIgnored...)
 	for _, f := range d.unselected {
 		files = append(files, f.File)
 	}

@@ -66,6 +66,8 @@ type host struct {
 	stream *stream
 	// subscribed is set once the stream has subscribed to the manifest, and named the one that the host holds.
 	subscribed bool
+	// readsInstructions is set once it has subscribed to the instructions, which an older agent never does.
+	readsInstructions bool
 	// acked is the version of the manifest that the host has stored.
 	acked string
 	// blobRefusal is the reason in the host's last NACK of blobs.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 )
 
@@ -108,7 +109,7 @@ func (s *Server) renderHosts(ctx context.Context, sources map[string]*config.Con
 	if len(requests) == 0 {
 		return nil
 	}
-	maker := hostConfigMaker{server: s, sources: sources, opened: map[string]openRender{}, made: map[[2]string]hostConfig{}}
+	maker := newHostConfigMaker(s.blobs, s.opts.Resolve, s.opts.StateDir, sources)
 	configs := make([]hostConfig, len(requests))
 	for i, request := range requests {
 		var err error
@@ -145,10 +146,16 @@ func (s *Server) renderHosts(ctx context.Context, sources map[string]*config.Con
 
 // hostConfigMaker opens each render once, and makes one config for the hosts whose values are equal.
 type hostConfigMaker struct {
-	server  *Server
+	blobs   *blob.Store
+	options config.ResolveOptions
 	sources map[string]*config.Config
 	opened  map[string]openRender
 	made    map[[2]string]hostConfig
+}
+
+func newHostConfigMaker(blobs *blob.Store, options config.ResolveOptions, spoolDir string, sources map[string]*config.Config) *hostConfigMaker {
+	options.Refresh, options.SpoolDir = false, spoolDir
+	return &hostConfigMaker{blobs: blobs, options: options, sources: sources, opened: map[string]openRender{}, made: map[[2]string]hostConfig{}}
 }
 
 type openRender struct {
@@ -169,8 +176,8 @@ func (m *hostConfigMaker) make(ctx context.Context, request hostRequest) (hostCo
 		return c, err
 	}
 	// The pool's render has fetched all that any host needs, and has passed the check for slips.
-	options := m.server.opts.Resolve
-	options.Host, options.Refresh, options.SpoolDir = &request.values, false, m.server.opts.StateDir
+	options := m.options
+	options.Host = &request.values
 	options.Previous = &config.Resolved{Pins: opened.Config.Pins, Blobs: opened.Config.Blobs}
 	resolved, err := opened.source.Resolve(ctx, options)
 	if ctx.Err() != nil {
@@ -181,7 +188,7 @@ func (m *hostConfigMaker) make(ctx context.Context, request hostRequest) (hostCo
 		return c, nil
 	}
 	resolved.Name = r.Name
-	c.root, err = wire.Build(wire.Bundle{Config: resolved, Policies: opened.Policies}, m.server.blobs.Put)
+	c.root, err = wire.Build(wire.Bundle{Config: resolved, Policies: opened.Policies}, m.blobs.Put)
 	m.made[key] = c
 	return c, err
 }
@@ -190,7 +197,7 @@ func (m *hostConfigMaker) open(r render) (opened openRender, err error) {
 	if opened, ok := m.opened[r.Name]; ok {
 		return opened, nil
 	}
-	if opened.Bundle, err = wire.Assemble(m.server.blobs, r.Root); err != nil {
+	if opened.Bundle, err = wire.Assemble(m.blobs, r.Root); err != nil {
 		return opened, err
 	}
 	if opened.source = m.sources[r.Name]; opened.source == nil {

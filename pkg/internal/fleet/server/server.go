@@ -69,6 +69,7 @@ type Server struct {
 	// fetching counts the streams that subscribe to blobs.
 	fetching atomic.Int64
 	sent     traffic
+	previews previews
 
 	// stepping admits one step at a time. Take it, or a stream's lock, before mu and never after.
 	stepping sync.Mutex
@@ -115,6 +116,9 @@ func New(opts Options) (_ *Server, err error) {
 	}
 	for _, h := range s.state.Hosts {
 		s.placeLocked(h)
+	}
+	if err := s.openPreviews(); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	s.publishLocked()
 	return s, nil
@@ -190,6 +194,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	// Read the directory before serving, since it may have denied a host while the server was down.
 	first := s.read(ctx)
 	ctx, stop := context.WithCancel(ctx)
+	s.previews.stopping = ctx.Done()
 	var loops sync.WaitGroup
 	loops.Go(func() { s.followLoop(ctx, first) })
 	loops.Go(func() { s.denyLoop(ctx) })

@@ -30,7 +30,7 @@ func (s *Server) attach(st *stream) error {
 	if h.stream != nil {
 		h.stream.end(status.Errorf(codes.Aborted, "%s has connected again, from %s", name, st.client.address))
 	}
-	h.stream, h.subscribed = st, false
+	h.stream, h.subscribed, h.readsInstructions = st, false, false
 	klog.V(1).InfoS("Host connected", "host", name, "address", st.client.address)
 	return nil
 }
@@ -54,6 +54,7 @@ func (s *Server) updateHost(st *stream, apply func(*host)) {
 func (s *Server) updateHostLocked(h *host, apply func(*host)) {
 	failed, forgotten := h.failed(), h.Forgotten
 	apply(h)
+	s.notePreviewsLocked(h)
 	// Save a failure or a new host at once, since each holds the rollout up after a
 	// restart too. Hosts repeat everything else when they reconnect.
 	if h.failed() != failed || h.Forgotten != forgotten {

@@ -17,6 +17,7 @@ const serviceName = "mcagent.fleet.v1.Fleet"
 // Service is the calls that go beside xDS. Each request and answer is JSON in a
 // google.protobuf.BytesValue, and fields that the reader lacks are ignored.
 type Service interface {
+	Planning
 	Report(context.Context, Report) (struct{}, error)
 	Status(context.Context, struct{}) (Status, error)
 	// Control is called Steer on the wire.
@@ -28,7 +29,13 @@ func Register(g grpc.ServiceRegistrar, s Service) {
 	g.RegisterService(&grpc.ServiceDesc{
 		ServiceName: serviceName,
 		HandlerType: (*Service)(nil),
-		Methods:     []grpc.MethodDesc{method("Report", s.Report), method("Status", s.Status), method("Steer", s.Control)},
+		Methods: []grpc.MethodDesc{
+			method("Report", s.Report),
+			method("NamedBlob", s.NamedBlob),
+			method("Status", s.Status),
+			method("Steer", s.Control),
+		},
+		Streams: []grpc.StreamDesc{previewCall},
 	}, s)
 }
 

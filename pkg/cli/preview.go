@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/server"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout/preview"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// renderTimeout is how long a server may take to fetch what a proposal names.
+const renderTimeout = 10 * time.Minute
+
+func (f *planFlags) addPreviewFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.onNodes, "on-nodes", false, "with --cluster, have each node's agent plan against its own host")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 2*time.Minute, "with --server or --on-nodes, wait this `time` for the hosts")
+}
+
+// checkPreviewFlags refuses the flags that mean nothing when the hosts themselves plan.
+func (f *planFlags) checkPreviewFlags(cmd *cobra.Command, form string) error {
+	if f.timeout <= 0 {
+		return usageError(cmd, errors.New("cannot use a --timeout that is not above zero"))
+	}
+	return refuseWith(cmd, form, "from", "from-files-dir", "out", "generation", "role", "policy", "name", "label", "var", "diff", "offline")
+}
+
+// previewFleet is 'plan --server'.
+func (a *app) previewFleet(cmd *cobra.Command, s *serverFlags) error {
+	f, args := &a.planFlags, cmd.Flags().Args()
+	if err := errors.Join(f.checkPreviewFlags(cmd, "server"), refuseWith(cmd, "server", "prune", "on-nodes", "context")); err != nil {
+		return err
+	}
+	if len(args) != 1 {
+		return usageError(cmd, errors.New("name one directory, with all that the server's own would hold"))
+	}
+	proposal, warnings, err := server.ReadProposal(args[0], config.LoadOptions{Stdin: a.stdin, FilesDir: f.filesDir, Strict: f.strict, Recursive: f.recursive})
+	if err != nil {
+		return err
+	}
+	proposal.Refresh, proposal.Timeout = f.Refresh, f.timeout
+	result, err := callWithin(cmd.Context(), renderTimeout+2*f.timeout, s, func(ctx context.Context, conn grpc.ClientConnInterface) (preview.Result, error) {
+		return wire.Preview(ctx, conn, proposal)
+	})
+	if err != nil {
+		return err
+	}
+	return a.showPreview(&result, warnings)
+}
+
+// showPreview prints the result with the input's warnings, and gives the exit status.
+func (a *app) showPreview(r *preview.Result, warnings []string) (err error) {
+	r.Warn(warnings...)
+	a.warn(r.Warnings...)
+	switch a.output {
+	case formatJSON:
+		err = a.printJSON(r)
+	case formatMarkdown:
+		err = r.WriteMarkdown(a.stdout)
+	default:
+		err = r.WriteText(a.stdout, display.PainterFor(a.stdout))
+	}
+	if err = errors.Join(err, r.Err()); err != nil {
+		return err
+	}
+	f := &a.planFlags
+	if err := f.accept(&plan.Plan{Disruption: r.Disruption, Warnings: r.Doubts()}); err != nil {
+		return err
+	}
+	if f.detailed && r.Change > 0 {
+		return exitDifferences
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/member"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// ReadProposal reads a directory as a server would, on an operator's machine. It leaves
+// the fetching to the server, which knows what each pool has pinned.
+func ReadProposal(dir string, o config.LoadOptions) (p wire.Proposal, warnings []string, err error) {
+	d, err := loadDirectory(dir, o)
+	if err != nil {
+		return p, nil, err
+	}
+	p = wire.Proposal{Pools: d.input.Pools, Inventories: d.input.Inventories, Configs: map[string]wire.ProposedConfig{}}
+	for _, file := range d.ignoredFiles() {
+		if relative, err := filepath.Rel(dir, file); err == nil {
+			p.IgnoredFiles = append(p.IgnoredFiles, relative)
+		}
+	}
+	warnings = d.warnings()
+	for _, pool := range d.pools {
+		merged, policies, err := rollout.RenderInput{Pool: pool, Input: *d.input, Unselected: d.unselected}.Merge()
+		if err != nil {
+			return p, nil, fmt.Errorf("cannot render pool %s: %w", pool.Name, err)
+		}
+		for _, w := range merged.Warnings {
+			warnings = append(warnings, w.String())
+		}
+		p.Configs[pool.Name] = wire.ProposedConfig{Config: merged.Portable(), Policies: policies}
+	}
+	return p, warnings, nil
+}
+
+// placeProposed checks a proposal as if it were in the server's directory, and puts each host in its pool.
+func (s *Server) placeProposed(proposal wire.Proposal, p *runningPreview) error {
+	d, err := parseDirectory(&config.Input{Pools: proposal.Pools, Inventories: proposal.Inventories})
+	if err != nil {
+		return err
+	}
+	for _, file := range proposal.IgnoredFiles {
+		d.proposedIgnored = append(d.proposedIgnored, filepath.Join(s.opts.Dir, file))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := cmp.Or(s.state.checkNothingLost(d, "the proposal"), s.state.checkMoves(d)); err != nil {
+		return err
+	}
+	for name, h := range s.state.Hosts {
+		switch place := d.inventory.place(name, d.pools); {
+		case h.Forgotten:
+		case place.denied:
+			p.unmanaged = append(p.unmanaged, rollout.Unmanaged{Name: name, Why: "the inventory denies it"})
+		case place.pool == "":
+			p.unmanaged = append(p.unmanaged, rollout.Unmanaged{Name: name, Why: cmp.Or(place.problem, "no pool selects it")})
+		default:
+			p.hosts[name] = &previewHost{place: place}
+		}
+	}
+	return nil
+}
+
+// renderProposed makes each host's config in the preview's own store, where no rollout looks.
+func (s *Server) renderProposed(ctx context.Context, proposal wire.Proposal, p *runningPreview) error {
+	options := s.previews.resolve
+	options.Refresh, options.SpoolDir = proposal.Refresh, s.opts.StateDir
+	maker := newHostConfigMaker(p.blobs, options, s.opts.StateDir, map[string]*config.Config{})
+	renders := map[string]render{}
+	for name, proposed := range proposal.Configs {
+		made, err := s.renderProposedPool(ctx, name, proposed, options)
+		if err != nil {
+			return fmt.Errorf("cannot render pool %s: %w", name, err)
+		}
+		r := render{Name: "preview-" + p.id + "-" + name, Inputs: made.Resolved.HostInputs}
+		if r.Root, err = wire.Build(wire.Bundle{Config: made.Resolved, Policies: proposed.Policies, Source: sourceOf(made)}, p.blobs.Put); err != nil {
+			return err
+		}
+		renders[name], maker.sources[r.Name], p.warnings = r, made.Config, append(p.warnings, made.Warnings...)
+	}
+	if err := p.blobs.Sync(); err != nil {
+		return err
+	}
+	for name, h := range p.hosts {
+		r, ok := renders[h.place.pool]
+		if !ok {
+			return fmt.Errorf("the proposal has no config for pool %s", h.place.pool)
+		}
+		own := hostConfig{root: r.Root}
+		if r.Inputs != "" {
+			var err error
+			if own, err = maker.make(ctx, hostRequest{values: h.place.values, render: r}); err != nil {
+				return fmt.Errorf("cannot make the config of %s: %w", name, err)
+			}
+		}
+		if own.problem != "" {
+			h.answer = &member.PlanAnswer{Error: own.problem}
+		} else {
+			h.request, h.tree = member.PlanRequest{ID: p.id, Config: r.Name}, namedTree{root: own.root, blobs: p.blobs}
+		}
+	}
+	return p.walkTrees()
+}
+
+func (s *Server) renderProposedPool(ctx context.Context, name string, proposed wire.ProposedConfig, options config.ResolveOptions) (rollout.Render, error) {
+	input, err := proposed.Config.Input("the config of pool " + name)
+	if err != nil {
+		return rollout.Render{}, err
+	}
+	var last pool
+	s.mu.Lock()
+	if p := s.state.Pools[name]; p != nil {
+		last = *p
+	}
+	s.mu.Unlock()
+	options.Previous = s.previous(last)
+	// The operator's machine has done the selecting.
+	return rollout.NewRender(ctx, rollout.RenderInput{Pool: rollout.Everything(name), Input: *input, Options: options})
+}
+
+// walkTrees finds out which blobs each host may fetch.
+func (p *runningPreview) walkTrees() error {
+	if err := p.blobs.Sync(); err != nil {
+		return err
+	}
+	walks := map[string]*wire.Walk{}
+	for _, h := range p.hosts {
+		root := h.tree.root
+		if root != "" && walks[root] == nil {
+			var err error
+			if walks[root], err = wire.NewWalk(p.blobs, root); err != nil {
+				return err
+			}
+		}
+		h.tree.walk = walks[root]
+	}
+	return nil
+}
