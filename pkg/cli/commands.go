@@ -6,11 +6,13 @@ import "github.com/spf13/cobra"
 // cluster or fleet gets it here.
 func (a *app) addCommands(root *cobra.Command) {
 	plan, status, release, daemon := a.planCommand(), a.statusCommand(), a.releaseCommand(), a.daemonCommand()
-	controls := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand()}
+	controls := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand(), repairCommand()}
 
 	a.addClusterPlan(plan)
 	a.addClusterRelease(release)
 	a.addStatusForms(status)
+	verify := a.verifyCommand()
+	a.addVerifyForms(verify)
 	a.addDaemonForms(daemon)
 	for _, cmd := range controls {
 		a.addControlForms(cmd, false)
@@ -18,7 +20,7 @@ func (a *app) addCommands(root *cobra.Command) {
 
 	addGroup(root, "Check a config:", a.validateCommand(), a.renderCommand(), plan)
 	addGroup(root, "Change this host:", a.applyCommand(), a.confirmCommand(), a.rollbackCommand(), a.resumeCommand(), release)
-	addGroup(root, "Look at this host:", status, a.historyCommand(), a.verifyCommand(), a.explainCommand(), a.importCommand(), a.unsealCommand())
+	addGroup(root, "Look at this host:", status, a.historyCommand(), verify, a.explainCommand(), a.importCommand(), a.unsealCommand())
 	addGroup(root, "Run a service:", daemon, a.controllerCommand(), a.serveCommand(), a.certsCommand())
 	addGroup(root, "Control a daemon or a rollout:", append(controls, a.resyncCommand(), a.forgetCommand())...)
 	root.AddCommand(a.versionCommand())

@@ -71,8 +71,8 @@ func (a *app) retryCommand() *cobra.Command {
 		`Have this host's daemon try its target now. That sets the count of attempts back
 to 1, and ends a hold. The last error stays in the status until a try succeeds.
 
-With --node it does so for a node of a cluster or a fleet. With --pool, the pool's
-failed nodes try again in turn, within maxUnavailable.`)
+With --node it does both for a node of a cluster or a fleet. With --pool, the
+pool's failed nodes try again in turn, within maxUnavailable.`)
 	a.addIgnoreWindowFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("ignore-window", "node")
 	cmd.MarkFlagsMutuallyExclusive("ignore-window", "pool")

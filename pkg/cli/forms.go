@@ -76,6 +76,7 @@ type pools interface {
 	// printStatus prints the status in the format of -o. The two have different JSON.
 	printStatus(ctx context.Context) error
 	control(ctx context.Context, r rollout.Request) (rollout.Result, error)
+	verify(ctx context.Context, r rollout.VerifyRequest) (rollout.DriftReport, error)
 }
 
 // poolForms returns the forms of a command that does the same to a cluster and to a fleet.

@@ -218,6 +218,7 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 		Joining:   IsJoining(n),
 		Controls:  ControlsOf(n),
 		Feedback:  FeedbackOf(n),
+		OnHold:    Condition(n, NodeCondition).Reason == NodeHeld,
 	}
 	s.Instructions, _ = InstructionsOf(n) // The agent reports bad ones.
 	s.Paused = s.Paused || a[Observing] != ""

@@ -39,6 +39,8 @@ type driftState struct {
 	// declared lists the drift that blocks nothing, because the target declares it.
 	declared   []string
 	repairWait wait
+	// answered is the pool's last request to verify that this process has answered.
+	answered uint64
 }
 
 // invalidate makes a check due at once, and with it a repair that waits.

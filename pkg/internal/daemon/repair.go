@@ -57,7 +57,7 @@ func (o *observed) repairing() bool {
 
 // repairable reports whether a change is to be repaired, now or after its back-off.
 func (o *observed) repairable(c policy.Change) bool {
-	return o.driftMode(o.drift.policy, c) == policy.DriftRepair && !o.Repairs[driftKey(c)].outOfTries(o.settings.Retry)
+	return o.askedToRepair(c) || o.driftMode(o.drift.policy, c) == policy.DriftRepair && !o.Repairs[driftKey(c)].outOfTries(o.settings.Retry)
 }
 
 // repairStep decides which drift to undo. A repair that needs no drain goes first
@@ -88,7 +88,7 @@ func (o *observed) repairStep() step {
 		return step{action: planRepairs, changes: unplanned}
 	case len(light) > 0:
 		return step{action: repair, changes: light}
-	case len(heavy) > 0 && (!o.want.active() || o.reached()) && (u == nil || o.repairing()):
+	case len(heavy) > 0 && o.mayRepairDisruptively() && (u == nil || o.repairing()):
 		return step{action: repair, changes: heavy, disruptive: true}
 	}
 	return onlyIf(o.repairing(), cancelForRepair)

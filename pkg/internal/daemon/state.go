@@ -7,6 +7,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -72,6 +73,8 @@ type storedState struct {
 	Retry   string `json:"retry,omitempty"`
 	Force   string `json:"force,omitempty"`
 	Forced  string `json:"forced,omitempty"`
+	// PoolRepair is the last request to repair that came from the host's pool.
+	PoolRepair member.Repair `json:"poolRepair,omitzero"`
 	// WindowLifted lasts until the target is reached or replaced.
 	WindowLifted bool `json:"windowLifted,omitempty"`
 	// WaitStage tells the wait that began at WaitingSince from the next.

@@ -24,11 +24,13 @@ func (l *loop) pass(ctx context.Context) time.Time {
 		defer func() { l.warn("reboot-required", l.syncRebootMarker()) }()
 	}
 	l.followSoak(ctx)
+	l.acceptDriftRequests(ctx)
 	for ctx.Err() == nil {
 		l.refreshDrift(ctx)
 		s := decide(l.observed)
 		if s.action == sleep {
 			l.watchSoak(ctx)
+			l.reviewPoolRepair()
 			return s.until
 		}
 		l.perform(ctx, s)

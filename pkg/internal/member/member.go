@@ -22,6 +22,7 @@ type Instructions struct {
 	// Plans are the pool's requests to plan a config, and Previews those of operators.
 	Plans    []PlanRequest `json:"plans,omitempty"`
 	Previews []PlanRequest `json:"previews,omitempty"`
+	Drift    DriftRequests `json:"drift,omitzero"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
@@ -33,6 +34,10 @@ type Feedback struct {
 	Health       Health    `json:"health,omitzero"`
 	// Plans answers the requests of both kinds.
 	Plans []PlanAnswer `json:"plans,omitempty"`
+	// OnHold is set while a local change pauses the node's daemon.
+	OnHold bool   `json:"onHold,omitempty"`
+	Drift  Drift  `json:"drift,omitzero"`
+	Repair Repair `json:"repair,omitzero"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

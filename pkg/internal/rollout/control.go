@@ -14,6 +14,8 @@ const (
 	Skip    Verb = "skip"
 	Pause   Verb = "pause"
 	Unpause Verb = "unpause"
+	// Repair has one node undo its drift.
+	Repair Verb = "repair"
 	// Resync takes the generations of hosts that are ahead as the server's own.
 	Resync Verb = "resync"
 	// Forget drops a host that is gone for good from its pool and from the status.
@@ -51,6 +53,8 @@ func (r Request) Check() error {
 	switch {
 	case nodeEffects[r.Verb] == "":
 		return fmt.Errorf("the verb %.20q is unknown", r.Verb)
+	case r.Verb == Repair && r.Node == "":
+		return errors.New("nodes are repaired one at a time; give --node")
 	case r.Node != "" && r.Pool != "", r.Node == "" && r.Pool == "" && r.Verb != Resync:
 		return errors.New("give either --node or --pool")
 	}
@@ -62,8 +66,11 @@ func (r Request) SetsPoolPause() bool { return r.Pool != "" && (r.Verb == Pause 
 
 // Apply changes the controls of a node that r names or whose pool it names, and
 // reports whether r applies to that node.
-func (r Request) Apply(c *Controls, failed bool) bool {
-	switch {
+func (r Request) Apply(c *Controls, n Node) bool {
+	switch failed := n.Failed; {
+	// A hold is someone's choice for that one node, so a retry of its whole pool leaves it.
+	case r.Verb == Retry && n.OnHold && r.Node != "":
+		c.RetryWanted, c.Skipped = true, false
 	case r.Verb == Retry && (failed || c.Skipped && r.Node != ""):
 		c.RetryWanted, c.Skipped = failed, false
 	case r.Verb == Skip && (failed || r.Node != ""):
@@ -83,6 +90,7 @@ var nodeEffects = map[Verb]string{
 	Skip:    "is skipped: it stays as it is, and the rollout goes on without it",
 	Pause:   "is paused: it takes no further step towards a new config",
 	Unpause: "takes part in rollouts again",
+	Repair:  "will undo its drift; a drain or a reboot waits for a slot and for its windows",
 	Resync:  "is resynced: the server counts on from its generation",
 	Forget:  "is forgotten",
 }

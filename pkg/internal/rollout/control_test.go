@@ -23,7 +23,7 @@ func TestARequestChangesANodesControls(t *testing.T) {
 		{Request{Unpause, "", "p"}, false, Controls{Paused: true}, Controls{Paused: true}},
 	} {
 		got := tt.before
-		if applies := tt.request.Apply(&got, tt.failed); got != tt.want || applies != (tt.want != tt.before) {
+		if applies := tt.request.Apply(&got, Node{Failed: tt.failed}); got != tt.want || applies != (tt.want != tt.before) {
 			t.Errorf("%+v, failed=%t: got %+v and %t, want %+v", tt.request, tt.failed, got, applies, tt.want)
 		}
 	}

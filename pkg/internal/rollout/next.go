@@ -74,6 +74,7 @@ func Next(in Input) Decision {
 		}
 	}
 	r.retry()
+	r.grantRepairs()
 	r.giveSettings()
 	r.giveSoaks()
 	r.Instruct = changedInstructions(before, r.Nodes)
@@ -214,7 +215,10 @@ func (r *round) advance() {
 
 // retry grants one request for a retry at a time.
 func (r *round) retry() {
-	n := r.first(func(n *Node) bool { return n.RetryWanted && n.Failed && !n.Working && !n.held() && r.mayWork(n) })
+	// A node on hold has a slot already, or else has nothing to do.
+	n := r.first(func(n *Node) bool {
+		return n.RetryWanted && !n.held() && (n.OnHold || n.Failed && !n.Working && r.mayWork(n))
+	})
 	if n == nil {
 		return
 	}
@@ -256,6 +260,7 @@ func (r *round) wait() Wait {
 		r.unhealthyWait(),
 		pool(NoTarget, r.Target == ""),
 		node(NodePaused, func(n *Node) bool { return n.Paused && n.busy() }),
+		node(NodeOnHold, func(n *Node) bool { return n.OnHold && n.busy() }),
 		node(NodeUpdating, (*Node).busy),
 		pool(PoolPaused, r.Pool.Paused),
 		r.soakWait(),

@@ -37,6 +37,8 @@ type Node struct {
 	Cordoned bool
 	// Joining is a new node that takes no work until it is configured.
 	Joining bool
+	// OnHold is set while a local change pauses the node's daemon. A retry ends that.
+	OnHold bool
 
 	Controls
 	// RetriedAt is when the last retry was granted.
@@ -86,12 +88,12 @@ func (n *Node) Unavailable() bool {
 // for this one. If it is only cordoned, or only failed and idle, it still serves, and
 // two such nodes must not wait for each other.
 func (n *Node) HoldsControlPlane() bool {
-	return n.ControlPlane && n.Unavailable() && (n.Working || n.Down)
+	return n.ControlPlane && n.Unavailable() && (n.Working || n.repairing() || n.Down)
 }
 
 // busy reports whether the node is at work, or has work that it has not begun.
 func (n *Node) busy() bool {
-	return n.Working || !n.Failed && n.Desired != "" && n.Desired != n.Current
+	return n.Working || n.repairing() || !n.Failed && n.Desired != "" && n.Desired != n.Current
 }
 
 func (n *Node) held() bool { return n.Paused || n.Skipped }

@@ -24,6 +24,7 @@ const (
 	NodeDown     Cause = "NodeDown"
 	NodeCordoned Cause = "NodeCordoned"
 	NodePaused   Cause = "NodePaused"
+	NodeOnHold   Cause = "NodeOnHold"
 	Soaking      Cause = "Soaking"
 	ControlPlane Cause = "ControlPlaneBusy"
 )
@@ -40,6 +41,7 @@ var causeTexts = map[Cause]string{
 	NodePaused:    "is paused, or only observes",
 	Soaking:       "the canaries are soaking",
 	ControlPlane:  "a control-plane node of another pool is unavailable",
+	NodeOnHold:    "is held by a local change, and takes a slot",
 }
 
 // String returns a sentence without its full stop.
@@ -62,6 +64,8 @@ func (w Wait) Blocker(pool string) Blocker {
 		b.Failed, b.Next = true, "mcagent retry --node "+w.Node
 	case NodeUnhealthy:
 		b.Failed = true
+	case NodeOnHold:
+		b.Next = "mcagent retry --node " + w.Node
 	case NodeDown:
 		b.Next = "mcagent skip --node " + w.Node
 	case NodePaused:

@@ -21,15 +21,10 @@ func Control(ctx context.Context, c *cluster.Client, r rollout.Request) (result 
 	if r.Node != "" && r.Verb != rollout.Retry {
 		return controlNodes(ctx, c, r, "", r.Node)
 	}
-	pools, err := c.List(ctx, cluster.Pools)
+	layout, err := readLayout(ctx, c)
 	if err != nil {
 		return result, err
 	}
-	nodes, err := c.Nodes(ctx)
-	if err != nil {
-		return result, err
-	}
-	layout := cluster.NewLayout(pools, nodes)
 	g := layout.Group(r.Pool)
 	switch {
 	case r.Node != "":
@@ -81,8 +76,14 @@ func changeFor(r rollout.Request, n *corev1.Node, successorPool string, now time
 	switch {
 	case cluster.OpenShiftManages(n):
 		return nil, errors.New("OpenShift's machine-config-daemon manages it")
+	case r.Verb == rollout.Repair:
+		instructions, err := new(cluster.RolloutNode(n)).AskRepair()
+		if err != nil {
+			return nil, err
+		}
+		return cluster.ChangeIfSame(n).SetInstructions(instructions), nil
 	case r.Verb != rollout.Retry || r.Node == "":
-		if !r.Apply(&controls, cluster.RolloutNode(n).Failed) {
+		if !r.Apply(&controls, cluster.RolloutNode(n)) {
 			return nil, nil
 		}
 		return cluster.ChangeIfSame(n).SetControls(controls), nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,6 +97,11 @@ func nodeStatus(node *corev1.Node, pool, target string) rollout.NodeStatus {
 		s.State = pending
 	}
 	s.Idle = s.State == cluster.Done || s.State == pending
+	if note := n.Note(); n.OnHold {
+		s.Message, s.Idle = note, false // The condition says the same, without the command.
+	} else if note != "" {
+		s.Message, s.Idle = strings.TrimSuffix(note+"; "+s.Message, "; "), false
+	}
 	return s
 }
 

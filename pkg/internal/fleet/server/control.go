@@ -50,10 +50,15 @@ func (s *Server) controlLocked(r rollout.Request, result *rollout.Result) error 
 			return status.Errorf(codes.FailedPrecondition, "cannot forget %s: it is still connected", h.name)
 		case r.Verb == rollout.Forget:
 			applies = h.forget()
+		case r.Verb == rollout.Repair:
+			if h.Instructions, err = new(h.node()).AskRepair(); err != nil {
+				return status.Errorf(codes.FailedPrecondition, "cannot repair %s: %v", h.name, err)
+			}
+			applies = true
 		case r.Verb == rollout.Retry && h.Ahead != nil:
 			result.Note = "a host that is ahead of the server needs 'mcagent resync', not a retry"
 		default:
-			if applies = r.Apply(&h.Controls, h.failed()); applies && r.Verb == rollout.Retry && h.Paused && result.Note == "" {
+			if applies = r.Apply(&h.Controls, h.node()); applies && r.Verb == rollout.Retry && h.Paused && result.Note == "" {
 				result.Note = "a host that is paused tries again only after 'mcagent unpause'"
 			}
 		}

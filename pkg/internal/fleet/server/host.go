@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -146,7 +147,7 @@ func (h *host) onReport(r wire.Report, now time.Time) {
 	case r.State == wire.Failed:
 		h.Failed = true
 	case r.State == wire.Applied && h.Refusal == "":
-		h.Failed, h.RetryWanted = false, false
+		h.Failed, h.RetryWanted = false, h.RetryWanted && r.Feedback.OnHold
 	}
 }
 
@@ -202,6 +203,7 @@ func (h *host) node() rollout.Node {
 		Joining:       h.place.joinAtOnce && h.DoneAt.IsZero(),
 		// A host that is ahead is given nothing, since it would accept an old config under a generation that happens to be high enough.
 		Controls:     rollout.Controls{Paused: h.Paused || h.Ahead != nil || h.configProblem != "", Skipped: h.Skipped, RetryWanted: h.RetryWanted},
+		OnHold:       h.Report.Feedback.OnHold,
 		RetriedAt:    h.RetriedAt,
 		Instructions: h.Instructions,
 		Feedback:     h.Report.Feedback,
@@ -238,6 +240,11 @@ func (h *host) status() wire.HostStatus {
 		s.State, s.Error = wire.Fetching, "cannot deliver a blob: "+h.blobRefusal
 	default:
 		s.State = wire.Fetching
+	}
+	if note := new(h.node()).Note(); h.Report.Feedback.OnHold {
+		s.Message = note // The host's own message names the command to run on the host.
+	} else if note != "" {
+		s.Message = strings.TrimSuffix(note+"; "+s.Message, "; ")
 	}
 	if h.valuesChanged && s.Message == "" && s.Error == "" {
 		s.Message = "its labels or vars have changed, and it waits for its turn"

@@ -22,6 +22,7 @@ type Service interface {
 	Status(context.Context, struct{}) (Status, error)
 	// Control is called Steer on the wire.
 	Control(context.Context, rollout.Request) (rollout.Result, error)
+	Verify(context.Context, rollout.VerifyRequest) (rollout.DriftReport, error)
 }
 
 // Register makes a gRPC server answer the calls of s.
@@ -34,6 +35,7 @@ func Register(g grpc.ServiceRegistrar, s Service) {
 			method("NamedBlob", s.NamedBlob),
 			method("Status", s.Status),
 			method("Steer", s.Control),
+			method("Verify", s.Verify),
 		},
 		Streams: []grpc.StreamDesc{previewCall},
 	}, s)
@@ -91,4 +93,9 @@ func GetStatus(ctx context.Context, conn grpc.ClientConnInterface) (Status, erro
 // Control sends an operator's request. Its effect is durable once Control returns.
 func Control(ctx context.Context, conn grpc.ClientConnInterface, r rollout.Request) (rollout.Result, error) {
 	return call[rollout.Request, rollout.Result](ctx, conn, "Steer", r)
+}
+
+// Verify asks which paths have drifted on hosts, and waits for their answers.
+func Verify(ctx context.Context, conn grpc.ClientConnInterface, r rollout.VerifyRequest) (rollout.DriftReport, error) {
+	return call[rollout.VerifyRequest, rollout.DriftReport](ctx, conn, "Verify", r)
 }

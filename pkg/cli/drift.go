@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster/admin"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// verifyTimeout is how long hosts are given to answer. It must be below callTimeout.
+const verifyTimeout = 30 * time.Second
+
+// addVerifyForms adds 'verify --pool' and 'verify --node'.
+func (a *app) addVerifyForms(cmd *cobra.Command) {
+	r := rollout.VerifyRequest{Timeout: verifyTimeout}
+	cmd.Flags().StringVar(&r.Pool, "pool", "", "verify each node of the pool of this `name`, in a cluster or with --server")
+	cmd.Flags().StringVar(&r.Node, "node", "", "verify the node of this `name`, in a cluster or with --server")
+	f := a.poolForms("verify hosts through", func(cmd *cobra.Command, p pools) error {
+		if (r.Node == "") == (r.Pool == "") {
+			return usageError(cmd, errors.New("give either --node or --pool"))
+		}
+		report, err := p.verify(cmd.Context(), r)
+		if err != nil {
+			return err
+		}
+		var flags string
+		if server, _ := cmd.Flags().GetString("server"); server != "" {
+			flags = " --server " + server
+		}
+		if a.wantsJSON() {
+			err = a.printJSON(report)
+		} else {
+			err = report.WriteText(a.stdout, display.PainterFor(a.stdout), flags)
+		}
+		switch {
+		case err == nil && report.Drifted:
+			return exitDifferences
+		case err == nil && len(report.Unanswered) > 0:
+			return exitError
+		}
+		return err
+	})
+	cmd.Flags().Bool("cluster", false, "")
+	_ = cmd.Flags().MarkHidden("cluster") // It is implied, but people will type it.
+	f.clusterSwitches = []string{"pool", "node", "cluster"}
+	f.addTo(cmd)
+}
+
+func (p clusterPools) verify(ctx context.Context, r rollout.VerifyRequest) (rollout.DriftReport, error) {
+	return admin.Verify(ctx, p.client, r)
+}
+
+func (p fleetPools) verify(ctx context.Context, r rollout.VerifyRequest) (rollout.DriftReport, error) {
+	return call(ctx, p.server, func(ctx context.Context, conn grpc.ClientConnInterface) (rollout.DriftReport, error) {
+		return wire.Verify(ctx, conn, r)
+	})
+}
+
+func repairCommand() *cobra.Command {
+	cmd := controlCommand("repair --node NAME", "Undo the drift on a node of a cluster or a fleet",
+		`Have a node write again all that has drifted, whatever its drift setting. What it
+overwrites is saved on the node. A repair that drains or reboots waits for a slot
+in the pool's budget, and for the windows. The status shows how far it is.`)
+	_ = cmd.Flags().MarkHidden("pool") // Request.Check refuses it.
+	_ = cmd.MarkFlagRequired("node")
+	return cmd
+}

@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/wait"
+)
+
+// Verify asks the agents which paths have drifted on their nodes. It needs no controller.
+func Verify(ctx context.Context, c *cluster.Client, r rollout.VerifyRequest) (report rollout.DriftReport, err error) {
+	nodes, err := nodesToVerify(ctx, c, r)
+	if err != nil {
+		return report, err
+	}
+	asked := rollout.Verification{}
+	for _, n := range nodes {
+		_, err := c.Edit(ctx, n.Name, func(n *corev1.Node) *cluster.Change {
+			return cluster.ChangeIfSame(n).SetInstructions(asked.Ask(cluster.RolloutNode(n)))
+		})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return report, err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watch := c.WatchNodes(ctx, "", func() {})
+	for start := time.Now(); err == nil; err = wait.Sleep(ctx, followInterval) {
+		if watch.HasSynced() {
+			nodes = watch.List()
+		}
+		var seen []rollout.Node
+		for _, n := range nodes {
+			seen = append(seen, cluster.RolloutNode(n))
+		}
+		report, waiting := asked.Report(seen, time.Since(start))
+		if !waiting || time.Since(start) >= r.Timeout {
+			return report, nil
+		}
+	}
+	return report, err
+}
+
+func nodesToVerify(ctx context.Context, c *cluster.Client, r rollout.VerifyRequest) ([]*corev1.Node, error) {
+	if r.Node != "" {
+		n, err := c.Node(ctx, r.Node)
+		return []*corev1.Node{n}, err
+	}
+	layout, err := readLayout(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	g := layout.Group(r.Pool)
+	if g == nil {
+		return nil, fmt.Errorf("cannot verify pool %s: the cluster has no such pool", r.Pool)
+	}
+	return g.Nodes, g.Err
+}
+
+func readLayout(ctx context.Context, c *cluster.Client) (*cluster.Layout, error) {
+	pools, err := c.List(ctx, cluster.Pools)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.NewLayout(pools, nodes), nil
+}
