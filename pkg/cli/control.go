@@ -50,6 +50,7 @@ func (a *app) control(cmd *cobra.Command, p pools) error {
 	r := rollout.Request{Verb: rollout.Verb(cmd.Name())}
 	r.Node, _ = cmd.Flags().GetString("node")
 	r.Pool, _ = cmd.Flags().GetString("pool") // forget has no such flag.
+	r.Render = cmd.Flags().Arg(0)
 	if err := r.Check(); err != nil {
 		return usageError(cmd, err)
 	}
@@ -95,6 +96,17 @@ func skipCommand() *cobra.Command {
 	return controlCommand("skip {--node NAME | --pool NAME}", "Let a rollout go on without a node",
 		`Leave a node as it is, and free its slot, so that the rollout goes on. With --pool,
 each failed node of the pool is skipped. retry or unpause brings a node back.`)
+}
+
+func approveCommand() *cobra.Command {
+	cmd := controlCommand("approve --pool NAME [RENDER]", "Let the render that waits in a pool roll out",
+		`Approve the render that a pool's requireApproval holds back, and only that one:
+a later edit makes the approval void. With RENDER, as the status names it, the
+command fails if an edit has replaced that render since you looked.`)
+	cmd.Args = cobra.MaximumNArgs(1)
+	_ = cmd.Flags().MarkHidden("node") // Request.Check refuses it.
+	_ = cmd.MarkFlagRequired("pool")
+	return cmd
 }
 
 func pauseCommand() *cobra.Command {

@@ -136,6 +136,10 @@ spec:
                   ramp:
                     description: Each healthy batch doubles the next, up to maxUnavailable.
                     type: boolean
+              requireApproval:
+                description: Holds a render until 'mcagent approve', if a node plans this disruption or more, or always.
+                type: string
+                enum: [none, reload, restart, drain, reboot, always]
               windows:
                 description: When nodes may drain or reboot. With none, they may at any time. A host's own windows must be open too.
                 type: array

@@ -108,7 +108,7 @@ func (l *Layout) Group(name string) *Group {
 func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 	rules := *cmp.Or(g.Rules, rollout.Unreadable(g.Name))
 	rules.Paused = rules.Paused || hold || g.Err != nil
-	in := rollout.Input{Pool: &rules, Target: g.Spec.Configuration.Name, Stable: g.Status.Configuration.Name, Now: now}
+	in := rollout.Input{Pool: &rules, Target: g.Spec.Configuration.Name, Stable: g.Status.Configuration.Name, Approval: g.Approval(), Now: now}
 	if c := meta.FindStatusCondition(g.Status.Conditions, PoolUpdated); c != nil && c.Status != metav1.ConditionTrue {
 		in.BehindSince = c.LastTransitionTime.Time
 	}

@@ -207,6 +207,7 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 		ControlPlane:  controlPlane,
 		Current:       a[CurrentConfig],
 		Desired:       a[DesiredConfig],
+		Values:        ValuesOf(n),
 		ValuesChanged: valuesChanged(n),
 		Working:       a[State] == Working || parseGeneration(a[ObservedGeneration]) < Generation(n),
 		// The reason stays through later attempts, until one succeeds.

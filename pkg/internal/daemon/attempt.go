@@ -15,6 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
@@ -23,6 +24,7 @@ import (
 // as far as the executor, so that an open update is still to be seen to.
 func (l *loop) applyTarget(ctx context.Context) bool {
 	l.publish()
+	l.unapproved = member.Unapproved{}
 	if err := l.engine.Follow(ctx, l.Source); err != nil {
 		l.recordOutcome(ctx, executor.Outcome{}, err)
 		return true
@@ -48,8 +50,9 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 	if l.repairing() && !l.status.Update.Written {
 		l.cancelUpdate(ctx)
 	}
+	defer l.limitToApproved(t)()
 	l.runTarget(ctx, t)
-	return true
+	return l.unapproved == member.Unapproved{}
 }
 
 func (l *loop) runTarget(ctx context.Context, t planning.Target) {
@@ -99,6 +102,8 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 		l.recheckLater(out.Reason)
 	case l.countFailure():
 	case stopped(ctx, out):
+	case errors.Is(err, executor.ErrPutOff):
+		l.wait = wait{reason: err.Error()} // With no time, so that an open update is still seen to.
 	case errors.Is(err, executor.ErrLocked), errors.Is(err, executor.ErrHeld), errors.Is(err, planning.ErrUnfinished):
 		l.recheckLater(err.Error())
 	case err != nil:

@@ -19,6 +19,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -51,6 +52,8 @@ type loop struct {
 	forcing bool
 	// ignoreUnits is that of the last target's policy.
 	ignoreUnits []string
+	// unapproved is set if the last attempt was put off for lack of an approval.
+	unapproved member.Unapproved
 	// usedMemory says that this pass has used memory that is worth giving back.
 	usedMemory bool
 	// warnings holds what is wrong with the daemon itself, by topic.

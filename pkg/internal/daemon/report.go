@@ -51,7 +51,7 @@ func (l *loop) publish() {
 	}
 	l.reporter.offer(r)
 	l.answers.SetHost(l.hostVersion())
-	l.reporter.editFeedback(func(f *member.Feedback) { f.OnHold, f.Repair = r.Held, l.PoolRepair })
+	l.reporter.editFeedback(func(f *member.Feedback) { f.OnHold, f.Repair, f.Unapproved = r.Held, l.PoolRepair, l.unapproved })
 }
 
 func (l *loop) save() error {

@@ -20,7 +20,9 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 	if err := checkAllowed(p, r.state); err != nil {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	}
-	if err := r.CheckLimit(p); err != nil {
+	if err := r.CheckLimit(p); errors.Is(err, ErrPutOff) {
+		return Outcome{Result: Refused, Generation: p.Generation}, err
+	} else if err != nil {
 		return r.refuse(r.newTransaction(p).Target, err)
 	}
 	hold := func() { r.state.Held = r.state.Held || p.Source == planning.SourceHold }

@@ -70,6 +70,8 @@ var (
 	ErrFollowing = errors.New("a daemon manages this host; pass --hold to pause it until `mcagent retry`")
 	// ErrHeld comes for a daemon's target while it is paused.
 	ErrHeld = errors.New("a local change holds this host; `mcagent retry` resumes")
+	// ErrPutOff is for a Limit to hold a plan back for now. That is recorded as no failure.
+	ErrPutOff = errors.New("the update is put off")
 	// ErrSuperseded is for a Node to end a drain that is no longer wanted.
 	ErrSuperseded = errors.New("a newer target has come")
 )

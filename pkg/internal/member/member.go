@@ -20,9 +20,10 @@ type Instructions struct {
 	Settings
 	Soak Soak `json:"soak,omitzero"`
 	// Plans are the pool's requests to plan a config, and Previews those of operators.
-	Plans    []PlanRequest `json:"plans,omitempty"`
-	Previews []PlanRequest `json:"previews,omitempty"`
-	Drift    DriftRequests `json:"drift,omitzero"`
+	Plans    []PlanRequest  `json:"plans,omitempty"`
+	Previews []PlanRequest  `json:"previews,omitempty"`
+	Drift    DriftRequests  `json:"drift,omitzero"`
+	Limit    *ApprovalLimit `json:"limit,omitempty"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
@@ -35,9 +36,10 @@ type Feedback struct {
 	// Plans answers the requests of both kinds.
 	Plans []PlanAnswer `json:"plans,omitempty"`
 	// OnHold is set while a local change pauses the node's daemon.
-	OnHold bool   `json:"onHold,omitempty"`
-	Drift  Drift  `json:"drift,omitzero"`
-	Repair Repair `json:"repair,omitzero"`
+	OnHold     bool       `json:"onHold,omitempty"`
+	Drift      Drift      `json:"drift,omitzero"`
+	Repair     Repair     `json:"repair,omitzero"`
+	Unapproved Unapproved `json:"unapproved,omitzero"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

@@ -14,6 +14,8 @@ const (
 	Skip    Verb = "skip"
 	Pause   Verb = "pause"
 	Unpause Verb = "unpause"
+	// Approve lets the render that waits in a pool roll out.
+	Approve Verb = "approve"
 	// Repair has one node undo its drift.
 	Repair Verb = "repair"
 	// Resync takes the generations of hosts that are ahead as the server's own.
@@ -27,6 +29,8 @@ type Request struct {
 	Verb Verb   `json:"verb"`
 	Node string `json:"host,omitempty"`
 	Pool string `json:"pool,omitempty"`
+	// Render is the render that the operator means, if the verb takes one.
+	Render string `json:"render,omitempty"`
 }
 
 // Result is the answer to a [Request]. Its JSON is part of the fleet's protocol.
@@ -35,6 +39,8 @@ type Result struct {
 	Nodes []string `json:"hosts"`
 	// Note is what the operator should know besides.
 	Note string `json:"note,omitempty"`
+	// Render is the render that the request was carried out for, if the verb takes one.
+	Render string `json:"render,omitempty"`
 }
 
 // Controls are the flags of a node that operators set. A server stores them as JSON.
@@ -51,7 +57,9 @@ type Controls struct {
 // one node or pool. Only a resync may name neither, and is then for all nodes.
 func (r Request) Check() error {
 	switch {
-	case nodeEffects[r.Verb] == "":
+	case r.Verb == Approve && (r.Pool == "" || r.Node != ""):
+		return errors.New("an approval is for a pool; give --pool")
+	case nodeEffects[r.Verb] == "" && r.Verb != Approve:
 		return fmt.Errorf("the verb %.20q is unknown", r.Verb)
 	case r.Verb == Repair && r.Node == "":
 		return errors.New("nodes are repaired one at a time; give --node")
@@ -98,6 +106,8 @@ var nodeEffects = map[Verb]string{
 // Describe says what r did, in one line for each node or pool.
 func (r Request) Describe(result Result) (lines []string) {
 	switch {
+	case r.Verb == Approve:
+		return []string{result.Render + " is approved for pool " + r.Pool}
 	case r.SetsPoolPause() && r.Verb == Pause:
 		return []string{"pool " + r.Pool + " is paused: nodes under way finish, and no other begins"}
 	case r.SetsPoolPause():

@@ -11,16 +11,16 @@ func TestARequestChangesANodesControls(t *testing.T) {
 		failed       bool
 		before, want Controls
 	}{
-		{Request{Retry, "a", ""}, true, Controls{Skipped: true, Paused: true}, Controls{RetryWanted: true, Paused: true}},
-		{Request{Retry, "a", ""}, false, Controls{Skipped: true}, Controls{}},
-		{Request{Retry, "", "p"}, false, Controls{Skipped: true}, Controls{Skipped: true}},
-		{Request{Skip, "a", ""}, false, Controls{}, Controls{Skipped: true}},
-		{Request{Skip, "", "p"}, true, Controls{}, Controls{Skipped: true}},
-		{Request{Skip, "", "p"}, false, Controls{}, Controls{}},
-		{Request{Pause, "a", ""}, false, Controls{}, Controls{Paused: true}},
-		{Request{Pause, "", "p"}, true, Controls{}, Controls{}},
-		{Request{Unpause, "a", ""}, false, Controls{Paused: true, Skipped: true}, Controls{}},
-		{Request{Unpause, "", "p"}, false, Controls{Paused: true}, Controls{Paused: true}},
+		{Request{Verb: Retry, Node: "a"}, true, Controls{Skipped: true, Paused: true}, Controls{RetryWanted: true, Paused: true}},
+		{Request{Verb: Retry, Node: "a"}, false, Controls{Skipped: true}, Controls{}},
+		{Request{Verb: Retry, Pool: "p"}, false, Controls{Skipped: true}, Controls{Skipped: true}},
+		{Request{Verb: Skip, Node: "a"}, false, Controls{}, Controls{Skipped: true}},
+		{Request{Verb: Skip, Pool: "p"}, true, Controls{}, Controls{Skipped: true}},
+		{Request{Verb: Skip, Pool: "p"}, false, Controls{}, Controls{}},
+		{Request{Verb: Pause, Node: "a"}, false, Controls{}, Controls{Paused: true}},
+		{Request{Verb: Pause, Pool: "p"}, true, Controls{}, Controls{}},
+		{Request{Verb: Unpause, Node: "a"}, false, Controls{Paused: true, Skipped: true}, Controls{}},
+		{Request{Verb: Unpause, Pool: "p"}, false, Controls{Paused: true}, Controls{Paused: true}},
 	} {
 		got := tt.before
 		if applies := tt.request.Apply(&got, Node{Failed: tt.failed}); got != tt.want || applies != (tt.want != tt.before) {
@@ -31,8 +31,8 @@ func TestARequestChangesANodesControls(t *testing.T) {
 
 func TestOnlyAResyncMayNameNothing(t *testing.T) {
 	for request, valid := range map[Request]bool{
-		{Resync, "", ""}: true, {Skip, "a", ""}: true, {Skip, "", "p"}: true,
-		{Skip, "", ""}: false, {Resync, "a", "p"}: false, {"reboot", "a", ""}: false,
+		{Verb: Resync}: true, {Verb: Skip, Node: "a"}: true, {Verb: Skip, Pool: "p"}: true,
+		{Verb: Skip}: false, {Verb: Resync, Node: "a", Pool: "p"}: false, {Verb: "reboot", Node: "a"}: false,
 	} {
 		if err := request.Check(); (err == nil) != valid {
 			t.Errorf("%+v: got %v", request, err)
@@ -42,7 +42,7 @@ func TestOnlyAResyncMayNameNothing(t *testing.T) {
 
 // Servers and operators of different releases exchange these.
 func TestRequestsAndResultsKeepTheirJSON(t *testing.T) {
-	got, err := json.Marshal([]any{Request{Retry, "a", "p"}, Result{[]string{"a"}, "n"}})
+	got, err := json.Marshal([]any{Request{Verb: Retry, Node: "a", Pool: "p"}, Result{Nodes: []string{"a"}, Note: "n"}})
 	if want := `[{"verb":"retry","host":"a","pool":"p"},{"hosts":["a"],"note":"n"}]`; err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}

@@ -20,6 +20,8 @@ type Input struct {
 	Nodes  []Node
 	// BehindSince is when the pool was last up to date.
 	BehindSince time.Time
+	// Approval is the pool's last, if it has one.
+	Approval Approval
 	// ControlPlaneBusy is set while a node of another pool holds the control plane.
 	ControlPlaneBusy bool
 	Now              time.Time
@@ -38,6 +40,8 @@ type Decision struct {
 	Counts Counts
 	// Complete is set when each node that is not skipped has the target.
 	Complete bool
+	// Pending is set while the target waits for approval.
+	Pending *PendingApproval
 	// Wait says what the rollout waits for once the above is done.
 	Wait Wait
 	// NodeWaits has the nodes that wait, by name.
@@ -65,6 +69,7 @@ func Next(in Input) Decision {
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
 	r.countNodes()
 	r.reviewSoak()
+	r.reviewApproval()
 	r.join()
 	if in.Target != "" && !in.Pool.Paused {
 		r.reassignFailed()
@@ -75,6 +80,7 @@ func Next(in Input) Decision {
 	}
 	r.retry()
 	r.grantRepairs()
+	r.giveLimits()
 	r.giveSettings()
 	r.giveSoaks()
 	r.Instruct = changedInstructions(before, r.Nodes)
@@ -147,7 +153,7 @@ func (r *round) assign(n *Node, config string) {
 // join configures new nodes outside the budget, and admits those that are done.
 func (r *round) join() {
 	config := r.Target
-	if stopped := r.Pool.Paused || r.halted || config == ""; stopped || r.canaryPhase && r.Stable != "" {
+	if stopped := r.Pool.Paused || r.halted || r.Pending != nil || config == ""; stopped || r.canaryPhase && r.Stable != "" {
 		config = r.Stable
 	}
 	for i := range r.Nodes {
@@ -166,7 +172,7 @@ func (r *round) join() {
 func (r *round) reassignFailed() {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		if n.Failed && !n.held() && n.Desired != r.Target && (n.Current == r.Target || n.Working || r.mayWork(n)) {
+		if n.Failed && !n.held() && n.Desired != r.Target && r.mayAssign(n) && (n.Current == r.Target || n.Working || r.mayWork(n)) {
 			r.assign(n, r.Target)
 		}
 	}
@@ -176,7 +182,7 @@ func (r *round) reassignFailed() {
 func (r *round) redirect() {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		if !n.busy() || n.Failed || n.Joining || n.held() || n.Desired == r.Target {
+		if !n.busy() || n.Failed || n.Joining || n.held() || n.Desired == r.Target || !r.mayAssign(n) {
 			continue
 		}
 		if n.Current == r.Target || !r.halted && r.canaryRoom() {
@@ -188,7 +194,7 @@ func (r *round) redirect() {
 // advance starts idle nodes, in one zone at a time.
 func (r *round) advance() {
 	waiting := func(n *Node) bool {
-		return n.Desired != r.Target && !n.busy() && !n.Joining && !n.Down && !n.held()
+		return n.Desired != r.Target && !n.busy() && !n.Joining && !n.Down && !n.held() && r.mayAssign(n)
 	}
 	// The zone is that of a node under way, or else of the next node. A cordoned node is
 	// out of service anyway, so the second loop starts it whatever its zone.
@@ -259,6 +265,7 @@ func (r *round) wait() Wait {
 		node(NodeFailed, func(n *Node) bool { return n.Failed }),
 		r.unhealthyWait(),
 		pool(NoTarget, r.Target == ""),
+		Wait{Cause: r.Pending.cause()},
 		node(NodePaused, func(n *Node) bool { return n.Paused && n.busy() }),
 		node(NodeOnHold, func(n *Node) bool { return n.OnHold && n.busy() }),
 		node(NodeUpdating, (*Node).busy),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
@@ -21,6 +22,8 @@ type Node struct {
 	// ValuesChanged is set if Desired reads a label or a var of the node that has
 	// changed since the node was given it. The node then needs it again, in its turn.
 	ValuesChanged bool
+	// Values are the labels and vars that the node has now.
+	Values config.Host
 	// Working is set from an assignment or a retry until the node reports how it
 	// ended, and during any attempt of the node's own.
 	Working bool
@@ -47,6 +50,9 @@ type Node struct {
 	// Instructions are those that the node was last given, and Feedback is what it last said.
 	Instructions member.Instructions
 	Feedback     member.Feedback
+
+	// outdated takes the place of ValuesChanged within a round.
+	outdated bool
 }
 
 // Topology reads a node's zone and role from its labels, as Kubernetes names them.
@@ -75,6 +81,7 @@ func (n *Node) renameOutdated() {
 	const suffix = " with earlier values"
 	if n.ValuesChanged {
 		n.Current, n.Desired, n.ValuesChanged = n.Current+suffix, n.Desired+suffix, false
+		n.outdated = true
 	}
 }
 

@@ -32,6 +32,7 @@ type Spec struct {
 	Paused                bool                  `json:"paused,omitempty"`
 	MaxUnavailable        *intstr.IntOrString   `json:"maxUnavailable,omitempty"`
 	Canary                *Canary               `json:"canary,omitempty"`
+	RequireApproval       string                `json:"requireApproval,omitempty"`
 	member.Settings       `json:",inline"`
 	Windows               []window.Spec `json:"windows,omitempty"`
 }
@@ -56,6 +57,7 @@ type Pool struct {
 	unreadable bool
 	// roles has the values of the role label that Configs names.
 	roles          []string
+	approval       approvalRule
 	maxUnavailable int
 	percent        bool
 	canaries       int
@@ -151,6 +153,9 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 		if p.soak > 0 || p.ramp {
 			p.canaries = max(p.canaries, 1)
 		}
+	}
+	if p.approval, err = parseApprovalRule(spec.RequireApproval); err != nil {
+		return nil, bad("requireApproval", err)
 	}
 	if field, err := spec.Check(); err != nil {
 		return nil, bad(field, err)

@@ -35,6 +35,9 @@ type PoolStatus struct {
 	Name   string `json:"name"`
 	Config string `json:"config,omitempty"`
 	Paused bool   `json:"paused"`
+	// Approval is that of Config, and Pending is set while Config waits for one.
+	Approval Approval         `json:"approval,omitzero"`
+	Pending  *PendingApproval `json:"pendingApproval,omitempty"`
 	Counts
 }
 

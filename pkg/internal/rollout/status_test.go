@@ -22,7 +22,7 @@ func TestTheTextLeadsWithFailures(t *testing.T) {
 	failure := Wait{Cause: NodeFailed, Node: "a"}.Blocker("web")
 	failure.Cause = "one\ntwo"
 	s.AddBlocker(failure)
-	s.Pools = []PoolStatus{{Name: "db", Paused: true}, {"web", "new", false, Counts{Machines: 2, Updated: 1, Ready: 1, Unavailable: 1, Degraded: 1}}}
+	s.Pools = []PoolStatus{{Name: "db", Paused: true}, {Name: "web", Config: "new", Paused: false, Counts: Counts{Machines: 2, Updated: 1, Ready: 1, Unavailable: 1, Degraded: 1}}}
 	s.Nodes = []NodeStatus{{Name: "b", Pool: "web", Generation: 2, State: "Done"}, {Name: "a", Pool: "web", Generation: 2, State: "Degraded", Message: "\x1b[2J"}}
 	s.Unmanaged, s.Unselected = []Unmanaged{{"w", "it runs Windows"}}, []string{"machineconfig/x"}
 	const want = `Pool web: node a failed, which halts the rollout

@@ -19,29 +19,33 @@ const (
 	NodeFailed    Cause = "NodeFailed"
 	NodeUnhealthy Cause = "NodeUnhealthy"
 	// NodeWaits is for a node whose own update waits, as for a blocker or a drain.
-	NodeWaits    Cause = "NodeWaits"
-	NodeUpdating Cause = "NodeUpdating"
-	NodeDown     Cause = "NodeDown"
-	NodeCordoned Cause = "NodeCordoned"
-	NodePaused   Cause = "NodePaused"
-	NodeOnHold   Cause = "NodeOnHold"
-	Soaking      Cause = "Soaking"
-	ControlPlane Cause = "ControlPlaneBusy"
+	NodeWaits      Cause = "NodeWaits"
+	NodeUpdating   Cause = "NodeUpdating"
+	NodeDown       Cause = "NodeDown"
+	NodeCordoned   Cause = "NodeCordoned"
+	NodePaused     Cause = "NodePaused"
+	AwaitsApproval Cause = "AwaitsApproval"
+	AwaitsPlans    Cause = "AwaitsPlans"
+	NodeOnHold     Cause = "NodeOnHold"
+	Soaking        Cause = "Soaking"
+	ControlPlane   Cause = "ControlPlaneBusy"
 )
 
 var causeTexts = map[Cause]string{
-	"":            "the rollout is complete",
-	NoTarget:      "the pool has no rendered config",
-	PoolPaused:    "the pool is paused",
-	NodeFailed:    "failed, which halts the rollout",
-	NodeUnhealthy: "is unhealthy on the new config, which halts the rollout",
-	NodeUpdating:  "is updating",
-	NodeDown:      "is not ready, and takes a slot",
-	NodeCordoned:  "is cordoned, and takes a slot",
-	NodePaused:    "is paused, or only observes",
-	Soaking:       "the canaries are soaking",
-	ControlPlane:  "a control-plane node of another pool is unavailable",
-	NodeOnHold:    "is held by a local change, and takes a slot",
+	"":             "the rollout is complete",
+	NoTarget:       "the pool has no rendered config",
+	PoolPaused:     "the pool is paused",
+	NodeFailed:     "failed, which halts the rollout",
+	NodeUnhealthy:  "is unhealthy on the new config, which halts the rollout",
+	NodeUpdating:   "is updating",
+	NodeDown:       "is not ready, and takes a slot",
+	NodeCordoned:   "is cordoned, and takes a slot",
+	NodePaused:     "is paused, or only observes",
+	Soaking:        "the canaries are soaking",
+	ControlPlane:   "a control-plane node of another pool is unavailable",
+	AwaitsApproval: "the render waits for approval",
+	AwaitsPlans:    "the nodes are asked for their plans, to see whether the render needs approval",
+	NodeOnHold:     "is held by a local change, and takes a slot",
 }
 
 // String returns a sentence without its full stop.

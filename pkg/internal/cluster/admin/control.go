@@ -18,6 +18,9 @@ import (
 // Control carries out an operator's request. After an error, the result has the
 // nodes that it did change. A request for one node needs no controller.
 func Control(ctx context.Context, c *cluster.Client, r rollout.Request) (result rollout.Result, err error) {
+	if r.Verb == rollout.Approve {
+		return approve(ctx, c, r)
+	}
 	if r.Node != "" && r.Verb != rollout.Retry {
 		return controlNodes(ctx, c, r, "", r.Node)
 	}

@@ -47,16 +47,13 @@ func StatusOf(o *cluster.Objects, now time.Time) *rollout.Status {
 	for _, g := range layout.Groups {
 		target := g.Spec.Configuration.Name
 		d := layout.Decide(g, false, now)
-		s.Pools = append(s.Pools, rollout.PoolStatus{Name: g.Name, Config: target, Paused: g.Spec.Paused, Counts: d.Counts})
+		s.Pools = append(s.Pools, rollout.PoolStatus{Name: g.Name, Config: target, Paused: g.Spec.Paused, Approval: g.Approval(), Pending: d.Pending, Counts: d.Counts})
 		for _, n := range g.Nodes {
 			status := nodeStatus(n, g.Name, target)
 			status.NodeWait = d.NodeWaits[n.Name]
 			s.Nodes = append(s.Nodes, status)
 		}
-		if b := poolBlocker(o, g, d); b.Summary != "" {
-			b.Pool = g.Name
-			s.AddBlocker(b)
-		}
+		s.AddWait(g.Name, poolBlocker(o, g, d), d.Pending)
 	}
 	for _, u := range layout.Unmanaged {
 		s.Unmanaged = append(s.Unmanaged, u.Unmanaged)

@@ -147,6 +147,9 @@ func (r *round) cacheIsStale(ctx context.Context) (bool, error) {
 }
 
 func (r *round) pool(ctx context.Context, g *cluster.Group) error {
+	if err := r.dropVoidApproval(ctx, g); err != nil {
+		return unlessOutdated(err)
+	}
 	render, err := r.render(ctx, g)
 	if err != nil {
 		return err

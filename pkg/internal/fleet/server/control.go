@@ -21,16 +21,19 @@ func (s *Server) Control(ctx context.Context, r rollout.Request) (rollout.Result
 	if err != nil {
 		return result, err
 	}
-	if err = s.step(func() error { return s.controlLocked(r, &result) }); err == nil {
+	if err = s.step(func() error { return s.controlLocked(r, operator.Name, &result) }); err == nil {
 		klog.InfoS("Carried out an operator's request", "operator", operator.Name, "verb", r.Verb, "host", r.Node, "pool", r.Pool, "changed", len(result.Nodes))
 	}
 	return result, err
 }
 
-func (s *Server) controlLocked(r rollout.Request, result *rollout.Result) error {
+func (s *Server) controlLocked(r rollout.Request, operator string, result *rollout.Result) error {
 	hosts, err := s.hostsOfLocked(r)
 	if err != nil {
 		return err
+	}
+	if r.Verb == rollout.Approve {
+		return s.approveLocked(r, operator, result)
 	}
 	if r.SetsPoolPause() {
 		p := s.state.Pools[r.Pool]

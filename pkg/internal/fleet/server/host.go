@@ -203,6 +203,7 @@ func (h *host) node() rollout.Node {
 		Joining:       h.place.joinAtOnce && h.DoneAt.IsZero(),
 		// A host that is ahead is given nothing, since it would accept an old config under a generation that happens to be high enough.
 		Controls:     rollout.Controls{Paused: h.Paused || h.Ahead != nil || h.configProblem != "", Skipped: h.Skipped, RetryWanted: h.RetryWanted},
+		Values:       h.place.values,
 		OnHold:       h.Report.Feedback.OnHold,
 		RetriedAt:    h.RetriedAt,
 		Instructions: h.Instructions,

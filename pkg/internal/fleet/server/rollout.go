@@ -32,6 +32,8 @@ type pool struct {
 	Pins config.Pins `json:"pins,omitzero"`
 	// Paused is an operator's pause. The pool's file has its own.
 	Paused bool `json:"paused,omitempty"`
+	// Approval is for Target. It is dropped when that changes.
+	Approval rollout.Approval `json:"approval,omitzero"`
 	// Ignored is the input that was passed over when Target was last rendered.
 	Ignored config.Ignored `json:"ignored,omitempty"`
 	// ModeEdits counts the edits that only gave a file the default mode, since the
@@ -127,6 +129,9 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 	var controlPlane []*host
 	for _, p := range s.state.Pools {
 		p.makingConfigs = false
+		if p.Approval.VoidFor(p.Target.Name) {
+			p.Approval = rollout.Approval{}
+		}
 	}
 	for _, h := range s.state.Hosts {
 		if h.Forgotten || h.Pool == "" {
@@ -146,7 +151,7 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 		spec.Paused = spec.Paused || p.Paused || !p.current || p.makingConfigs
 		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).HoldsControlPlane() })
 		f(name, p, rollout.Next(rollout.Input{
-			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
+			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Approval: p.Approval, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
 			BehindSince: p.BehindSince,
 		}))
 	}

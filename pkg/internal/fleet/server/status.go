@@ -34,6 +34,7 @@ func (s *Server) currentStatus() wire.Status {
 			Name: name, Config: p.Target.Name, Paused: p.Paused || p.spec != nil && rules.Paused, Error: p.problem,
 			MaxUnavailable: rules.MaxUnavailable(d.Counts.Machines),
 			Hosts:          d.Counts.Machines, Updated: d.Counts.Updated, Unavailable: d.Counts.Unavailable, Failed: d.Counts.Degraded,
+			Approval: p.Approval, Pending: d.Pending,
 			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node, WaitDetail: d.Wait.Detail,
 		}
 		// A pool whose render is not current stands still as if it were paused.

@@ -35,7 +35,7 @@ func (s Status) Overview() *rollout.Status {
 		}
 		// A pool waits for its render during any error, which is already shown.
 		if p.WaitsFor != "" && (p.WaitsFor != string(rollout.NoTarget) || s.Error+p.Error == "") {
-			out.AddBlocker(b)
+			out.AddWait(p.Name, b, p.Pending)
 		}
 	}
 	for _, h := range s.Hosts {

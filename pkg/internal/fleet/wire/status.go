@@ -89,6 +89,9 @@ type PoolStatus struct {
 	WaitsFor   string `json:"waitsFor,omitempty"`
 	WaitsOn    string `json:"waitsOn,omitempty"`
 	WaitDetail string `json:"waitDetail,omitempty"`
+	// Approval is that of Config, and Pending is set while Config waits for one.
+	Approval rollout.Approval         `json:"approval,omitzero"`
+	Pending  *rollout.PendingApproval `json:"pendingApproval,omitempty"`
 	// Error says why the pool cannot be rendered.
 	Error string `json:"error,omitempty"`
 }

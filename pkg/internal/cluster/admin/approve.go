@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// approve lets the render that waits in a pool roll out.
+func approve(ctx context.Context, c *cluster.Client, r rollout.Request) (result rollout.Result, err error) {
+	by, err := approver(ctx, c)
+	if err != nil {
+		return result, err
+	}
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		layout, err := readLayout(ctx, c)
+		if err != nil {
+			return err
+		}
+		g := layout.Group(r.Pool)
+		if g == nil {
+			return fmt.Errorf("cannot approve pool %s: the cluster has no such pool", r.Pool)
+		} else if g.Err != nil {
+			return g.Err
+		}
+		now := time.Now()
+		approval, err := r.Approve(g.Spec.Configuration.Name, g.Approval(), layout.Decide(g, false, now), by, now)
+		if err != nil {
+			return err
+		}
+		// After a conflict only this same render may be approved, and never its successor.
+		r.Render = approval.Render
+		return c.SetApproval(ctx, g.Pool, &approval)
+	})
+	if err == nil {
+		result.Render = r.Render
+	}
+	return result, err
+}
+
+// approver asks the API server who the caller is.
+func approver(ctx context.Context, c *cluster.Client) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
+	defer cancel()
+	review, err := c.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return "", fmt.Errorf("cannot ask the cluster for your user name, which an approval records: %w", err)
+	}
+	return review.Status.UserInfo.Username, nil
+}
