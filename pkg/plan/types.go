@@ -114,6 +114,8 @@ type (
 	PathOp = model.PathOp
 	// RecordOp is the part of Work that edits our part of one shared file.
 	RecordOp = model.RecordOp
+	// RecordEdit is the part of a RecordOp that replaces the lines of one account or key.
+	RecordEdit = model.RecordEdit
 	// Access says which of a file's mode, user and group a RecordOp sets.
 	Access = model.Access
 	// OSChange is the part of Work that only a boot brings about.
@@ -149,6 +151,9 @@ const Accounts = model.Accounts
 
 // AccountDirectories lists the sources of nsswitch.conf that ask a server, for whoever gathers [AccountFacts].
 var AccountDirectories = model.AccountDirectories
+
+// AuthorizedKeys is the format of a RecordOp on a user's SSH keys.
+const AuthorizedKeys = model.AuthorizedKeys
 
 // Lines is the format of a RecordOp on a mode, an owner or appended lines.
 const Lines = model.Lines

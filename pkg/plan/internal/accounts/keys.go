@@ -2,8 +2,6 @@ package accounts
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/sshkey"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
@@ -104,7 +103,7 @@ func (k *userKeys) ensure(sshd *sshdConfig) error {
 		return fmt.Errorf("sshd would not read a new key: %s; change that setting, or leave the key out", k.unreadBecause)
 	}
 	for id := range k.keys {
-		if _, ok := model.ParseKey(id); !ok && isNew(id) && !strings.HasPrefix(id, "#") && a.refusesNoEffect() {
+		if _, ok := sshkey.Parse(id); !ok && isNew(id) && !strings.HasPrefix(id, "#") && a.refusesNoEffect() {
 			return errors.New("sshd would skip a new key, since it is not a key type followed by base64; copy the whole line of the .pub file")
 		}
 	}
@@ -209,6 +208,7 @@ func (k *userKeys) edit() {
 			line, declared := k.keys[id]
 			_, wasDeclared := k.old[id]
 			switch {
+			case declared && k.isRevoked(id): // The daemon takes it off the host, and it is no drift meanwhile.
 			case declared && read:
 				if placed[id] = true; !slices.Equal(trimmedLines(f.Get(id)), trimmedLines(line)) {
 					f.Set(id, line)
@@ -222,11 +222,15 @@ func (k *userKeys) edit() {
 	// New keys go in the order of the config.
 	if u := model.FindUser(k.state.To, k.name); k.target != nil {
 		for line := range strings.Lines(strings.Join(u.SSHKeys, "\n")) {
-			if id := model.AuthorizedKeys.Key(line); id != "" && !placed[id] {
+			if id := model.AuthorizedKeys.Key(line); id != "" && !placed[id] && !k.isRevoked(id) {
 				k.target.Set(id, k.keys[id])
 			}
 		}
 	}
+}
+
+func (k *userKeys) isRevoked(id string) bool {
+	return k.state.Facts.RevokedKey != nil && k.state.IsRevoked(sshkey.Key{User: k.name, Fingerprint: sshkey.Fingerprint(id)})
 }
 
 // declaresContents reports whether the config gives a file's contents, and so the keys in it.
@@ -287,13 +291,12 @@ func (k *userKeys) moves() bool {
 
 // fingerprint names a key as ssh-keygen -l does.
 func fingerprint(id string) string {
-	keyType, encoded, _ := strings.Cut(id, " ")
-	blob, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil || !model.IsKeyType(keyType) {
+	sum := sshkey.Fingerprint(id)
+	if sum == "" {
 		return "a malformed key"
 	}
-	sum := sha256.Sum256(blob)
-	return keyType + " SHA256:" + base64.RawStdEncoding.EncodeToString(sum[:])
+	keyType, _, _ := strings.Cut(id, " ")
+	return keyType + " " + sum
 }
 
 func (k *userKeys) warn(c policy.Change) {
@@ -303,7 +306,7 @@ func (k *userKeys) warn(c policy.Change) {
 	if !c.Inert() && !slices.ContainsFunc(k.read, func(f *desired.SharedFile) bool { return len(f.Keys()) > 0 }) {
 		k.state.Warn("the last SSH key of user %s is removed", k.name)
 	}
-	if slices.ContainsFunc(slices.Sorted(maps.Keys(k.keys)), func(id string) bool { _, ok := model.ParseKey(id); return !ok }) {
+	if slices.ContainsFunc(slices.Sorted(maps.Keys(k.keys)), func(id string) bool { _, ok := sshkey.Parse(id); return !ok }) {
 		k.state.Warn("user %s has an SSH key that is not a key type followed by base64; sshd will skip it", k.name)
 	}
 }
@@ -312,8 +315,11 @@ func (k *userKeys) warn(c policy.Change) {
 // makes the home and its .ssh if the keys need them.
 func (k *userKeys) flush() error {
 	s, files := k.state, map[string]bool{}
+	hasRevoked := slices.ContainsFunc(slices.Sorted(maps.Keys(k.keys)), k.isRevoked)
 	for _, f := range k.files {
-		if slices.Contains(k.read, f) && slices.ContainsFunc(f.Keys(), func(id string) bool { return k.keys[id] != "" }) {
+		// The ledger keeps the file that a revoked key would return to.
+		awaitsKey := hasRevoked && f == k.target && f.Have.Type == model.File
+		if awaitsKey || slices.Contains(k.read, f) && slices.ContainsFunc(f.Keys(), func(id string) bool { return k.keys[id] != "" }) {
 			files[f.Real], f.HasOurRecords = f.RemoveIfEmpty || s.Host.Stat(f.Real).Type == model.Absent, true
 		}
 		if p := s.Lookup(f.Real); p != nil && p.Owned {

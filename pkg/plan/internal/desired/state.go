@@ -81,6 +81,7 @@ func New(in model.Input) *State {
 		parents:     map[string]bool{"/": true},
 	}
 	s.skipReleased()
+	s.omitRevokedKeys()
 	s.revealSecrets()
 	s.joined = &joinedBlobs{source: config.ChainBlobs(s.Contents, s.To.Blobs, s.From.Blobs, s.Host), parts: map[string][]config.Content{}}
 	s.Before, s.After = hostview.NewView(s.Host, s.joined, 0), hostview.NewView(s.Host, s.joined, size)

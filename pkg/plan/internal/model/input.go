@@ -93,6 +93,9 @@ type Facts struct {
 	// A secret whose text is not known is planned like a file that was not fetched.
 	Secrets     map[string]config.Content
 	SecretBlobs config.Blobs
+	// RevokedKey picks the SSH keys that no plan may write, whatever its config declares.
+	// A fingerprint is as ssh-keygen -l prints it. It may be nil.
+	RevokedKey func(user, fingerprint string) bool
 }
 
 // PackageState is what a package manager knows of a path.

@@ -94,6 +94,19 @@ type LineClaim struct {
 	FormerAdmins []string `json:"formerAdmins,omitempty"`
 }
 
+// RealPath gives the key in Paths of a declared path, or "" if that is not ours.
+func (l Ledger) RealPath(declared string) string {
+	if _, ours := l.Paths[declared]; ours {
+		return declared
+	}
+	for file, claim := range l.Paths {
+		if claim.Name == declared {
+			return file
+		}
+	}
+	return ""
+}
+
 // Inherit claims the path of an op that was not undone, as other does, or else with
 // the op's Before as its original. It reports false if the path is claimed already.
 func (l *Ledger) Inherit(other Ledger, op PathOp) bool {

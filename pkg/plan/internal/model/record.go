@@ -3,6 +3,8 @@ package model
 import (
 	"slices"
 	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/sshkey"
 )
 
 // RecordFormat says how a shared file splits into records, which are the parts
@@ -153,7 +155,7 @@ func (f RecordFormat) Key(line string) string {
 		return ""
 	}
 	if f == AuthorizedKeys {
-		id, _ := ParseKey(line)
+		id, _ := sshkey.Parse(line)
 		return id
 	}
 	name, _, _ := strings.Cut(line, ":")
@@ -175,38 +177,4 @@ func (f RecordFormat) Records(text []byte) map[string]string {
 		records[key] = line
 	}
 	return records
-}
-
-// ParseKey identifies a line of an authorized_keys file, whose key may follow some
-// options. The ID is the type and the base64, or the whole line if it is not well formed.
-func ParseKey(line string) (id string, wellFormed bool) {
-	line = strings.TrimSpace(line)
-	for _, start := range [...]int{0, endOfOptions(line)} {
-		if words := strings.Fields(line[start:]); len(words) >= 2 && IsKeyType(words[0]) {
-			return words[0] + " " + words[1], true
-		}
-	}
-	return line, false
-}
-
-// IsKeyType reports whether a word names one of SSH's types of key.
-func IsKeyType(word string) bool {
-	return strings.HasPrefix(word, "ssh-") || strings.HasPrefix(word, "ecdsa-") ||
-		strings.HasPrefix(word, "sk-") || strings.HasPrefix(word, "rsa-sha2-")
-}
-
-// endOfOptions finds the first blank outside double quotes.
-func endOfOptions(line string) int {
-	quoted := false
-	for i := 0; i < len(line); i++ {
-		switch c := line[i]; {
-		case strings.HasPrefix(line[i:], `\"`):
-			i++
-		case c == '"':
-			quoted = !quoted
-		case !quoted && (c == ' ' || c == '\t'):
-			return i
-		}
-	}
-	return len(line)
 }
