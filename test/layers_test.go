@@ -24,7 +24,7 @@ var layers = []string{
 	"config/butane",
 	"config",
 
-	"kargs source/fetch blob",
+	"kargs sshkey source/fetch blob",
 
 	"plan/model",
 	"plan/hostview plan/packaging",
@@ -38,7 +38,7 @@ var layers = []string{
 
 	"host/system",
 	"store host display overwritten",
-	"boot packages podman importer reach readers executor/health executor/executortest executor/guard executor/validators executor/program",
+	"boot packages revocation podman importer reach readers executor/health executor/executortest executor/guard executor/validators executor/program",
 	"executor/planning",
 	"executor/prepare",
 	"executor",
@@ -63,7 +63,7 @@ var layers = []string{
 }
 
 // pure packages decide, and do no I/O. Neither do the packages inside them.
-var pure = []string{"plan", "policy", "kargs", "unit", "member", "rollout", "backoff", "symlink"}
+var pure = []string{"plan", "policy", "kargs", "sshkey", "unit", "member", "rollout", "backoff", "symlink"}
 
 var (
 	impureImports = []string{"os", "os/exec", "syscall", "net/http", "log", "log/slog", "math/rand", "math/rand/v2", "crypto/rand", "golang.org/x/sys/unix", "k8s.io/klog/v2"}

@@ -27,6 +27,8 @@ type Group struct {
 	Rules *rollout.Pool
 	Err   error
 	Nodes []*corev1.Node
+	// Keys is set by the controller, which alone revokes SSH keys.
+	Keys rollout.KeyReader
 }
 
 // Unmanaged is a node that the controller leaves alone.
@@ -112,6 +114,7 @@ func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 	if c := meta.FindStatusCondition(g.Status.Conditions, PoolUpdated); c != nil && c.Status != metav1.ConditionTrue {
 		in.BehindSince = c.LastTransitionTime.Time
 	}
+	in.Keys = rollout.KeyInput{Configs: g.Keys, Paused: g.Spec.Paused}
 	for _, n := range g.Nodes {
 		in.Nodes = append(in.Nodes, RolloutNode(n))
 	}

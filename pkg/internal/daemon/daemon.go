@@ -71,6 +71,7 @@ type loop struct {
 	answers         *answers.Board
 
 	reporter *reporter
+	revoker  *revoker
 	metrics  *metrics
 	liveness liveness
 }
@@ -97,6 +98,8 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 	if l.Source != mode.Source.Name() {
 		l.storedState = storedState{Summary: Summary{Source: mode.Source.Name()}, Request: l.Request}
 	}
+	l.revoker = l.newRevoker(mode.Source)
+	l.mode.Source = l.revoker
 	l.Running = true
 	return l
 }
@@ -154,6 +157,7 @@ func (l *loop) run(outer context.Context) (err error) {
 	})
 	helpers.Go(func() { l.followPlanRequests(background) })
 	helpers.Go(func() { l.reporter.run(background) })
+	helpers.Go(func() { l.revoker.run(background) })
 	helpers.Go(func() { l.liveness.feedWatchdog(background) })
 	defer l.metrics.close()
 	l.configure()
@@ -169,6 +173,7 @@ func (l *loop) run(outer context.Context) (err error) {
 		default:
 		}
 		wake := l.pass(ctx)
+		l.revoker.afterPass()
 		l.freeMemory()
 		l.liveness.suspendWatchdog()
 		l.sleep(ctx, wake)
@@ -215,6 +220,8 @@ func (l *loop) sleep(ctx context.Context, wake time.Time) {
 		case <-l.changed:
 			l.wait = wait{}
 		case <-l.driftWatcher.Changed():
+			l.drift.invalidate()
+		case <-l.revoker.edited:
 			l.drift.invalidate()
 		case <-l.options.Reload:
 			l.reload()

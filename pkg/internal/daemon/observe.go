@@ -50,6 +50,9 @@ func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 		l.node.poolDrain = want.Instructions.Drain
 		l.reporter.editFeedback(func(f *member.Feedback) { f.Seen = want.Instructions.Digest() })
 	}
+	if !l.sourceDown && l.revoker.beforePass(ctx, want) {
+		l.drift.invalidate()
+	}
 	l.warn("retry", l.engine.Store().ReadNote(requestFile, &l.request))
 	if delete(l.warnings, "source"); want.Notice != "" {
 		l.warnings["source"] = want.Notice

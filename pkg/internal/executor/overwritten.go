@@ -1,8 +1,10 @@
 package executor
 
 import (
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/packages"
+	"github.com/mcagent/mcagent/pkg/internal/revocation"
 	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
@@ -23,7 +25,12 @@ func (r *runner) writeTree(work plan.Work) error {
 		}
 		work.Paths, work.Records = fitted.Paths, r.host.WithoutLostParts(fitted.Records)
 	}
-	return r.host.WriteSaving(work, r.store.Blobs, saver)
+	return r.withoutRevokedKeys(work, func(work plan.Work, blobs config.Blobs) error { return r.host.WriteSaving(work, blobs, saver) })
+}
+
+// withoutRevokedKeys allows for the SSH keys that the host's pool has revoked since the work was planned.
+func (r *runner) withoutRevokedKeys(work plan.Work, use func(plan.Work, config.Blobs) error) error {
+	return revocation.Keeper{Host: r.host, Store: r.store}.Withhold(r.state, work, use)
 }
 
 // withoutUpgraded leaves out of a rollback each path that goes back to the host, and

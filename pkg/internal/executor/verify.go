@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 const (
@@ -75,7 +77,11 @@ func (r *runner) verifyHost() error {
 	if t.Reverting {
 		work, _ = r.refit(work)
 	}
-	paths, err := r.host.Differing(work)
+	var paths []string
+	err := r.withoutRevokedKeys(work, func(work plan.Work, _ config.Blobs) (err error) {
+		paths, err = r.host.Differing(work)
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,10 @@ type Instructions struct {
 	Previews []PlanRequest  `json:"previews,omitempty"`
 	Drift    DriftRequests  `json:"drift,omitzero"`
 	Limit    *ApprovalLimit `json:"limit,omitempty"`
+	Plans    []PlanRequest `json:"plans,omitempty"`
+	Previews []PlanRequest `json:"previews,omitempty"`
+	// Keys takes SSH keys away ahead of the node's turn.
+	Keys KeyInstructions `json:"keys,omitzero"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
@@ -40,6 +44,8 @@ type Feedback struct {
 	Drift      Drift      `json:"drift,omitzero"`
 	Repair     Repair     `json:"repair,omitzero"`
 	Unapproved Unapproved `json:"unapproved,omitzero"`
+	// Keys says which SSH keys the node keeps out.
+	Keys KeyFeedback `json:"keys,omitzero"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

@@ -22,6 +22,8 @@ type Input struct {
 	BehindSince time.Time
 	// Approval is the pool's last, if it has one.
 	Approval Approval
+	// Keys is for the removal of SSH keys, which waits for no turn.
+	Keys KeyInput
 	// ControlPlaneBusy is set while a node of another pool holds the control plane.
 	ControlPlaneBusy bool
 	Now              time.Time
@@ -83,6 +85,7 @@ func Next(in Input) Decision {
 	r.giveLimits()
 	r.giveSettings()
 	r.giveSoaks()
+	r.revokeKeys(before)
 	r.Instruct = changedInstructions(before, r.Nodes)
 	r.Wait = r.wait()
 	r.NodeWaits = r.nodeWaits()

@@ -53,6 +53,8 @@ type NodeStatus struct {
 	Phase      string `json:"phase,omitempty"`
 	Message    string `json:"message,omitempty"`
 	NodeWait
+	// Keys is about the SSH keys that its pool has revoked.
+	Keys KeyStatus `json:"revokedKeys,omitzero"`
 	// Idle is set for a node that is done or waits for its turn. A long table leaves it out.
 	Idle bool `json:"-"`
 }

@@ -70,6 +70,7 @@ func (s *Status) WriteText(w io.Writer) error {
 		t.row(p.Name, fmt.Sprintf("%d/%d", p.Updated, p.Machines), fmt.Sprint(p.Ready), fmt.Sprint(p.Unavailable), fmt.Sprint(p.Degraded), config)
 	}
 	s.writeNodes(t)
+	s.writeKeys(t)
 	if len(s.Unmanaged) > 0 {
 		t.section("UNMANAGED", "WHY")
 	}

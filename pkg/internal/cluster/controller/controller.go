@@ -154,6 +154,7 @@ func (r *round) pool(ctx context.Context, g *cluster.Group) error {
 	if err != nil {
 		return err
 	}
+	g.Keys = r.keyReader(ctx, g)
 	d := r.layout.Decide(g, render.reason != "", r.now)
 	r.recheckAt(d.RecheckAt)
 	return errors.Join(r.execute(ctx, g, d), r.report(ctx, g, render, d))

@@ -39,6 +39,8 @@ type poolState struct {
 	cancel  context.CancelFunc
 	// result is for key. It is zero until there is one.
 	result
+	// keys has what the last round has read of SSH keys, by config.
+	keys map[string]*renderKeys
 	// reported is when the status was last written.
 	reported time.Time
 }

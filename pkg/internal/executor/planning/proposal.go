@@ -15,6 +15,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/readers"
+	"github.com/mcagent/mcagent/pkg/internal/revocation"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -142,7 +143,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 		return in, err
 	}
 	in.Facts = plan.Facts{Tree: pl.Host.Tree(), First: base == nil, IgnoreOwners: !pl.Host.Privileged() && !pl.live()}
-	in.Facts.Readers = readers.Lookup(pl.Store)
+	in.Facts.Readers, in.Facts.RevokedKey = readers.Lookup(pl.Store), revocation.Lookup(pl.Store)
 	if to != nil {
 		go in.Facts.Readers("/") // The record is read while the planner compares the files.
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/revocation"
 	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -30,9 +31,10 @@ func (p *Preparer) restoreLeftoverRecords() error {
 		return nil
 	}
 	undo, taken := p.Planner.UndoOf(p.Leftovers.Records)
+	keeper := revocation.Keeper{Host: p.Planner.Host, Store: p.Planner.Store}
 	var failed []string
 	for _, op := range undo.Records {
-		err := p.Planner.Host.Write(plan.Work{Records: []plan.RecordOp{op}}, nil)
+		err := keeper.Withhold(p.Proposal.State, plan.Work{Records: []plan.RecordOp{op}}, p.Planner.Host.Write)
 		if err == nil {
 			continue
 		}

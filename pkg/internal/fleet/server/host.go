@@ -216,6 +216,7 @@ func (h *host) status() wire.HostStatus {
 		Name: h.name, Pool: h.Pool, Generation: h.Generation, Config: h.Desired.Name, Applied: h.Report.Applied,
 		Connected: h.subscribed, Paused: h.Paused, Skipped: h.Skipped, Error: h.Report.Error,
 	}
+	s.Keys = new(h.node()).KeyStatus()
 	if !h.subscribed {
 		s.LastSeen = h.LastSeen
 	}

@@ -153,6 +153,7 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 		f(name, p, rollout.Next(rollout.Input{
 			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Approval: p.Approval, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
 			BehindSince: p.BehindSince,
+			Keys:        s.keyInputLocked(name, p),
 		}))
 	}
 }
@@ -215,4 +216,5 @@ func (s *Server) publishLocked() {
 	}
 	roots := s.state.roots()
 	maps.DeleteFunc(s.trees, func(root string, _ *wire.Walk) bool { return !roots[root] })
+	s.forgetKeysLocked()
 }

@@ -33,6 +33,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/internal/sshkey"
 )
 
 // DefaultSettle lets a burst of edits become one change.
@@ -78,6 +79,8 @@ type Server struct {
 	state *state
 	// trees holds the walk of each root in the state. None changes once it is here.
 	trees map[string]*wire.Walk
+	// keys has the SSH keys of those trees that were asked for.
+	keys map[string]*sshkey.Declared
 	// specs is the pools of the last good directory; nil until there has been one.
 	specs []*rollout.Pool
 	// unsaved is set if the state has changed, and mustSave if saving cannot wait.

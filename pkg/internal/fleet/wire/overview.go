@@ -47,6 +47,7 @@ func (s Status) Overview() *rollout.Status {
 		default:
 			out.Nodes = append(out.Nodes, rollout.NodeStatus{
 				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(), NodeWait: h.NodeWait,
+				Keys: h.Keys,
 				Idle: (h.State == Applied || h.State == Queued) && h.message() == "",
 			})
 		}

@@ -114,4 +114,6 @@ type HostStatus struct {
 	Message  string    `json:"message,omitempty"`
 	Error    string    `json:"error,omitempty"`
 	rollout.NodeWait
+	// Keys is about the SSH keys that its pool has revoked.
+	Keys rollout.KeyStatus `json:"revokedKeys,omitzero"`
 }

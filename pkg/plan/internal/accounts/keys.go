@@ -263,6 +263,13 @@ func (k *userKeys) change(earlier []map[string]string) (policy.Change, bool) {
 			c.Paths = append(c.Paths, f.Real)
 		}
 	}
+	for _, id := range slices.Sorted(maps.Keys(k.old)) {
+		// A key that was taken off the host ahead of its config is still a removal, with the actions of one.
+		if revoked := k.state.Facts.RevokedKey; revoked != nil && k.keys[id] == "" && revoked(k.name, sshkey.Fingerprint(id)) {
+			c.Details = model.AppendNew(c.Details, "remove "+fingerprint(id))
+			c.Paths = slices.AppendSeq(c.Paths, maps.Keys(k.state.Facts.Ledger.Keys[k.name]))
+		}
+	}
 	c.Paths = model.SortedSet(c.Paths)
 	redeclared := !maps.Equal(k.old, k.keys)
 	switch {

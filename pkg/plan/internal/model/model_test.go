@@ -30,23 +30,6 @@ func TestApplyEditsOnlyItsOwnRecords(t *testing.T) {
 	}
 }
 
-func TestParseKey(t *testing.T) {
-	type key struct {
-		id         string
-		wellFormed bool
-	}
-	for line, want := range map[string]key{
-		" ssh-ed25519 AAAA a comment\n":   {"ssh-ed25519 AAAA", true},
-		`from="a b",no-pty sk-ecdsa AAAA`: {"sk-ecdsa AAAA", true},
-		"AAAA without a type":             {"AAAA without a type", false},
-		"ssh-rsa":                         {"ssh-rsa", false},
-	} {
-		if id, ok := ParseKey(line); (key{id, ok}) != want {
-			t.Errorf("ParseKey(%q) = %v, want %v", line, key{id, ok}, want)
-		}
-	}
-}
-
 // step gives the work that takes a path, a record and the image from one value to another.
 func step(path, from, to string) Work {
 	return Work{

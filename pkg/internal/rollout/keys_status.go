@@ -1,0 +1,105 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/member"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
+	"github.com/mcagent/mcagent/pkg/internal/sshkey"
+)
+
+// KeyStatus is about the SSH keys that a pool has dropped, and that a node's own config still has.
+type KeyStatus struct {
+	Removed    sshkey.Set `json:"removed,omitempty"`
+	NotRemoved sshkey.Set `json:"notRemoved,omitempty"`
+	// Cause and Message say why the node still has some. They are empty if it has none.
+	Cause   KeyCause `json:"cause,omitempty"`
+	Message string   `json:"message,omitempty"`
+	// UsersWithoutKeys are those who have no declared key left on the node.
+	UsersWithoutKeys []string `json:"usersWithoutKeys,omitempty"`
+}
+
+// KeyCause is why a node still has a key.
+type KeyCause string
+
+// The reasons to have a key still.
+const (
+	KeysPaused       KeyCause = "Paused"
+	KeysNotConnected KeyCause = "NotConnected"
+	KeysNotConfirmed KeyCause = "NotConfirmed"
+	KeysFailed       KeyCause = "Failed"
+	KeysTooMany      KeyCause = "TooMany"
+)
+
+// KeyStatus says how far the node is with the removal of keys.
+func (n *Node) KeyStatus() KeyStatus {
+	told, said := n.Instructions.Keys, n.Feedback.Keys
+	var s KeyStatus
+	if said.Error == "" {
+		s.Removed = told.Revoke.Only(said.Revoked.Has)
+	}
+	if len(s.Removed) > 0 {
+		s.UsersWithoutKeys = said.UsersWithoutKeys
+	}
+	unconfirmed := told.Revoke.Minus(s.Removed)
+	s.NotRemoved = sshkey.Union(unconfirmed, told.Held)
+	switch {
+	case len(told.Held) > 0:
+		s.Cause, s.Message = KeysPaused, "the node or its pool is paused; 'mcagent unpause' lets the removal go ahead"
+	case len(unconfirmed) > 0 && said.Error != "":
+		s.Cause, s.Message = KeysFailed, display.Shorten(said.Error)
+	case len(unconfirmed) > 0 && n.Down:
+		s.Cause, s.Message = KeysNotConnected, "the node is not connected, or not ready"
+	case len(unconfirmed) > 0:
+		s.Cause, s.Message = KeysNotConfirmed, "its agent has not confirmed the removal; one of an earlier release makes it only in its turn"
+	case told.More:
+		s.Cause, s.Message = KeysTooMany, fmt.Sprintf("more than %d keys were dropped, and the rest go in its turn", member.MaxKeys)
+	}
+	return s
+}
+
+// maxNamed is how many keys, users or nodes one line of text names.
+const maxNamed = 3
+
+func nameKeys(keys sshkey.Set) string {
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.String()
+	}
+	return shortlist.Join(names, maxNamed, ", ")
+}
+
+// writeKeys names each node that still has a revoked key, however many there are.
+func (s *Status) writeKeys(t *table) {
+	var removed []sshkey.Set
+	var lacking []NodeStatus
+	var users, lockedNodes []string
+	for _, n := range s.Nodes {
+		if len(n.Keys.Removed) > 0 {
+			removed = append(removed, n.Keys.Removed)
+		}
+		if n.Keys.Cause != "" {
+			lacking = append(lacking, n)
+		}
+		if len(n.Keys.UsersWithoutKeys) > 0 {
+			users, lockedNodes = append(users, n.Keys.UsersWithoutKeys...), append(lockedNodes, n.Name)
+		}
+	}
+	if len(removed) > 0 {
+		t.section(fmt.Sprintf("Revoked on %d node(s) whose config still has them: %s.", len(removed), nameKeys(sshkey.Union(removed...))))
+	}
+	if slices.Sort(users); len(users) > 0 {
+		t.row(fmt.Sprintf("That leaves no declared SSH key for %s on %s. A new key comes in a node's turn; one that is declared again returns at once.",
+			shortlist.Join(slices.Compact(users), maxNamed, ", "), shortlist.Join(lockedNodes, maxNamed, ", ")))
+	}
+	if len(lacking) > 0 {
+		t.section("NODE", "STILL HAS THE REVOKED SSH KEY", "WHY")
+	}
+	for _, n := range lacking {
+		t.row(n.Name, cmp.Or(nameKeys(n.Keys.NotRemoved), "-"), strings.Join(strings.Fields(n.Keys.Message), " "))
+	}
+}
