@@ -24,8 +24,6 @@ type Instructions struct {
 	Previews []PlanRequest  `json:"previews,omitempty"`
 	Drift    DriftRequests  `json:"drift,omitzero"`
 	Limit    *ApprovalLimit `json:"limit,omitempty"`
-	Plans    []PlanRequest `json:"plans,omitempty"`
-	Previews []PlanRequest `json:"previews,omitempty"`
 	// Keys takes SSH keys away ahead of the node's turn.
 	Keys KeyInstructions `json:"keys,omitzero"`
 }

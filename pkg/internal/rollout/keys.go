@@ -15,9 +15,6 @@ type KeyInput struct {
 	// Paused is an operator's pause of the pool. Unlike Pool.Paused, it
 	// is not set for a rollout that stands still for another reason.
 	Paused bool
-	// Latest is the render of what the source holds, if that is not the target. It
-	// decides in the target's place, so that a rollback brings no revoked key back.
-	Latest string
 }
 
 // KeyReader tells which SSH keys a config declares for a node. It gives nil if it cannot tell.
@@ -31,7 +28,7 @@ type KeyReader interface {
 // revokeKeys tells each node which of its keys the pool no longer declares, whether or not it
 // is the node's turn. before has the nodes as they were before this round's assignments.
 func (r *round) revokeKeys(before []Node) {
-	configs, latest := r.Keys.Configs, cmp.Or(r.Keys.Latest, r.Target)
+	configs, latest := r.Keys.Configs, cmp.Or(r.Latest, r.Target)
 	if configs == nil || latest == "" || r.Pool.unreadable {
 		return
 	}

@@ -62,15 +62,15 @@ func (n *Node) KeyStatus() KeyStatus {
 	return s
 }
 
-// maxNamed is how many keys, users or nodes one line of text names.
-const maxNamed = 3
+// maxNamedInLine is how many keys, users or nodes one line of text names.
+const maxNamedInLine = 3
 
 func nameKeys(keys sshkey.Set) string {
 	names := make([]string, len(keys))
 	for i, k := range keys {
 		names[i] = k.String()
 	}
-	return shortlist.Join(names, maxNamed, ", ")
+	return shortlist.Join(names, maxNamedInLine, ", ")
 }
 
 // writeKeys names each node that still has a revoked key, however many there are.
@@ -94,7 +94,7 @@ func (s *Status) writeKeys(t *table) {
 	}
 	if slices.Sort(users); len(users) > 0 {
 		t.row(fmt.Sprintf("That leaves no declared SSH key for %s on %s. A new key comes in a node's turn; one that is declared again returns at once.",
-			shortlist.Join(slices.Compact(users), maxNamed, ", "), shortlist.Join(lockedNodes, maxNamed, ", ")))
+			shortlist.Join(slices.Compact(users), maxNamedInLine, ", "), shortlist.Join(lockedNodes, maxNamedInLine, ", ")))
 	}
 	if len(lacking) > 0 {
 		t.section("NODE", "STILL HAS THE REVOKED SSH KEY", "WHY")

@@ -66,8 +66,8 @@ func TestWhichKeysANodeMustRemove(t *testing.T) {
 		"an unreadable render":  {func(_ *Node, in *Input) { in.Target = "unknown" }, ""},
 		"no render":             {func(_ *Node, in *Input) { in.Target = "" }, ""},
 		"only an added key":     {func(_ *Node, in *Input) { in.Target = "a b c" }, ""},
-		"a rollback":            {func(_ *Node, in *Input) { in.Target, in.Keys.Latest = "a b", "b c" }, "revoke a"},
-		"on its way back":       {func(n *Node, in *Input) { n.Current, n.Desired, in.Target, in.Keys.Latest = "b c", "b c", "a b", "b c" }, "revoke a, restore c"},
+		"a rollback":            {func(_ *Node, in *Input) { in.Target, in.Latest = "a b", "b c" }, "revoke a"},
+		"on its way back":       {func(n *Node, in *Input) { n.Current, n.Desired, in.Target, in.Latest = "b c", "b c", "a b", "b c" }, "revoke a, restore c"},
 		"joining with the stable render": {func(n *Node, in *Input) {
 			*n, in.Stable, in.Pool.Paused = Node{Name: "n", Joining: true}, "a b", true
 		}, "revoke a"},

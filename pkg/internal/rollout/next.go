@@ -22,6 +22,9 @@ type Input struct {
 	BehindSince time.Time
 	// Approval is the pool's last, if it has one.
 	Approval Approval
+	// Latest is the render of what the source holds, if that is not the target. An SSH key
+	// that it lacks stays revoked, so that a rollback does not bring one back.
+	Latest string
 	// Keys is for the removal of SSH keys, which waits for no turn.
 	Keys KeyInput
 	// ControlPlaneBusy is set while a node of another pool holds the control plane.
