@@ -44,7 +44,7 @@ var layers = []string{
 	"executor",
 	"source",
 
-	"daemon/window daemon/watch daemon/opens daemon/fleetlock daemon/soak",
+	"daemon/window daemon/interim daemon/watch daemon/opens daemon/fleetlock daemon/soak",
 	"member",
 	"daemon/settings daemon/answers",
 	"daemon",

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 const (
@@ -208,6 +209,9 @@ func RolloutNode(n *corev1.Node) rollout.Node {
 		Current:       a[CurrentConfig],
 		Desired:       a[DesiredConfig],
 		Values:        ValuesOf(n),
+		Generation:    Generation(n),
+		NotBegun:      a[State] == Working && a[Phase] == string(plan.PhaseWait),
+		IgnoresWindow: a[IgnoreWindow] != "",
 		ValuesChanged: valuesChanged(n),
 		Working:       a[State] == Working || parseGeneration(a[ObservedGeneration]) < Generation(n),
 		// The reason stays through later attempts, until one succeeds.

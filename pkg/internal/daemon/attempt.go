@@ -52,6 +52,7 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 	}
 	defer l.limitToApproved(t)()
 	l.runTarget(ctx, t)
+	l.deferTarget(ctx, t)
 	return l.unapproved == member.Unapproved{}
 }
 
@@ -71,7 +72,7 @@ func (l *loop) runTarget(ctx context.Context, t planning.Target) {
 }
 
 func (l *loop) runOptions() executor.Options {
-	l.node.windowOpens = time.Time{}
+	l.node.windowOpens, l.node.deferred = time.Time{}, false
 	want := l.want
 	return executor.Options{
 		Reboot: l.settings.Reboot == settings.RebootAuto,
@@ -81,7 +82,7 @@ func (l *loop) runOptions() executor.Options {
 				l.wait.reason = now.Waiting
 				return false
 			}
-			l.want.IgnoreWindow = now.IgnoreWindow
+			l.want.IgnoreWindow, l.want.Instructions = now.IgnoreWindow, now.Instructions
 			if !now.sameWork(want) {
 				l.changed.Notify()
 			}
@@ -111,6 +112,8 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 		if u := st.Update; u != nil && u.Halted && st.Drained {
 			l.countDisruption(u.Generation, u.Digest, l.settings.Retry)
 		}
+	case out.Result == executor.Done && !wasRepair && st.PartOf.IsSet() && st.Digest == l.Submitted.Digest:
+		l.interimDone()
 	case out.Result == executor.Done:
 		if !wasRepair && st.Digest == l.Submitted.Digest && l.Submitted.TargetID == l.want.targetID() {
 			l.succeed(st.Digest)

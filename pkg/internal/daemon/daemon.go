@@ -54,6 +54,8 @@ type loop struct {
 	ignoreUnits []string
 	// unapproved is set if the last attempt was put off for lack of an approval.
 	unapproved member.Unapproved
+	// splitKey is the key of the last target whose harmless part has been seen to.
+	splitKey string
 	// usedMemory says that this pass has used memory that is worth giving back.
 	usedMemory bool
 	// warnings holds what is wrong with the daemon itself, by topic.
@@ -89,6 +91,7 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 		engine: e, inner: mode.Node, drainContext: l.drainContext,
 		now:          func() time.Time { return l.clock() },
 		ignoreWindow: func() bool { return l.WindowLifted || l.want.IgnoreWindow },
+		instructions: func() member.Instructions { return l.want.Instructions }, checkSlot: l.checkSlot,
 	}
 	e.Health, e.Baseline, e.Events = mode.Health, mode.Baseline, l.onEvent
 	if err := e.Store().ReadNote(stateFile, &l.storedState); err != nil {

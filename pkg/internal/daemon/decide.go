@@ -167,7 +167,7 @@ func (o *observed) held() bool { return o.status.Held && o.want.Release == "" }
 // ownsUpdate reports whether an update is open that a daemon began.
 func (o *observed) ownsUpdate() bool {
 	u := o.status.Update
-	return u != nil && (u.Source == o.Source || o.repairing() || o.want.Release != "" && u.Digest == o.Submitted.Digest)
+	return u != nil && (u.Source == o.Source || u.PartOf.Source == o.Source || o.repairing() || o.want.Release != "" && u.Digest == o.Submitted.Digest)
 }
 
 // waitingFor says why the target is not being applied now.

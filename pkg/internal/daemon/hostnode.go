@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 )
 
 // HostNode gives the windows, blockers, lock and hooks in a host's settings, for
@@ -16,6 +17,8 @@ func HostNode(e *executor.Engine, ignoreWindow bool) executor.Node {
 	}
 	h := &hostNode{node: node{
 		engine: e, now: time.Now,
+		instructions: func() member.Instructions { return member.Instructions{} },
+		checkSlot:    func() error { return nil },
 		ignoreWindow: func() bool { return ignoreWindow },
 		drainContext: func(ctx context.Context) (context.Context, func()) { return ctx, func() {} },
 	}}

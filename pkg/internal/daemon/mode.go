@@ -132,7 +132,7 @@ type Ref struct {
 type Report struct {
 	// State is Done only if the host has Target, or there is no target.
 	State executor.State
-	// Current is the committed generation. Its number is zero if another source gave it.
+	// Current is the last whole generation that was committed. Its number is zero if another source gave it.
 	Current Ref
 	// Target is the Desired that the daemon last accepted.
 	Target Ref

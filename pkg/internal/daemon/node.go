@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/fleetlock"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 )
@@ -29,11 +31,32 @@ type node struct {
 	now       func() time.Time
 	// ignoreWindow reports whether the windows are overridden.
 	ignoreWindow func() bool
+	// instructions gives the pool's, and checkSlot fails if the host has given its slot back.
+	instructions func() member.Instructions
+	checkSlot    func() error
 	// drainContext gives the context of a drain, and what to call after it.
 	drainContext func(context.Context) (context.Context, func())
 
 	// windowOpens is when the window that Permit last found closed opens.
+	// With noOverlap none does, and it is when to look again.
 	windowOpens time.Time
+	noOverlap   bool
+	// deferred says that Permit last refused for the window or the slot.
+	deferred bool
+}
+
+// chooseNode gives the engine its Node. An update that began with one needs it to its
+// end, also if the windows that it waited for have been removed since.
+func (l *loop) chooseNode() {
+	chosen, u := l.node.orNil(), l.status.Update
+	switch {
+	case chosen != nil:
+	case l.live && u != nil && !u.Written && u.Waiting != "":
+		chosen = l.node
+	case u != nil:
+		chosen = l.engine.Node
+	}
+	l.engine.Node = chosen
 }
 
 // orNil gives no Node where it would do nothing, since the guard can then finish
@@ -42,8 +65,8 @@ func (n *node) orNil() executor.Node {
 	if n.engine.System == nil {
 		return n.inner
 	}
-	s := n.settings
-	if n.inner == nil && len(s.Windows) == 0 && len(s.Blockers) == 0 && s.Lock == nil && s.Hooks == (settings.Hooks{}) {
+	s, pool := n.settings, n.instructions()
+	if n.inner == nil && len(pool.Windows) == 0 && pool.Slots == (member.Slots{}) && len(s.Windows) == 0 && len(s.Blockers) == 0 && s.Lock == nil && s.Hooks == (settings.Hooks{}) {
 		if slot, err := n.slot(); err == nil && slot == (fleetlock.Client{}) {
 			return nil
 		}
@@ -52,7 +75,7 @@ func (n *node) orNil() executor.Node {
 }
 
 func (n *node) Permit(ctx context.Context) error {
-	if err := n.checkWindow(); err != nil {
+	if err := n.checkTurn(); err != nil {
 		return err
 	}
 	for i := range n.settings.Blockers {
@@ -65,20 +88,45 @@ func (n *node) Permit(ctx context.Context) error {
 			return err
 		}
 	}
-	if n.ignoreWindow() && !n.settings.Windows.Open(n.now()) {
+	if n.ignoreWindow() && n.checkSchedule() != nil {
 		klog.InfoS("Ignoring the maintenance window, as an operator asked")
 	}
 	// The blockers may have outlasted the window.
-	return n.checkWindow()
+	return n.checkTurn()
+}
+
+func (n *node) checkTurn() error {
+	err := cmp.Or(n.checkWindow(), n.checkSlot())
+	n.deferred = err != nil
+	return err
 }
 
 func (n *node) checkWindow() error {
-	now := n.now()
-	if n.windowOpens = (time.Time{}); n.ignoreWindow() || n.settings.Windows.Open(now) {
+	if n.ignoreWindow() {
+		n.windowOpens, n.noOverlap = time.Time{}, false
 		return nil
 	}
-	n.windowOpens = n.settings.Windows.Next(now)
-	return fmt.Errorf("the maintenance window opens at %s", formatTime(n.windowOpens))
+	return n.checkSchedule()
+}
+
+// checkSchedule fails unless a window of the host and one of its pool are both open.
+func (n *node) checkSchedule() error {
+	now := n.now()
+	n.windowOpens, n.noOverlap = time.Time{}, false
+	pool, err := window.ParseAll(n.instructions().Windows)
+	if err != nil {
+		n.windowOpens = now.Add(n.settings.Recheck)
+		return fmt.Errorf("cannot read the pool's %w", err)
+	}
+	switch opens, found := n.settings.Windows.NextWith(pool, now); {
+	case !found:
+		n.windowOpens, n.noOverlap = now.Add(24*time.Hour), true
+		return errors.New("the host's maintenance windows and its pool's are never open together: change one of them, or run `mcagent retry --ignore-window`")
+	case opens.After(now):
+		n.windowOpens = opens
+		return fmt.Errorf("the maintenance window opens at %s", formatTime(opens))
+	}
+	return nil
 }
 
 func (n *node) Lock(ctx context.Context) error {

@@ -31,7 +31,7 @@ func (l *loop) askSource(ctx context.Context) (Desired, error) {
 func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 	l.ObserveOnly = l.settings.ObserveOnly || l.options.ObserveOnly
 	l.node.settings = l.settings
-	l.engine.Node, l.engine.Limit = l.node.orNil(), l.settings.CheckDisruption
+	l.engine.Limit = l.settings.CheckDisruption
 
 	before := l.status
 	if !l.readStatus() {
@@ -46,6 +46,7 @@ func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 	}
 	l.now, l.want, l.sourceDown, l.request = l.clock(), want, err != nil, retryRequest{}
 	l.last, l.updated = sleep, false
+	l.chooseNode()
 	if !l.sourceDown {
 		l.node.poolDrain = want.Instructions.Drain
 		l.reporter.editFeedback(func(f *member.Feedback) { f.Seen = want.Instructions.Digest() })

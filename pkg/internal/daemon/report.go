@@ -35,6 +35,7 @@ func (l *loop) publish() {
 	}
 	l.Saw = momentOf(l.engine, l.status.Update)
 	l.noteWait()
+	l.reportDeferral()
 	l.summarizeDrift()
 	l.Warnings = slices.Sorted(maps.Values(l.warnings))
 	l.warn("save", l.save())
@@ -70,14 +71,14 @@ func (l *loop) save() error {
 func (l *loop) report() Report {
 	st := l.status
 	r := Report{
-		State: l.hostState(st), Current: Ref{Name: st.Name}, Target: l.Target,
+		State: l.hostState(st), Current: Ref{Name: st.LastWhole.Name}, Target: l.Target,
 		Waiting: l.Waiting, Error: cmp.Or(l.warnings["status"], l.Blocked, l.LastError),
 		Attempts: l.Attempts, NextAttempt: l.NextAttempt.Round(0), GaveUp: l.GaveUp,
 		AwaitsBoot: len(st.NextBoot) > 0, Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
 		Released: l.released, Retry: l.Retry, Force: l.Forced,
 	}
-	if st.Source == l.Source {
-		r.Current.Generation = st.Generation
+	if st.LastWhole.Source == l.Source {
+		r.Current.Generation = st.LastWhole.Generation
 	}
 	if u := st.Update; u != nil {
 		r.Phase, r.Reverting, r.Rebooting = string(u.Phase), u.Reverting, u.RebootPending

@@ -49,7 +49,7 @@ func (l *loop) watchSoak(ctx context.Context) {
 	var health member.Health
 	if s := l.Soak; s != nil {
 		var problem string
-		if l.reached() && l.status.Update == nil {
+		if l.reached() && l.status.Update == nil || l.targetDeferred() && l.status.PartOf.IsSet() {
 			problem = display.Shorten(l.soakProblem(ctx))
 		} else {
 			s.last = nil

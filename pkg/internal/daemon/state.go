@@ -81,6 +81,9 @@ type storedState struct {
 	WaitStage string `json:"waitStage,omitempty"`
 	// Soak is nil unless the host watches its health for its pool.
 	Soak *soakState `json:"soak,omitempty"`
+	// Interim says what the last interim config has and lacks.
+	Interim  string          `json:"interim,omitempty"`
+	Deferral member.Deferral `json:"deferral,omitzero"`
 	// Saw is when Waiting was true.
 	Saw hostMoment `json:"saw,omitzero"`
 }

@@ -3,6 +3,7 @@ package executor
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
@@ -52,6 +53,8 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 		return Outcome{Result: Refused, Generation: p.Generation}, err
 	case err != nil && r.ctx.Err() != nil:
 		return Outcome{}, err
+	case err != nil && p.Target.PartOf.IsSet() && !p.Target.Repair:
+		return Outcome{Result: Refused, Generation: p.Generation}, fmt.Errorf("%w: %w", ErrInterimRefused, err)
 	case err != nil:
 		return r.refuse(t.Target, err)
 	}
@@ -82,7 +85,7 @@ func (r *runner) newTransaction(p *planning.Proposal) *store.Transaction {
 	target := store.Generation{
 		Mark: p.Mark(), Serial: r.state.Serial + 1, Source: p.Source, Name: p.Target.Config.Name, Note: p.Target.Note,
 		Time: r.clock().Wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
-		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.Unrestored,
+		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.Unrestored, PartOf: p.Target.PartOf,
 	}
 	if g := r.state.OnDisk(); g != nil {
 		target.Deferred = g.Deferred

@@ -56,7 +56,7 @@ func (r *runner) commit() {
 		s.Sources = map[string]store.Mark{}
 	}
 	s.Sources[g.Source] = g.Mark
-	if !r.prog.Repair {
+	if !r.prog.Repair && (!g.PartOf.IsSet() || s.Failure != nil && s.Failure.Interim) {
 		s.Failure, s.Outage = nil, nil
 	}
 	for _, a := range program.InPhase(r.prog.Actions, plan.PhaseFinish) {
@@ -126,6 +126,7 @@ func (r *runner) restartAgent() error {
 func (r *runner) recordFailure(g store.Generation, cause string) *store.Failure {
 	f := &store.Failure{Mark: g.Mark, Source: g.Source, Name: g.Name, Time: r.clock().Wall, Error: cause}
 	f.KeepsLock = r.state.Failure != nil && r.state.Failure.KeepsLock
+	f.Interim = g.PartOf.IsSet() && (r.state.Failure == nil || r.state.Failure.Interim)
 	if t := r.txn; t != nil && t.TreeDirty && t.Target.Serial == g.Serial {
 		f.Disrupted, f.KeepsLock = t.Disrupted, r.state.Locked
 	}

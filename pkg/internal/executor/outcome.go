@@ -72,6 +72,8 @@ var (
 	ErrHeld = errors.New("a local change holds this host; `mcagent retry` resumes")
 	// ErrPutOff is for a Limit to hold a plan back for now. That is recorded as no failure.
 	ErrPutOff = errors.New("the update is put off")
+	// ErrInterimRefused comes when an interim config fails a check that the whole target has passed. That is no failure.
+	ErrInterimRefused = errors.New("a part of the target cannot be applied alone")
 	// ErrSuperseded is for a Node to end a drain that is no longer wanted.
 	ErrSuperseded = errors.New("a newer target has come")
 )

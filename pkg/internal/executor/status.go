@@ -24,6 +24,8 @@ type Status struct {
 	State State `json:"state"`
 	// Record is the committed generation. It is zero if there is none.
 	Record
+	// LastWhole is the newest generation that is no interim config.
+	LastWhole Record `json:"-"`
 	// Ledger is the digest of its list of owned paths, which ReleasePaths changes by itself.
 	Ledger  string    `json:"-"`
 	Update  *Progress `json:"update,omitempty"`
@@ -53,6 +55,8 @@ type Record struct {
 	Time       time.Time         `json:"time,omitzero"`
 	Disruption policy.Disruption `json:"disruption"`
 	Changes    int               `json:"changes"`
+	// PartOf is set for an interim config.
+	PartOf store.Whole `json:"partOf,omitzero"`
 }
 
 // Progress describes the open update.
@@ -102,6 +106,11 @@ func (e *Engine) Status() (*Status, error) {
 		st.Record, st.Ledger, st.Sources = recordOf(g), g.Ledger, map[string]uint64{}
 		for source, mark := range s.Sources {
 			st.Sources[source] = mark.Number
+		}
+	}
+	for i := range s.History {
+		if g := &s.History[i]; !g.PartOf.IsSet() {
+			st.LastWhole = recordOf(g)
 		}
 	}
 	if g := s.Current(); g != nil && g.Deferred.BootID != "" {
@@ -182,7 +191,7 @@ func leftToDo(s *store.State) (list []string) {
 }
 
 func recordOf(g *store.Generation) Record {
-	return Record{g.Number, g.Source, g.Name, g.Digest, g.Note, g.Time, g.Disruption, g.Changes}
+	return Record{g.Number, g.Source, g.Name, g.Digest, g.Note, g.Time, g.Disruption, g.Changes, g.PartOf}
 }
 
 // History lists the generations that are kept, oldest first.

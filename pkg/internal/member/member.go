@@ -11,6 +11,8 @@ import (
 	"encoding/json"
 	"reflect"
 	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
 )
 
 // Instructions are what a pool tells a node. They are no part of a render, and a
@@ -26,12 +28,16 @@ type Instructions struct {
 	Limit    *ApprovalLimit `json:"limit,omitempty"`
 	// Keys takes SSH keys away ahead of the node's turn.
 	Keys KeyInstructions `json:"keys,omitzero"`
+	// Windows are the pool's. The host's own must be open too.
+	Windows []window.Spec `json:"windows,omitempty"`
+	Slots   Slots         `json:"slots,omitzero"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
 type Feedback struct {
 	// Seen is the digest of the instructions that the node follows.
-	Seen string `json:"seen,omitempty"`
+	Seen     string   `json:"seen,omitempty"`
+	Deferral Deferral `json:"deferral,omitzero"`
 	// WaitingSince is set while the node's update waits or drains. Its status says for what.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	Health       Health    `json:"health,omitzero"`

@@ -123,7 +123,7 @@ func (r *round) mayAssign(n *Node) bool {
 		return true
 	}
 	_, answered := r.answerOf(n)
-	return r.Pending == nil && (answered || n.Joining || r.approved(n))
+	return r.Pending == nil && (answered || n.awaitsSlot(r.Target) || n.Joining || r.approved(n))
 }
 
 // giveLimits gives a limit with each assignment, keeps it up to date, and takes it back from a node that is done.

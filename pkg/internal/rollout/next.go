@@ -63,10 +63,11 @@ type Assignment struct {
 // Next decides who goes next. It is a pure function, and the order of in.Nodes
 // makes no difference.
 func Next(in Input) Decision {
-	r := round{Input: in, budget: in.Pool.MaxUnavailable(len(in.Nodes))}
+	r := round{Input: in, budget: in.Pool.MaxUnavailable(len(in.Nodes)), windowClosed: !in.Pool.WindowOpen(in.Now)}
 	r.Nodes = slices.Clone(in.Nodes)
 	for i := range r.Nodes {
 		r.Nodes[i].renameOutdated()
+		r.Nodes[i].noteDeferral()
 	}
 	slices.SortFunc(r.Nodes, byUpdateOrder)
 	before := slices.Clone(r.Nodes)
@@ -78,6 +79,8 @@ func Next(in Input) Decision {
 	r.join()
 	if in.Target != "" && !in.Pool.Paused {
 		r.reassignFailed()
+		r.resumeOutOfTurn()
+		r.advanceHarmless()
 		r.redirect()
 		if !r.halted {
 			r.advance()
@@ -86,6 +89,9 @@ func Next(in Input) Decision {
 	r.retry()
 	r.grantRepairs()
 	r.giveLimits()
+	r.watchOldAgents()
+	r.giveWindows()
+	r.offerSlots()
 	r.giveSettings()
 	r.giveSoaks()
 	r.revokeKeys(before)
@@ -113,6 +119,12 @@ type round struct {
 	// soaking is set while a whole batch has the target, and soaks until soakEndsAt.
 	soaking    bool
 	soakEndsAt time.Time
+	// windowClosed is about the pool's own windows.
+	windowClosed bool
+	// canariesSplit is set while a canary has only the harmless part of the target, and harmlessWait
+	// is what holds that part up. harmlessOnly marks the round that decides about it.
+	canariesSplit, harmlessOnly bool
+	harmlessWait                Wait
 }
 
 // countNodes fills in the counts.
@@ -126,7 +138,7 @@ func (r *round) countNodes() {
 
 // tally adds a node to the round's counts, or takes it out with a sign of -1.
 func (r *round) tally(n *Node, sign int) {
-	if n.Desired == r.Target && !n.Skipped {
+	if n.Desired == r.Target && !n.Skipped && !n.deferred {
 		r.assigned += sign
 	}
 	if !n.Unavailable() {
@@ -147,11 +159,17 @@ func (r *round) tally(n *Node, sign int) {
 // start sets a node to work on config.
 func (r *round) start(n *Node, config string) {
 	r.tally(n, -1)
-	n.Desired, n.Working = config, true
+	n.Desired, n.Working, n.deferred = config, true, false
 	r.tally(n, 1)
 }
 
+// assign gives a node a config and a slot, or only the slot if it has that config already.
 func (r *round) assign(n *Node, config string) {
+	if n.awaitsSlot(config) {
+		r.grantSlot(n)
+		return
+	}
+	n.Instructions.Slots.AskFirst = false
 	r.start(n, config)
 	r.Assign = append(r.Assign, Assignment{n.Name, config})
 }
@@ -178,7 +196,7 @@ func (r *round) join() {
 func (r *round) reassignFailed() {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		if n.Failed && !n.held() && n.Desired != r.Target && r.mayAssign(n) && (n.Current == r.Target || n.Working || r.mayWork(n)) {
+		if n.Failed && !n.held() && n.Desired != r.Target && r.mayAssign(n) && (n.Current == r.Target || r.keepsWindow(n) && (n.Working || r.mayWork(n))) {
 			r.assign(n, r.Target)
 		}
 	}
@@ -191,7 +209,7 @@ func (r *round) redirect() {
 		if !n.busy() || n.Failed || n.Joining || n.held() || n.Desired == r.Target || !r.mayAssign(n) {
 			continue
 		}
-		if n.Current == r.Target || !r.halted && r.canaryRoom() {
+		if n.Current == r.Target || !r.halted && r.mayStart(n) && r.canaryRoom() {
 			r.assign(n, r.Target)
 		}
 	}
@@ -200,7 +218,7 @@ func (r *round) redirect() {
 // advance starts idle nodes, in one zone at a time.
 func (r *round) advance() {
 	waiting := func(n *Node) bool {
-		return n.Desired != r.Target && !n.busy() && !n.Joining && !n.Down && !n.held() && r.mayAssign(n)
+		return (n.Desired != r.Target || n.deferred) && r.mayStart(n) && !n.busy() && !n.Joining && !n.Down && !n.held() && r.mayAssign(n)
 	}
 	// The zone is that of a node under way, or else of the next node. A cordoned node is
 	// out of service anyway, so the second loop starts it whatever its zone.
@@ -229,7 +247,7 @@ func (r *round) advance() {
 func (r *round) retry() {
 	// A node on hold has a slot already, or else has nothing to do.
 	n := r.first(func(n *Node) bool {
-		return n.RetryWanted && !n.held() && (n.OnHold || n.Failed && !n.Working && r.mayWork(n))
+		return n.RetryWanted && !n.held() && r.keepsWindow(n) && (n.OnHold || n.Failed && !n.Working && r.mayWork(n))
 	})
 	if n == nil {
 		return
@@ -277,6 +295,8 @@ func (r *round) wait() Wait {
 		node(NodeUpdating, (*Node).busy),
 		pool(PoolPaused, r.Pool.Paused),
 		r.soakWait(),
+		r.harmlessWait,
+		r.windowWait(),
 		node(NodeDown, func(n *Node) bool { return n.Down }),
 		node(NodeCordoned, func(n *Node) bool { return n.Cordoned }),
 		node(NodePaused, func(n *Node) bool { return n.Paused && !n.Has(r.Target) }),

@@ -19,6 +19,8 @@ type Node struct {
 	// Current is the config that the node has, and Desired the one that it was
 	// last given. Both are empty for a node that was never managed.
 	Current, Desired string
+	// Generation numbers the assignment of Desired.
+	Generation uint64
 	// ValuesChanged is set if Desired reads a label or a var of the node that has
 	// changed since the node was given it. The node then needs it again, in its turn.
 	ValuesChanged bool
@@ -27,6 +29,8 @@ type Node struct {
 	// Working is set from an assignment or a retry until the node reports how it
 	// ended, and during any attempt of the node's own.
 	Working bool
+	// NotBegun is set while the node's update is in the phase that waits for its window, blockers and lock.
+	NotBegun bool
 	// Failed is set from a failure until a target succeeds, through later attempts.
 	Failed bool
 	// DoneAt is when the node finished updating to Current.
@@ -42,6 +46,8 @@ type Node struct {
 	Joining bool
 	// OnHold is set while a local change pauses the node's daemon. A retry ends that.
 	OnHold bool
+	// IgnoresWindow is a node that an operator lets disrupt at any time.
+	IgnoresWindow bool
 
 	Controls
 	// RetriedAt is when the last retry was granted.
@@ -53,6 +59,8 @@ type Node struct {
 
 	// outdated takes the place of ValuesChanged within a round.
 	outdated bool
+	// deferred is set in a round, while the node has given its slot back.
+	deferred bool
 }
 
 // Topology reads a node's zone and role from its labels, as Kubernetes names them.
@@ -73,7 +81,7 @@ func byUpdateOrder(a, b Node) int {
 
 // Has reports whether the node has finished updating to config.
 func (n *Node) Has(config string) bool {
-	return n.Current == config && n.Desired == config && !n.Working && !n.Failed && !n.ValuesChanged
+	return n.Current == config && n.Desired == config && !n.Working && !n.Failed && !n.ValuesChanged && !n.deferred
 }
 
 // renameOutdated makes a config with earlier values count as another config than the same one with today's.
@@ -95,12 +103,14 @@ func (n *Node) Unavailable() bool {
 // for this one. If it is only cordoned, or only failed and idle, it still serves, and
 // two such nodes must not wait for each other.
 func (n *Node) HoldsControlPlane() bool {
-	return n.ControlPlane && n.Unavailable() && (n.Working || n.repairing() || n.Down)
+	now := *n
+	now.noteDeferral()
+	return now.ControlPlane && now.Unavailable() && (now.Working || now.repairing() || now.Down)
 }
 
 // busy reports whether the node is at work, or has work that it has not begun.
 func (n *Node) busy() bool {
-	return n.Working || n.repairing() || !n.Failed && n.Desired != "" && n.Desired != n.Current
+	return n.Working || n.repairing() || !n.Failed && !n.deferred && n.Desired != "" && n.Desired != n.Current
 }
 
 func (n *Node) held() bool { return n.Paused || n.Skipped }

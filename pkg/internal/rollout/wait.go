@@ -29,6 +29,8 @@ const (
 	NodeOnHold     Cause = "NodeOnHold"
 	Soaking        Cause = "Soaking"
 	ControlPlane   Cause = "ControlPlaneBusy"
+	WindowClosed   Cause = "WindowClosed"
+	NoCommonWindow Cause = "NoCommonWindow"
 )
 
 var causeTexts = map[Cause]string{
@@ -46,6 +48,8 @@ var causeTexts = map[Cause]string{
 	AwaitsApproval: "the render waits for approval",
 	AwaitsPlans:    "the nodes are asked for their plans, to see whether the render needs approval",
 	NodeOnHold:     "is held by a local change, and takes a slot",
+	WindowClosed:   "waits for its maintenance window",
+	NoCommonWindow: "cannot drain or reboot: its own windows and the pool's are never open together",
 }
 
 // String returns a sentence without its full stop.

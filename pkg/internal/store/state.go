@@ -104,7 +104,18 @@ type Generation struct {
 	Deferred Deferred `json:"deferred,omitzero"`
 	// Packages are what its update did to packages, which a later rollback undoes.
 	Packages []plan.PackageOp `json:"packages,omitempty"`
+	// PartOf is set for an interim config, which has only the harmless part of a target.
+	PartOf Whole `json:"partOf,omitzero"`
 }
+
+// Whole names the target that an interim config is a part of. Its number is zero where the host counts.
+type Whole struct {
+	Mark
+	Source string `json:"source"`
+}
+
+// IsSet is false for the PartOf of a whole config.
+func (w Whole) IsSet() bool { return w.Digest != "" }
 
 // Failure is the last target that did not succeed.
 type Failure struct {
@@ -121,4 +132,6 @@ type Failure struct {
 	Disrupted  bool `json:"disrupted,omitempty"`
 	// KeepsLock holds the rollout's slot, so that the fault spreads no further.
 	KeepsLock bool `json:"keepsLock,omitempty"`
+	// Interim says that an interim config failed, so that another one may end the failure.
+	Interim bool `json:"interim,omitempty"`
 }

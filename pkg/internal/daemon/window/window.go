@@ -124,3 +124,26 @@ func (s Set) Next(t time.Time) time.Time {
 	}
 	return next
 }
+
+// ParseAll checks several Specs. Its error names the one that is wrong.
+func ParseAll(specs []Spec) (s Set, err error) {
+	for i, spec := range specs {
+		w, err := Parse(spec)
+		if err != nil {
+			return nil, fmt.Errorf("windows[%d]: %w", i, err)
+		}
+		s = append(s, w)
+	}
+	return s, nil
+}
+
+// NextWith returns the first moment, t or later, at which both sets are open. It looks a
+// year ahead, since windows in two zones may meet only in summer, and is false if there is none.
+func (s Set) NextWith(other Set, t time.Time) (time.Time, bool) {
+	for next, end := t, t.AddDate(1, 0, 0); next.Before(end); next = other.Next(next) {
+		if next = s.Next(next); other.Open(next) {
+			return next, true
+		}
+	}
+	return time.Time{}, false
+}

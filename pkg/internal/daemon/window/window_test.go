@@ -67,3 +67,21 @@ func TestBadSpecNamesItsField(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoSetsMayBeOpenTogetherOnlyInSummer(t *testing.T) {
+	parse := func(spec Spec) Set {
+		s, err := ParseAll([]Spec{spec})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	berlin, winter := parse(Spec{Start: "12:00", End: "13:00", Zone: "Europe/Berlin"}), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	got, _ := berlin.NextWith(parse(Spec{Start: "10:30", End: "11:00"}), winter)
+	if want := time.Date(2026, 3, 29, 10, 30, 0, 0, time.UTC); !got.Equal(want) {
+		t.Errorf("both are open at %s, want %s", got, want)
+	}
+	if got, found := berlin.NextWith(parse(Spec{Start: "15:00", End: "16:00"}), winter); found {
+		t.Errorf("both are open at %s, want never", got)
+	}
+}

@@ -36,6 +36,8 @@ type Target struct {
 	// unless Generation names the one that the host has: then none is.
 	LeaveDrift func(policy.Change) bool `json:"-"`
 
+	// PartOf is set for an interim config.
+	PartOf store.Whole `json:"-"`
 	// Repair marks the host's own generation again. Its success ends no failure.
 	Repair bool `json:"-"`
 	// rollbackTo is the ledger of the generation that a rollback returns to.
@@ -60,7 +62,7 @@ func IsLocal(source string) bool { return source == SourceLocal || source == Sou
 
 // number gives a target its generation.
 func number(s *store.State, source string, asked uint64, digest string) (uint64, error) {
-	last, known := s.Sources[source]
+	last, known := lastOf(s, source)
 	newest := s.Current()
 	// A target that has written nothing gives its number up to the next without one.
 	if t := s.Open; t != nil && !t.Reverting && (t.TreeDirty || asked != 0) {
@@ -79,7 +81,7 @@ func number(s *store.State, source string, asked uint64, digest string) (uint64,
 		return asked, nil
 	}
 	// A daemon returns to its own generation after a hold.
-	if known && digest == last.Digest && (newest.Source == source || !IsLocal(source)) {
+	if known && digest == last.Digest && (newest.Source == source || !IsLocal(source) && source != SourceInterim) {
 		return last.Number, nil
 	}
 	// Where we choose the numbers, they keep rising down the history.
@@ -162,6 +164,7 @@ func (pl Planner) RepairTarget(pick func(policy.Change) bool) (Target, error) {
 		return t, err
 	}
 	t.Source, t.Generation, t.Note, t.Repair = g.Source, g.Number, g.Note, true
+	t.PartOf = g.PartOf
 	t.LeaveDrift = func(c policy.Change) bool { return !pick(c) }
 	return t, nil
 }

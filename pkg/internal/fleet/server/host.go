@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
+	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 // render names one config that hosts can be given.
@@ -146,7 +147,8 @@ func (h *host) onReport(r wire.Report, now time.Time) {
 	switch {
 	case r.State == wire.Failed:
 		h.Failed = true
-	case r.State == wire.Applied && h.Refusal == "":
+	// A host that waits for its window with no error has mended what failed in an interim config.
+	case h.Refusal == "" && (r.State == wire.Applied || r.Feedback.Deferral.Generation == uint64(h.Generation) && r.Error == ""):
 		h.Failed, h.RetryWanted = false, h.RetryWanted && r.Feedback.OnHold
 	}
 }
@@ -194,6 +196,8 @@ func (h *host) node() rollout.Node {
 		ControlPlane:  h.place.controlPlane,
 		Current:       h.Current,
 		Desired:       h.Desired.Name,
+		Generation:    uint64(h.Generation),
+		NotBegun:      h.hasReported() && h.Report.Phase == string(plan.PhaseWait),
 		ValuesChanged: h.valuesChanged,
 		Working:       h.Generation > 0 && h.Ahead == nil && !ended,
 		Failed:        h.failed(),

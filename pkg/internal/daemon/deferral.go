@@ -1,0 +1,165 @@
+package daemon
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/interim"
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/member"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
+	"github.com/mcagent/mcagent/pkg/internal/store"
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// A target that waits for its window is deferred: the host applies the harmless part
+// of it as an interim config, and then gives its slot back to its pool.
+
+var errNoSlot = errors.New("a slot from its pool, to drain or reboot in")
+
+// checkSlot fails if the host may not disrupt for its target until its pool says so.
+func (l *loop) checkSlot() error {
+	slots := l.want.Instructions.Slots
+	if l.submittedNewConfig() && (slots.AskFirst || l.Deferral.Binds(l.want.Generation, slots)) {
+		return errNoSlot
+	}
+	return nil
+}
+
+// submittedNewConfig is false while the executor works on a repair, or on a reboot alone.
+func (o *observed) submittedNewConfig() bool {
+	return o.Submitted.TargetID == o.want.targetID() && o.Submitted.Digest != o.status.Digest && o.want.Release == ""
+}
+
+// targetDeferred reports whether the last attempt ended at the window or the slot, with the host untouched and in service.
+func (l *loop) targetDeferred() bool {
+	st := l.status
+	return l.node.deferred && l.submittedNewConfig() && st.Update != nil && st.Update.Digest == l.Submitted.Digest && !st.Update.Written && !st.Drained
+}
+
+// deferTarget follows each attempt that has reached the executor.
+func (l *loop) deferTarget(ctx context.Context, t planning.Target) {
+	slots := l.want.Instructions.Slots
+	bound := l.Deferral.Binds(l.want.Generation, slots)
+	// A host that has given its slot back restarts no service either.
+	if l.targetDeferred() && !bound && !t.Force && l.splitKey != l.Key {
+		if !l.applyInterim(ctx, t) {
+			return
+		}
+		l.splitKey = l.Key
+		l.runTarget(ctx, t)
+	}
+	if !l.targetDeferred() {
+		return
+	}
+	if l.status.PartOf.Digest == l.Submitted.Digest && l.Interim != "" {
+		l.wait.reason += "; " + l.Interim
+	}
+	if l.want.Generation == 0 {
+		return
+	}
+	before, d := l.Deferral, &l.Deferral
+	if d.Generation != l.want.Generation {
+		*d = member.Deferral{Generation: l.want.Generation, Since: l.clock().UTC().Truncate(time.Second)}
+	}
+	if slots.Returnable && !bound {
+		d.Ticket = rand.Text()
+	}
+	d.Ready, d.NoOverlap, d.Until = l.node.windowOpens.IsZero(), l.node.noOverlap, time.Time{}
+	if !d.NoOverlap {
+		d.Until = l.node.windowOpens.UTC()
+	}
+	// A promise that a restart could make the host forget must not be made.
+	if err := l.save(); err != nil {
+		l.Deferral = before
+	}
+}
+
+// reportDeferral tells the pool. A promise stands whatever else has come to hold the target.
+func (l *loop) reportDeferral() {
+	if l.want.Generation != 0 && (l.Deferral.Generation != l.want.Generation || l.reached()) {
+		l.Deferral = member.Deferral{}
+	}
+	d := l.Deferral
+	if !l.targetDeferred() {
+		d.Ready, d.NoOverlap, d.Until = false, false, time.Time{}
+	}
+	l.reporter.editFeedback(func(f *member.Feedback) { f.Deferral = d })
+}
+
+// applyInterim applies the harmless part of a target. It returns true if that is done, or if there is none.
+func (l *loop) applyInterim(ctx context.Context, t planning.Target) bool {
+	p, part := l.planInterim(ctx, t)
+	if p == nil {
+		return ctx.Err() == nil
+	}
+	l.Submitted.Digest, l.wait = p.Mark().Digest, wait{}
+	l.Interim = fmt.Sprintf("already applied: %s; still to apply: %s", shortlist.Join(part.Passed, 3, ", "), shortlist.Join(part.Held, 3, ", "))
+	if err := l.save(); err != nil {
+		l.failAttempt(err.Error())
+		return false
+	}
+	klog.InfoS("Applying the part of the target that needs no window", "changes", len(part.Passed), "first", part.Passed[0])
+	out, err := l.engine.Apply(ctx, p, l.runOptions())
+	if errors.Is(err, executor.ErrInterimRefused) {
+		klog.InfoS("The whole target waits for its window", "reason", err)
+		return true
+	}
+	if errors.Is(err, planning.ErrStale) {
+		l.recheckLater(err.Error())
+		return false
+	}
+	l.recordOutcome(ctx, out, err)
+	return err == nil && out.Result == executor.Done
+}
+
+// planInterim gives no proposal if the whole target must wait, or if anything is in doubt.
+func (l *loop) planInterim(ctx context.Context, t planning.Target) (*planning.Proposal, *interim.Part) {
+	planner := l.engine.Planner()
+	own, err := planner.RepairTarget(nil)
+	if err != nil {
+		return nil, nil // A host's first config is never split.
+	}
+	// A new check of the policy may pass only with the whole target.
+	if len(t.Policy.Checks) > 0 && store.DigestOf(t.Policy.Checks) != store.DigestOf(own.Policy.Checks) {
+		return nil, nil
+	}
+	whole, err := planner.Plan(ctx, t)
+	if err != nil {
+		return nil, nil
+	}
+	propose := func(c *config.Resolved) *planning.Proposal {
+		l.liveness.resetWatchdog()
+		p, _ := planner.Plan(ctx, whole.Interim(c)) // A part that is refused waits for the rest.
+		return p
+	}
+	part := interim.Split(interim.Input{From: own.Config, To: t.Config, Whole: whole.Plan, Plan: func(c *config.Resolved) *plan.Plan {
+		if p := propose(c); p != nil {
+			return p.Plan
+		}
+		return nil
+	}})
+	if part == nil {
+		return nil, nil
+	}
+	if p := propose(part.Config); p != nil && interim.Harmless(p.Plan) && len(p.Plan.Changes) > 0 {
+		return p, part
+	}
+	return nil, nil
+}
+
+// interimDone lifts the back-off, and an error that was only an earlier interim config's.
+func (l *loop) interimDone() {
+	if l.status.Failure == nil {
+		l.resetBackoff()
+	}
+	l.metrics.attempts.WithLabelValues("done").Inc()
+	l.changed.Notify()
+}
