@@ -44,9 +44,9 @@ var layers = []string{
 	"executor",
 	"source",
 
-	"daemon/window daemon/interim daemon/watch daemon/opens daemon/fleetlock daemon/soak",
+	"daemon/contact daemon/window daemon/interim daemon/watch daemon/opens daemon/fleetlock daemon/soak",
 	"member",
-	"daemon/settings daemon/answers",
+	"daemon/settings daemon/answers daemon/reboots",
 	"daemon",
 
 	"rollout",

@@ -51,6 +51,8 @@ func (a *app) control(cmd *cobra.Command, p pools) error {
 	r.Node, _ = cmd.Flags().GetString("node")
 	r.Pool, _ = cmd.Flags().GetString("pool") // forget has no such flag.
 	r.Render = cmd.Flags().Arg(0)
+	r.IfRequired, _ = cmd.Flags().GetBool("if-required") // Only reboot has these two.
+	r.Cancel, _ = cmd.Flags().GetBool("cancel")
 	if err := r.Check(); err != nil {
 		return usageError(cmd, err)
 	}

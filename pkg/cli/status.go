@@ -71,6 +71,8 @@ func statusRows(s *executor.Status) [][2]string {
 	if f := s.Failure; f != nil {
 		end := "the host was not changed"
 		switch u := s.Update; {
+		case u != nil && u.RebootOnly && u.Halted:
+			end = "the host stays out of service"
 		case u != nil && u.Written && u.Digest == f.Digest && u.Obstacle != "":
 			end = "rolled back in part"
 		case u != nil && u.Written && u.Digest == f.Digest && !f.RolledBack:

@@ -37,3 +37,15 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.instance }} is held on a local config. Run mcagent retry to follow the source again."
+      - alert: MCAgentSourceUnreachable
+        expr: mcagent_source_unreachable_timestamp_seconds > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its source, and gets no updates. Run mcagent status there."
+      - alert: MCAgentRebootOverdue
+        expr: mcagent_reboot_wanted_timestamp_seconds > 0
+        for: 8d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} needs a reboot that does not come. mcagent status says what it waits for."

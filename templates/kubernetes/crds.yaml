@@ -116,6 +116,9 @@ spec:
               paused:
                 description: Starts no more nodes. Those under way finish.
                 type: boolean
+              rebootWhenRequired:
+                description: Reboots each node in turn when a package upgrade, or a change that awaits a boot, asks for that.
+                type: boolean
               maxUnavailable:
                 description: How many nodes may be unavailable at once, as a count or a percentage. The default is 1.
                 x-kubernetes-int-or-string: true

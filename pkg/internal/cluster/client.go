@@ -88,6 +88,7 @@ func NewClient(cfg *rest.Config) (*Client, error) {
 	cfg.UserAgent = "mcagent/" + version.String()
 	// The server's priority and fairness limits us; a second limit only slows large pools.
 	cfg.QPS = -1
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return contactTransport{next} })
 	custom, err := dynamic.NewForConfig(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", cfg.Host, err)

@@ -10,11 +10,12 @@ import (
 )
 
 // limitToApproved makes the executor put t off if its plan needs an approval that the pool
-// has not given, until the result is called. A forced rewrite was asked for on this very host.
+// has not given, until the result is called. A forced rewrite was asked for on this very host,
+// and a reboot alone by the pool itself.
 func (l *loop) limitToApproved(t planning.Target) (lift func()) {
 	own := l.engine.Limit
 	l.engine.Limit = func(p *plan.Plan) error {
-		if err := own(p); err != nil || t.Force || !l.want.Instructions.Limit.Holds(t.Config.Name, len(p.Changes), p.Disruption) {
+		if err := own(p); err != nil || t.Force || t.Reboot && len(p.Changes) == 0 || !l.want.Instructions.Limit.Holds(t.Config.Name, len(p.Changes), p.Disruption) {
 			return err
 		}
 		l.unapproved = member.Unapproved{Config: t.Config.Name, Disruption: p.Disruption}

@@ -44,6 +44,8 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 		l.giveUp()
 		return false
 	}
+	// Another config goes first and alone, so that it does not wait for what a reboot waits for.
+	t.Reboot = l.rebootDue && digest == l.status.Digest
 	if l.blockedByDrift(ctx, t) {
 		return false
 	}
@@ -116,14 +118,15 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 		l.interimDone()
 	case out.Result == executor.Done:
 		if !wasRepair && st.Digest == l.Submitted.Digest && l.Submitted.TargetID == l.want.targetID() {
+			lifted := l.WindowLifted && !l.Reboot.RequestedAt.IsZero() && l.RebootMemory.RequestBoot != ""
 			l.succeed(st.Digest)
-			l.verified = true
+			l.verified, l.WindowLifted = true, lifted // A window stays lifted for the reboot that waits for it.
 		}
 		if before.Record != st.Record {
 			l.metrics.attempts.WithLabelValues("done").Inc()
 			klog.InfoS("The host has its target", "generation", st.Generation, "changes", st.Changes, "disruption", st.Disruption)
 		}
-		if !l.reached() && l.want.active() && before.Update != nil {
+		if !l.reached() && l.want.active() && (before.Update != nil || l.rebootDue) {
 			l.changed.Notify() // What ended was an earlier update, so the target is still to do.
 		}
 	default:

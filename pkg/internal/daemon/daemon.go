@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/answers"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/reboots"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
@@ -56,6 +57,10 @@ type loop struct {
 	unapproved member.Unapproved
 	// splitKey is the key of the last target whose harmless part has been seen to.
 	splitKey string
+	// rebootRequest is the last that the source gave, and rebootSeen says that refreshReboot has run.
+	rebootRequest member.RebootRequest
+	rebootSeen    bool
+	rebootFlag    reboots.Reader
 	// usedMemory says that this pass has used memory that is worth giving back.
 	usedMemory bool
 	// warnings holds what is wrong with the daemon itself, by topic.
@@ -76,6 +81,8 @@ type loop struct {
 	revoker  *revoker
 	metrics  *metrics
 	liveness liveness
+	// notifying is held while systemd is given a status, so that no older one follows a newer.
+	notifying sync.Mutex
 }
 
 func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[settings.Settings]) *loop {
@@ -152,6 +159,8 @@ func (l *loop) run(outer context.Context) (err error) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer stop()
+	l.resumeOutage()
+	helpers.Go(func() { l.followOutages(background) })
 	helpers.Go(func() {
 		changed := func() { l.changed.Notify(); l.changedInDrain.Notify(); l.changedForPlans.Notify() }
 		if err := l.mode.Source.Run(background, changed); err != nil {
@@ -196,6 +205,9 @@ func (l *loop) configure() {
 	paths := watch.Paths{
 		Nodes:  []string{path.Join(store.Dir, store.StateFile), path.Join(store.Dir, requestFile)},
 		Inputs: policyPaths(l.settings),
+	}
+	if l.live {
+		paths.Nodes = append(paths.Nodes, reboots.Paths()...)
 	}
 	l.warn("state", l.stateWatcher.Set(paths))
 }

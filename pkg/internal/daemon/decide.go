@@ -27,6 +27,10 @@ type observed struct {
 	// has planned it if it only observes. released says that it gave up the host.
 	verified, released bool
 	wait               wait
+	// rebootDue says that the pool has granted a reboot, which the host has yet to make.
+	// rebootWake is when the window opens that a reboot waits for.
+	rebootDue  bool
+	rebootWake time.Time
 	// last is the latest action of this pass, and updated says that it has run the
 	// executor for the target or for the open update.
 	last    action
@@ -109,7 +113,7 @@ func (o *observed) updateStep() step {
 	due := attempted || o.due(o.now)
 	// A target that has written is resumed and not applied again: if the guard
 	// rolls it back meanwhile, applying would begin it anew with no back-off.
-	begun := o.ownsUpdate() && u.Written && o.Submitted == submission{o.want.targetID(), u.Digest}
+	begun := o.ownsUpdate() && u.Written && o.Submitted == submission{o.want.targetID(), u.Digest} && !o.rebootIsOutdated()
 	attempt := o.want.active() && !o.held() && due && !attempted && !begun && (!o.reached() || !o.verified)
 	switch {
 	case attempt && o.want.Release != "":
@@ -129,7 +133,7 @@ func (o *observed) updateStep() step {
 
 // wakeTime is when the next thing falls due.
 func (o *observed) wakeTime() time.Time {
-	times := []time.Time{o.NextAttempt, o.wait.until, o.drift.repairWait.until}
+	times := []time.Time{o.NextAttempt, o.wait.until, o.drift.repairWait.until, o.rebootWake}
 	if o.sourceDown {
 		times = append(times, o.now.Add(o.settings.Recheck))
 	}
@@ -156,7 +160,7 @@ func (o *observed) reached() bool {
 		return o.released
 	}
 	st := o.status
-	return o.Reached != "" && st.Digest == o.Reached && st.Source == o.Source && !o.mustForce() && (st.Update == nil || o.repairing())
+	return o.Reached != "" && st.Digest == o.Reached && st.Source == o.Source && !o.mustForce() && !o.rebootDue && (st.Update == nil || o.repairing())
 }
 
 func (o *observed) mustForce() bool { return o.want.Force != "" && o.want.Force != o.Forced }

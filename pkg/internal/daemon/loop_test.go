@@ -298,7 +298,7 @@ func TestAnExternalRebootIsAskedForUntilItIsNotNeeded(t *testing.T) {
 	rig.Must(t, os.MkdirAll(b.root+"/var/run", 0o755))
 	b.declare("/etc/unknown", "a")
 	b.pass(t.Context())
-	rig.Equal(t, "the marker and the requests", b.file(rebootMarker)+b.requests(), markerText)
+	rig.Equal(t, "the marker and the requests", b.file(rebootMarker)+b.requests(), "*** System restart required by mcagent ***\n")
 	b.reboot()
 	b.pass(t.Context())
 	rig.Equal(t, "the marker", b.file(rebootMarker), "")

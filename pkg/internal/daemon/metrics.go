@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/version"
@@ -26,7 +27,8 @@ type metrics struct {
 	address string
 	server  *http.Server
 
-	last atomic.Pointer[snapshot]
+	last   atomic.Pointer[snapshot]
+	outage atomic.Pointer[contact.Outage]
 }
 
 type snapshot struct {
@@ -43,6 +45,7 @@ func newMetrics() *metrics {
 		repairs: prometheus.NewCounter(prometheus.CounterOpts{Name: "mcagent_repairs_total", Help: "Drifted changes that were repaired."}),
 	}
 	m.last.Store(new(snapshot))
+	m.outage.Store(new(contact.Outage))
 	m.attempts.WithLabelValues("done")
 	m.attempts.WithLabelValues("failed")
 	m.registry.MustRegister(m.attempts, m.repairs, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -73,6 +76,9 @@ func newMetrics() *metrics {
 	gauge("drifted_changes", "Changes made by hand.", nil, func(s snapshot) float64 { return float64(s.Drifted) })
 	gauge("generation_timestamp_seconds", "When the generation was applied.", nil, func(s snapshot) float64 { return seconds(s.committed.Time) })
 	gauge("next_attempt_timestamp_seconds", "When the back-off ends, or 0.", nil, func(s snapshot) float64 { return seconds(s.NextAttempt) })
+	gauge("reboot_wanted_timestamp_seconds", "Since when a reboot is required or requested, or 0.", nil, func(s snapshot) float64 { return seconds(s.Reboot.wantedSince()) })
+	flag("reboot_flag_stuck", "1 while a flag asks for a reboot that has not cleared it.", nil, func(s snapshot) bool { return s.Reboot.Stuck != "" })
+	gauge("source_unreachable_timestamp_seconds", "Since when the source is out of reach, or 0.", nil, func(snapshot) float64 { return seconds(m.outage.Load().Since) })
 	return m
 }
 

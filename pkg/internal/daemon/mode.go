@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
@@ -39,6 +40,8 @@ type Mode struct {
 	LoadNamed func(ctx context.Context, name string) (Content, error)
 	// Events is told each step of an update, and must not block.
 	Events func(executor.Event)
+	// Contact is where a remote source records whether it is in reach.
+	Contact *contact.Tracker
 	// Traceless keeps the daemon from making a state directory on a host that has no target.
 	Traceless bool
 }
@@ -101,7 +104,8 @@ func (d Desired) active() bool { return d.Release != "" || d.Load != nil && d.Wa
 
 // sameWork reports whether work that was begun for other may go on.
 func (d Desired) sameWork(other Desired) bool {
-	return d.targetID() == other.targetID() && d.active() == other.active()
+	return d.targetID() == other.targetID() && d.active() == other.active() &&
+		(d.Instructions.Reboot.Allowed() || !other.Instructions.Reboot.Allowed())
 }
 
 // Content is a config, merged or already resolved, and the policies that came with it.
@@ -151,6 +155,9 @@ type Report struct {
 	GaveUp      bool
 	// AwaitsBoot says that some changes are written, and take effect only at the next boot.
 	AwaitsBoot bool
+	// RebootOnly says that the open update changes nothing, and only reboots.
+	RebootOnly bool
+	Reboot     RebootSummary
 	// Drifted counts the changes that someone made by hand.
 	Drifted     int
 	Held        bool

@@ -42,7 +42,7 @@ func (l *loop) publish() {
 
 	r := l.report()
 	if old := l.metrics.last.Swap(&snapshot{r, l.status.Record}); !reflect.DeepEqual(r, old.Report) {
-		notifySystemd("STATUS=" + r.statusLine(l.status.Generation))
+		l.notifyStatus()
 		if r.Waiting != old.Waiting && r.Waiting != "" {
 			klog.InfoS("Waiting", "reason", r.Waiting)
 		}
@@ -75,14 +75,14 @@ func (l *loop) report() Report {
 		Waiting: l.Waiting, Error: cmp.Or(l.warnings["status"], l.Blocked, l.LastError),
 		Attempts: l.Attempts, NextAttempt: l.NextAttempt.Round(0), GaveUp: l.GaveUp,
 		AwaitsBoot: len(st.NextBoot) > 0, Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
-		Released: l.released, Retry: l.Retry, Force: l.Forced,
+		Released: l.released, Retry: l.Retry, Force: l.Forced, Reboot: l.Reboot,
 	}
 	if st.LastWhole.Source == l.Source {
 		r.Current.Generation = st.LastWhole.Generation
 	}
 	if u := st.Update; u != nil {
 		r.Phase, r.Reverting, r.Rebooting = string(u.Phase), u.Reverting, u.RebootPending
-		r.Error = cmp.Or(u.Cause, r.Error)
+		r.Error, r.RebootOnly = cmp.Or(u.Cause, r.Error), u.RebootOnly
 	}
 	switch {
 	case l.warnings["status"] != "":
@@ -111,6 +111,7 @@ func (r Report) statusLine(generation uint64) string {
 	add(r.Phase != "", "phase "+r.Phase)
 	add(r.Waiting != "", r.Waiting)
 	add(r.AwaitsBoot, AwaitsBootText)
+	add(r.Reboot.describe() != "", r.Reboot.describe())
 	add(r.Drifted > 0, fmt.Sprintf("%d drifted", r.Drifted))
 	add(r.GaveUp, "gave up")
 	add(!r.NextAttempt.IsZero(), "next attempt at "+formatTime(r.NextAttempt))

@@ -2,9 +2,12 @@ package daemon
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/reboots"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/member"
@@ -39,6 +42,36 @@ type Summary struct {
 	// Blocked says which of them keeps updates from running.
 	Blocked  string   `json:"blocked,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+
+	Reboot RebootSummary `json:"reboot,omitzero"`
+	// SourceUnreachable is filled in by Status, from a file of its own.
+	SourceUnreachable contact.Outage `json:"sourceUnreachable,omitzero"`
+}
+
+// RebootSummary says whether the host needs a reboot, or was asked for one.
+type RebootSummary struct {
+	member.RebootNeed
+	// RequestedAt is zero unless the pool waits for a reboot.
+	RequestedAt time.Time `json:"requestedAt,omitzero"`
+	// Obstacle says why the host would not begin one now.
+	Obstacle string `json:"obstacle,omitempty"`
+}
+
+// wantedSince is zero if no reboot is needed or asked for.
+func (r RebootSummary) wantedSince() time.Time {
+	if !r.Required() || !r.RequestedAt.IsZero() && r.RequestedAt.Before(r.RequiredSince) {
+		return r.RequestedAt
+	}
+	return r.RequiredSince
+}
+
+// describe is empty if there is nothing to say.
+func (r RebootSummary) describe() string {
+	text := r.Describe()
+	if !r.RequestedAt.IsZero() {
+		text += "; its pool asked for a reboot at " + formatTime(r.RequestedAt)
+	}
+	return strings.Trim(text+"; "+r.Obstacle, "; ")
 }
 
 // Drifted is one change made by hand, and what is done about it.
@@ -86,6 +119,8 @@ type storedState struct {
 	Deferral member.Deferral `json:"deferral,omitzero"`
 	// Saw is when Waiting was true.
 	Saw hostMoment `json:"saw,omitzero"`
+
+	RebootMemory reboots.Memory `json:"rebootMemory,omitzero"`
 }
 
 // hostMoment tells one boot of a host, and one open update, from another.

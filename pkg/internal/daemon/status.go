@@ -34,11 +34,19 @@ func Status(e *executor.Engine) (*HostStatus, error) {
 	}
 	s := &stored.Summary
 	out.Daemon, s.Running = s, Running(e.Host())
+	if s.Running {
+		if err := e.Store().ReadNote(outageFile, &s.SourceUnreachable); err != nil {
+			s.Warnings = append(s.Warnings, err.Error())
+		}
+	}
 	if stored.waitIsOver(momentOf(e, st.Update)) {
 		s.Waiting = ""
 	}
 	if s.Waiting == "" {
 		s.WaitingSince = time.Time{}
+	}
+	if stored.Saw.BootID != momentOf(e, nil).BootID {
+		s.Reboot = RebootSummary{}
 	}
 	if s.Running || st.Following != "" {
 		out.State = s.hostState(st)
@@ -84,6 +92,10 @@ func (s *Summary) Lines() [][2]string {
 	case s.Attempts > 0:
 		add("Attempts", fmt.Sprint(s.Attempts))
 	}
+	if outage := s.SourceUnreachable; !outage.Since.IsZero() {
+		add("Source", unreachableText(outage.Since)+": "+outage.Cause)
+	}
+	add("Reboot", s.Reboot.describe())
 	for _, d := range s.Drift {
 		text := fmt.Sprintf("%s %s: %s (%s)", d.Kind, d.Name, strings.Join(d.Details, ", "), d.Mode)
 		add("Drift", strings.TrimSuffix(text+"; "+d.Waiting, "; "))
@@ -92,7 +104,9 @@ func (s *Summary) Lines() [][2]string {
 		add("Drift", fmt.Sprintf("%d more; `mcagent verify` lists all", more))
 	}
 	for _, w := range s.Warnings {
-		add("Warning", w)
+		if w != s.SourceUnreachable.Cause {
+			add("Warning", w)
+		}
 	}
 	return lines
 }

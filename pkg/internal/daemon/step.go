@@ -27,6 +27,7 @@ func (l *loop) pass(ctx context.Context) time.Time {
 	l.acceptDriftRequests(ctx)
 	for ctx.Err() == nil {
 		l.refreshDrift(ctx)
+		l.refreshReboot(ctx)
 		s := decide(l.observed)
 		if s.action == sleep {
 			l.watchSoak(ctx)

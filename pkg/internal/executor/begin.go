@@ -97,6 +97,7 @@ func (r *runner) newTransaction(p *planning.Proposal) *store.Transaction {
 	target.Packages = plan.Work{Packages: target.Packages}.Then(plan.Work{Packages: p.Plan.Work.Packages}).Packages
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)
 	t.AgentTimeout = cmp.Or(r.HealthTimeout, defaultAgentTimeout)
+	t.SetRebootOnly(p.RebootOnly)
 	t.SetTrial(r.opts.Trial, r.opts.TrialLogin)
 	return t
 }

@@ -178,10 +178,10 @@ func (r *runner) revert(cause error) error {
 	return nil
 }
 
-// halt leaves the transaction open, and the node as drained as it is. Only a policy asks for that.
-func (r *runner) halt(cause error) (Outcome, error) {
+// halt leaves the transaction open, and the node as drained as it is.
+func (r *runner) halt(cause error, waiting string) (Outcome, error) {
 	t := r.txn
-	t.Halt(cause.Error(), "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a corrected config")
+	t.Halt(cause.Error(), waiting)
 	r.recordFailure(t.Target, cause.Error())
 	return r.outcome(Halted, t.Waiting), errors.Join(fmt.Errorf("generation %d has halted: %w", t.Target.Number, cause), r.save())
 }

@@ -33,7 +33,7 @@ func (r *runner) reboot() error {
 		return err
 	}
 	// An updater may have staged an OS since the plan was made. A rollback must reboot regardless.
-	if !t.Reverting {
+	if !t.Reverting && !t.RebootOnly {
 		if err := r.Boot.CheckNextBoot(r.ctx); err != nil {
 			return err
 		}

@@ -120,7 +120,7 @@ func (r *runner) claim() {
 // revertIfExpired turns a transaction back if it is out of time, or out of boots.
 func (r *runner) revertIfExpired() error {
 	switch t := r.txn; {
-	case t.Reverting || t.Halted || t.State() == store.Pending:
+	case t.Reverting || t.Halted || t.State() == store.Pending || t.HasNoWayBack():
 		return nil
 	case t.Overdue(r.clock()) && t.Trial > 0:
 		return r.revert(fmt.Errorf("its trial of %s was not confirmed", t.Trial))
@@ -175,8 +175,10 @@ func (r *runner) drive() (Outcome, error) {
 			return r.outcome(Refused, ""), errors.Join(err, r.save())
 		case t.State() == store.Pending:
 			return r.refuse(t.Target, err)
+		case t.HasNoWayBack():
+			return r.halt(fmt.Errorf("the host is not healthy after its reboot: %w", err), "the host to pass its checks: mend it, and run `mcagent retry`")
 		case errors.As(err, &haltError{}):
-			return r.halt(err)
+			return r.halt(err, "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a corrected config")
 		default:
 			if err := r.revert(err); err != nil {
 				return Outcome{}, err

@@ -71,6 +71,7 @@ type Progress struct {
 	// Written says that the host's files are no longer all the committed ones.
 	Written       bool `json:"written,omitempty"`
 	RebootPending bool `json:"rebootPending,omitempty"`
+	RebootOnly    bool `json:"rebootOnly,omitempty"`
 	Trial         bool `json:"trial,omitempty"`
 	// RevertsAt is when it is rolled back, unless it has ended.
 	RevertsAt time.Time `json:"revertsAt,omitzero"`
@@ -135,8 +136,8 @@ func (e *Engine) Status() (*Status, error) {
 		st.Update = &Progress{
 			Record: recordOf(&t.Target), Phase: t.Phase, Waiting: t.Waiting, Cause: t.Cause,
 			Reverting: t.Reverting, Halted: t.Halted, Written: t.TreeDirty, Trial: t.NeedsConfirmation(),
-			RebootPending: t.RebootDue && t.BootID == now.BootID,
-			Obstacle:      t.Remaining.Error, Unrestored: t.Remaining.Files(),
+			RebootPending: t.RebootDue && t.BootID == now.BootID, RebootOnly: t.RebootOnly,
+			Obstacle: t.Remaining.Error, Unrestored: t.Remaining.Files(),
 		}
 		// The boot that it waited for has come, and nothing has noticed that yet.
 		if t.RebootDue && e.live() && t.BootID != now.BootID {

@@ -31,6 +31,7 @@ type Instructions struct {
 	// Windows are the pool's. The host's own must be open too.
 	Windows []window.Spec `json:"windows,omitempty"`
 	Slots   Slots         `json:"slots,omitzero"`
+	Reboot  RebootRequest `json:"reboot,omitzero"`
 }
 
 // Feedback is what a node tells its pool. It holds no file contents.
@@ -49,7 +50,8 @@ type Feedback struct {
 	Repair     Repair     `json:"repair,omitzero"`
 	Unapproved Unapproved `json:"unapproved,omitzero"`
 	// Keys says which SSH keys the node keeps out.
-	Keys KeyFeedback `json:"keys,omitzero"`
+	Keys   KeyFeedback    `json:"keys,omitzero"`
+	Reboot RebootFeedback `json:"reboot,omitzero"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

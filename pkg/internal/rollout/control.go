@@ -18,6 +18,7 @@ const (
 	Approve Verb = "approve"
 	// Repair has one node undo its drift.
 	Repair Verb = "repair"
+	Reboot Verb = "reboot"
 	// Resync takes the generations of hosts that are ahead as the server's own.
 	Resync Verb = "resync"
 	// Forget drops a host that is gone for good from its pool and from the status.
@@ -31,6 +32,9 @@ type Request struct {
 	Pool string `json:"pool,omitempty"`
 	// Render is the render that the operator means, if the verb takes one.
 	Render string `json:"render,omitempty"`
+	// IfRequired and Cancel are for Reboot.
+	IfRequired bool `json:"ifRequired,omitempty"`
+	Cancel     bool `json:"cancel,omitempty"`
 }
 
 // Result is the answer to a [Request]. Its JSON is part of the fleet's protocol.
@@ -99,6 +103,7 @@ var nodeEffects = map[Verb]string{
 	Pause:   "is paused: it takes no further step towards a new config",
 	Unpause: "takes part in rollouts again",
 	Repair:  "will undo its drift; a drain or a reboot waits for a slot and for its windows",
+	Reboot:  "will reboot in its turn",
 	Resync:  "is resynced: the server counts on from its generation",
 	Forget:  "is forgotten",
 }
@@ -112,11 +117,19 @@ func (r Request) Describe(result Result) (lines []string) {
 		return []string{"pool " + r.Pool + " is paused: nodes under way finish, and no other begins"}
 	case r.SetsPoolPause():
 		return []string{"pool " + r.Pool + " is unpaused"}
+	case len(result.Nodes) == 0 && r.Cancel:
+		return []string{"there is no request to call off"}
 	case len(result.Nodes) == 0:
 		return []string{fmt.Sprintf("there is no node to %s", r.Verb)}
 	}
+	effect := nodeEffects[r.Verb]
+	if r.IfRequired {
+		effect += ", if it needs to"
+	} else if r.Cancel {
+		effect = "will not reboot, unless it is going down already"
+	}
 	for _, name := range result.Nodes {
-		lines = append(lines, "node "+name+" "+nodeEffects[r.Verb])
+		lines = append(lines, "node "+name+" "+effect)
 	}
 	return lines
 }

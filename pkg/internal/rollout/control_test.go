@@ -32,7 +32,7 @@ func TestARequestChangesANodesControls(t *testing.T) {
 func TestOnlyAResyncMayNameNothing(t *testing.T) {
 	for request, valid := range map[Request]bool{
 		{Verb: Resync}: true, {Verb: Skip, Node: "a"}: true, {Verb: Skip, Pool: "p"}: true,
-		{Verb: Skip}: false, {Verb: Resync, Node: "a", Pool: "p"}: false, {Verb: "reboot", Node: "a"}: false,
+		{Verb: Skip}: false, {Verb: Resync, Node: "a", Pool: "p"}: false, {Verb: "dance", Node: "a"}: false,
 	} {
 		if err := request.Check(); (err == nil) != valid {
 			t.Errorf("%+v: got %v", request, err)

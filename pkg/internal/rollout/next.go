@@ -51,6 +51,8 @@ type Decision struct {
 	Wait Wait
 	// NodeWaits has the nodes that wait, by name.
 	NodeWaits map[string]NodeWait
+	// Reboots has the nodes that need a reboot or were asked for one, by name.
+	Reboots map[string]NodeReboot
 	// RecheckAt, unless zero, is when to ask again even if nothing has changed.
 	RecheckAt time.Time
 }
@@ -71,6 +73,7 @@ func Next(in Input) Decision {
 	}
 	slices.SortFunc(r.Nodes, byUpdateOrder)
 	before := slices.Clone(r.Nodes)
+	r.reviewReboots()
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
 	r.countNodes()
@@ -89,6 +92,7 @@ func Next(in Input) Decision {
 	r.retry()
 	r.grantRepairs()
 	r.giveLimits()
+	r.grantReboots()
 	r.watchOldAgents()
 	r.giveWindows()
 	r.offerSlots()
@@ -97,7 +101,7 @@ func Next(in Input) Decision {
 	r.revokeKeys(before)
 	r.Instruct = changedInstructions(before, r.Nodes)
 	r.Wait = r.wait()
-	r.NodeWaits = r.nodeWaits()
+	r.NodeWaits, r.Reboots = r.nodeWaits(), r.rebootStatuses()
 	return r.Decision
 }
 
@@ -215,11 +219,21 @@ func (r *round) redirect() {
 	}
 }
 
-// advance starts idle nodes, in one zone at a time.
+// advance gives the target to idle nodes.
 func (r *round) advance() {
 	waiting := func(n *Node) bool {
 		return (n.Desired != r.Target || n.deferred) && r.mayStart(n) && !n.busy() && !n.Joining && !n.Down && !n.held() && r.mayAssign(n)
 	}
+	r.startInSlots(waiting, func(n *Node) {
+		if r.canaryRoom() {
+			r.assign(n, r.Target)
+		}
+	})
+}
+
+// startInSlots calls start for each waiting node that has a slot, in one zone at a time.
+// start may pass a node over, and must tally one that it sets to work.
+func (r *round) startInSlots(waiting func(*Node) bool, start func(*Node)) {
 	// The zone is that of a node under way, or else of the next node. A cordoned node is
 	// out of service anyway, so the second loop starts it whatever its zone.
 	lead := r.first(func(n *Node) bool { return n.busy() && n.Unavailable() })
@@ -229,16 +243,16 @@ func (r *round) advance() {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		free := r.unavailable < r.budget && (!n.ControlPlane || r.controlPlaneOut == 0 && !r.ControlPlaneBusy)
-		if waiting(n) && !n.Cordoned && n.Zone == lead.Zone && free && r.canaryRoom() {
-			r.assign(n, r.Target)
+		if waiting(n) && !n.Cordoned && n.Zone == lead.Zone && free {
+			start(n)
 		}
 	}
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		// A cordoned member of the control plane still serves, so it waits for the others.
 		free := !n.ControlPlane || r.first(func(o *Node) bool { return o.ControlPlane && o.Down && o.Unavailable() }) == nil
-		if waiting(n) && n.Cordoned && free && r.mayWork(n) && r.canaryRoom() {
-			r.assign(n, r.Target)
+		if waiting(n) && n.Cordoned && free && r.mayWork(n) {
+			start(n)
 		}
 	}
 }
@@ -283,7 +297,7 @@ func (r *round) wait() Wait {
 		return Wait{}
 	}
 	if r.Complete {
-		return Wait{}
+		return r.rebootWait()
 	}
 	return cmp.Or(
 		node(NodeFailed, func(n *Node) bool { return n.Failed }),
@@ -292,6 +306,7 @@ func (r *round) wait() Wait {
 		Wait{Cause: r.Pending.cause()},
 		node(NodePaused, func(n *Node) bool { return n.Paused && n.busy() }),
 		node(NodeOnHold, func(n *Node) bool { return n.OnHold && n.busy() }),
+		node(NodeRebooting, (*Node).rebooting),
 		node(NodeUpdating, (*Node).busy),
 		pool(PoolPaused, r.Pool.Paused),
 		r.soakWait(),

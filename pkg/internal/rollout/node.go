@@ -105,12 +105,12 @@ func (n *Node) Unavailable() bool {
 func (n *Node) HoldsControlPlane() bool {
 	now := *n
 	now.noteDeferral()
-	return now.ControlPlane && now.Unavailable() && (now.Working || now.repairing() || now.Down)
+	return now.ControlPlane && now.Unavailable() && (now.Working || now.repairing() || !now.Failed && now.rebooting() || now.Down)
 }
 
 // busy reports whether the node is at work, or has work that it has not begun.
 func (n *Node) busy() bool {
-	return n.Working || n.repairing() || !n.Failed && !n.deferred && n.Desired != "" && n.Desired != n.Current
+	return n.Working || n.repairing() || !n.Failed && (n.rebooting() || !n.deferred && n.Desired != "" && n.Desired != n.Current)
 }
 
 func (n *Node) held() bool { return n.Paused || n.Skipped }

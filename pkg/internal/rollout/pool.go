@@ -33,6 +33,7 @@ type Spec struct {
 	MaxUnavailable        *intstr.IntOrString   `json:"maxUnavailable,omitempty"`
 	Canary                *Canary               `json:"canary,omitempty"`
 	RequireApproval       string                `json:"requireApproval,omitempty"`
+	RebootWhenRequired    bool                  `json:"rebootWhenRequired,omitempty"`
 	member.Settings       `json:",inline"`
 	Windows               []window.Spec `json:"windows,omitempty"`
 }
@@ -56,15 +57,16 @@ type Pool struct {
 	// unreadable is set if the fields are not the pool's own: see [Unreadable].
 	unreadable bool
 	// roles has the values of the role label that Configs names.
-	roles          []string
-	approval       approvalRule
-	maxUnavailable int
-	percent        bool
-	canaries       int
-	soak           time.Duration
-	ramp           bool
-	windowSpecs    []window.Spec
-	windows        window.Set
+	roles              []string
+	approval           approvalRule
+	maxUnavailable     int
+	percent            bool
+	canaries           int
+	soak               time.Duration
+	ramp               bool
+	windowSpecs        []window.Spec
+	windows            window.Set
+	rebootWhenRequired bool
 }
 
 // poolDocument has each key that a MachineConfigPool may have. The nodes are real
@@ -120,7 +122,7 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 	if name == "" {
 		return nil, errors.New("cannot use a pool without metadata.name")
 	}
-	p := &Pool{Name: name, Paused: spec.Paused, Settings: spec.Settings}
+	p := &Pool{Name: name, Paused: spec.Paused, Settings: spec.Settings, rebootWhenRequired: spec.RebootWhenRequired}
 	bad := func(field string, err error) error {
 		return fmt.Errorf("cannot use pool %s: spec.%s: %w", name, field, err)
 	}

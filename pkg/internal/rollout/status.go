@@ -54,7 +54,8 @@ type NodeStatus struct {
 	Message    string `json:"message,omitempty"`
 	NodeWait
 	// Keys is about the SSH keys that its pool has revoked.
-	Keys KeyStatus `json:"revokedKeys,omitzero"`
+	Keys   KeyStatus  `json:"revokedKeys,omitzero"`
+	Reboot NodeReboot `json:"reboot,omitzero"`
 	// Idle is set for a node that is done or waits for its turn. A long table leaves it out.
 	Idle bool `json:"-"`
 }

@@ -115,14 +115,14 @@ func (s *Status) writeBlocker(t *table, b Blocker) {
 func (s *Status) writeNodes(t *table) {
 	nodes := s.Nodes
 	if len(nodes) > maxRows {
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n NodeStatus) bool { return n.Idle })
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n NodeStatus) bool { return n.Idle && n.Reboot == NodeReboot{} })
 	}
 	if len(nodes) == 0 {
 		return
 	}
 	t.section("NODE", "POOL", "GENERATION", "STATE", "MESSAGE")
 	for _, n := range nodes {
-		t.row(n.Name, cmp.Or(n.Pool, "-"), fmt.Sprint(n.Generation), n.State, n.describe(n.Message))
+		t.row(n.Name, cmp.Or(n.Pool, "-"), fmt.Sprint(n.Generation), n.State, n.Reboot.describe(n.describe(n.Message)))
 	}
 	if left := len(s.Nodes) - len(nodes); left > 0 {
 		t.row(fmt.Sprintf("(and %d that are done or pending; -o json lists all)", left))

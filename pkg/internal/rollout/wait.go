@@ -27,6 +27,8 @@ const (
 	AwaitsApproval Cause = "AwaitsApproval"
 	AwaitsPlans    Cause = "AwaitsPlans"
 	NodeOnHold     Cause = "NodeOnHold"
+	NodeRebooting  Cause = "NodeRebooting"
+	RebootHeld     Cause = "RebootHeld"
 	Soaking        Cause = "Soaking"
 	ControlPlane   Cause = "ControlPlaneBusy"
 	WindowClosed   Cause = "WindowClosed"
@@ -50,6 +52,8 @@ var causeTexts = map[Cause]string{
 	NodeOnHold:     "is held by a local change, and takes a slot",
 	WindowClosed:   "waits for its maintenance window",
 	NoCommonWindow: "cannot drain or reboot: its own windows and the pool's are never open together",
+	NodeRebooting:  "is rebooting",
+	RebootHeld:     "cannot begin its reboot now",
 }
 
 // String returns a sentence without its full stop.
@@ -78,6 +82,8 @@ func (w Wait) Blocker(pool string) Blocker {
 		b.Next = "mcagent skip --node " + w.Node
 	case NodePaused:
 		b.Next = "mcagent unpause --node " + w.Node
+	case RebootHeld:
+		b.Next = "wait, or call it off: mcagent reboot --cancel --node " + w.Node
 	case PoolPaused:
 		b.Next = "mcagent unpause --pool " + pool
 	}

@@ -101,6 +101,9 @@ type Transaction struct {
 	TrialLogin string `json:"trialLogin,omitempty"`
 	// PassedBefore names the checks of its agent that the node passed before it wrote.
 	PassedBefore []string `json:"passedBefore,omitempty"`
+	// RebootOnly says that it changes nothing, and only reboots. Once it has booted there
+	// is nothing to go back to, so a failure halts it, with the host out of service.
+	RebootOnly bool `json:"rebootOnly,omitempty"`
 }
 
 // Remaining is what a rollback has not been able to do so far.
@@ -190,6 +193,9 @@ func (t *Transaction) State() TransactionState {
 
 // BeforeOwnWrite reports whether it is Pending or TakingOver.
 func (t *Transaction) BeforeOwnWrite() bool { return !t.OwnWriteBegun && !t.Reverting }
+
+// HasNoWayBack reports whether it only reboots, and has done so.
+func (t *Transaction) HasNoWayBack() bool { return t.RebootOnly && t.Booted }
 
 // NeedsConfirmation reports whether it will be reverted unless it is confirmed.
 func (t *Transaction) NeedsConfirmation() bool { return t.Trial > 0 && !t.Reverting }

@@ -56,6 +56,9 @@ func (t *Transaction) Resume(rebootAllowed bool) {
 	if t.BeforeOwnWrite() {
 		t.Phase = plan.PhaseWait
 	}
+	if t.HasNoWayBack() {
+		t.Deadline = nil // No rollback follows it, so an agent that is late gets all its time.
+	}
 }
 
 // NextPhase follows each phase that has succeeded, but the last.
@@ -77,6 +80,9 @@ func (t *Transaction) AwaitNewPlan(cause string) {
 
 // MoveFiles marks a new transaction that writes below a mount point which it changes.
 func (t *Transaction) MoveFiles() { t.MovesFiles = true }
+
+// SetRebootOnly says whether a new transaction changes nothing, and only reboots.
+func (t *Transaction) SetRebootOnly(only bool) { t.RebootOnly = only }
 
 // BeginWrite leads from Pending or TakingOver to Writing.
 func (t *Transaction) BeginWrite() { t.TreeDirty, t.OwnWriteBegun = true, true }

@@ -21,7 +21,7 @@ func Control(ctx context.Context, c *cluster.Client, r rollout.Request) (result 
 	if r.Verb == rollout.Approve {
 		return approve(ctx, c, r)
 	}
-	if r.Node != "" && r.Verb != rollout.Retry {
+	if r.Node != "" && r.Verb != rollout.Retry && r.Verb != rollout.Reboot {
 		return controlNodes(ctx, c, r, "", r.Node)
 	}
 	layout, err := readLayout(ctx, c)
@@ -33,6 +33,9 @@ func Control(ctx context.Context, c *cluster.Client, r rollout.Request) (result 
 	case r.Node != "":
 		var successorPool string
 		if i := slices.IndexFunc(layout.Unmanaged, func(u cluster.Unmanaged) bool { return u.Name == r.Node }); i >= 0 {
+			if r.Verb == rollout.Reboot && !r.Cancel {
+				return result, fmt.Errorf("cannot reboot node %s: only a pool gives out slots, and %s", r.Node, layout.Unmanaged[i].Why)
+			}
 			successorPool = layout.Unmanaged[i].SuccessorPool
 		}
 		return controlNodes(ctx, c, r, successorPool, r.Node)
@@ -41,13 +44,13 @@ func Control(ctx context.Context, c *cluster.Client, r rollout.Request) (result 
 	case r.SetsPoolPause():
 		return result, setPaused(ctx, c, r.Pool, r.Verb == rollout.Pause)
 	}
-	var failed []string
+	var names []string
 	for _, n := range g.Nodes {
-		if cluster.RolloutNode(n).Failed {
-			failed = append(failed, n.Name)
+		if cluster.RolloutNode(n).Failed || r.Verb == rollout.Reboot {
+			names = append(names, n.Name)
 		}
 	}
-	return controlNodes(ctx, c, r, "", failed...)
+	return controlNodes(ctx, c, r, "", names...)
 }
 
 func controlNodes(ctx context.Context, c *cluster.Client, r rollout.Request, successorPool string, names ...string) (result rollout.Result, err error) {
@@ -67,7 +70,7 @@ func controlNodes(ctx context.Context, c *cluster.Client, r rollout.Request, suc
 			result.Nodes = append(result.Nodes, name)
 		}
 	}
-	if successorPool != "" {
+	if successorPool != "" && r.Verb == rollout.Retry {
 		result.Note = "its own pool is gone, so it goes to pool " + successorPool
 	}
 	return result, nil
@@ -85,6 +88,8 @@ func changeFor(r rollout.Request, n *corev1.Node, successorPool string, now time
 			return nil, err
 		}
 		return cluster.ChangeIfSame(n).SetInstructions(instructions), nil
+	case r.Verb == rollout.Reboot:
+		return rebootChange(r, n, now)
 	case r.Verb != rollout.Retry || r.Node == "":
 		if !r.Apply(&controls, cluster.RolloutNode(n)) {
 			return nil, nil
@@ -100,6 +105,15 @@ func changeFor(r rollout.Request, n *corev1.Node, successorPool string, now time
 	}
 	// The retry of one node is granted here and at once, since there may be no controller.
 	return cluster.AssignRetry(n, now).Set(cluster.Skipped, ""), nil
+}
+
+func rebootChange(r rollout.Request, n *corev1.Node, now time.Time) (*cluster.Change, error) {
+	instructions, err := cluster.InstructionsOf(n)
+	var applies bool
+	if instructions.Reboot, applies = r.RebootOf(cluster.RolloutNode(n), now); err != nil || !applies {
+		return nil, err
+	}
+	return cluster.ChangeIfSame(n).SetInstructions(instructions), nil
 }
 
 func setPaused(ctx context.Context, c *cluster.Client, pool string, paused bool) error {

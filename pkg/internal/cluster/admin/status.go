@@ -50,7 +50,7 @@ func StatusOf(o *cluster.Objects, now time.Time) *rollout.Status {
 		s.Pools = append(s.Pools, rollout.PoolStatus{Name: g.Name, Config: target, Paused: g.Spec.Paused, Approval: g.Approval(), Pending: d.Pending, Counts: d.Counts})
 		for _, n := range g.Nodes {
 			status := nodeStatus(n, g.Name, target)
-			status.NodeWait = d.NodeWaits[n.Name]
+			status.NodeWait, status.Reboot = d.NodeWaits[n.Name], d.Reboots[n.Name]
 			s.Nodes = append(s.Nodes, status)
 		}
 		s.AddWait(g.Name, poolBlocker(o, g, d), d.Pending)
@@ -133,9 +133,13 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 		b.Summary = updated.Message
 	case len(d.Assign)+len(d.Admit) > 0 && (d.Wait.Node == "" || !cluster.RolloutNode(g.Node(d.Wait.Node)).Working):
 		b.Summary, b.Next = "the controller has yet to move the next node", controllerPods
+	case d.Wait.Cause == rollout.NodeRebooting && !cluster.RolloutNode(g.Node(d.Wait.Node)).Instructions.Reboot.Granted:
+		b.Summary, b.Next = "the controller has yet to start the next reboot", controllerPods
+	case d.Wait.Cause == rollout.RebootHeld:
+		b = d.Wait.Blocker(g.Name)
 	case d.Wait.Node != "":
 		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
-	case !d.Complete:
+	case !d.Complete || d.Wait.Cause != "":
 		b = d.Wait.Blocker(g.Name)
 	}
 	return b

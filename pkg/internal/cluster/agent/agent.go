@@ -18,6 +18,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
@@ -31,9 +32,10 @@ type Options struct {
 // Agent ties one host to its Node.
 type Agent struct {
 	Options
-	client *cluster.Client
-	engine *executor.Engine
-	events record.EventRecorder
+	client  *cluster.Client
+	engine  *executor.Engine
+	events  record.EventRecorder
+	contact *contact.Tracker
 
 	// reading is held while the Node is read for the daemon, so that no older answer follows a newer.
 	reading sync.Mutex
@@ -60,14 +62,14 @@ type Agent struct {
 // New returns the agent of the engine's host. Its Events are sent until ctx ends.
 func New(ctx context.Context, client *cluster.Client, engine *executor.Engine, opts Options) *Agent {
 	return &Agent{
-		Options: opts, client: client, engine: engine,
+		Options: opts, client: client, engine: engine, contact: contact.New(),
 		events: client.Recorder(ctx, corev1.EventSource{Component: "mcagent", Host: opts.NodeName}),
 	}
 }
 
 // Mode plugs the agent into the daemon.
 func (a *Agent) Mode() daemon.Mode {
-	return daemon.Mode{Source: a, Node: a, Health: a.Health, Baseline: a.Baseline, Report: a.Report, Events: a.Event, Traceless: true, LoadNamed: a.loadNamed}
+	return daemon.Mode{Source: a, Node: a, Health: a.Health, Baseline: a.Baseline, Report: a.Report, Events: a.Event, Contact: a.contact, Traceless: true, LoadNamed: a.loadNamed}
 }
 
 // recordEvent sends an Event about the Node.

@@ -210,6 +210,8 @@ func (t nodeReport) describe() (reason, message string) {
 	switch {
 	case t.Reverting:
 		return cluster.NodeRollingBack, with("Rolling back from "+t.Target.Name, cmp.Or(waiting, t.Error))
+	case t.RebootOnly && t.State == executor.StateWorking:
+		return cluster.NodeRebooting, with("Rebooting, as its pool asks", waiting)
 	case t.Rebooting:
 		return cluster.NodeRebooting, "Rebooting into " + t.Target.Name
 	case t.Phase != "" && t.State == executor.StateWorking:

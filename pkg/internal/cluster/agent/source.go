@@ -60,7 +60,7 @@ func nodeSpecOf(n *corev1.Node) nodeSpec {
 // Run implements daemon.Source.
 func (a *Agent) Run(ctx context.Context, changed func()) error {
 	wake := notify.New()
-	mirror := a.client.WatchNodes(ctx, fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Notify)
+	mirror := a.client.WatchNodes(cluster.WithContact(ctx, a.contact.Record), fields.OneTermEqualSelector("metadata.name", a.NodeName).String(), wake.Notify)
 	if a.engine.Host().Live() {
 		go a.removeStrayProbes(ctx)
 	}

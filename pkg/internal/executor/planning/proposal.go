@@ -30,6 +30,8 @@ type Proposal struct {
 	Generation, Parent uint64
 	// Resumes is set if the target is already written. Plan then shows what is still to do.
 	Resumes bool
+	// RebootOnly is set if the plan changes nothing, and makes or checks a reboot.
+	RebootOnly bool
 
 	Target Target
 	// Source is who counts the target's generations.
@@ -81,6 +83,7 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 				return nil, err
 			}
 			p.inherited = prog.Handover(open)
+			p.reviseReboot(open)
 		}
 	}
 	if p.Input, err = pl.input(ctx, base, t.Config); err != nil {
@@ -89,6 +92,7 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	in := &p.Input
 	in.Policy, in.Force, in.LeaveDrift = t.Policy, t.Force, t.LeaveDrift
 	in.Facts.Owed, in.Facts.OwedUndo, in.Facts.OwedChanges = p.inherited.Actions, p.inherited.Undo, p.inherited.CommandChanges
+	p.askForReboot()
 	in.RollbackTo, in.Facts.Accounts.UndoneIDs = t.rollbackTo, s.UndoneIDs
 	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
@@ -108,6 +112,7 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 		return nil, err
 	}
 	pl.adoptLeftovers(p, actual)
+	p.noticeRebootOnly()
 	if err := cmp.Or(pl.inheritPackages(ctx, p), pl.checkNextBoot(ctx, p)); err != nil {
 		return nil, err
 	}
@@ -267,6 +272,10 @@ func (p *Proposal) fingerprintOf(prog *program.Program) string {
 // checkNextBoot refuses a new plan that would switch to, or drop, an OS that someone else has staged.
 func (pl Planner) checkNextBoot(ctx context.Context, p *Proposal) error {
 	if !pl.live() || p.Resumes || p.Plan.Work.OS == nil && !program.Has(p.Plan.Actions, policy.Reboot) {
+		return nil
+	}
+	// To switch to an OS that an updater has staged is what a requested reboot is for, unless the config names the OS.
+	if p.RebootOnly && p.Target.Config.OS.Image == "" {
 		return nil
 	}
 	return pl.Boot.CheckNextBoot(ctx)

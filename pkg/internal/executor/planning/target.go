@@ -32,6 +32,8 @@ type Target struct {
 	Hold bool `json:"hold,omitempty"`
 	// Force rewrites everything, and reboots.
 	Force bool `json:"force,omitempty"`
+	// Reboot drains and reboots, whether or not anything changes.
+	Reboot bool `json:"-"`
 	// LeaveDrift picks the drift to leave alone. Where it is nil all is repaired,
 	// unless Generation names the one that the host has: then none is.
 	LeaveDrift func(policy.Change) bool `json:"-"`

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/certs"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
 	"github.com/mcagent/mcagent/pkg/internal/member"
@@ -39,6 +40,7 @@ type Client struct {
 	reported, damaged notify.Signal
 	// progressed tells that an update has moved on, and so may have made the state's key.
 	progressed notify.Signal
+	contact    *contact.Tracker
 	// changed is Run's argument.
 	changed func()
 
@@ -75,7 +77,7 @@ type View struct {
 // New returns a client that has what its cache has, so that a host can finish an
 // update with no server in reach.
 func New(opts Options) *Client {
-	c := &Client{opts: opts, changed: func() {}, reported: notify.New(), damaged: notify.New(), progressed: notify.New()}
+	c := &Client{opts: opts, contact: contact.New(), changed: func() {}, reported: notify.New(), damaged: notify.New(), progressed: notify.New()}
 	var err error
 	if c.held, err = opts.Cache.Manifest(); err != nil {
 		// The server sends it again, and the executor has its own record of generations.
@@ -157,7 +159,9 @@ func (c *Client) Run(ctx context.Context, changed func()) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		c.setProblem(fmt.Sprintf("no connection to %s: %v", c.opts.Server.Address, wire.Plain(err)))
+		err = fmt.Errorf("no connection to %s: %w", c.opts.Server.Address, wire.Plain(err))
+		c.contact.Record(err)
+		c.setProblem(err.Error())
 		// Only a connection that lasted resets the back-off, or one that fails at once would be retried quickly for ever.
 		if s.answered && time.Since(start) > reconnectBackoff.Delay(failures, 0) {
 			failures = 1

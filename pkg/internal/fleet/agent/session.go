@@ -72,6 +72,7 @@ func (s *session) run(ctx context.Context) error {
 			// The server takes reports once the host has subscribed to its manifest.
 			if !s.answered && r.GetTypeUrl() == wire.ManifestType {
 				s.answered = true
+				s.contact.Record(nil)
 				klog.InfoS("Connected to the server", "server", s.opts.Server.Address, "host", s.name)
 				go func() { end(s.sendReports(ctx, conn)) }()
 			}

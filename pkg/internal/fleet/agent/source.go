@@ -17,6 +17,7 @@ import (
 func (c *Client) Mode() daemon.Mode {
 	return daemon.Mode{
 		Source:    c,
+		Contact:   c.contact,
 		LoadNamed: c.LoadNamed,
 		Report: func(_ context.Context, r daemon.Report) error {
 			// Until the daemon has taken a manifest up, its state is about something else.

@@ -47,6 +47,10 @@ func (s *Server) controlLocked(r rollout.Request, operator string, result *rollo
 		switch {
 		case r.Verb == rollout.Resync:
 			applies = h.resync(s.state.Pools[h.Pool], time.Now())
+		case r.Verb == rollout.Reboot && h.Pool == "" && !r.Cancel:
+			return status.Errorf(codes.FailedPrecondition, "cannot reboot %s: only a pool gives out slots, and it is in none", h.name)
+		case r.Verb == rollout.Reboot:
+			h.Instructions.Reboot, applies = r.RebootOf(h.node(), time.Now())
 		case r.Verb == rollout.Forget && r.Node == "":
 			return status.Error(codes.FailedPrecondition, "hosts are forgotten one at a time; give --node")
 		case r.Verb == rollout.Forget && h.stream != nil:

@@ -173,7 +173,7 @@ func (h *host) resync(p *pool, now time.Time) bool {
 
 // forget hides the host. If it does come back, it is assigned afresh.
 func (h *host) forget() bool {
-	h.Forgotten, h.Controls = true, rollout.Controls{}
+	h.Forgotten, h.Controls, h.Instructions.Reboot = true, rollout.Controls{}, member.RebootRequest{}
 	if h.Generation > 0 {
 		h.Desired.Name, h.Claimed = "unknown-"+h.Desired.Root[:12], true
 	}

@@ -26,9 +26,10 @@ func (s *Server) currentStatus() wire.Status {
 	if err := cmp.Or(s.saveErr, s.dirErr, s.hostsErr); err != nil {
 		out.Error = err.Error()
 	}
-	waits := map[string]rollout.NodeWait{}
+	waits, reboots := map[string]rollout.NodeWait{}, map[string]rollout.NodeReboot{}
 	s.eachDecisionLocked(time.Now(), func(name string, p *pool, d rollout.Decision) {
 		maps.Copy(waits, d.NodeWaits)
+		maps.Copy(reboots, d.Reboots)
 		rules := p.rules(name)
 		status := wire.PoolStatus{
 			Name: name, Config: p.Target.Name, Paused: p.Paused || p.spec != nil && rules.Paused, Error: p.problem,
@@ -46,7 +47,7 @@ func (s *Server) currentStatus() wire.Status {
 	for _, h := range s.state.Hosts {
 		if !h.Forgotten {
 			status := h.status()
-			status.NodeWait = waits[h.name]
+			status.NodeWait, status.Reboot = waits[h.name], reboots[h.name]
 			out.Hosts = append(out.Hosts, status)
 		}
 	}

@@ -46,7 +46,7 @@ func (s Status) Overview() *rollout.Status {
 			out.Unmanaged = append(out.Unmanaged, rollout.Unmanaged{Name: h.Name, Why: cmp.Or(h.Error, "no pool selects it")})
 		default:
 			out.Nodes = append(out.Nodes, rollout.NodeStatus{
-				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(), NodeWait: h.NodeWait,
+				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(), NodeWait: h.NodeWait, Reboot: h.Reboot,
 				Keys: h.Keys,
 				Idle: (h.State == Applied || h.State == Queued) && h.message() == "",
 			})

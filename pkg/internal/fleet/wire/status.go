@@ -115,5 +115,6 @@ type HostStatus struct {
 	Error    string    `json:"error,omitempty"`
 	rollout.NodeWait
 	// Keys is about the SSH keys that its pool has revoked.
-	Keys rollout.KeyStatus `json:"revokedKeys,omitzero"`
+	Keys   rollout.KeyStatus  `json:"revokedKeys,omitzero"`
+	Reboot rollout.NodeReboot `json:"reboot,omitzero"`
 }

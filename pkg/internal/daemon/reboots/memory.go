@@ -1,0 +1,142 @@
+// Package reboots finds out whether a host needs a reboot, and whether it still owes
+// one to its pool. A [Reader] looks at the host, and a [Memory] decides.
+package reboots
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/mcagent/mcagent/pkg/internal/member"
+	"github.com/mcagent/mcagent/pkg/internal/shortlist"
+)
+
+const (
+	// startUp is how long after a boot a flag may still be the work of that boot's own units.
+	startUp = 10 * time.Minute
+	// A flag that comes within earlyInBoot, after maxEarlyBoots such boots in a row, is a loop.
+	earlyInBoot   = time.Hour
+	maxEarlyBoots = 3
+)
+
+// Host is what is known of a host at one moment.
+type Host struct {
+	BootID string
+	Now    time.Time
+	Uptime time.Duration
+	// Flag and FlagErr are a [Reader]'s answer.
+	Flag    Flag
+	FlagErr error
+	// NextBoot names mcagent's own changes that await a boot.
+	NextBoot []string
+	// Busy says that an update is open, or has yet to put the host back in service.
+	Busy bool
+	// Obstacle says why the host may not begin a reboot now.
+	Obstacle string
+}
+
+func (h Host) bootTime() time.Time { return h.Now.Add(-h.Uptime) }
+
+// Memory is what a host must remember over a boot. Store it before acting on an answer of
+// [Memory.Observe], or a crash could repeat a reboot. Its methods do no I/O.
+type Memory struct {
+	// BootID is the boot that the next four fields speak of.
+	BootID string `json:"bootID,omitempty"`
+	// RaisedAt is that of the flag that is up, and Stuck says that it does not count.
+	RaisedAt      time.Time `json:"raisedAt,omitzero"`
+	Stuck         bool      `json:"stuck,omitempty"`
+	RequiredSince time.Time `json:"requiredSince,omitzero"`
+	// Early says that a flag was raised early in this boot, and EarlyBoots counts the
+	// boots in a row before it of which that is true.
+	Early      bool `json:"early,omitempty"`
+	EarlyBoots int  `json:"earlyBoots,omitempty"`
+
+	// Request is the time of the last request, and RequestBoot the boot that it must end.
+	// That is empty once nothing is owed for it.
+	Request     time.Time `json:"request,omitzero"`
+	RequestBoot string    `json:"requestBoot,omitempty"`
+}
+
+// Observe takes in the host and its pool's request. It returns what to tell the
+// pool, and whether to reboot now.
+func (m *Memory) Observe(h Host, r member.RebootRequest) (f member.RebootFeedback, due bool) {
+	f.BootID, f.RebootNeed = h.BootID, m.need(h)
+	if r.Exists() && !r.At.Equal(m.Request) {
+		m.Request, m.RequestBoot = r.At, h.BootID
+		// The request may have found the host on its way down. Neither sign alone
+		// will do: the pool's boot ID may be old, and the clocks may differ.
+		if r.BootID != "" && r.BootID != h.BootID && h.bootTime().After(r.At) {
+			m.RequestBoot = ""
+		}
+	}
+	needless := r.IfRequired && !f.Required() && f.Unknown == ""
+	if m.RequestBoot != h.BootID || r.Cancelled || needless && !h.Busy {
+		m.RequestBoot = ""
+	}
+	owed := r.Exists() && m.RequestBoot != ""
+	if owed && r.IfRequired && !f.Required() {
+		f.Obstacle = f.Unknown
+	}
+	if owed || f.Required() {
+		f.Obstacle = cmp.Or(f.Obstacle, h.Obstacle)
+	}
+	if r.Exists() {
+		f.Request, f.Ended = r.At, !owed && !h.Busy
+	}
+	return f, owed && r.Allowed() && !needless && f.Obstacle == ""
+}
+
+func (m *Memory) need(h Host) (n member.RebootNeed) {
+	switch {
+	case m.BootID != h.BootID && h.Busy:
+		return n // The boot is still being checked, and its units may yet raise or clear a flag.
+	case m.BootID != h.BootID:
+		m.beginBoot(h)
+	case h.FlagErr == nil:
+		m.noticeFlag(h)
+	}
+	switch {
+	case h.FlagErr != nil:
+		n.Unknown = h.FlagErr.Error()
+	case m.Stuck:
+		n.Stuck = h.Flag.Name
+	default:
+		n.Reason = h.Flag.Name
+	}
+	if n.Reason == "" && len(h.NextBoot) > 0 {
+		n.Reason = "changes that await a boot (" + shortlist.Join(h.NextBoot, 3, ", ") + ")"
+	}
+	if n.Reason == "" {
+		m.RequiredSince = time.Time{}
+	} else if m.RequiredSince.IsZero() {
+		m.RequiredSince = h.Now.UTC().Truncate(time.Second)
+	}
+	n.RequiredSince = m.RequiredSince
+	return n
+}
+
+// beginBoot finds out whether the last boot's flag has survived, or was raised again by the boot itself.
+func (m *Memory) beginBoot(h Host) {
+	if m.EarlyBoots++; !m.Early {
+		m.EarlyBoots = 0
+	}
+	m.BootID, m.Early, m.RequiredSince = h.BootID, false, time.Time{}
+	m.Stuck = !m.RaisedAt.IsZero()
+	if m.Stuck && !h.Flag.RaisedAt.IsZero() && h.Flag.RaisedAt.Before(h.bootTime().Add(startUp)) {
+		m.RaisedAt = h.Flag.RaisedAt
+	}
+	if h.FlagErr == nil {
+		m.noticeFlag(h)
+	}
+}
+
+func (m *Memory) noticeFlag(h Host) {
+	switch raised := h.Flag.RaisedAt; {
+	case raised.IsZero():
+		m.Stuck = false
+	case !raised.Equal(m.RaisedAt):
+		looped := m.Stuck && m.Early
+		m.Early = m.Early || h.Uptime < earlyInBoot
+		m.Stuck = m.EarlyBoots >= maxEarlyBoots && (looped || h.Uptime < earlyInBoot)
+	}
+	m.RaisedAt = h.Flag.RaisedAt
+}
