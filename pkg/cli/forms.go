@@ -77,6 +77,8 @@ type pools interface {
 	printStatus(ctx context.Context) error
 	control(ctx context.Context, r rollout.Request) (rollout.Result, error)
 	verify(ctx context.Context, r rollout.VerifyRequest) (rollout.DriftReport, error)
+	history(ctx context.Context, pool string) (rollout.PoolHistory, error)
+	rollback(ctx context.Context, r rollout.RollbackRequest) (rollout.RollbackResult, error)
 }
 
 // poolForms returns the forms of a command that does the same to a cluster and to a fleet.

@@ -11,10 +11,14 @@ import (
 
 func (a *app) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "history",
+		Use:   "history [--pool NAME]",
 		Short: "List the generations that rollback can return to",
-		Long:  "List the generations that are kept, oldest first. The last is the one that the host has.",
-		Args:  cobra.NoArgs,
+		Long: `List the generations that are kept, oldest first. The last is the one that the
+host has.
+
+With --pool, list the renders of a cluster's or a fleet's pool: when each was made,
+from whose edits, what it changed, and whether the pool completed it.`,
+		Args: cobra.NoArgs,
 		RunE: withEngine(a.engine, func(_ *cobra.Command, e *executor.Engine) error {
 			records, err := e.History()
 			switch {
@@ -37,5 +41,5 @@ func (a *app) historyCommand() *cobra.Command {
 		}),
 	}
 	a.addOutputFlag(cmd)
-	return cmd
+	return a.withPoolForms(cmd, a.printPoolHistory)
 }

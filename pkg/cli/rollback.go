@@ -12,15 +12,20 @@ import (
 func (a *app) rollbackCommand() *cobra.Command {
 	var f changeFlags
 	cmd := &cobra.Command{
-		Use:   "rollback [GENERATION]",
+		Use:   "rollback [GENERATION | --pool NAME [RENDER]]",
 		Short: "Go back to an earlier config",
 		Long: `Go back to the config of an earlier generation: by default, the last one that
 differs from today's. This makes a new generation, and needs no network.
 
 While an update is open (on trial, halted or waiting for its reboot), rollback
-with no GENERATION undoes that update, and makes no generation.`,
+with no GENERATION undoes that update, and makes no generation.
+
+With --pool, a cluster's or a fleet's pool goes back to an earlier render, within
+its budget, until its source next changes. RENDER is a name or a number from the
+pool's history. By default it is the last render that the pool completed.`,
 		Example: `  sudo mcagent rollback
-  sudo mcagent rollback 7 --reboot`,
+  sudo mcagent rollback 7 --reboot
+  mcagent rollback --pool worker`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -58,7 +63,7 @@ with no GENERATION undoes that update, and makes no generation.`,
 		},
 	}
 	a.addChangeFlags(cmd, &f)
-	return cmd
+	return a.withPoolForms(cmd, a.rollBackPool)
 }
 
 // abort undoes the open update.

@@ -87,7 +87,7 @@ func checkIgnored(previous, next *Resolved, list []document.Ignored) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	dropped := droppedBy(previous, next)
+	dropped := Dropped(previous, next, previous)
 	if len(dropped) == 0 {
 		return nil
 	}
@@ -99,16 +99,19 @@ func checkIgnored(previous, next *Resolved, list []document.Ignored) error {
 // firstFew joins the first of items, and counts the rest.
 func firstFew(items []string, separator string) string { return shortlist.Join(items, 10, separator) }
 
-// droppedBy names what previous declares and next does not.
-func droppedBy(previous, next *Resolved) []string {
-	kept := map[declaration]bool{}
+// Dropped names, for people, what both previous and part declare and next does not.
+func Dropped(previous, next, part *Resolved) []string {
+	kept, inPart := map[declaration]bool{}, map[declaration]bool{}
 	for _, d := range declarations(next) {
 		kept[d] = true
+	}
+	for _, d := range declarations(part) {
+		inPart[d] = true
 	}
 	var names []string
 	for _, d := range declarations(previous) {
 		switch {
-		case kept[d]:
+		case kept[d] || !inPart[d]:
 		case d.part != "" && kept[declaration{subject: d.subject}]:
 			names = append(names, d.part+" of "+d.subject)
 		default:

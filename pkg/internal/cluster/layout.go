@@ -24,9 +24,10 @@ type Layout struct {
 type Group struct {
 	*Pool
 	// Rules is nil if the pool cannot be used, and Err then says why.
-	Rules *rollout.Pool
-	Err   error
-	Nodes []*corev1.Node
+	Rules   *rollout.Pool
+	Err     error
+	Nodes   []*corev1.Node
+	History rollout.History
 	// Keys is set by the controller, which alone revokes SSH keys.
 	Keys rollout.KeyReader
 }
@@ -50,6 +51,7 @@ func NewLayout(pools []*unstructured.Unstructured, nodes []*corev1.Node) *Layout
 		if g.Pool, g.Rules, g.Err = readPool(o); g.Err == nil {
 			rules = append(rules, g.Rules)
 		}
+		g.History = historyOf(o)
 		l.Groups = append(l.Groups, g)
 	}
 	slices.SortFunc(l.Groups, func(a, b *Group) int { return cmp.Compare(a.Name, b.Name) })
@@ -106,10 +108,10 @@ func (l *Layout) Group(name string) *Group {
 	return nil
 }
 
-// Decide says who goes next in a pool. With hold, it decides as if the pool were paused.
+// Decide says who goes next in a pool. hold says that its source has no render now, which stops all but a rollback.
 func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 	rules := *cmp.Or(g.Rules, rollout.Unreadable(g.Name))
-	rules.Paused = rules.Paused || hold || g.Err != nil
+	rules.Paused = rules.Paused || g.Err != nil
 	in := rollout.Input{Pool: &rules, Target: g.Spec.Configuration.Name, Stable: g.Status.Configuration.Name, Approval: g.Approval(), Now: now}
 	if c := meta.FindStatusCondition(g.Status.Conditions, PoolUpdated); c != nil && c.Status != metav1.ConditionTrue {
 		in.BehindSince = c.LastTransitionTime.Time
@@ -123,6 +125,7 @@ func (l *Layout) Decide(g *Group, hold bool, now time.Time) rollout.Decision {
 			return other != g && slices.ContainsFunc(other.Nodes, holdsControlPlane)
 		})
 	}
+	in.UseHistory(g.History, hold)
 	return rollout.Next(in)
 }
 

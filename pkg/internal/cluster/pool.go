@@ -53,6 +53,8 @@ const (
 	PoolDegraded       = "Degraded"
 	PoolNodeDegraded   = "NodeDegraded"
 	PoolRenderDegraded = "RenderDegraded"
+	// PoolRolledBack is there only while it is true.
+	PoolRolledBack = "RolledBack"
 )
 
 // The reasons of a pool's Updated condition, besides each [rollout.Cause].

@@ -35,6 +35,8 @@ type Inputs struct {
 	Fragments, Policies []*unstructured.Unstructured
 	// Unselected has the configs that no pool picks, which count as ignored input.
 	Unselected []*unstructured.Unstructured
+	// Arrivals must lose nothing that an unselected config declares.
+	Arrivals []Arrival
 	// Parsed holds, by name, the fragments that were read from files.
 	Parsed map[string]*config.Fragment
 }
@@ -103,16 +105,6 @@ type Render struct {
 	Inputs config.HostInputs
 }
 
-// PoolPatch returns the merge patch that makes r the render of a pool that has this resource version.
-func (r *Render) PoolPatch(resourceVersion string) []byte {
-	ignored := []byte("null") // This removes the annotation.
-	if r.Ignored != "" {
-		ignored = toJSON(r.Ignored)
-	}
-	const format = `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s}},"spec":{"configuration":%s}}`
-	return fmt.Appendf(nil, format, resourceVersion, Ignored, ignored, toJSON(r.Configuration))
-}
-
 // renderStatus is the status of a render: what it holds besides the config.
 type renderStatus struct {
 	// Policies is a List in JSON.
@@ -154,6 +146,9 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 	if err != nil {
 		return nil, err
 	}
+	if err := in.checkArrivals(ctx, render.Resolved, options.MaxFileSize); err != nil {
+		return nil, err
+	}
 	r := &Render{Warnings: render.Warnings, Inputs: render.Resolved.HostInputs}
 	if len(render.Ignored) > 0 {
 		r.Ignored = string(toJSON(render.Ignored))
@@ -186,10 +181,8 @@ func (in Inputs) previous(ctx context.Context, render *unstructured.Unstructured
 		return last, nil
 	}
 	// A render that can no longer be read must not keep its pool from getting a new one.
-	if c, _, err := NewBundle(render).Open(); err == nil {
-		if r, err := c.Resolve(ctx, config.ResolveOptions{MaxFileSize: maxFileSize}); err == nil {
-			last = &config.Resolved{Entries: r.Entries, Units: r.Units, Users: r.Users, Groups: r.Groups, OS: r.OS, Packages: r.Packages}
-		}
+	if r := Declared(ctx, render, maxFileSize); r != nil {
+		last = &config.Resolved{Entries: r.Entries, Units: r.Units, Users: r.Users, Groups: r.Groups, OS: r.OS, Packages: r.Packages}
 	}
 	_ = json.Unmarshal([]byte(in.Pool.Annotations[Ignored]), &last.Ignored) // With no valid record, all that is ignored is new.
 	if s := statusOf(render); s.Pins != "" && s.Refresh == in.Pool.Annotations[Refresh] {

@@ -79,11 +79,9 @@ func newInformer[T, List runtime.Object](
 			},
 		}},
 		Transform: func(object any) (any, error) {
-			switch o := object.(type) {
-			case *corev1.Node:
-				Trim(o)
-			case metav1.Object:
-				o.SetManagedFields(nil)
+			// The other kinds keep their managed fields, which tell a pool's history who wrote them.
+			if n, ok := object.(*corev1.Node); ok {
+				Trim(n)
 			}
 			return object, nil
 		},

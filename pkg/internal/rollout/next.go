@@ -47,6 +47,8 @@ type Decision struct {
 	Complete bool
 	// Pending is set while the target waits for approval.
 	Pending *PendingApproval
+	// FailedOn names a node whose attempt at the target has failed.
+	FailedOn string
 	// Wait says what the rollout waits for once the above is done.
 	Wait Wait
 	// NodeWaits has the nodes that wait, by name.
@@ -76,6 +78,7 @@ func Next(in Input) Decision {
 	r.reviewReboots()
 	r.Counts = count(r.Nodes, in.Target)
 	r.Complete = in.Target != "" && r.first(func(n *Node) bool { return !n.Skipped && !n.Has(in.Target) }) == nil
+	r.FailedOn = r.failedOn()
 	r.countNodes()
 	r.reviewSoak()
 	r.reviewApproval()

@@ -38,6 +38,8 @@ type PoolStatus struct {
 	// Approval is that of Config, and Pending is set while Config waits for one.
 	Approval Approval         `json:"approval,omitzero"`
 	Pending  *PendingApproval `json:"pendingApproval,omitempty"`
+	// RolledBackFrom names the render of the pool's source, while a rollback holds the pool on Config.
+	RolledBackFrom string `json:"rolledBackFrom,omitempty"`
 	Counts
 }
 

@@ -59,6 +59,11 @@ func (s *Status) WriteText(w io.Writer) error {
 	default:
 		t.row("All pools are up to date.")
 	}
+	for _, p := range s.Pools {
+		if p.RolledBackFrom != "" {
+			t.row("Pool " + p.Name + " is rolled back to " + p.Config + ", until its source next changes.")
+		}
+	}
 	if len(s.Pools) > 0 {
 		t.section("POOL", "UPDATED", "READY", "UNAVAILABLE", "DEGRADED", "CONFIG")
 	}

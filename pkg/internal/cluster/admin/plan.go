@@ -110,10 +110,11 @@ func propose(ctx context.Context, live *cluster.Objects, files *config.Input, op
 		}
 		var previous *unstructured.Unstructured
 		if old := before.Group(g.Name); old != nil {
-			previous = live.Config(old.Spec.Configuration.Name)
+			previous, g.History = live.Config(cmp.Or(old.History.Latest(), old.Spec.Configuration.Name)), old.History
 		}
 		in, pool := o.InputsOf(g), proposedPool{Group: g}
-		in.Parsed, in.Unselected = parsed, o.Unselected(layout)
+		in.Parsed = parsed
+		in.SetUnselected(o, layout)
 		if len(in.Fragments) > 0 {
 			if pool.render, err = in.Render(ctx, previous, opts.Resolve); err != nil {
 				return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)

@@ -47,7 +47,10 @@ func StatusOf(o *cluster.Objects, now time.Time) *rollout.Status {
 	for _, g := range layout.Groups {
 		target := g.Spec.Configuration.Name
 		d := layout.Decide(g, false, now)
-		s.Pools = append(s.Pools, rollout.PoolStatus{Name: g.Name, Config: target, Paused: g.Spec.Paused, Approval: g.Approval(), Pending: d.Pending, Counts: d.Counts})
+		s.Pools = append(s.Pools, rollout.PoolStatus{
+			Name: g.Name, Config: target, Paused: g.Spec.Paused, Approval: g.Approval(), Pending: d.Pending, Counts: d.Counts,
+			RolledBackFrom: g.History.Last().InPlaceOf,
+		})
 		for _, n := range g.Nodes {
 			status := nodeStatus(n, g.Name, target)
 			status.NodeWait, status.Reboot = d.NodeWaits[n.Name], d.Reboots[n.Name]

@@ -41,6 +41,8 @@ type controller struct {
 	wake        notify.Signal
 
 	pools map[string]*poolState
+	// histories outlast a poolState, which each edit resets.
+	histories map[string]rememberedHistory
 	// writes holds, by node, the last write that the watch has yet to show.
 	writes map[string]write
 	// warned holds each warning that applies, with when to send it, or zero once it is sent.
@@ -82,7 +84,7 @@ func lead(ctx context.Context, client *cluster.Client, opts Options, checkLeader
 func newController(client *cluster.Client, events record.EventRecorder, opts Options, checkLeader func(context.Context) error) *controller {
 	return &controller{
 		Options: opts, client: client, events: events, checkLeader: checkLeader, wake: notify.New(),
-		pools: map[string]*poolState{}, writes: map[string]write{},
+		pools: map[string]*poolState{}, writes: map[string]write{}, histories: map[string]rememberedHistory{},
 	}
 }
 
@@ -119,6 +121,7 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 		if r.layout.Group(name) == nil {
 			state.stop()
 			delete(c.pools, name)
+			delete(c.histories, name)
 		}
 	}
 	errs = append(errs, r.previews(ctx), r.prune(ctx))
@@ -147,6 +150,9 @@ func (r *round) cacheIsStale(ctx context.Context) (bool, error) {
 }
 
 func (r *round) pool(ctx context.Context, g *cluster.Group) error {
+	if err := r.restoreHistory(ctx, g); err != nil {
+		return unlessOutdated(err)
+	}
 	if err := r.dropVoidApproval(ctx, g); err != nil {
 		return unlessOutdated(err)
 	}
@@ -157,7 +163,7 @@ func (r *round) pool(ctx context.Context, g *cluster.Group) error {
 	g.Keys = r.keyReader(ctx, g)
 	d := r.layout.Decide(g, render.reason != "", r.now)
 	r.recheckAt(d.RecheckAt)
-	return errors.Join(r.execute(ctx, g, d), r.report(ctx, g, render, d))
+	return errors.Join(r.execute(ctx, g, d), r.recordOutcome(ctx, g, d), r.report(ctx, g, render, d))
 }
 
 // execute carries a decision out. It stops at a node that has changed since the decision.

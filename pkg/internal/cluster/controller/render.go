@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,10 +17,11 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/backoff"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
 const (
-	// keptRenders is how many of a pool's unused renders are kept.
+	// keptRenders is how many of a pool's renders are kept that nothing names, not even its history.
 	keptRenders   = 3
 	renderTimeout = 10 * time.Minute
 )
@@ -47,7 +49,9 @@ type poolState struct {
 
 type result struct {
 	render *cluster.Render
-	err    error
+	// sources describes what it was made of.
+	sources []rollout.SourceInput
+	err     error
 }
 
 func (s *poolState) stop() {
@@ -72,15 +76,15 @@ func (r *round) render(ctx context.Context, g *cluster.Group) (explanation, erro
 		return explanation{cluster.ReasonRenderFailed, g.Err.Error()}, nil
 	}
 	in := r.InputsOf(g)
-	in.Unselected = r.Unselected(r.layout)
-	if key := cluster.VersionOf(in.Unselected, in.Version()); key != s.key {
+	in.SetUnselected(r.Objects, r.layout)
+	if key := in.Key(); key != s.key {
 		s.stop()
 		*s = poolState{version: in.Version(), key: key, due: r.now.Add(r.Settle)}
 	}
 	if len(in.Fragments) == 0 {
 		return explanation{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
 	}
-	r.pollRender(s, in, r.Config(g.Spec.Configuration.Name))
+	r.pollRender(s, in, r.Config(g.History.Latest()))
 	if s.render != nil {
 		if published, err := r.publish(ctx, g, s); published || err != nil {
 			return explanation{}, err
@@ -108,9 +112,10 @@ func (r *round) pollRender(s *poolState, in cluster.Inputs, previous *unstructur
 		ctx, cancel := context.WithTimeout(r.term, renderTimeout)
 		running := make(chan result, 1)
 		s.running, s.cancel = running, cancel
+		sources := in.SourceInputs()
 		go func() {
 			render, err := in.Render(ctx, previous, r.Resolve)
-			running <- result{render, err}
+			running <- result{render, sources, err}
 			r.wake.Notify()
 		}()
 	}
@@ -138,17 +143,20 @@ func (r *round) publish(ctx context.Context, g *cluster.Group, s *poolState) (bo
 			return false, nil
 		}
 	}
-	if have := g.Spec.Configuration; have.Name == render.Name && slices.Equal(have.Source, render.Source) && g.Annotations[cluster.Ignored] == render.Ignored {
+	have, target, limit := g.Spec.Configuration, render.Configuration, r.Resolve.MaxFileSize
+	h := g.History.Rendered(render.Name, s.sources, r.now, func() []rollout.Change {
+		return rollout.Compare(cluster.Declared(ctx, r.Config(have.Name), limit), cluster.Declared(ctx, render.Object, limit))
+	})
+	if h.RolledBack() {
+		target = have
+	}
+	same := h.Last().Number == g.History.Last().Number && slices.Equal(have.Source, target.Source) && g.Annotations[cluster.Ignored] == render.Ignored
+	if same && maps.Equal(h.Inputs, g.History.Inputs) {
 		return true, nil
 	}
-	if err := r.mayWrite(); err != nil {
-		return false, err
+	if err := r.setHistory(ctx, g, h, target, map[string]string{cluster.Ignored: render.Ignored}); err != nil || same {
+		return err == nil, unlessOutdated(err)
 	}
-	pool, err := r.client.PatchPool(ctx, g.Name, render.PoolPatch(g.ResourceVersion))
-	if err != nil {
-		return false, unlessOutdated(err)
-	}
-	g.Spec.Configuration, g.ResourceVersion, g.Generation = render.Configuration, pool.GetResourceVersion(), pool.GetGeneration()
 	klog.InfoS("Rendered", "pool", g.Name, "config", render.Name)
 	r.events.Event(g.Reference(), corev1.EventTypeNormal, "RenderedConfigGenerated", "Rendered "+render.Name)
 	for _, w := range render.Warnings {
@@ -194,6 +202,9 @@ func (r *round) unused() []*unstructured.Unstructured {
 	for _, g := range r.layout.Groups {
 		room[g.Name] = keptRenders
 		used[g.Spec.Configuration.Name], used[g.Status.Configuration.Name] = true, true
+		for _, name := range g.History.Kept() {
+			used[name] = true
+		}
 		if s := r.pools[g.Name]; s != nil && s.render != nil {
 			used[s.render.Name] = true
 		}

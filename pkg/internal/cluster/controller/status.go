@@ -68,6 +68,14 @@ func statusOf(g *cluster.Group, render explanation, d rollout.Decision, now time
 	set(cluster.PoolDegraded, degraded != healthy, degraded)
 	set(cluster.PoolNodeDegraded, nodeError != healthy, nodeError)
 	set(cluster.PoolRenderDegraded, renderError != healthy, renderError)
+	if meta.RemoveStatusCondition(&s.Conditions, cluster.PoolRolledBack); g.History.RolledBack() {
+		last := g.History.Last()
+		s.Conditions = append(s.Conditions, metav1.Condition{
+			Type: cluster.PoolRolledBack, Status: metav1.ConditionTrue, Reason: "Rollback", ObservedGeneration: g.Generation,
+			Message:            last.Operator + " rolled it back to " + last.Render + ", until its source next changes",
+			LastTransitionTime: metav1.NewTime(last.Time),
+		})
+	}
 	return s
 }
 

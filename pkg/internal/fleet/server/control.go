@@ -81,8 +81,8 @@ func (s *Server) hostsOfLocked(r rollout.Request) (hosts []*host, err error) {
 	if err := r.Check(); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	if r.Pool != "" && s.state.Pools[r.Pool] == nil {
-		return nil, status.Errorf(codes.NotFound, "there is no pool %.64q; the pools are %q", r.Pool, slices.Sorted(maps.Keys(s.state.Pools)))
+	if _, err := s.findPoolLocked(r.Pool); r.Pool != "" && err != nil {
+		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.state.Hosts)) {
 		if h := s.state.Hosts[name]; !h.Forgotten && (r.Node == "" || r.Node == name) && (r.Pool == "" || r.Pool == h.Pool) {

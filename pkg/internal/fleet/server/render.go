@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,6 +28,7 @@ type rendered struct {
 	made      rollout.Render
 	tree      *wire.Walk
 	modeEdits int
+	inputs    []rollout.SourceInput
 }
 
 // renderAll gives each pool of d its target, and then makes hosts their own configs as
@@ -80,13 +83,15 @@ func (s *Server) renderPool(ctx context.Context, d *directory, spec *rollout.Poo
 			p.problem = err.Error()
 			return nil
 		}
-		if r.Name != p.Target.Name {
+		if r.Name != p.latest().Name {
 			klog.InfoS("Rendered a pool", "pool", spec.Name, "config", r.Name)
 		}
 		if s.trees[r.Root] = r.tree; r.Inputs != "" {
 			sources[r.Name] = r.made.Config
 		}
-		p.Target, p.Pins, p.Ignored, p.ModeEdits = r.render, r.made.Pins, r.made.Ignored, r.modeEdits
+		changes := func() []rollout.Change { return rollout.Compare(s.configOf(p.Target), r.made.Resolved) }
+		p.setHistory(p.History.Rendered(r.Name, r.inputs, time.Now(), changes), r.render)
+		p.Pins, p.Ignored, p.ModeEdits = r.made.Pins, r.made.Ignored, r.modeEdits
 		p.current, p.problem = true, ""
 		if p.Stable.Name == r.Name {
 			p.Stable = r.render
@@ -106,7 +111,13 @@ func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (
 	if r.made, err = d.render(ctx, spec, options); err != nil {
 		return r, err
 	}
-	if renderName(spec.Name, r.made, last.ModeEdits) == last.Target.Name {
+	if len(d.unselected) > 0 {
+		if err := rollout.CheckArrival(ctx, r.made.Resolved, s.arrivals(spec.Name), d.unselected, options.MaxFileSize); err != nil {
+			return r, fmt.Errorf("cannot render pool %s: %w", spec.Name, err)
+		}
+	}
+	r.inputs = s.sourceInputs(d, spec, r.made)
+	if renderName(spec.Name, r.made, last.ModeEdits) == last.latest().Name {
 		if r.modeEdits = last.ModeEdits; r.made.Resolved.SpellsOutDefaultMode(options.Previous) {
 			r.modeEdits++
 		}
@@ -146,13 +157,8 @@ func sourceOf(made rollout.Render) []byte {
 
 // previous returns a pool's last render, whose downloads and look-ups still hold.
 func (s *Server) previous(p pool) *config.Resolved {
-	last := &config.Resolved{Blobs: config.MemBlobs{}}
 	// If blobs are missing, only the pins are kept: files are fetched again, and must match them.
-	if tree, err := wire.NewWalk(s.blobs, p.Target.Root); err == nil && tree.Missing() == 0 {
-		if bundle, err := wire.Assemble(s.blobs, p.Target.Root); err == nil {
-			last = bundle.Config
-		}
-	}
+	last := cmp.Or(s.configOf(p.latest()), &config.Resolved{Blobs: config.MemBlobs{}})
 	last.Pins, last.Ignored = p.Pins, p.Ignored
 	return last
 }

@@ -28,13 +28,16 @@ type pool struct {
 	Target render `json:"target,omitzero"`
 	// Stable is the last target that the whole pool reached.
 	Stable render `json:"stable,omitzero"`
-	// Pins is what Target's remote files and image stood for when first looked up.
+	// History ends in Target, and Renders has those that it keeps, by name.
+	History rollout.History   `json:"history,omitzero"`
+	Renders map[string]render `json:"renders,omitempty"`
+	// Pins is what the latest render's remote files and image stood for when first looked up.
 	Pins config.Pins `json:"pins,omitzero"`
 	// Paused is an operator's pause. The pool's file has its own.
 	Paused bool `json:"paused,omitempty"`
 	// Approval is for Target. It is dropped when that changes.
 	Approval rollout.Approval `json:"approval,omitzero"`
-	// Ignored is the input that was passed over when Target was last rendered.
+	// Ignored is the input that was passed over when the pool was last rendered.
 	Ignored config.Ignored `json:"ignored,omitempty"`
 	// ModeEdits counts the edits that only gave a file the default mode, since the
 	// config's digest last changed. See [config.Resolved.SpellsOutDefaultMode].
@@ -45,7 +48,7 @@ type pool struct {
 
 	// spec is nil until the directory has been read.
 	spec *rollout.Pool
-	// current is set while Target is the render of what the directory holds.
+	// current is set while the latest render is that of what the directory holds.
 	// Otherwise the rollout stands still, and problem may say why.
 	current bool
 	problem string
@@ -148,13 +151,15 @@ func (s *Server) eachDecisionLocked(now time.Time, f func(name string, p *pool, 
 	for _, name := range slices.Sorted(maps.Keys(s.state.Pools)) {
 		p := s.state.Pools[name]
 		spec := p.rules(name)
-		spec.Paused = spec.Paused || p.Paused || !p.current || p.makingConfigs
+		spec.Paused = spec.Paused || p.Paused || p.makingConfigs
 		busy := slices.ContainsFunc(controlPlane, func(h *host) bool { return h.Pool != name && new(h.node()).HoldsControlPlane() })
-		f(name, p, rollout.Next(rollout.Input{
+		in := rollout.Input{
 			Pool: &spec, Target: p.Target.Name, Stable: p.Stable.Name, Approval: p.Approval, Nodes: members[name], ControlPlaneBusy: busy, Now: now,
 			BehindSince: p.BehindSince,
 			Keys:        s.keyInputLocked(name, p),
-		}))
+		}
+		in.UseHistory(p.History, !p.current)
+		f(name, p, rollout.Next(in))
 	}
 }
 
@@ -190,6 +195,10 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 		if p.BehindSince, s.unsaved = now, true; d.Complete {
 			p.BehindSince = time.Time{}
 		}
+	}
+	if history, changed := p.History.Observed(d, now); changed {
+		p.setHistory(history)
+		s.mustSave = true
 	}
 	if d.Complete && d.Counts.Updated > 0 && p.Stable != p.Target {
 		p.Stable, s.mustSave = p.Target, true

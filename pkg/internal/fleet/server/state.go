@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/atomicfile"
@@ -37,6 +38,9 @@ func (st *state) roots() map[string]bool {
 	roots := map[string]bool{}
 	for _, p := range st.Pools {
 		roots[p.Target.Root], roots[p.Stable.Root] = true, true
+		for _, r := range p.Renders {
+			roots[r.Root] = true
+		}
 	}
 	for _, h := range st.Hosts {
 		if !h.Claimed {
@@ -89,6 +93,11 @@ func loadState(dir string) (*state, error) {
 		return nil, fmt.Errorf("cannot read %s: %w; restore it, or remove it and run 'mcagent resync'", path, err)
 	}
 	st.FormatVersion = stateFormat
+	for _, p := range st.Pools {
+		if len(p.History.Entries) == 0 {
+			p.setHistory(p.History.WithUnrecorded(p.Stable.Name, p.Target.Name, time.Now()), p.Target, p.Stable)
+		}
+	}
 	for name, h := range st.Hosts {
 		h.name = name
 	}

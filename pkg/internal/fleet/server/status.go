@@ -33,13 +33,14 @@ func (s *Server) currentStatus() wire.Status {
 		rules := p.rules(name)
 		status := wire.PoolStatus{
 			Name: name, Config: p.Target.Name, Paused: p.Paused || p.spec != nil && rules.Paused, Error: p.problem,
+			RolledBackFrom: p.History.Last().InPlaceOf,
 			MaxUnavailable: rules.MaxUnavailable(d.Counts.Machines),
 			Hosts:          d.Counts.Machines, Updated: d.Counts.Updated, Unavailable: d.Counts.Unavailable, Failed: d.Counts.Degraded,
 			Approval: p.Approval, Pending: d.Pending,
 			WaitsFor: string(d.Wait.Cause), WaitsOn: d.Wait.Node, WaitDetail: d.Wait.Detail,
 		}
 		// A pool whose render is not current stands still as if it were paused.
-		if (!p.current || p.makingConfigs) && (d.Wait.Cause == "" || d.Wait.Cause == rollout.PoolPaused && !status.Paused) {
+		if (!p.current && !p.History.RolledBack() || p.makingConfigs) && (d.Wait.Cause == "" || d.Wait.Cause == rollout.PoolPaused && !status.Paused) {
 			status.WaitsFor = string(rollout.NoTarget)
 		}
 		out.Pools = append(out.Pools, status)

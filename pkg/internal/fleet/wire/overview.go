@@ -29,7 +29,7 @@ func (s Status) Overview() *rollout.Status {
 				}
 			}
 		}
-		out.Pools = append(out.Pools, rollout.PoolStatus{Name: p.Name, Config: p.Config, Paused: p.Paused, Counts: counts})
+		out.Pools = append(out.Pools, rollout.PoolStatus{Name: p.Name, Config: p.Config, Paused: p.Paused, RolledBackFrom: p.RolledBackFrom, Counts: counts})
 		if p.Error != "" {
 			out.AddBlocker(rollout.RenderFailure(p.Name, p.Error))
 		}

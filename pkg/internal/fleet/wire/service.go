@@ -23,6 +23,8 @@ type Service interface {
 	// Control is called Steer on the wire.
 	Control(context.Context, rollout.Request) (rollout.Result, error)
 	Verify(context.Context, rollout.VerifyRequest) (rollout.DriftReport, error)
+	History(ctx context.Context, pool string) (rollout.PoolHistory, error)
+	Rollback(context.Context, rollout.RollbackRequest) (rollout.RollbackResult, error)
 }
 
 // Register makes a gRPC server answer the calls of s.
@@ -36,6 +38,8 @@ func Register(g grpc.ServiceRegistrar, s Service) {
 			method("Status", s.Status),
 			method("Steer", s.Control),
 			method("Verify", s.Verify),
+			method("History", s.History),
+			method("Rollback", s.Rollback),
 		},
 		Streams: []grpc.StreamDesc{previewCall},
 	}, s)
@@ -98,4 +102,23 @@ func Control(ctx context.Context, conn grpc.ClientConnInterface, r rollout.Reque
 // Verify asks which paths have drifted on hosts, and waits for their answers.
 func Verify(ctx context.Context, conn grpc.ClientConnInterface, r rollout.VerifyRequest) (rollout.DriftReport, error) {
 	return call[rollout.VerifyRequest, rollout.DriftReport](ctx, conn, "Verify", r)
+}
+
+// GetHistory asks for a pool's history.
+func GetHistory(ctx context.Context, conn grpc.ClientConnInterface, pool string) (rollout.PoolHistory, error) {
+	history, err := call[string, rollout.PoolHistory](ctx, conn, "History", pool)
+	return history, explainNoHistory(err)
+}
+
+// Rollback returns a pool to an earlier render. That is durable once Rollback returns.
+func Rollback(ctx context.Context, conn grpc.ClientConnInterface, r rollout.RollbackRequest) (rollout.RollbackResult, error) {
+	result, err := call[rollout.RollbackRequest, rollout.RollbackResult](ctx, conn, "Rollback", r)
+	return result, explainNoHistory(err)
+}
+
+func explainNoHistory(err error) error {
+	if status.Code(err) == codes.Unimplemented {
+		return status.Error(codes.Unimplemented, "its release keeps no history of a pool; upgrade the server")
+	}
+	return err
 }

@@ -92,6 +92,8 @@ type PoolStatus struct {
 	// Approval is that of Config, and Pending is set while Config waits for one.
 	Approval rollout.Approval         `json:"approval,omitzero"`
 	Pending  *rollout.PendingApproval `json:"pendingApproval,omitempty"`
+	// RolledBackFrom names the render of the pool's source, while a rollback holds the pool on Config.
+	RolledBackFrom string `json:"rolledBackFrom,omitempty"`
 	// Error says why the pool cannot be rendered.
 	Error string `json:"error,omitempty"`
 }

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+
+	"github.com/mcagent/mcagent/pkg/internal/cluster/admin"
+	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/rollout"
+)
+
+// withPoolForms has cmd act on the pool that --pool names, of a server or else of a cluster.
+func (a *app) withPoolForms(cmd *cobra.Command, run func(cmd *cobra.Command, p pools, pool string) error) *cobra.Command {
+	var hostOnly []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if f.Name != "output" && f.Name != "yes" {
+			hostOnly = append(hostOnly, f.Name)
+		}
+	})
+	pool := cmd.Flags().String("pool", "", "the `name` of a cluster's pool, or with --server of a fleet's")
+	cmd.Flags().Bool("cluster", false, "")
+	_ = cmd.Flags().MarkHidden("cluster") // It is implied, but people will type it.
+	f := a.poolForms("with --pool, ask", func(cmd *cobra.Command, p pools) error {
+		if *pool == "" {
+			return usageError(cmd, errors.New("cannot tell which pool is meant: give --pool"))
+		}
+		if err := refuseWith(cmd, "pool", hostOnly...); err != nil {
+			return err
+		}
+		return run(cmd, p, *pool)
+	})
+	f.clusterSwitches = []string{"pool", "cluster"}
+	f.addTo(cmd)
+	return cmd
+}
+
+func (a *app) printPoolHistory(cmd *cobra.Command, p pools, pool string) error {
+	history, err := p.history(cmd.Context(), pool)
+	switch {
+	case err != nil:
+		return err
+	case a.wantsJSON():
+		return a.printJSON(history)
+	}
+	return history.WriteText(a.stdout)
+}
+
+func (a *app) rollBackPool(cmd *cobra.Command, p pools, pool string) error {
+	if cmd.Flags().NArg() > 0 && cmd.Flags().Arg(0) == "" {
+		return usageError(cmd, errors.New("cannot roll back to a render with an empty name"))
+	}
+	result, err := p.rollback(cmd.Context(), rollout.RollbackRequest{Pool: pool, To: cmd.Flags().Arg(0)})
+	if err != nil {
+		return err
+	}
+	if a.warn(result.Notes...); a.wantsJSON() {
+		return a.printJSON(result)
+	}
+	_, err = fmt.Fprintln(a.stdout, display.Escape(result.Describe()))
+	return err
+}
+
+func (p clusterPools) history(ctx context.Context, pool string) (rollout.PoolHistory, error) {
+	return admin.History(ctx, p.client, pool)
+}
+
+func (p clusterPools) rollback(ctx context.Context, r rollout.RollbackRequest) (rollout.RollbackResult, error) {
+	return admin.Rollback(ctx, p.client, r)
+}
+
+func (p fleetPools) history(ctx context.Context, pool string) (rollout.PoolHistory, error) {
+	return call(ctx, p.server, func(ctx context.Context, conn grpc.ClientConnInterface) (rollout.PoolHistory, error) {
+		return wire.GetHistory(ctx, conn, pool)
+	})
+}
+
+func (p fleetPools) rollback(ctx context.Context, r rollout.RollbackRequest) (rollout.RollbackResult, error) {
+	return call(ctx, p.server, func(ctx context.Context, conn grpc.ClientConnInterface) (rollout.RollbackResult, error) {
+		return wire.Rollback(ctx, conn, r)
+	})
+}
