@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/revocation"
 )
 
 func (a *app) historyCommand() *cobra.Command {
@@ -21,11 +22,12 @@ from whose edits, what it changed, and whether the pool completed it.`,
 		Args: cobra.NoArgs,
 		RunE: withEngine(a.engine, func(_ *cobra.Command, e *executor.Engine) error {
 			records, err := e.History()
+			keyEdits := revocation.Read(e.Store()).Log
 			switch {
 			case err != nil:
 				return err
 			case a.wantsJSON():
-				return a.printJSON(records)
+				return a.printJSON(withKeyEdits(records, keyEdits))
 			case len(records) == 0:
 				_, err := fmt.Fprintln(a.stdout, "No config has been applied.")
 				return err
@@ -37,7 +39,10 @@ from whose edits, what it changed, and whether the pool completed it.`,
 					strconv.Itoa(r.Changes), r.Disruption.String(), r.Note,
 				}
 			}
-			return a.printTable([]string{"GENERATION", "APPLIED", "SOURCE", "CONFIG", "CHANGES", "DISRUPTION", "NOTE"}, rows)
+			if err := a.printTable([]string{"GENERATION", "APPLIED", "SOURCE", "CONFIG", "CHANGES", "DISRUPTION", "NOTE"}, rows); err != nil {
+				return err
+			}
+			return a.printKeyEdits(keyEdits)
 		}),
 	}
 	a.addOutputFlag(cmd)
