@@ -109,3 +109,22 @@ func TestOnlyWhatAHostsOwnConfigLosesIsRevoked(t *testing.T) {
 		s.shows("cannot edit " + rootKeys + ": it is a symbolic link")
 	})
 }
+
+func TestAPoolsRollbackBringsNoRevokedKeyBack(t *testing.T) {
+	inEachSite(t, func(t *testing.T, s *site) {
+		h := s.addHosts("a")[0]
+		// The template makes the render differ by host.
+		declare := func(motd, keys string) {
+			s.declare("all", fmt.Sprintf(`{variant: mcagent, version: 1.0.0, passwd: {users: [{name: root, ssh_authorized_keys: [%q]}]},
+  storage: {files: [{path: %s, template: true, contents: {inline: "%s {{ .name }}"}}]}}`, keys, harmlessPath, motd))
+			s.converges(rig.Files{harmlessPath: motd + " a", rootKeys: keys}, h)
+		}
+		declare("old", bobKey+aliceKey)
+		declare("new", bobKey)
+		s.run("rollback", "--pool", "worker")
+		s.converges(rig.Files{harmlessPath: "old a", rootKeys: bobKey}, h)
+		s.restart()
+		s.shows("Revoked on 1 node(s)", sshkey.Fingerprint(aliceKey))
+		h.gets(rig.Files{rootKeys: bobKey})
+	})
+}

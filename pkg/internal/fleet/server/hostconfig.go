@@ -68,14 +68,19 @@ func (h *host) noteValues(before config.Host) {
 // made, and returns the renders that it has none for yet.
 func (h *host) reviewConfigs(p *pool) (lacking []render) {
 	renders := h.mayGet(p)
+	forHost := len(renders)
+	if p.History.RolledBack() {
+		// The host does not get this one, but it says which SSH keys stay revoked.
+		renders = append(renders, p.latest())
+	}
 	h.configs = slices.DeleteFunc(h.configs, func(c hostConfig) bool {
 		return !slices.ContainsFunc(renders, func(r render) bool { return r.Name == c.of })
 	})
 	h.configProblem = ""
-	for _, r := range renders {
-		if c := h.configFor(r); c.problem != "" {
+	for i, r := range renders {
+		if c := h.configFor(r); c.problem != "" && i < forHost {
 			h.configProblem = c.problem
-		} else if r.Inputs != "" && c.root == "" {
+		} else if r.Inputs != "" && c.root == "" && c.problem == "" {
 			lacking = append(lacking, r)
 		}
 	}

@@ -29,7 +29,7 @@ func (k keyReader) InRender(node, name string) *sshkey.Declared {
 	if name == h.Desired.Name && !h.valuesChanged {
 		return k.Given(node)
 	}
-	for _, r := range []render{k.pool.Target, k.pool.Stable} {
+	for _, r := range []render{k.pool.Target, k.pool.Stable, k.pool.latest()} {
 		if r.Name == name {
 			return k.server.keysLocked(h.configFor(r).root)
 		}
