@@ -1,19 +1,26 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	corefake "k8s.io/client-go/kubernetes/typed/core/v1/fake"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/host"
+	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/test/rig"
 	"github.com/mcagent/mcagent/test/rig/fakecluster"
 )
@@ -81,6 +88,17 @@ func TestTheControllerReadsWhatTheAgentReports(t *testing.T) {
 		n, message := cluster.RolloutNode(node), cluster.Condition(node, cluster.NodeCondition).Message
 		rig.Equal(t, "the node", fmt.Sprintf("working=%t failed=%t has=%t %s", n.Working, n.Failed, n.Has("motd"), message), step.want)
 	}
+}
+
+func TestTheStateIsReportedWhereFeedbackIsForbidden(t *testing.T) {
+	a := newAgent(t, map[string]string{cluster.DesiredConfig: "motd", cluster.Assignment: "1/motd", cluster.ObservedGeneration: "0"})
+	a.client.CoreV1().(*corefake.FakeCoreV1).PrependReactor("patch", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		denied := strings.Contains(string(action.(clienttesting.PatchAction).GetPatch()), cluster.Feedback)
+		return denied, nil, apierrors.NewForbidden(corev1.Resource("nodes"), "a", errors.New("an agent may change only its own annotations"))
+	})
+	target := daemon.Ref{Name: "motd", Generation: 1}
+	rig.Must(t, a.Report(t.Context(), daemon.Report{Target: target, Current: target, State: executor.StateDone, Feedback: member.Feedback{Seen: "1"}}))
+	rig.Equal(t, "the state", nodeOf(t, a).Annotations[cluster.State], cluster.Done)
 }
 
 func TestANodeWithNoConfigIsNotWritten(t *testing.T) {

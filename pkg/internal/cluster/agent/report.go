@@ -74,10 +74,17 @@ func (a *Agent) publishLocked(ctx context.Context) error {
 	t.phase, t.probeRefused = a.phase, a.probeRefused
 	a.mu.Unlock()
 	var before corev1.NodeCondition
-	n, err := a.client.Edit(ctx, a.NodeName, func(n *corev1.Node) *cluster.Change {
+	change := func(n *corev1.Node) *cluster.Change {
 		before, t.refusal = cluster.Condition(n, cluster.NodeCondition), a.markers().refusal(n)
 		return t.change(n, time.Now())
-	})
+	}
+	n, err := a.client.Edit(ctx, a.NodeName, change)
+	// The node's state must get through, even where its feedback may not.
+	if apierrors.IsForbidden(err) && member.Encode(t.Feedback) != nil {
+		a.warn("ManifestsOutdated", fmt.Errorf("cannot answer the node's pool; %s: %w", upgradeAdvice, err))
+		t.Feedback = member.Feedback{}
+		n, err = a.client.Edit(ctx, a.NodeName, change)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
