@@ -183,7 +183,7 @@ func (a *app) execute(ctx context.Context, e *executor.Engine, p *planning.Propo
 	if err := f.refuseWarnings(p.Plan.Warnings); err != nil {
 		return refused, err
 	}
-	options := executor.Options{Reboot: f.reboot, Trial: f.trial}
+	options := executor.Options{Reboot: f.reboot, Trial: f.trial, By: operatorName()}
 	if asking {
 		a.trialOverSSH(e.Host(), p, &options)
 	}

@@ -9,15 +9,15 @@ import (
 
 // historyEntry is a generation, with the SSH keys that a pool had removed or restored while the host was on it.
 type historyEntry struct {
-	executor.Record
+	executor.HistoryEntry
 	KeyEdits []revocation.Event `json:"sshKeyEdits,omitempty"`
 }
 
 // withKeyEdits gives the oldest generation also the edits that came before it.
-func withKeyEdits(records []executor.Record, edits []revocation.Event) []historyEntry {
+func withKeyEdits(records []executor.HistoryEntry, edits []revocation.Event) []historyEntry {
 	entries := make([]historyEntry, len(records))
 	for i, r := range records {
-		entries[i].Record = r
+		entries[i].HistoryEntry = r
 		for len(edits) > 0 && (i == len(records)-1 || edits[0].Time.Before(records[i+1].Time)) {
 			entries[i].KeyEdits, edits = append(entries[i].KeyEdits, edits[0]), edits[1:]
 		}

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +18,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "Go back to an earlier config",
 		Long: `Go back to the config of an earlier generation: by default, the last one that
 differs from today's. This makes a new generation, and needs no network.
+GENERATION is as history shows it. A number that several entries have means the last.
 
 While an update is open (on trial, halted or waiting for its reboot), rollback
 with no GENERATION undoes that update, and makes no generation.
@@ -30,10 +33,15 @@ pool's history. By default it is the last render that the pool completed.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			var to generationFlag
+			var to string
 			if len(args) > 0 {
-				if err := to.Set(args[0]); err != nil {
+				digits, occurrence, isEntry := strings.Cut(args[0], ".")
+				var number generationFlag
+				if err := number.Set(digits); err != nil {
 					return usageError(cmd, fmt.Errorf("cannot roll back to %q: %w", args[0], err))
+				}
+				if to = strconv.FormatUint(uint64(number), 10); isEntry {
+					to += "." + occurrence
 				}
 			}
 			e, err := a.operatorEngine()
@@ -44,7 +52,7 @@ pool's history. By default it is the last render that the pool completed.`,
 			if err != nil {
 				return err
 			}
-			if open := status.Update; open != nil && to == 0 {
+			if open := status.Update; open != nil && to == "" {
 				for _, flag := range []string{"try", "generation", "max-disruption"} {
 					if cmd.Flags().Changed(flag) {
 						return fmt.Errorf("cannot use --%s to undo generation %d, which is still open", flag, open.Generation)
@@ -55,7 +63,7 @@ pool's history. By default it is the last render that the pool completed.`,
 			if err := e.FinishOpen(ctx); err != nil {
 				return err
 			}
-			t, err := e.Planner().RollbackTarget(uint64(to))
+			t, err := e.Planner().RollbackTarget(to)
 			if err != nil {
 				return err
 			}

@@ -205,7 +205,7 @@ func TestAHeldHostLosesTheKeyAndAnObserverSaysWhyItDoesNot(t *testing.T) {
 		rig.Contains(t, b.reporter.newest.Feedback.Keys.Error, "only observes")
 
 		rig.Must(t, b.engine.Follow(t.Context(), b.Source))
-		target, err := b.engine.Planner().RollbackTarget(1)
+		target, err := b.engine.Planner().RollbackTarget("1")
 		rig.Must(t, err)
 		target.Hold = true
 		_, err = b.engine.Run(t.Context(), target, executor.Options{})

@@ -85,14 +85,14 @@ func (r *runner) newTransaction(p *planning.Proposal) *store.Transaction {
 	target := store.Generation{
 		Mark: p.Mark(), Serial: r.state.Serial + 1, Source: p.Source, Name: p.Target.Config.Name, Note: p.Target.Note,
 		Time: r.clock().Wall, Disruption: p.Plan.Disruption, Changes: len(p.Plan.Changes),
-		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.Unrestored, PartOf: p.Target.PartOf,
+		OwnersPending: p.Input.Facts.IgnoreOwners, Unrestored: p.Unrestored, By: r.opts.By, PartOf: p.Target.PartOf,
 	}
 	if g := r.state.OnDisk(); g != nil {
 		target.Deferred = g.Deferred
 	}
 	target.Deferred = target.Deferred.With(r.bootID, p.Plan.NextBoot)
 	if open := r.txn; open != nil && open.TreeDirty && !open.Reverting {
-		target.Packages = r.prog.Written(open).Packages
+		target.Packages, target.Changed = r.prog.Written(open).Packages, open.Target.Changed
 	}
 	target.Packages = plan.Work{Packages: target.Packages}.Then(plan.Work{Packages: p.Plan.Work.Packages}).Packages
 	t := r.state.Begin(target, r.bootID, r.opts.Reboot, r.live() && r.Health != nil)

@@ -68,7 +68,7 @@ func TestGenerationsOnlyGoForward(t *testing.T) {
 	m.wantStatus(StateDone, 5)
 
 	m.with(true, func(e *Engine) {
-		back, err := e.Planner().RollbackTarget(0)
+		back, err := e.Planner().RollbackTarget("")
 		rig.Must(t, err)
 		_, err = e.Run(t.Context(), back, Options{})
 		rig.Must(t, err)
@@ -85,7 +85,7 @@ func TestARollbackLeavesToTheNextBootWhatItsUpdateDid(t *testing.T) {
 	m.apply(first)
 	m.apply(next)
 	m.with(false, func(e *Engine) {
-		back, err := e.Planner().RollbackTarget(0)
+		back, err := e.Planner().RollbackTarget("")
 		rig.Must(t, err)
 		p, err := e.Planner().Plan(t.Context(), back)
 		rig.Must(t, err)
@@ -549,7 +549,7 @@ func TestTheHistoryIsBoundedAndKeepsTheOriginals(t *testing.T) {
 		if rig.Must(t, err); len(history) != keptGenerations {
 			t.Fatalf("%d generations are kept", len(history))
 		}
-		for _, get := range []func() (planning.Target, error){func() (planning.Target, error) { return e.Planner().RollbackTarget(history[0].Generation) }, e.Planner().EmptyTarget} {
+		for _, get := range []func() (planning.Target, error){func() (planning.Target, error) { return e.Planner().RollbackTarget(history[0].Entry) }, e.Planner().EmptyTarget} {
 			next, err := get()
 			rig.Must(t, err)
 			_, err = e.Run(t.Context(), next, Options{})

@@ -49,9 +49,10 @@ func (r *runner) commit() {
 	if last := s.Current(); last != nil && last.Source == g.Source && last.Mark == g.Mark {
 		// A repair is no new generation.
 		g.Time, g.Note, g.Disruption, g.Changes, g.Packages = last.Time, last.Note, last.Disruption, last.Changes, last.Packages
+		g.Occurrence, g.By, g.Changed = last.Occurrence, last.By, last.Changed
 		s.History = s.History[:len(s.History)-1]
 	}
-	s.History = append(s.History[max(0, len(s.History)+1-keptGenerations):], g)
+	s.AddToHistory(g, keptGenerations)
 	if s.Sources == nil {
 		s.Sources = map[string]store.Mark{}
 	}

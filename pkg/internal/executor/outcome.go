@@ -14,6 +14,8 @@ import (
 type Options struct {
 	// Reboot allows reboots. Once given, that stays with the update.
 	Reboot bool
+	// By names, for the history, the user who asks for a new update.
+	By string
 	// Trial makes a new update revert unless Confirm comes within this time.
 	Trial time.Duration
 	// TrialLogin is set for a trial that the operator did not ask for. It names the

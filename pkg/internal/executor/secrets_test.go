@@ -163,7 +163,7 @@ func TestASecretIsInClearOnlyInItsFileAndOutlastsItsKey(t *testing.T) {
 	m.applyStored(repairAll)
 	holds(secondText)
 
-	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget(0) })
+	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget("") })
 	holds(firstText)
 
 	m.applyShown(target(files{webConf: "plain"}))
@@ -192,7 +192,7 @@ func TestAFileThatBecomesASecretLeavesNoCopyInClear(t *testing.T) {
 	m.applyShown(target(files{}))
 	m.wantFile(webKey, secondText)
 	m.wantSecretsOnlyIn("/", webKey)
-	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget(1) })
+	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget("1") })
 	m.wantFile(webConf, firstText)
 }
 
@@ -230,7 +230,7 @@ func TestACopyOfASecretThatIsDeletedAndBroughtBackIsNotShown(t *testing.T) {
 	m.wantSecretsOnlyIn("/", webKey)
 
 	m.with(false, func(e *Engine) {
-		back, err := e.Planner().RollbackTarget(0)
+		back, err := e.Planner().RollbackTarget("")
 		rig.Must(t, err)
 		p, err := e.Planner().Plan(t.Context(), back)
 		rig.Must(t, err)

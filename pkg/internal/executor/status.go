@@ -195,19 +195,6 @@ func recordOf(g *store.Generation) Record {
 	return Record{g.Number, g.Source, g.Name, g.Digest, g.Note, g.Time, g.Disruption, g.Changes, g.PartOf}
 }
 
-// History lists the generations that are kept, oldest first.
-func (e *Engine) History() ([]Record, error) {
-	s, err := e.store.Load()
-	if err != nil {
-		return nil, err
-	}
-	records := make([]Record, len(s.History))
-	for i := range s.History {
-		records[i] = recordOf(&s.History[i])
-	}
-	return records, nil
-}
-
 // describeLeftovers gives the status's lines about them.
 func describeLeftovers(left store.Leftovers, bootID string) (list []string) {
 	if files := left.Files(); len(files) > 0 {

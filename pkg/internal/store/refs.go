@@ -32,11 +32,12 @@ func (s *Store) PutRefs(digests []string) (string, error) {
 // Prune frees the blobs that the saved state does not name. The caller holds the lock.
 func (s *Store) Prune(state *State) error {
 	var lists []string
+	changed := map[string]bool{}
 	for _, g := range state.History {
-		lists = append(lists, g.Refs)
+		lists, changed[g.Changed] = append(lists, g.Refs), true
 	}
 	if t := state.Open; t != nil {
-		lists = append(lists, t.Refs, t.Target.Refs)
+		lists, changed[t.Target.Changed] = append(lists, t.Refs, t.Target.Refs), true
 		if t.Base != nil {
 			lists = append(lists, t.Base.Refs)
 		}
@@ -57,7 +58,7 @@ func (s *Store) Prune(state *State) error {
 	}
 	return s.Blobs.Prune(func(digest string) bool {
 		k, _ := blob.ParseKey(digest) // It comes from the store, so it is well formed.
-		return named[k]
+		return named[k] || changed[digest]
 	})
 }
 

@@ -106,6 +106,13 @@ type Generation struct {
 	Packages []plan.PackageOp `json:"packages,omitempty"`
 	// PartOf is set for an interim config, which has only the harmless part of a target.
 	PartOf Whole `json:"partOf,omitzero"`
+
+	// Occurrence tells apart the entries of a history that have one number: see [State.EntryNames].
+	Occurrence int `json:"occurrence,omitempty"`
+	// By is the user who applied it. It is empty for a daemon.
+	By string `json:"by,omitempty"`
+	// Changed is the digest of a blob of JSON that names what its update changed.
+	Changed string `json:"changed,omitempty"`
 }
 
 // Whole names the target that an interim config is a part of. Its number is zero where the host counts.

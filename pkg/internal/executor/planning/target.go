@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -96,15 +97,16 @@ func number(s *store.State, source string, asked uint64, digest string) (uint64,
 	return last.Number + 1, nil
 }
 
-// RollbackTarget gives the config of an earlier generation as a new local one.
-// Zero means the last whose contents differ from today's.
-func (pl Planner) RollbackTarget(generation uint64) (Target, error) {
+// RollbackTarget gives the config of an earlier entry of the history as a new local generation. entry is
+// its name, or a number for the last entry with that. Empty means the last whose contents differ from today's.
+func (pl Planner) RollbackTarget(entry string) (Target, error) {
 	s, err := pl.Store.Load()
 	if err != nil {
 		return Target{}, err
 	}
-	for _, g := range slices.Backward(s.History) {
-		if g.Number != generation && (generation != 0 || g.Digest == s.Current().Digest) {
+	names := s.EntryNames()
+	for i, g := range slices.Backward(s.History) {
+		if names[i] != entry && !strings.HasPrefix(names[i], entry+".") && (entry != "" || g.Digest == s.Current().Digest) {
 			continue
 		}
 		t, err := pl.targetOf(&g)
@@ -122,15 +124,15 @@ func (pl Planner) RollbackTarget(generation uint64) (Target, error) {
 			// To take a change back must not cost the reboot that the change itself was spared.
 			t.Policy.Uncovered = now.Uncovered
 		}
-		t.Note = fmt.Sprintf("rollback to %d", g.Number)
+		t.Note = "rollback to " + store.ShortName(names, i)
 		t.packagesBack = packagesSince(s.History, g)
 		t.rollbackTo, err = readRecord[plan.Ledger](pl, "list of owned paths", &g, g.Ledger)
 		return t, err
 	}
-	if generation == 0 {
+	if entry == "" {
 		return Target{}, errors.New("cannot roll back: the history has no earlier generation")
 	}
-	return Target{}, fmt.Errorf("cannot roll back: the history has no generation %d", generation)
+	return Target{}, fmt.Errorf("cannot roll back: the history has no generation %s", entry)
 }
 
 // withoutChecks keeps the rules that know how to take a config's files away,

@@ -57,11 +57,30 @@ func (p *Preparer) addBlobs() (err error) {
 			return err
 		}
 	}
+	if g.Changed, err = p.Planner.Store.Put(store.Encode(p.changes())); err != nil {
+		return err
+	}
 	if g.Refs, err = p.Planner.Store.PutRefs(append(held, g.Config, g.Ledger, g.Policy)); err != nil {
 		return err
 	}
 	p.Transaction.Refs, err = p.Planner.Store.PutRefs(append(used, p.Transaction.Program))
 	return err
+}
+
+// changes names what the plan changes, for the history. It adds to what the generation lists
+// already: the changes of an update that it takes over, or those of the plan for its packages.
+func (p *Preparer) changes() []store.Change {
+	changes, _ := p.Planner.Store.ChangesOf(&p.Transaction.Target) // A damaged list must not stop an update.
+	listed := map[store.Change]bool{}
+	for _, c := range changes {
+		listed[store.Change{Kind: c.Kind, Name: c.Name}] = true
+	}
+	for _, c := range p.Proposal.Plan.Changes {
+		if !listed[store.Change{Kind: c.Kind, Name: c.Name}] {
+			changes = append(changes, store.Change{Kind: c.Kind, Name: c.Name, Op: c.Op})
+		}
+	}
+	return changes
 }
 
 // sealState makes the state's key before a host's first secret is stored. From then on
