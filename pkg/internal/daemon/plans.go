@@ -77,6 +77,7 @@ func (l *loop) planNamed(ctx context.Context, e *executor.Engine, st *executor.S
 	if err != nil {
 		return nil, err
 	}
+	t.Proposed = true
 	p, err := e.Planner().Plan(ctx, t)
 	if err != nil {
 		return nil, err

@@ -77,8 +77,15 @@ func Equal[Message Instructions | Feedback](a, b Message) bool {
 	return reflect.DeepEqual(a, b) || bytes.Equal(Encode(a), Encode(b))
 }
 
-// Digest names the instructions. It is empty if they say nothing.
+// Digest names the instructions that a rollout depends on. It leaves the previews out, so
+// that a preview changes no decision. It is empty if they say nothing.
 func (i Instructions) Digest() string {
+	i.Previews = nil
+	return i.Version()
+}
+
+// Version names all of the instructions. It is empty if they say nothing.
+func (i Instructions) Version() string {
 	data := Encode(i)
 	if data == nil {
 		return ""

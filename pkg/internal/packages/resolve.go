@@ -87,10 +87,12 @@ func (w *Workspace) inView(do func() error, paths ...string) error {
 // repositoryDirs hold the settings, the repositories and the keys of package managers.
 var repositoryDirs = []string{"/etc/apt", "/usr/share/keyrings", "/etc/dnf", "/etc/yum", "/etc/yum.repos.d", "/etc/pki"}
 
+var keyExtensions = []string{".gpg", ".asc", ".pgp"}
+
 // IsRepositoryFile reports whether a package manager may read a path to find or to trust a repository.
 func IsRepositoryFile(file string) bool {
 	within := func(dir string) bool { return strings.HasPrefix(file+"/", dir+"/") }
-	isKey := slices.Contains([]string{".gpg", ".asc", ".pgp"}, path.Ext(file))
+	isKey := slices.Contains(keyExtensions, path.Ext(file))
 	return slices.ContainsFunc(repositoryDirs, within) || isKey && slices.ContainsFunc([]string{"/etc", "/usr", "/opt"}, within)
 }
 

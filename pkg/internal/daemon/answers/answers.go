@@ -16,8 +16,13 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/wait"
 )
 
-// planTimeout allows for the download of packages.
-const planTimeout = 10 * time.Minute
+const (
+	// planTimeout allows for the download of packages.
+	planTimeout = 10 * time.Minute
+	// After slowPlan the host says stillPlanning, so that it is not taken for an agent that cannot answer.
+	slowPlan      = 5 * time.Second
+	stillPlanning = "it is still planning"
+)
 
 // An answer that is no plan is worked out again, since its cause may pass.
 var retryBackoff = backoff.Exponential{Initial: 2 * time.Second, Max: 10 * time.Minute}
@@ -93,6 +98,15 @@ func (b *Board) startLocked() {
 }
 
 func (b *Board) work(ctx context.Context, r member.PlanRequest) {
+	slow := time.AfterFunc(slowPlan, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if _, answered := b.answers[r]; !answered && ctx.Err() == nil {
+			b.answers[r] = member.PlanAnswer{ID: r.ID, Busy: stillPlanning}
+			b.publishLocked()
+		}
+	})
+	defer slow.Stop()
 	for failures := 1; ; failures++ {
 		limited, cancel := context.WithTimeout(ctx, planTimeout)
 		answer := b.plan(limited, r)

@@ -122,11 +122,22 @@ func (pl Planner) resolvePackages(ctx context.Context, p *Proposal) error {
 		return err
 	}
 	q.Repositories, q.Blobs = repositories.Work, repositories.Blobs
+	var leftOut []string
+	if p.Target.Proposed {
+		q.Repositories, leftOut = packages.OnlySources(repositories.Work)
+	}
 	m, err := packages.Detect(pl.Host)
 	if err != nil {
 		return err
 	}
 	resolution, workspace, err := m.Resolve(ctx, q, in.Facts.Tree)
+	if len(leftOut) > 0 {
+		caveat := "the packages were resolved without the change of " + strings.Join(leftOut, ", ") + ", which could run a command"
+		if err != nil {
+			return fmt.Errorf("%w; %s, so roll that out first", err, caveat)
+		}
+		resolution.Warnings = append(resolution.Warnings, caveat)
+	}
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,8 @@ type Target struct {
 
 	// PartOf is set for an interim config.
 	PartOf store.Whole `json:"-"`
+	// Proposed marks a config that nobody has yet allowed to run. No command of its own may run while it is planned.
+	Proposed bool `json:"-"`
 	// Repair marks the host's own generation again. Its success ends no failure.
 	Repair bool `json:"-"`
 	// rollbackTo is the ledger of the generation that a rollback returns to.

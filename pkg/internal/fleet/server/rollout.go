@@ -211,7 +211,7 @@ func (s *Server) carryOutLocked(name string, p *pool, d rollout.Decision, now ti
 // the trees that it no longer names.
 func (s *Server) publishLocked() {
 	for _, h := range s.state.Hosts {
-		o := offer{instructions: string(member.Encode(h.Instructions)), instructionsVersion: h.Instructions.Digest()}
+		o := offer{instructions: string(member.Encode(h.Instructions)), instructionsVersion: h.Instructions.Version()}
 		if h.Generation > 0 && h.Pool != "" {
 			o.manifest = h.manifest()
 			if !h.Claimed {

@@ -3,6 +3,7 @@ package preview
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -140,7 +141,7 @@ func (r *Result) Err() error {
 	case len(r.Refused) > 0:
 		return fmt.Errorf("%s would refuse the config", display.Count(hostsIn(r.Refused), "host"))
 	case len(r.Plans) == 0 && r.Hosts > 0:
-		return fmt.Errorf("none of the %s has answered", display.Count(r.Hosts, "host"))
+		return errors.New("no host has answered")
 	}
 	return nil
 }

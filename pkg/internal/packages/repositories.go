@@ -1,0 +1,40 @@
+package packages
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/mcagent/mcagent/pkg/plan"
+)
+
+// sourcePaths hold the lists of repositories, and their keys and passwords.
+var sourcePaths = []string{
+	"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/preferences", "/etc/apt/preferences.d",
+	"/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/apt/keyrings", "/etc/apt/trusted.gpg.d", "/usr/share/keyrings",
+	"/etc/yum.repos.d", "/etc/yum/vars", "/etc/dnf/vars", "/etc/pki/rpm-gpg", "/etc/pki/ca-trust",
+}
+
+// OnlySources keeps of the work on repository files what names repositories and keys, and lists
+// the paths that it leaves out. A package manager's other settings can have it run any command.
+func OnlySources(work plan.Work) (kept plan.Work, leftOut []string) {
+	keeps := func(file string, isDirectory bool) bool {
+		within := func(dir string) bool { return strings.HasPrefix(file+"/", dir+"/") }
+		if isDirectory || slices.ContainsFunc(sourcePaths, within) || slices.Contains(keyExtensions, path.Ext(file)) {
+			return true
+		}
+		leftOut = append(leftOut, file)
+		return false
+	}
+	for _, op := range work.Paths {
+		if keeps(op.Path, op.After.Type == plan.Directory) {
+			kept.Paths = append(kept.Paths, op)
+		}
+	}
+	for _, op := range work.Records {
+		if keeps(op.Path, false) {
+			kept.Records = append(kept.Records, op)
+		}
+	}
+	return kept, slices.Compact(leftOut)
+}
