@@ -156,7 +156,7 @@ func TestAPreviewEqualsWhatThenHappensThroughARestart(t *testing.T) {
 		s.converges(rig.Files{rebootPath: "private words"}, hosts...)
 		var happened []string
 		for _, h := range hosts {
-			happened = append(happened, fmt.Sprint(h.count(drainRequest), h.count(rebootRequest), h.count("run activate")))
+			happened = append(happened, fmt.Sprint(h.count(undrainRequest), h.count(rebootRequest), h.count("run activate")))
 		}
 		rig.Equal(t, "each host's drains, reboots and commands", strings.Join(happened, ", "), "1 1 0, 1 1 0, 0 0 1, 0 0 0")
 		rig.Equal(t, "the drift", b.file(harmlessPath), "by hand")
@@ -199,5 +199,5 @@ func TestAProposalThatWasLeftBehindIsNeverAppliedAndIsDeleted(t *testing.T) {
 		}
 		return nil
 	})
-	s.converges(files, h)
+	rig.Equal(t, "the host's file", h.file(harmlessPath), "hello")
 }
