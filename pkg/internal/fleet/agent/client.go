@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -43,6 +44,8 @@ type Client struct {
 	contact    *contact.Tracker
 	// changed is Run's argument.
 	changed func()
+	// connection is the last session's. It is nil before the first.
+	connection atomic.Pointer[connection]
 
 	// held is the last manifest accepted, and tree the walk below it. The last two
 	// trees that were whole stay in the cache, since an update may be reading the

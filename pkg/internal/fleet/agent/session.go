@@ -49,6 +49,7 @@ func (s *session) run(ctx context.Context) error {
 	}
 	defer conn.Close()
 	s.name = cmp.Or(identity.Name, s.opts.Name)
+	s.connection.Store(&connection{conn, s.name})
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	if s.stream, err = discovery.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx); err != nil {

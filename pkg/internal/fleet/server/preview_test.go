@@ -271,7 +271,7 @@ func timePreview(b *testing.B, hosts int) time.Duration {
 	rig.Must(b, os.WriteFile(dir+"/a.bu", []byte(files.With("/etc/0", "changed").Butane()), 0o600))
 	binary := rig.Binary(b)
 	var times []time.Duration
-	for range 7 {
+	for range 5 {
 		start := time.Now()
 		out := rig.Capture(exec.Command(binary, "plan", dir, "--server", f.address, "--tls", operatorTLS)).Output(b, "mcagent plan")
 		times = append(times, time.Since(start))

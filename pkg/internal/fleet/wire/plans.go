@@ -41,14 +41,9 @@ type NamedBlob struct {
 	Data []byte `json:"data,omitempty"`
 }
 
-// GetNamedBlob makes the call NamedBlob. It waits for a server that is away, until ctx ends.
+// GetNamedBlob makes the call NamedBlob. The code Unavailable asks the host to try again.
 func GetNamedBlob(ctx context.Context, conn grpc.ClientConnInterface, r NamedBlobRequest) (NamedBlob, error) {
-	for {
-		b, err := call[NamedBlobRequest, NamedBlob](ctx, conn, "NamedBlob", r)
-		if status.Code(err) != codes.Unavailable || wait.Sleep(ctx, time.Second) != nil {
-			return b, err
-		}
-	}
+	return call[NamedBlobRequest, NamedBlob](ctx, conn, "NamedBlob", r)
 }
 
 // Proposal is a directory as an operator's machine has read it. It names no file that the server would open.
