@@ -6,7 +6,7 @@ import "github.com/spf13/cobra"
 // cluster or fleet gets it here.
 func (a *app) addCommands(root *cobra.Command) {
 	plan, status, release, daemon := a.planCommand(), a.statusCommand(), a.releaseCommand(), a.daemonCommand()
-	controls := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand(), approveCommand(), repairCommand(), rebootCommand()}
+	controls := []*cobra.Command{a.retryCommand(), skipCommand(), pauseCommand(), unpauseCommand(), a.approveCommand(), a.repairCommand(), rebootCommand()}
 
 	a.addClusterPlan(plan)
 	a.addClusterRelease(release)

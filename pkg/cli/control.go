@@ -58,7 +58,10 @@ func (a *app) control(cmd *cobra.Command, p pools) error {
 	}
 	result, err := p.control(cmd.Context(), r)
 	// A request for a pool may fail after it has changed some nodes.
-	if err == nil || len(result.Nodes) > 0 {
+	if err == nil && a.wantsJSON() {
+		result.Nodes = append([]string{}, result.Nodes...) // JSON then has [] for none.
+		err = a.printJSON(result)
+	} else if err == nil || len(result.Nodes) > 0 {
 		for _, line := range r.Describe(result) {
 			fmt.Fprintln(a.stdout, display.Escape(line))
 		}
@@ -100,12 +103,13 @@ func skipCommand() *cobra.Command {
 each failed node of the pool is skipped. retry or unpause brings a node back.`)
 }
 
-func approveCommand() *cobra.Command {
+func (a *app) approveCommand() *cobra.Command {
 	cmd := controlCommand("approve --pool NAME [RENDER]", "Let the render that waits in a pool roll out",
 		`Approve the render that a pool's requireApproval holds back, and only that one:
 a later edit makes the approval void. With RENDER, as the status names it, the
 command fails if an edit has replaced that render since you looked.`)
 	cmd.Args = cobra.MaximumNArgs(1)
+	a.addOutputFlag(cmd)
 	_ = cmd.Flags().MarkHidden("node") // Request.Check refuses it.
 	_ = cmd.MarkFlagRequired("pool")
 	return cmd

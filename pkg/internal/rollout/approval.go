@@ -59,8 +59,9 @@ func (r *round) approved(n *Node) bool {
 		_, found := slices.BinarySearch(r.Approval.NewValues, n.valuesDigest())
 		return found && r.Approval.Render == r.Target
 	}
-	// A node that returns to what it has needs nobody's leave.
-	return r.Approval.Render == r.Target || n.Current == r.Target
+	// An operator's rollback counts as an approval, and a node that returns to what it has needs none.
+	rolledBack := r.Latest != "" && r.Latest != r.Target
+	return r.Approval.Render == r.Target || rolledBack || n.Current == r.Target
 }
 
 // planRequest asks the node to plan the target. It plans anew for other values.

@@ -72,6 +72,13 @@ func TestApproval(t *testing.T) {
 	}
 }
 
+func TestARollbackCountsAsApproved(t *testing.T) {
+	in := approvalInput(t, "requireApproval: always", "a C")
+	in.Latest = "C"
+	rig.Equal(t, "the decision", describe(carryOut(&in)), "a=B NodeUpdating a")
+	rig.Equal(t, "a reboot waits", in.Nodes[0].Instructions.Limit.Holds("B", 1, policy.DisruptionReboot), false)
+}
+
 // carryOut records the assignments and instructions of one decision.
 func carryOut(in *Input) Decision {
 	d := Next(*in)

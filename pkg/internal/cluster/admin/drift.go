@@ -50,6 +50,9 @@ func Verify(ctx context.Context, c *cluster.Client, r rollout.VerifyRequest) (re
 func nodesToVerify(ctx context.Context, c *cluster.Client, r rollout.VerifyRequest) ([]*corev1.Node, error) {
 	if r.Node != "" {
 		n, err := c.Node(ctx, r.Node)
+		if err == nil && cluster.OpenShiftManages(n) {
+			err = fmt.Errorf("cannot verify node %s: OpenShift's machine-config-daemon manages it", r.Node)
+		}
 		return []*corev1.Node{n}, err
 	}
 	layout, err := readLayout(ctx, c)
