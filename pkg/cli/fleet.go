@@ -91,6 +91,8 @@ func callWithin[T any](ctx context.Context, timeout time.Duration, f *serverFlag
 	switch answer, err = do(ctx, conn); status.Code(err) {
 	case codes.OK:
 		return answer, nil
+	case codes.Unimplemented:
+		return answer, fmt.Errorf("the server at %s is of a release that lacks this command; upgrade it", e.Address)
 	case codes.Unavailable, codes.DeadlineExceeded:
 		return answer, fmt.Errorf("cannot reach the server at %s: %w", e.Address, wire.Plain(err))
 	default:
