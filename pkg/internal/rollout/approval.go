@@ -75,6 +75,9 @@ func (r *round) reviewApproval() {
 	if r.Pool.unreadable {
 		return
 	}
+	if r.Approval.Render == r.Target {
+		r.Approved = r.Approval
+	}
 	rule, pending := r.Pool.approval, PendingApproval{Render: r.Target}
 	limit, holds := member.ApprovalLimit{From: rule.from}, false
 	for i := range r.Nodes {

@@ -79,6 +79,22 @@ func TestARollbackCountsAsApproved(t *testing.T) {
 	rig.Equal(t, "a reboot waits", in.Nodes[0].Instructions.Limit.Holds("B", 1, policy.DisruptionReboot), false)
 }
 
+func TestTheHistorySaysWhoApproved(t *testing.T) {
+	in := approvalInput(t, "requireApproval: always", "a A")
+	in.Approval = Approval{Render: "B", By: "ann", At: epoch}
+	h, _ := History{Entries: []Entry{{Render: "B"}}}.Observed(Next(in), epoch)
+	rig.Equal(t, "the approver", h.Last().ApprovedBy, "ann")
+}
+
+func TestANodeThatWaitedForItsWindowGetsASlotWithNoNewAnswer(t *testing.T) {
+	in := approvalInput(t, "requireApproval: reboot", "a A>B working")
+	a := &in.Nodes[0]
+	a.Generation, a.Instructions.Slots.Returnable = 2, true
+	a.Feedback.Deferral = member.Deferral{Generation: 2, Ticket: "t", Ready: true}
+	carryOut(&in)
+	rig.Equal(t, "the ticket that was granted", a.Instructions.Slots.Granted, "t")
+}
+
 // carryOut records the assignments and instructions of one decision.
 func carryOut(in *Input) Decision {
 	d := Next(*in)

@@ -49,7 +49,7 @@ func (r *round) advanceHarmless() {
 		return
 	}
 	part := *r
-	part.Decision, part.Nodes, part.harmlessOnly = Decision{}, slices.Clone(r.Nodes), true
+	part.Decision, part.Nodes, part.harmlessOnly = Decision{Pending: r.Pending}, slices.Clone(r.Nodes), true
 	part.canaryPhase, part.soaking = false, false
 	for i := range part.Nodes {
 		if n := &part.Nodes[i]; n.awaitsSlot(r.Target) {

@@ -48,6 +48,9 @@ type Entry struct {
 	// Changes are what differs from the entry before.
 	Changes     []Change `json:"changes,omitempty"`
 	MoreChanges int      `json:"moreChanges,omitempty"`
+	// ApprovedBy and ApprovedAt tell of the render's approval, if it needed one.
+	ApprovedBy string    `json:"approvedBy,omitempty"`
+	ApprovedAt time.Time `json:"approvedAt,omitzero"`
 	// Completed is when each node that was not skipped first had the render.
 	Completed time.Time `json:"completed,omitzero"`
 	// FailedOn is the first node on which it failed.
@@ -167,6 +170,8 @@ func (h History) Observed(d Decision, now time.Time) (History, bool) {
 	switch {
 	case e.Render == "" || !e.Completed.IsZero():
 		return h, false
+	case e.ApprovedAt.IsZero() && d.Approved.Render == e.Render && !d.Approved.At.IsZero():
+		e.ApprovedBy, e.ApprovedAt = d.Approved.By, d.Approved.At
 	case d.Complete && d.Counts.Updated > 0:
 		e.Completed = inSeconds(now)
 	case e.FailedOn == "" && d.FailedOn != "":

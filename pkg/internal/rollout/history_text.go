@@ -62,6 +62,9 @@ func (e Entry) write(t *table, isTarget bool) {
 	if e.Operator != "" {
 		t.row("  Rollback:", "by "+e.Operator)
 	}
+	if !e.ApprovedAt.IsZero() {
+		t.row("  Approved:", "by "+e.ApprovedBy+" at "+e.ApprovedAt.Format(time.RFC3339))
+	}
 	if e.Commit.ID != "" {
 		t.row("  Commit:", e.Commit.ID+" "+e.Commit.Subject)
 	}

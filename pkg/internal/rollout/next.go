@@ -47,6 +47,8 @@ type Decision struct {
 	Complete bool
 	// Pending is set while the target waits for approval.
 	Pending *PendingApproval
+	// Approved is the approval of the target, if it has one.
+	Approved Approval
 	// FailedOn names a node whose attempt at the target has failed.
 	FailedOn string
 	// Wait says what the rollout waits for once the above is done.

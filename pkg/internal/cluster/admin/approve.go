@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
@@ -15,7 +13,7 @@ import (
 
 // approve lets the render that waits in a pool roll out.
 func approve(ctx context.Context, c *cluster.Client, r rollout.Request) (result rollout.Result, err error) {
-	by, err := approver(ctx, c)
+	by, err := userName(ctx, c)
 	if err != nil {
 		return result, err
 	}
@@ -43,15 +41,4 @@ func approve(ctx context.Context, c *cluster.Client, r rollout.Request) (result 
 		result.Render = r.Render
 	}
 	return result, err
-}
-
-// approver asks the API server who the caller is.
-func approver(ctx context.Context, c *cluster.Client) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, cluster.RequestTimeout)
-	defer cancel()
-	review, err := c.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	if err != nil {
-		return "", fmt.Errorf("cannot ask the cluster for your user name, which an approval records: %w", err)
-	}
-	return review.Status.UserInfo.Username, nil
 }
