@@ -163,3 +163,12 @@ func TestWindowsThatNeverOverlapAreSaid(t *testing.T) {
 	b.wake()
 	rig.Equal(t, "the files with ignoreWindow", b.bothFiles(), "new,new")
 }
+
+func TestAPoolsWindowHoldsForACommandOnTheHost(t *testing.T) {
+	b := withHeldEdit(t, "", 1)
+	later := time.Now().UTC().Add(6 * time.Hour)
+	b.want.Instructions.Windows = []window.Spec{{Start: later.Format("15:04"), End: later.Add(time.Hour).Format("15:04")}}
+	b.wake()
+	rig.Equal(t, "it is held", HostNode(b.engine, false).Permit(t.Context()) != nil, true)
+	rig.Must(t, HostNode(b.engine, true).Permit(t.Context()))
+}

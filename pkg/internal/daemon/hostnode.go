@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 )
@@ -15,9 +16,10 @@ func HostNode(e *executor.Engine, ignoreWindow bool) executor.Node {
 	if e.System == nil {
 		return nil
 	}
+	pool := member.Instructions{Windows: poolWindows(e)}
 	h := &hostNode{node: node{
 		engine: e, now: time.Now,
-		instructions: func() member.Instructions { return member.Instructions{} },
+		instructions: func() member.Instructions { return pool },
 		checkSlot:    func() error { return nil },
 		ignoreWindow: func() bool { return ignoreWindow },
 		drainContext: func(ctx context.Context) (context.Context, func()) { return ctx, func() {} },
@@ -26,6 +28,18 @@ func HostNode(e *executor.Engine, ignoreWindow bool) executor.Node {
 		return h.node.orNil()
 	}
 	return h
+}
+
+// poolWindows returns those that the daemon last had from its pool, so that they hold for a command too.
+func poolWindows(e *executor.Engine) []window.Spec {
+	var stored storedState
+	if e.Store().ReadNote(stateFile, &stored) != nil || len(stored.PoolWindows) == 0 {
+		return nil
+	}
+	if st, err := e.Status(); err == nil && st.Following != stored.Source {
+		return nil
+	}
+	return stored.PoolWindows
 }
 
 // hostNode stands in while the settings cannot be read. They may hold a window, a

@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/reboots"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/window"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -114,6 +115,8 @@ type storedState struct {
 	WaitStage string `json:"waitStage,omitempty"`
 	// Soak is nil unless the host watches its health for its pool.
 	Soak *soakState `json:"soak,omitempty"`
+	// PoolWindows are for commands on the host to read.
+	PoolWindows []window.Spec `json:"poolWindows,omitempty"`
 	// Interim says what the last interim config has and lacks.
 	Interim  string          `json:"interim,omitempty"`
 	Deferral member.Deferral `json:"deferral,omitzero"`
