@@ -9,14 +9,11 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/interim"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/shortlist"
-	"github.com/mcagent/mcagent/pkg/internal/store"
-	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 // A target that waits for its window is deferred: the host applies the harmless part
@@ -96,7 +93,7 @@ func (l *loop) reportDeferral() {
 
 // applyInterim applies the harmless part of a target. It returns true if that is done, or if there is none.
 func (l *loop) applyInterim(ctx context.Context, t planning.Target) bool {
-	p, part := l.planInterim(ctx, t)
+	p, part := interim.Propose(ctx, l.engine.Planner(), t, l.liveness.resetWatchdog)
 	if p == nil {
 		return ctx.Err() == nil
 	}
@@ -118,41 +115,6 @@ func (l *loop) applyInterim(ctx context.Context, t planning.Target) bool {
 	}
 	l.recordOutcome(ctx, out, err)
 	return err == nil && out.Result == executor.Done
-}
-
-// planInterim gives no proposal if the whole target must wait, or if anything is in doubt.
-func (l *loop) planInterim(ctx context.Context, t planning.Target) (*planning.Proposal, *interim.Part) {
-	planner := l.engine.Planner()
-	own, err := planner.RepairTarget(nil)
-	if err != nil {
-		return nil, nil // A host's first config is never split.
-	}
-	// A new check of the policy may pass only with the whole target.
-	if len(t.Policy.Checks) > 0 && store.DigestOf(t.Policy.Checks) != store.DigestOf(own.Policy.Checks) {
-		return nil, nil
-	}
-	whole, err := planner.Plan(ctx, t)
-	if err != nil {
-		return nil, nil
-	}
-	propose := func(c *config.Resolved) *planning.Proposal {
-		l.liveness.resetWatchdog()
-		p, _ := planner.Plan(ctx, whole.Interim(c)) // A part that is refused waits for the rest.
-		return p
-	}
-	part := interim.Split(interim.Input{From: own.Config, To: t.Config, Whole: whole.Plan, Plan: func(c *config.Resolved) *plan.Plan {
-		if p := propose(c); p != nil {
-			return p.Plan
-		}
-		return nil
-	}})
-	if part == nil {
-		return nil, nil
-	}
-	if p := propose(part.Config); p != nil && interim.Harmless(p.Plan) && len(p.Plan.Changes) > 0 {
-		return p, part
-	}
-	return nil, nil
 }
 
 // interimDone lifts the back-off, and an error that was only an earlier interim config's.
