@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// startUp is how long after a boot a flag may still be the work of that boot's own units.
-	startUp = 10 * time.Minute
 	// A flag that comes within earlyInBoot, after maxEarlyBoots such boots in a row, is a loop.
 	earlyInBoot   = time.Hour
 	maxEarlyBoots = 3
@@ -39,8 +37,10 @@ func (h Host) bootTime() time.Time { return h.Now.Add(-h.Uptime) }
 // Memory is what a host must remember over a boot. Store it before acting on an answer of
 // [Memory.Observe], or a crash could repeat a reboot. Its methods do no I/O.
 type Memory struct {
-	// BootID is the boot that the next four fields speak of.
-	BootID string `json:"bootID,omitempty"`
+	// BootID is the boot that the flag is known for, and SeenAt when that boot was first looked at.
+	// The uptime will not do for that, since a container has its kernel's.
+	BootID string    `json:"bootID,omitempty"`
+	SeenAt time.Time `json:"seenAt,omitzero"`
 	// RaisedAt is that of the flag that is up, and Stuck says that it does not count.
 	RaisedAt      time.Time `json:"raisedAt,omitzero"`
 	Stuck         bool      `json:"stuck,omitempty"`
@@ -114,14 +114,15 @@ func (m *Memory) need(h Host) (n member.RebootNeed) {
 	return n
 }
 
-// beginBoot finds out whether the last boot's flag has survived, or was raised again by the boot itself.
+// beginBoot takes a flag for stuck if the last boot had one too. Its time says nothing,
+// since the boot itself may have raised it again.
 func (m *Memory) beginBoot(h Host) {
 	if m.EarlyBoots++; !m.Early {
 		m.EarlyBoots = 0
 	}
-	m.BootID, m.Early, m.RequiredSince = h.BootID, false, time.Time{}
+	m.BootID, m.SeenAt, m.Early, m.RequiredSince = h.BootID, h.Now.UTC(), false, time.Time{}
 	m.Stuck = !m.RaisedAt.IsZero()
-	if m.Stuck && !h.Flag.RaisedAt.IsZero() && h.Flag.RaisedAt.Before(h.bootTime().Add(startUp)) {
+	if m.Stuck && !h.Flag.RaisedAt.IsZero() {
 		m.RaisedAt = h.Flag.RaisedAt
 	}
 	if h.FlagErr == nil {
@@ -134,9 +135,9 @@ func (m *Memory) noticeFlag(h Host) {
 	case raised.IsZero():
 		m.Stuck = false
 	case !raised.Equal(m.RaisedAt):
-		looped := m.Stuck && m.Early
-		m.Early = m.Early || h.Uptime < earlyInBoot
-		m.Stuck = m.EarlyBoots >= maxEarlyBoots && (looped || h.Uptime < earlyInBoot)
+		looped, early := m.Stuck && m.Early, h.Now.Sub(m.SeenAt) < earlyInBoot
+		m.Early = m.Early || early
+		m.Stuck = m.EarlyBoots >= maxEarlyBoots && (looped || early)
 	}
 	m.RaisedAt = h.Flag.RaisedAt
 }

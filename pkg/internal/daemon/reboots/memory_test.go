@@ -26,7 +26,7 @@ func play(story string) string {
 		case "clear":
 			h.Flag = Flag{}
 		case "boot":
-			h.BootID, h.Uptime, h.NextBoot = h.BootID+"+", 0, nil
+			h.BootID, h.NextBoot = h.BootID+"+", nil // The uptime goes on, as in a container.
 		case "later":
 			h.Now, h.Uptime = h.Now.Add(2*time.Hour), h.Uptime+2*time.Hour
 		case "busy", "idle":
@@ -53,10 +53,10 @@ func TestWhichFlagsCount(t *testing.T) {
 		{"it survives", "raise look boot look later look boot look", "required stuck stuck stuck"},
 		{"each boot raises it", "raise look boot clear busy look raise idle look boot raise look", "required none stuck stuck"},
 		{"a stuck one is raised anew", "raise look boot look later raise look boot look", "required stuck required stuck"},
-		{"it is raised anew before the daemon starts", "raise look boot later raise look", "required required"},
+		{"a slow boot raises it", "raise look boot later raise look", "required stuck"},
 		{"it is raised soon after a boot", "raise look boot clear look raise look", "required none required"},
-		{"it is raised soon after each boot", "raise look" + strings.Repeat(" boot clear look raise look", 4) + " later raise look clear look raise look",
-			"required none required none required none required none stuck stuck none required"},
+		{"it is raised soon after each boot", "look later raise look" + strings.Repeat(" boot clear look raise look", 4) + " later raise look clear look raise look",
+			"none required none required none required none required none stuck stuck none required"},
 		{"changes await the next boot", "defer look boot look", "required none"},
 		{"changes await the next boot beside a stuck flag", "raise look boot look defer look", "required stuck required"},
 	} {
