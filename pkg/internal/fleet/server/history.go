@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -104,13 +105,13 @@ func (s *Server) configOf(r render) *config.Resolved {
 }
 
 // arrivals returns the configs from outside a pool that its hosts have, each once.
-func (s *Server) arrivals(name string) (arrivals []rollout.Arrival) {
+func (s *Server) arrivals(name string, poolOf func(*host) string) (arrivals []rollout.Arrival) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	history, seen := s.state.Pools[name].History, map[string]bool{}
+	history, seen := cmp.Or(s.state.Pools[name], &pool{}).History, map[string]bool{}
 	for _, hostName := range slices.Sorted(maps.Keys(s.state.Hosts)) {
 		h := s.state.Hosts[hostName]
-		if h.Pool != name || h.Generation == 0 || h.Claimed || seen[h.Desired.Root] || history.Has(h.Desired.Name) {
+		if poolOf(h) != name || h.Generation == 0 || h.Claimed || seen[h.Desired.Root] || history.Has(h.Desired.Name) {
 			continue
 		}
 		seen[h.Desired.Root] = true

@@ -239,6 +239,24 @@ func TestAPreviewKeepsThePoolsPinsAndRefusesWhatTheServerWould(t *testing.T) {
 	rig.Contains(t, f.preview(t.Context(), f.propose(rig.Files{"a.bu": remote})), "the proposal has lost its inventory")
 }
 
+func TestAPreviewRefusesToTakeFromAMovedHostWhatNoPoolSelects(t *testing.T) {
+	t.Parallel()
+	second := strings.Replace(roleConfig("web", "contents: {inline: b}"), "/etc/a", "/etc/b", 1)
+	files := rig.Files{
+		"a.bu": roleConfig("web", "contents: {inline: a}"), "b.bu": second,
+		"pool.yaml": rolePool("web"), "hosts.yaml": inventoryOf("{names: [h], labels: {role: web}}"),
+	}
+	f := newFleet(t, files).start()
+	f.planner("h")
+	f.updated(1)
+	files["b.bu"] = strings.Replace(second, "role: web", "role: shelved", 1)
+	f.write("b.bu", files["b.bu"])
+	f.until("the pool to refuse the removal", func(s wire.Status) bool { return s.Pools[0].Error != "" })
+
+	files["pool.yaml"] = strings.Replace(rolePool("web"), "name: web", "name: renamed", 1)
+	rig.Contains(t, f.preview(t.Context(), f.propose(files)), "cannot remove /etc/b from node h", "b.bu")
+}
+
 // BenchmarkPreview compares a preview of 1,000 hosts with one of 100. The hosts are real
 // clients with TLS, in the server's process. Each fetches the proposal, and plans nothing.
 func BenchmarkPreview(b *testing.B) {

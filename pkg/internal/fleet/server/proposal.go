@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
@@ -23,6 +25,13 @@ func ReadProposal(dir string, o config.LoadOptions) (p wire.Proposal, warnings [
 	for _, file := range d.ignoredFiles() {
 		if relative, err := filepath.Rel(dir, file); err == nil {
 			p.IgnoredFiles = append(p.IgnoredFiles, relative)
+		}
+	}
+	p.Unselected = map[string]config.Portable{}
+	for _, f := range d.unselected {
+		// No host can have what a broken fragment declares.
+		if merged, err := config.Merge([]*config.Fragment{f}); err == nil {
+			p.Unselected[fmt.Sprintf("%s (%s)", f.File, f.Name)] = merged.Portable()
 		}
 	}
 	warnings = d.warnings()
@@ -75,6 +84,9 @@ func (s *Server) renderProposed(ctx context.Context, proposal wire.Proposal, p *
 	renders := map[string]render{}
 	for name, proposed := range proposal.Configs {
 		made, err := s.renderProposedPool(ctx, name, proposed, options)
+		if err == nil && len(proposal.Unselected) > 0 {
+			err = s.checkProposedArrivals(ctx, name, made.Resolved, proposal, p)
+		}
 		if err != nil {
 			return fmt.Errorf("cannot render pool %s: %w", name, err)
 		}
@@ -122,6 +134,20 @@ func (s *Server) renderProposedPool(ctx context.Context, name string, proposed w
 	options.Previous = s.previous(last)
 	// The operator's machine has done the selecting.
 	return rollout.NewRender(ctx, rollout.RenderInput{Pool: rollout.Everything(name), Input: *input, Options: options})
+}
+
+// checkProposedArrivals refuses what the server would refuse once the hosts are in their proposed pools.
+func (s *Server) checkProposedArrivals(ctx context.Context, name string, render *config.Resolved, proposal wire.Proposal, p *runningPreview) error {
+	var unselected []*config.Fragment
+	for _, file := range slices.Sorted(maps.Keys(proposal.Unselected)) {
+		input, err := proposal.Unselected[file].Input(file)
+		if err != nil {
+			return err
+		}
+		unselected = append(unselected, input.Fragments...)
+	}
+	arrivals := s.arrivals(name, func(h *host) string { return cmp.Or(p.hosts[h.name], &previewHost{}).place.pool })
+	return rollout.CheckArrival(ctx, render, arrivals, unselected, s.opts.Resolve.MaxFileSize)
 }
 
 // walkTrees finds out which blobs each host may fetch.

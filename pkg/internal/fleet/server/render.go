@@ -112,7 +112,8 @@ func (s *Server) render(ctx context.Context, d *directory, spec *rollout.Pool) (
 		return r, err
 	}
 	if len(d.unselected) > 0 {
-		if err := rollout.CheckArrival(ctx, r.made.Resolved, s.arrivals(spec.Name), d.unselected, options.MaxFileSize); err != nil {
+		arrivals := s.arrivals(spec.Name, func(h *host) string { return h.Pool })
+		if err := rollout.CheckArrival(ctx, r.made.Resolved, arrivals, d.unselected, options.MaxFileSize); err != nil {
 			return r, fmt.Errorf("cannot render pool %s: %w", spec.Name, err)
 		}
 	}

@@ -54,6 +54,8 @@ type Proposal struct {
 	IgnoredFiles []string `json:"ignoredFiles,omitempty"`
 	// Configs has each pool's config, by the pool's name.
 	Configs map[string]ProposedConfig `json:"configs"`
+	// Unselected has the configs that no pool picks, by their files.
+	Unselected map[string]config.Portable `json:"unselected,omitempty"`
 	// Refresh looks remote files and image tags up again.
 	Refresh bool `json:"refresh,omitempty"`
 	// Timeout is how long the hosts have to answer.
