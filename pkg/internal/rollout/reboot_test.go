@@ -78,7 +78,7 @@ func TestWhoRebootsNext(t *testing.T) {
 		{"a cordoned node reboots in its own slot", "", "a B asked, b B asked cordoned", "b:granted NodeRebooting b"},
 		{"a paused pool", "paused: true", "a B asked", "PoolPaused"},
 		{"a paused node", "", "a B asked paused", "NodePaused a"},
-		{"the pool's window", `windows: [{start: "02:00", end: "03:00"}]`, "a B asked", "RebootHeld a wake:2h0m0s"},
+		{"the pool's window", `windows: [{start: "02:00", end: "03:00"}]`, "a B asked", "a:asked RebootHeld a wake:2h0m0s"},
 		{"an old agent gets no slot", "", "a B asked old, b B asked", "b:granted NodeRebooting b"},
 		{"an old agent is named", "", "a B asked old", "RebootHeld a"},
 		{"a node with an obstacle gives its slot back", "", "a B granted obstacle, b B asked", "a:asked b:granted NodeRebooting b"},

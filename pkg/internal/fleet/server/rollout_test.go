@@ -69,7 +69,7 @@ func TestOperatorsRequestsAndTheStatusText(t *testing.T) {
 	rig.Contains(t, control(rollout.Forget, "h1", ""), "still connected")
 	rig.Contains(t, control(rollout.Pause, "h2", ""), "knows no host")
 	rig.Contains(t, control(rollout.Pause, "", "web"), "no pool")
-	rig.Contains(t, control("reboot", "h1", ""), "unknown")
+	rig.Contains(t, control("restart", "h1", ""), "unknown")
 
 	f.write("a.bu", "{")
 	f.until("the error", func(s wire.Status) bool { return s.Error != "" })
