@@ -44,7 +44,7 @@ var layers = []string{
 	"executor",
 	"source",
 
-	"daemon/contact daemon/window daemon/interim daemon/watch daemon/opens daemon/fleetlock daemon/soak",
+	"daemon/contact daemon/window daemon/interim daemon/watch daemon/opens daemon/fleetlock daemon/soak daemon/process",
 	"member",
 	"daemon/settings daemon/answers daemon/reboots",
 	"daemon",

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
@@ -73,7 +74,7 @@ func (a *app) runDaemon(cmd *cobra.Command, followed store.Source, open func(*ex
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	a.daemonFlags.Reload = reload
-	daemon.LogToJournal()
+	process.LogToJournal()
 
 	e, err := a.engine()
 	if err != nil {
@@ -84,8 +85,8 @@ func (a *app) runDaemon(cmd *cobra.Command, followed store.Source, open func(*ex
 		return nil
 	}
 	// This comes before open, which may open files that the running daemon writes.
-	if daemon.Running(e.Host()) {
-		return daemon.ErrRunning
+	if process.Running(e.Host()) {
+		return process.ErrRunning
 	}
 	if e.Host().Live() {
 		if err := a.prober(e.Host()).Record(cmd.Context(), followed); err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcagent/mcagent/pkg/internal/daemon"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -54,7 +54,7 @@ the path is managed again.`,
 }
 
 func (a *app) release(ctx context.Context, e *executor.Engine, restore bool, f *changeFlags) error {
-	if daemon.Running(e.Host()) {
+	if process.Running(e.Host()) {
 		return errors.New("cannot release this host while its daemon runs: stop it first, as with `systemctl disable --now mcagent`")
 	}
 	status, err := e.Status()

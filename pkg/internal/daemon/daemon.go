@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/answers"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/reboots"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
@@ -80,7 +81,7 @@ type loop struct {
 	reporter *reporter
 	revoker  *revoker
 	metrics  *metrics
-	liveness liveness
+	liveness process.Liveness
 	// notifying is held while systemd is given a status, so that no older one follows a newer.
 	notifying sync.Mutex
 }
@@ -123,7 +124,7 @@ func Run(ctx context.Context, e *executor.Engine, mode Mode, o Options) error {
 		return err
 	}
 	s.Store(first)
-	unlock, err := lockInstance(e.Host())
+	unlock, err := process.Lock(e.Host())
 	if err != nil {
 		return err
 	}
@@ -170,15 +171,15 @@ func (l *loop) run(outer context.Context) (err error) {
 	helpers.Go(func() { l.followPlanRequests(background) })
 	helpers.Go(func() { l.reporter.run(background) })
 	helpers.Go(func() { l.revoker.run(background) })
-	helpers.Go(func() { l.liveness.feedWatchdog(background) })
+	helpers.Go(func() { l.liveness.FeedWatchdog(background) })
 	defer l.metrics.close()
 	l.configure()
 
 	klog.InfoS("Started", "source", l.Source, "root", root)
 	// This comes first, since an update that has rebooted waits for the boot to finish.
-	notifySystemd("READY=1")
+	process.NotifySystemd("READY=1")
 	for ctx.Err() == nil {
-		l.liveness.resetWatchdog()
+		l.liveness.ResetWatchdog()
 		select {
 		case <-l.options.Reload:
 			l.reload()
@@ -187,10 +188,10 @@ func (l *loop) run(outer context.Context) (err error) {
 		wake := l.pass(ctx)
 		l.revoker.afterPass()
 		l.freeMemory()
-		l.liveness.suspendWatchdog()
+		l.liveness.SuspendWatchdog()
 		l.sleep(ctx, wake)
 	}
-	notifySystemd("STOPPING=1")
+	process.NotifySystemd("STOPPING=1")
 	l.reporter.flush()
 	klog.InfoS("Stopped")
 	if outer.Err() != nil {
@@ -201,7 +202,7 @@ func (l *loop) run(outer context.Context) (err error) {
 
 // configure acts on the settings that are not read anew in each pass.
 func (l *loop) configure() {
-	l.warn("metrics", l.metrics.serve(cmp.Or(l.options.Listen, l.settings.Metrics.Listen), l.liveness.alive))
+	l.warn("metrics", l.metrics.serve(cmp.Or(l.options.Listen, l.settings.Metrics.Listen), l.liveness.Alive))
 	paths := watch.Paths{
 		Nodes:  []string{path.Join(store.Dir, store.StateFile), path.Join(store.Dir, requestFile)},
 		Inputs: policyPaths(l.settings),
@@ -261,7 +262,7 @@ func (l *loop) reload() {
 // and a function to call after the drain.
 func (l *loop) drainContext(ctx context.Context) (context.Context, func()) {
 	l.reporter.flush()
-	l.liveness.suspendWatchdog() // A drain has a timeout of its own.
+	l.liveness.SuspendWatchdog() // A drain has a timeout of its own.
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	// A rollback is drained whatever the source says.
@@ -283,7 +284,7 @@ func (l *loop) drainContext(ctx context.Context) (context.Context, func()) {
 	return ctx, func() {
 		cancel(nil)
 		watcher.Wait()
-		l.liveness.resetWatchdog()
+		l.liveness.ResetWatchdog()
 	}
 }
 

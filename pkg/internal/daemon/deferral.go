@@ -93,7 +93,7 @@ func (l *loop) reportDeferral() {
 
 // applyInterim applies the harmless part of a target. It returns true if that is done, or if there is none.
 func (l *loop) applyInterim(ctx context.Context, t planning.Target) bool {
-	p, part := interim.Propose(ctx, l.engine.Planner(), t, l.liveness.resetWatchdog)
+	p, part := interim.Propose(ctx, l.engine.Planner(), t, l.liveness.ResetWatchdog)
 	if p == nil {
 		return ctx.Err() == nil
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 )
 
 // outageFile is apart from the daemon's state, since it is written while the loop is busy too.
@@ -62,7 +63,7 @@ func (l *loop) notifyStatus() {
 	if since := l.metrics.outage.Load().Since; !since.IsZero() {
 		line = "Source " + unreachableText(since) + "; " + line
 	}
-	notifySystemd("STATUS=" + line)
+	process.NotifySystemd("STATUS=" + line)
 }
 
 func unreachableText(since time.Time) string { return "out of reach since " + formatTime(since) }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/opens"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/host/system"
 )
@@ -32,11 +33,11 @@ type openWatcher struct {
 func WatchOnly(ctx context.Context, e *executor.Engine) {
 	var w openWatcher
 	// The record must have one writer.
-	if !Running(e.Host()) {
+	if !process.Running(e.Host()) {
 		w.start(e, func() {})
 	}
 	defer w.stop()
-	if notifySystemd("READY=1"); w.watcher != nil {
+	if process.NotifySystemd("READY=1"); w.watcher != nil {
 		<-ctx.Done()
 	}
 }

@@ -125,7 +125,7 @@ const maxStatusLine = 400
 
 // onEvent logs each step of an update, and publishes the status at each phase.
 func (l *loop) onEvent(e executor.Event) {
-	l.liveness.resetWatchdog()
+	l.liveness.ResetWatchdog()
 	log := klog.LoggerWithValues(klog.Background(), "generation", e.Generation, "phase", e.Phase)
 	if e.Reverting {
 		log = log.WithValues("reverting", true)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 )
 
@@ -33,7 +34,7 @@ func Status(e *executor.Engine) (*HostStatus, error) {
 		return out, nil
 	}
 	s := &stored.Summary
-	out.Daemon, s.Running = s, Running(e.Host())
+	out.Daemon, s.Running = s, process.Running(e.Host())
 	if s.Running {
 		if err := e.Store().ReadNote(outageFile, &s.SourceUnreachable); err != nil {
 			s.Warnings = append(s.Warnings, err.Error())
@@ -140,7 +141,7 @@ func Retry(ctx context.Context, e *executor.Engine, ignoreWindow bool) (taken bo
 	if err := e.Unhold(ctx); err != nil {
 		return false, err
 	}
-	for start := time.Now(); Running(e.Host()) && ctx.Err() == nil && time.Since(start) < ackTimeout; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); process.Running(e.Host()) && ctx.Err() == nil && time.Since(start) < ackTimeout; time.Sleep(20 * time.Millisecond) {
 		var m storedState
 		if e.Store().ReadNote(stateFile, &m) == nil && m.Request == r.Token {
 			return true, nil

@@ -1,4 +1,6 @@
-package daemon
+// Package process is the daemon as a process on its host: its lock against a second
+// one, what it tells systemd, and its log.
+package process
 
 import (
 	"errors"
@@ -25,8 +27,8 @@ func openInstanceLock(h *host.Host, flags int) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|flags, 0o600)
 }
 
-// lockInstance fails with ErrRunning unless this is the only daemon on the host.
-func lockInstance(h *host.Host) (unlock func(), err error) {
+// Lock fails with ErrRunning unless this is the only daemon on the host.
+func Lock(h *host.Host) (unlock func(), err error) {
 	f, err := openInstanceLock(h, os.O_CREATE)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run the daemon: %w", err)
