@@ -21,14 +21,14 @@ var layers = []string{
 
 	"policy secret",
 	"config/ignition config/template",
-	"config/butane",
+	"config/butane config/openshift",
 	"config",
 
 	"kargs sshkey source/fetch blob",
 
 	"plan/model",
 	"plan/hostview plan/packaging",
-	"plan/desired plan/mounts plan/quadlets plan/crontab plan/updaters",
+	"plan/kubenode plan/desired plan/mounts plan/quadlets plan/crontab plan/updaters",
 	"plan/accounts",
 	"plan/diff",
 	"plan/schedule plan/derive plan/uses",

@@ -23,6 +23,7 @@ func (r *Resolved) Digest() string {
 	}
 	rest := Resolved{
 		Groups: r.Groups, OS: r.OS, Frozen: r.Frozen, Ignition: r.Ignition, Unknown: r.Unknown, Packages: r.Packages, HostInputs: r.HostInputs,
+		Kubelet: r.Kubelet, Mirrors: r.Mirrors,
 	}
 	for _, u := range r.Units {
 		if u.Enabled != nil || u.Unmask || u.State != "" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config/internal/butane"
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/config/internal/openshift"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -86,10 +87,14 @@ func (l *loader) addObject(doc *document.Node, kind string) {
 	switch itemKind, isList := strings.CutSuffix(strings.ToLower(kind), "list"); {
 	case is(kindMachineConfig):
 		l.addMachineConfig(doc)
+	case openshift.KindOf(kind, group) != "":
+		l.addOpenShiftObject(doc, openshift.KindOf(kind, group))
 	case (is(kindPool) || is(kindConfiguration)) && doc.Find("spec").Find("config") != nil:
 		l.report.Errorf(cmp.Or(doc.Find("kind"), doc), "only a MachineConfig has spec.config; is the kind right?")
 	case is(kindPool):
 		l.input.Pools = append(l.input.Pools, newDocument(doc, kindPool))
+		metadata := doc.Find("metadata")
+		put(&l.input.poolLabels, metadata.Find("name").Str(), l.stringMap(metadata.Find("labels")))
 	case is(kindConfiguration):
 		l.input.Policies = append(l.input.Policies, newDocument(doc, kindConfiguration))
 	case is(kindPolicy) && ours:
@@ -125,7 +130,11 @@ func misspeltKind(kind, group string) string {
 		}
 		return kindPolicy
 	}
-	for _, known := range []string{kindMachineConfig, kindPool, kindConfiguration} {
+	kinds := []string{kindMachineConfig, kindPool, kindConfiguration}
+	if strings.Contains(group, "openshift") {
+		kinds = append(kinds, openshift.Kinds()...)
+	}
+	for _, known := range kinds {
 		if document.Resembles(kind, known) && kind != "MachineOSConfig" {
 			return known
 		}

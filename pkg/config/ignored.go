@@ -29,13 +29,17 @@ func ignoredAt(doc *document.Node, id, why string) document.Ignored {
 // since web-a and web-b may both be meant.
 func (in *Input) addIgnored(c *Config, roles []string) {
 	c.ignored = append(c.ignored, in.ignored...)
-	chosen, used := map[*Fragment]bool{}, map[string]bool{}
+	chosen, used := map[*document.Node]bool{}, map[string]bool{}
 	for _, f := range c.Fragments {
-		chosen[f], used[f.Role] = true, true
+		chosen[f.doc], used[f.Role] = true, true
 	}
 	for _, f := range in.Fragments {
+		// A KubeletConfig has the role of the pool that it names.
+		if names := f.pools.Names(); len(names) == 1 {
+			f = f.WithRole(names[0])
+		}
 		meant := slices.IndexFunc(roles, func(role string) bool { return document.Resembles(f.Role, role) || document.OneEditApart(f.Role, role) })
-		if !chosen[f] && f.Role != "" && meant >= 0 && !slices.Contains(roles, f.Role) {
+		if !chosen[f.doc] && f.Role != "" && meant >= 0 && !slices.Contains(roles, f.Role) {
 			item := ignoredAt(f.doc, "role "+f.Role, fmt.Sprintf("skipped: it has the role %s, and %s was asked for; is one a typo?", f.Role, roles[meant]))
 			c.ignored, c.Warnings = append(c.ignored, item), append(c.Warnings, Warning(item.Problem))
 		}
@@ -176,6 +180,14 @@ func declarations(c *Resolved) (l declarationList) {
 	}
 	for _, g := range c.Groups {
 		l.add("group "+g.Name, map[string]bool{"the password": g.PasswordHash != nil, "the GID": g.GID != nil})
+	}
+	if settings, _ := document.Parse("", []byte(c.Kubelet)); len(settings) > 0 {
+		for _, n := range settings[0].Kids {
+			l.add("the kubelet's "+n.Key, nil)
+		}
+	}
+	for _, m := range c.Mirrors {
+		l.addItems(m.Source, "mirrors", slices.Concat(m.ByDigest, m.ByTag))
 	}
 	const system = "the OS"
 	l.add(system, map[string]bool{"the image": c.OS.Image != "", "the kernel type": c.OS.KernelType != "", "FIPS mode": c.OS.FIPS})

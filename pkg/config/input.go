@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/mcagent/mcagent/pkg/config/internal/openshift"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -45,6 +46,8 @@ type Input struct {
 	Inventories []Document
 	Warnings    []Warning
 
+	// poolLabels has the labels of each of Pools, by its name.
+	poolLabels map[string]map[string]string
 	// ignored has the files and documents that were passed over.
 	ignored []document.Ignored
 }
@@ -54,6 +57,9 @@ type Input struct {
 type Fragment struct {
 	// Name is metadata.name, or else the last element of File.
 	Name string
+	// Kind is KubeletConfig, ImageDigestMirrorSet or ImageTagMirrorSet, and empty for
+	// any other config. Pools do not pick those three by their labels.
+	Kind string
 	// Role is the value of the role label, if there is one.
 	Role   string
 	File   string
@@ -61,6 +67,8 @@ type Fragment struct {
 	// LocalFiles names the files that it read from LoadOptions.FilesDir.
 	LocalFiles []string
 
+	// pools is set for a KubeletConfig.
+	pools *openshift.PoolSelector
 	// os has the fields of a MachineConfig's spec other than config.
 	os     *document.Node
 	layers []layer

@@ -40,6 +40,7 @@ func (in *Input) Roles() []string {
 		if f.Role != "" {
 			roles = append(roles, f.Role)
 		}
+		roles = append(roles, f.pools.Names()...)
 	}
 	return sortedSet(roles)
 }
@@ -58,6 +59,10 @@ func (in *Input) Select(roles ...string) (*Config, error) {
 	var chosen, rendered []*Fragment
 	for _, f := range in.Fragments {
 		switch {
+		case f.pools != nil:
+			if picked := in.forRoles(&report, f, roles, known); picked != nil {
+				chosen = append(chosen, picked)
+			}
 		// A dump of a cluster has its renders beside their parts, old ones too.
 		case f.Role == "" && ignition.IsRenderName(f.Name):
 			rendered = append(rendered, f)
@@ -131,7 +136,7 @@ func merge(fragments []*Fragment, report *document.Report, warnings []Warning) (
 	}
 	var specs []*document.Node
 	for i, f := range c.Fragments {
-		if i > 0 && f.Name == c.Fragments[i-1].Name && f.Role == c.Fragments[i-1].Role && f.doc.Source().MachineConfig {
+		if i > 0 && f.Name == c.Fragments[i-1].Name && f.Role == c.Fragments[i-1].Role && f.Kind == c.Fragments[i-1].Kind && f.doc.Source().MachineConfig {
 			report.Warnf(f.doc, "has the same name as the config at %s; both are merged, and this one wins", c.Fragments[i-1].doc.Place())
 		}
 		specs, c.layers, c.strict = append(specs, f.os), append(c.layers, f.layers...), c.strict || f.strict

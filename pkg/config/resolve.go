@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
+	"github.com/mcagent/mcagent/pkg/config/internal/openshift"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 )
 
@@ -97,6 +98,7 @@ func (r *resolver) resolve() (*Resolved, error) {
 	}
 	r.resolveAccounts()
 	r.resolvePackages()
+	r.out.Kubelet, r.out.Mirrors = openshift.Merge(&r.report, r.merged.Get(ignition.ObjectsKey))
 	r.resolveOS()
 	r.resolveSections()
 	out := r.out

@@ -28,6 +28,10 @@ type Resolved struct {
 	Unknown []string `json:"unknown,omitempty"`
 	// Packages is sorted by name.
 	Packages []Package `json:"packages,omitempty"`
+	// Kubelet has the settings of the KubeletConfigs, as the JSON of a KubeletConfiguration.
+	// Mirrors is sorted by source. The planner makes files of both, to suit each host.
+	Kubelet string    `json:"kubelet,omitempty"`
+	Mirrors []Mirrors `json:"mirrors,omitempty"`
 	// HostInputs is set if the config differs from host to host, and no
 	// ResolveOptions.Host was given. The config then has what any host may get,
 	// with templates not filled in, and cannot be planned or applied.

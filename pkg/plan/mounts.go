@@ -24,7 +24,7 @@ func (p *Plan) leaveOutMounts(in Input, whole *diff.Delta) error {
 	if err != nil {
 		return err
 	}
-	rest.Ledger.Sysctls, rest.Ledger.Secrets = p.Ledger.Sysctls, p.Ledger.Secrets
+	rest.Ledger.Sysctls, rest.Ledger.Secrets, rest.Ledger.Generated = p.Ledger.Sysctls, p.Ledger.Secrets, p.Ledger.Generated
 	p.Work, p.Ledger, p.Discarded, p.whole = rest.Work, rest.Ledger, rest.Discarded, &whole.Work
 	p.Blobs = config.ChainBlobs(p.Blobs, rest.After.Blobs)
 	// A reboot may be days away, and until then the services need the files that stay declared.

@@ -24,7 +24,7 @@ func New(in Input) (*Plan, error) {
 		return nil, err
 	}
 	// What changes, and what must be written.
-	delta, err := diff.Compute(in)
+	in, delta, err := compare(in)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +77,21 @@ func New(in Input) (*Plan, error) {
 	return p, nil
 }
 
+// compare gives the delta, and the input that it is for: one that declares the generated files too.
+func compare(in Input) (Input, *diff.Delta, error) {
+	in, generated, err := diff.Generate(in)
+	if err != nil {
+		return in, nil, err
+	}
+	delta, err := diff.Compute(in)
+	if err != nil {
+		return in, nil, err
+	}
+	delta.Ledger.Generated = generated.Files
+	delta.Warnings, delta.Assumptions = append(delta.Warnings, generated.Warnings...), append(delta.Assumptions, generated.Assumptions...)
+	return in, delta, nil
+}
+
 // checkResolved refuses a config whose templates are not filled in.
 func checkResolved(configs ...*config.Resolved) error {
 	for _, c := range configs {
@@ -121,7 +136,7 @@ type Delta struct {
 
 // Diff compares what in.To declares with what the host has, and plans no actions.
 func Diff(in Input) (*Delta, error) {
-	delta, err := diff.Compute(in)
+	_, delta, err := compare(in)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +146,7 @@ func Diff(in Input) (*Delta, error) {
 // Imagine gives the facts of a host that is exactly the config from, which may be nil.
 func Imagine(from *config.Resolved) (Facts, error) {
 	empty := Facts{Tree: hostview.NewMemTree(nil, nil), Imagined: true, First: true}
-	delta, err := diff.Compute(Input{To: cmp.Or(from, &config.Resolved{}), Facts: empty})
+	_, delta, err := compare(Input{To: cmp.Or(from, &config.Resolved{}), Facts: empty})
 	if err != nil {
 		return Facts{}, err
 	}
@@ -142,7 +157,7 @@ func Imagine(from *config.Resolved) (Facts, error) {
 // Explain tells what picks the actions when something changes on a host that has
 // in.To. The name is a path, a unit's name, "user:NAME", "group:NAME" or "os".
 func Explain(in Input, name string) (Explanation, error) {
-	delta, err := diff.Compute(in)
+	in, delta, err := compare(in)
 	if err != nil {
 		return Explanation{}, err
 	}

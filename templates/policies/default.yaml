@@ -300,6 +300,8 @@ spec:
     paths:
     - /etc/kubernetes/kubelet.conf
     - /etc/kubernetes/kubelet.conf.d
+    - /etc/kubernetes/mcagent.conf.d
+    - /**/99-mcagent-kubelet.conf
     - /etc/kubernetes/kubelet.yaml
     - /etc/kubernetes/kubelet-config.{yaml,json}
     - /etc/kubernetes/kubelet-{ca.crt,env,workaround}
@@ -308,6 +310,7 @@ spec:
     - /etc/kubernetes/credential-providers
     - /etc/openshift/kubelet.conf.d
     - /var/lib/kubelet/config.yaml
+    - /var/lib/kubelet/instance-config.yaml
     - /var/lib/kubelet/kubeadm-flags.env
     - /etc/sysconfig/kubelet
     - /etc/default/kubelet

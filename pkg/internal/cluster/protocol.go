@@ -84,6 +84,8 @@ const (
 const (
 	// StartupTaint keeps work off a new node until it is configured.
 	StartupTaint = own + "unconfigured"
+	// AutoscalerStartupTaint means the same. By its prefix, cluster-autoscaler knows that it will be lifted.
+	AutoscalerStartupTaint = "startup-taint.cluster-autoscaler.kubernetes.io/mcagent"
 	// NodeCondition is true while a node has its desired config. Otherwise its
 	// reason and message say what the agent is doing or waiting for.
 	NodeCondition corev1.NodeConditionType = "MachineConfigUpdated"
@@ -184,7 +186,9 @@ func NotReadyReason(n *corev1.Node) string {
 // IsJoining reports whether the node has the startup taint.
 func IsJoining(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, isStartupTaint) }
 
-func isStartupTaint(t corev1.Taint) bool { return t.Key == StartupTaint }
+func isStartupTaint(t corev1.Taint) bool {
+	return t.Key == StartupTaint || t.Key == AutoscalerStartupTaint
+}
 
 func assignedAt(n *corev1.Node) time.Time {
 	t, _ := time.Parse(time.RFC3339Nano, n.Annotations[AssignedAt]) // a bad one reads as never

@@ -67,7 +67,9 @@ type Node struct {
 func Topology(labels map[string]string) (zone string, controlPlane bool) {
 	_, controlPlane = labels["node-role.kubernetes.io/control-plane"]
 	_, master := labels["node-role.kubernetes.io/master"]
-	return labels["topology.kubernetes.io/zone"], controlPlane || master
+	// k3s and RKE2 give only this label to a node that runs etcd alone, which counts toward the quorum.
+	_, etcd := labels["node-role.kubernetes.io/etcd"]
+	return labels["topology.kubernetes.io/zone"], controlPlane || master || etcd
 }
 
 // byUpdateOrder is OpenShift's order: zone by zone, then the nodes in none, and the oldest first.

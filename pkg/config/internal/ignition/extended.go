@@ -21,7 +21,21 @@ type extendedConfig struct {
 	v36.Config
 	Storage  extendedStorage `json:"storage"`
 	Packages []packageEntry  `json:"packages"`
+	Objects  []objectEntry   `json:"openshiftObjects"`
 }
+
+// ObjectsKey names the list that carries KubeletConfigs and mirror sets.
+const ObjectsKey = "openshiftObjects"
+
+type objectEntry struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Spec is JSON.
+	Spec *string `json:"spec"`
+}
+
+// Key tells Ignition's merge that objects of one kind and name are one entry.
+func (o objectEntry) Key() string { return o.Kind + "/" + o.Name }
 
 type extendedStorage struct {
 	v36.Storage
@@ -54,6 +68,7 @@ func extendedKeys() map[string]reflect.Type {
 		"Config": reflect.TypeFor[struct {
 			Hosts    any            `json:"hosts"`
 			Packages []packageEntry `json:"packages"`
+			Objects  []objectEntry  `json:"openshiftObjects"`
 		}](),
 		"Storage": reflect.TypeFor[struct {
 			Absent []string `json:"absent"`
@@ -94,7 +109,7 @@ func CheckHostsGiven(r *document.Report, config *document.Node) {
 func IsExtended(config *document.Node) bool {
 	return slices.ContainsFunc(config.Items(), func(n *document.Node) bool {
 		switch n.Key {
-		case "hosts", "packages", "absent", "notify", "template", "secret", "state":
+		case ObjectsKey, "hosts", "packages", "absent", "notify", "template", "secret", "state":
 			return true
 		}
 		return IsExtended(n)

@@ -15,10 +15,10 @@ import (
 
 const runtimeTimeout = 10 * time.Second
 
-// runtimeSockets are where runtimes serve the CRI. containerd's is last, since a host may have it only for Docker.
+// runtimeSockets are where runtimes serve the CRI. RKE2 has that of k3s. containerd's is last, since a host may have it only for Docker.
 var runtimeSockets = []string{
 	"/run/crio/crio.sock", "/run/k3s/containerd/containerd.sock", "/run/k0s/containerd.sock",
-	"/run/cri-dockerd.sock", "/run/containerd/containerd.sock",
+	"/run/k3s/cri-dockerd/cri-dockerd.sock", "/run/cri-dockerd.sock", "/run/containerd/containerd.sock",
 }
 
 var errNoSocket = errors.New("the container runtime has no CRI socket in a usual place")

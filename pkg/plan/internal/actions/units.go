@@ -9,6 +9,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/derive"
 	"github.com/mcagent/mcagent/pkg/plan/internal/desired"
+	"github.com/mcagent/mcagent/pkg/plan/internal/kubenode"
 	"github.com/mcagent/mcagent/pkg/plan/internal/model"
 	"github.com/mcagent/mcagent/pkg/plan/internal/mounts"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -290,8 +291,8 @@ func (u unitUpdater) control(a model.Action, why string) {
 	case a.Type != policy.Stop && next.Bool("Unit", "RefuseManualStart", false):
 		u.rule.reboot(a.Unit + " refuses to be started")
 		return
-	case a.Type == policy.Restart && a.Unit == kubeletUnit && derive.MovesPods(old.Flags(), next.Flags()):
-		u.rule.reboot("running pods do not take up its new flags")
+	case a.Type == policy.Restart && kubenode.RunsKubelet(a.Unit) && derive.MovesPods(old.Flags(), next.Flags()):
+		u.rule.context().RebootToPlacePods(a.Unit, "running pods do not take up its new flags")
 		return
 	case ends && u.wasRunning(a.Unit) && u.carriesPods(a):
 		u.rule.actions.Add(model.Action{Type: policy.Drain}, u.rule.reason("pods depend on "+a.Unit))

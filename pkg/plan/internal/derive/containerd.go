@@ -2,7 +2,6 @@ package derive
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/internal/unit"
 	"github.com/mcagent/mcagent/pkg/plan/internal/hostview"
+	"github.com/mcagent/mcagent/pkg/plan/internal/kubenode"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -20,7 +20,7 @@ func deriveContainerd(c *Context) {
 		return
 	}
 	service := unit.NewCatalog(c.Next).Load("containerd.service")
-	config := containerdConfig(c.Next, service)
+	config := kubenode.ContainerdConfig(c.Next, service)
 	if !path.IsAbs(config) || hostview.Within(c.Next.Real(config), c.Next.Real("/etc/containerd")) || !c.Next.Exists(config) {
 		return
 	}
@@ -30,28 +30,6 @@ func deriveContainerd(c *Context) {
 		c.Refuse("containerd would not read it, since containerd.service names " + config + "; declare a drop-in for that unit with " +
 			"ExecStart= and ExecStart=/usr/bin/containerd --config /etc/containerd/config.toml")
 	}
-}
-
-// containerdConfig gives the value of the unit's --config, or "" if it has none or it is not known.
-func containerdConfig(v *hostview.View, service *unit.Unit) string {
-	assignments := service.Words("Service", "Environment")
-	for _, file := range service.Values("Service", "EnvironmentFile") {
-		assignments = append(assignments, v.Directives(strings.TrimPrefix(file, "-"))...)
-	}
-	variables := map[string]string{}
-	for _, assignment := range assignments {
-		name, value, _ := strings.Cut(strings.Trim(assignment, `"'`), "=")
-		variables[name] = strings.Trim(value, `"'`)
-	}
-	command := regexp.MustCompile(`\$(\w+|\{\w+\})`).ReplaceAllStringFunc(service.Value("Service", "ExecStart"),
-		func(name string) string { return variables[strings.Trim(name, "${}")] })
-	words := strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t=\"'", r) })
-	for i := 1; i < len(words); i++ {
-		if words[i-1] == "--config" || words[i-1] == "-c" && path.Base(words[0]) == "containerd" {
-			return words[i]
-		}
-	}
-	return ""
 }
 
 // containerdImports reports whether a config may take in a file. One that imports

@@ -18,20 +18,33 @@ var rancherPodKeys = []string{
 
 // deriveRancher reboots for a change to k3s or RKE2 that running pods do not take up. The rule itself restarts for any other.
 func deriveRancher(c *Context) {
+	service := rancherService(c)
 	if path.Base(path.Dir(c.Name)) == "kubelet.conf.d" {
-		deriveKubelet(c)
+		derivePlacement(c, service)
 		return
 	}
 	old, oldFlags := rancherSettings(c.Old, c.Name)
 	next, nextFlags := rancherSettings(c.Next, c.Name)
 	if MovesPods(oldFlags, nextFlags) {
-		c.reboot("running pods do not take up the kubelet's new flags")
+		c.RebootToPlacePods(service, "running pods do not take up the kubelet's new flags")
 	}
 	for _, key := range rancherPodKeys {
 		if old[key] != next[key] {
 			c.reboot("running pods do not take up a new " + key)
 		}
 	}
+}
+
+// rancherService gives the service that reads the changed file: the agent's, unless the server's runs.
+func rancherService(c *Context) string {
+	server, agent := "k3s.service", "k3s-agent.service"
+	if strings.Contains(c.Name, "rke2") {
+		server, agent = "rke2-server.service", "rke2-agent.service"
+	}
+	if c.Units.Runs(server) {
+		return server
+	}
+	return agent
 }
 
 // rancherSettings gives a file's rancherPodKeys as JSON, and the flags that it passes to the kubelet.

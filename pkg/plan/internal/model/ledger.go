@@ -40,6 +40,8 @@ type Ledger struct {
 	UnitStates map[string]config.UnitState `json:"unitStates,omitempty"`
 	// Released has the declared paths of the entries that an operator has released on this host.
 	Released map[string]bool `json:"released,omitempty"`
+	// Generated has the files that the config's kubelet settings and mirrors became.
+	Generated []GeneratedFile `json:"generated,omitempty"`
 }
 
 // Deletion is what an absent entry has removed, for a rollback to bring back.
