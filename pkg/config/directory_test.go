@@ -45,7 +45,7 @@ func TestAFileInADirectoryIsReadOrNamed(t *testing.T) {
 		{".b.bu", declaring("/b"), "d/.b.bu", true},
 		{"b", clean, "d/b", true},
 		{"roles/web/b.yaml", declaring("/b"), "d/roles/web/b.yaml", true},
-		{"kubelet.yaml", "{apiVersion: machineconfiguration.openshift.io/v1, kind: KubeletConfig}", "d/kubelet.yaml", true},
+		{"runtime.yaml", "{apiVersion: machineconfiguration.openshift.io/v1, kind: ContainerRuntimeConfig}", "d/runtime.yaml", true},
 		{"Makefile", "all:\n", "d/Makefile", false},
 		{"scripts/check.sh", "true\n", "d/scripts", false},
 		{"a.bu~", declaring("/a"), "d/a.bu~", false},

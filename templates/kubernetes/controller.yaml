@@ -18,6 +18,7 @@ spec:
       tolerations:
       - {key: node-role.kubernetes.io/control-plane, operator: Exists}
       - {key: mcagent.io/unconfigured, operator: Exists}
+      - {key: startup-taint.cluster-autoscaler.kubernetes.io/mcagent, operator: Exists}
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname

@@ -345,3 +345,84 @@ spec:
             description: Accepted for a file saved from OpenShift. It has no effect.
             type: object
             x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: kubeletconfigs.machineconfiguration.openshift.io
+spec:
+  group: machineconfiguration.openshift.io
+  scope: Cluster
+  names: {kind: KubeletConfig, plural: kubeletconfigs, singular: kubeletconfig}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Settings that each kubelet of the pools in spec.machineConfigPoolSelector merges with its own.
+        type: object
+        required: [spec]
+        properties:
+          spec:
+            description: The controller checks it, and shows a mistake on the pools.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Accepted for a file saved from OpenShift. It has no effect.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: imagedigestmirrorsets.config.openshift.io
+spec:
+  group: config.openshift.io
+  scope: Cluster
+  names: {kind: ImageDigestMirrorSet, plural: imagedigestmirrorsets, singular: imagedigestmirrorset, shortNames: [idms]}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Mirrors for images that are named by digest, on the nodes of all pools.
+        type: object
+        required: [spec]
+        properties:
+          spec:
+            description: The controller checks it, and shows a mistake on the pools.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Accepted for a file saved from OpenShift. It has no effect.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: imagetagmirrorsets.config.openshift.io
+spec:
+  group: config.openshift.io
+  scope: Cluster
+  names: {kind: ImageTagMirrorSet, plural: imagetagmirrorsets, singular: imagetagmirrorset, shortNames: [itms]}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Mirrors for images that are named by tag, on the nodes of all pools.
+        type: object
+        required: [spec]
+        properties:
+          spec:
+            description: The controller checks it, and shows a mistake on the pools.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Accepted for a file saved from OpenShift. It has no effect.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true

@@ -73,6 +73,8 @@ rules:
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch, create, delete]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list, watch, patch]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools/status], verbs: [update]}
+- {apiGroups: [machineconfiguration.openshift.io], resources: [kubeletconfigs], verbs: [list, watch]}
+- {apiGroups: [config.openshift.io], resources: [imagedigestmirrorsets, imagetagmirrorsets], verbs: [list, watch]}
 - {apiGroups: [mcagent.io], resources: [policies], verbs: [list, watch]}
 - {apiGroups: [operator.openshift.io], resources: [machineconfigurations], verbs: [list, watch]}
 ---

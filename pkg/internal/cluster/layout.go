@@ -54,6 +54,8 @@ func NewLayout(pools []*unstructured.Unstructured, nodes []*corev1.Node) *Layout
 		g.History = historyOf(o)
 		l.Groups = append(l.Groups, g)
 	}
+	slices.SortFunc(rules, func(a, b *rollout.Pool) int { return cmp.Compare(a.Name, b.Name) })
+	rollout.LinkPools(rules)
 	slices.SortFunc(l.Groups, func(a, b *Group) int { return cmp.Compare(a.Name, b.Name) })
 	for _, n := range slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
 		l.add(rules, n)

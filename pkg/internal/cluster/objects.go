@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/mcagent/mcagent/pkg/config"
 )
 
 // Objects is all that a cluster knows about its rollouts.
@@ -21,6 +23,11 @@ type Objects struct {
 	Configs []*unstructured.Unstructured
 	// Policies holds both kinds: ours, and OpenShift's MachineConfiguration.
 	Policies []*unstructured.Unstructured
+	// NodeSettings holds the objects of [NodeSettingKinds], and Unserved names those kinds that cannot be read.
+	NodeSettings []*unstructured.Unstructured
+	Unserved     []string
+	// Parsed holds, by [KindAndName], the fragments of those objects that stand for a file and have no spec.
+	Parsed map[string]*config.Fragment
 }
 
 // ErrNotInstalled comes from a cluster that does not serve one of our kinds.
@@ -44,6 +51,9 @@ func (c *Client) Read(ctx context.Context) (o *Objects, err error) {
 		return nil, err
 	}
 	if o.Policies, err = c.listPolicies(ctx); err != nil {
+		return nil, err
+	}
+	if err = c.readNodeSettings(ctx, o); err != nil {
 		return nil, err
 	}
 	o.Nodes, err = c.Nodes(ctx)

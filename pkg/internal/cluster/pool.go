@@ -80,6 +80,9 @@ func readPool(o *unstructured.Unstructured) (*Pool, *rollout.Pool, error) {
 		return p, nil, fmt.Errorf("cannot read pool %s: %w", p.Name, err)
 	}
 	rules, err := rollout.NewPool(p.Name, p.Spec.Spec)
+	if err == nil {
+		rules.Labels = p.Labels
+	}
 	return p, rules, err
 }
 

@@ -37,13 +37,17 @@ type Inputs struct {
 	Unselected []*unstructured.Unstructured
 	// Arrivals must lose nothing that an unselected config declares.
 	Arrivals []Arrival
-	// Parsed holds, by name, the fragments that were read from files.
+	// Parsed holds, by [KindAndName], the fragments that were read from files.
 	Parsed map[string]*config.Fragment
+
+	unserved                []string
+	lastHasOnlyNodeSettings bool
 }
 
 // InputsOf picks the inputs of a pool that can be used.
 func (o *Objects) InputsOf(g *Group) Inputs {
-	in := Inputs{Pool: g}
+	in := Inputs{Pool: g, unserved: o.Unserved, lastHasOnlyNodeSettings: o.hasOnlyNodeSettings(g)}
+	in.Fragments = slices.DeleteFunc(slices.Clone(o.NodeSettings), func(s *unstructured.Unstructured) bool { return !o.takes(g, s) })
 	for _, c := range o.Configs {
 		if !IsRender(c) && g.Rules.Selects(c.GetLabels()) {
 			in.Fragments = append(in.Fragments, c)
@@ -65,6 +69,11 @@ func (o *Objects) Unselected(l *Layout) []*unstructured.Unstructured {
 	unselected := slices.DeleteFunc(slices.Concat(o.Configs, withRole), func(c *unstructured.Unstructured) bool {
 		return IsRender(c) || slices.ContainsFunc(l.Groups, func(g *Group) bool { return g.Err == nil && g.Rules.Selects(c.GetLabels()) })
 	})
+	for _, s := range o.NodeSettings {
+		if !slices.ContainsFunc(l.Groups, func(g *Group) bool { return g.Err == nil && o.takes(g, s) }) {
+			unselected = append(unselected, s)
+		}
+	}
 	slices.SortFunc(unselected, byName)
 	return unselected
 }
@@ -121,6 +130,9 @@ func statusOf(render *unstructured.Unstructured) renderStatus {
 
 // Render merges the inputs. previous is the pool's last render, or nil.
 func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured, options config.ResolveOptions) (_ *Render, err error) {
+	if err := in.checkServed(); err != nil {
+		return nil, err
+	}
 	// InputsOf has done the selecting, so that a broken fragment fails only the pools that use it.
 	pool := *in.Pool.Rules
 	pool.Configs = labels.Everything()
@@ -132,11 +144,12 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 		}
 		input.Input.Fragments = append(input.Input.Fragments, fragments...)
 	}
+	if len(in.Fragments) == 0 {
+		input.Input.Fragments = emptyConfig()
+	}
 	for _, o := range in.Unselected {
 		// Only its role matters, so a fault in its spec must neither hide it nor fail this pool.
-		fragments, _ := in.parse(&unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": o.GetAPIVersion(), "kind": o.GetKind(), "metadata": o.Object["metadata"], "spec": map[string]any{},
-		}})
+		fragments, _ := in.parse(selectionOf(o))
 		input.Unselected = append(input.Unselected, fragments...)
 	}
 	if input.Options.Previous, err = in.previous(ctx, previous, options.MaxFileSize); err != nil {
@@ -158,13 +171,17 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 	}
 	r.Name = r.Object.GetName()
 	for _, f := range render.Config.Fragments {
-		r.Source = append(r.Source, corev1.ObjectReference{APIVersion: r.Object.GetAPIVersion(), Kind: KindConfig, Name: f.Name})
+		if resource, ok := NodeSettingKinds[f.Kind]; ok {
+			r.Source = append(r.Source, corev1.ObjectReference{APIVersion: resource.GroupVersion().String(), Kind: f.Kind, Name: f.Name})
+		} else if len(in.Fragments) > 0 {
+			r.Source = append(r.Source, corev1.ObjectReference{APIVersion: r.Object.GetAPIVersion(), Kind: KindConfig, Name: f.Name})
+		}
 	}
 	return r, nil
 }
 
 func (in Inputs) parse(o *unstructured.Unstructured) ([]*config.Fragment, error) {
-	if f := in.Parsed[o.GetName()]; f != nil {
+	if f := in.Parsed[KindAndName(o)]; f != nil {
 		return []*config.Fragment{f}, nil
 	}
 	input, err := config.Parse([]config.InputFile{{Name: KindAndName(o), Data: essentialJSON(o)}}, config.LoadOptions{})
@@ -183,6 +200,7 @@ func (in Inputs) previous(ctx context.Context, render *unstructured.Unstructured
 	// A render that can no longer be read must not keep its pool from getting a new one.
 	if r := Declared(ctx, render, maxFileSize); r != nil {
 		last = &config.Resolved{Entries: r.Entries, Units: r.Units, Users: r.Users, Groups: r.Groups, OS: r.OS, Packages: r.Packages}
+		last.Kubelet, last.Mirrors = r.Kubelet, r.Mirrors
 	}
 	_ = json.Unmarshal([]byte(in.Pool.Annotations[Ignored]), &last.Ignored) // With no valid record, all that is ignored is new.
 	if s := statusOf(render); s.Pins != "" && s.Refresh == in.Pool.Annotations[Refresh] {

@@ -32,8 +32,28 @@ func (c *Client) Watch(ctx context.Context, changed func()) (func() *Objects, er
 			}
 		}
 	}
+	settings := map[string]*Informer[*unstructured.Unstructured]{}
+	for kind, resource := range NodeSettingKinds {
+		// The informer of a kind that is not served goes on trying, and so sees an upgrade of the manifests.
+		for settings[kind] = custom(resource); !settings[kind].HasSynced(); {
+			if _, err := c.List(ctx, resource); isUnserved(err) {
+				break
+			}
+			if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
+				return nil, err
+			}
+		}
+	}
 	return func() *Objects {
-		return &Objects{Nodes: nodes.List(), Pools: pools.List(), Configs: configs.List(), Policies: append(ours.List(), theirs.List()...)}
+		o := &Objects{Nodes: nodes.List(), Pools: pools.List(), Configs: configs.List(), Policies: append(ours.List(), theirs.List()...)}
+		for kind, informer := range settings {
+			if informer.HasSynced() {
+				o.NodeSettings = append(o.NodeSettings, informer.List()...)
+			} else {
+				o.Unserved = append(o.Unserved, kind)
+			}
+		}
+		return o
 	}, nil
 }
 

@@ -49,6 +49,8 @@ type Canary struct {
 // Pool is a checked MachineConfigPool.
 type Pool struct {
 	Name string
+	// Labels are the pool's own, by which a KubeletConfig picks it.
+	Labels map[string]string
 	// Configs and Nodes pick by label.
 	Configs, Nodes labels.Selector
 	Paused         bool
@@ -56,6 +58,9 @@ type Pool struct {
 
 	// unreadable is set if the fields are not the pool's own: see [Unreadable].
 	unreadable bool
+	// bases are as in [LinkPools]. isOnlyPool is set for the pool of [Everything].
+	bases      []*Pool
+	isOnlyPool bool
 	// roles has the values of the role label that Configs names.
 	roles              []string
 	approval           approvalRule
@@ -103,8 +108,10 @@ func ParsePools(docs []config.Document) (pools []*Pool, err error) {
 		if other, ok := files[p.Name]; ok {
 			return nil, root.Errorf("cannot use pool %s: it is also declared in %s", p.Name, other)
 		}
+		p.Labels = object.Metadata.Labels
 		files[p.Name], pools = doc.File, append(pools, p)
 	}
+	LinkPools(pools)
 	return pools, nil
 }
 
@@ -170,7 +177,7 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 
 // Everything returns a pool of all nodes and all configs, updated one at a time.
 func Everything(name string) *Pool {
-	return &Pool{Name: name, Configs: labels.Everything(), Nodes: labels.Everything()}
+	return &Pool{Name: name, Configs: labels.Everything(), Nodes: labels.Everything(), isOnlyPool: true}
 }
 
 // Unreadable stands in for a pool whose spec cannot be read. It is paused, and its nodes keep their settings.

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
@@ -67,8 +66,7 @@ func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
 
 // Merge is the part of [NewRender] that fetches nothing: it gives the pool's config and its policies.
 func (in RenderInput) Merge() (merged *config.Config, policies []byte, err error) {
-	selected := slices.DeleteFunc(slices.Clone(in.Input.Fragments), func(f *config.Fragment) bool { return !in.Pool.Selects(f.Labels) })
-	if merged, err = in.Input.Merge(selected, in.Unselected, in.Pool.roles); errors.Is(err, config.ErrNoConfig) {
+	if merged, err = in.Input.Merge(in.Pool.takeAll(in.Input.Fragments), in.Unselected, in.Pool.roles); errors.Is(err, config.ErrNoConfig) {
 		return nil, nil, fmt.Errorf("%w that its machineConfigSelector picks", err)
 	} else if err != nil {
 		return nil, nil, err

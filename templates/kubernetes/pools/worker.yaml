@@ -12,4 +12,5 @@ spec:
       kubernetes.io/os: linux
     matchExpressions:
     - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+    - {key: node-role.kubernetes.io/etcd, operator: DoesNotExist}
   maxUnavailable: 1

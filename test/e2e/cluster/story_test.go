@@ -25,6 +25,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("installing changes no node", (*site).install)
 	s.step("a light change evicts nothing", (*site).lightChange)
 	s.step("a reboot goes one node at a time", (*site).reboot)
+	s.step("kubelet settings and mirrors", (*site).kubeletAndMirrors)
 	s.step("a runtime without the CRI stops at the first node", (*site).brokenRuntime)
 	s.step("a broken pod network stops at the first node", (*site).brokenPodNetwork)
 	s.step("a broken kubelet is reverted", (*site).brokenKubelet)

@@ -29,6 +29,9 @@ const group = "machineconfiguration.openshift.io"
 var kinds = map[string]schema.GroupVersionResource{
 	"MachineConfig":        {Group: group, Version: "v1", Resource: "machineconfigs"},
 	"MachineConfigPool":    {Group: group, Version: "v1", Resource: "machineconfigpools"},
+	"KubeletConfig":        {Group: group, Version: "v1", Resource: "kubeletconfigs"},
+	"ImageDigestMirrorSet": {Group: "config.openshift.io", Version: "v1", Resource: "imagedigestmirrorsets"},
+	"ImageTagMirrorSet":    {Group: "config.openshift.io", Version: "v1", Resource: "imagetagmirrorsets"},
 	"Policy":               {Group: "mcagent.io", Version: "v1", Resource: "policies"},
 	"MachineConfiguration": {Group: "operator.openshift.io", Version: "v1", Resource: "machineconfigurations"},
 }

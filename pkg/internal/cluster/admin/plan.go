@@ -115,7 +115,7 @@ func propose(ctx context.Context, live *cluster.Objects, files *config.Input, op
 		in, pool := o.InputsOf(g), proposedPool{Group: g}
 		in.Parsed = parsed
 		in.SetUnselected(o, layout)
-		if len(in.Fragments) > 0 {
+		if in.Renders() {
 			if pool.render, err = in.Render(ctx, previous, opts.Resolve); err != nil {
 				return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
 			}
@@ -134,14 +134,19 @@ func propose(ctx context.Context, live *cluster.Objects, files *config.Input, op
 
 // overlay gives the objects that the cluster would have.
 func overlay(live *cluster.Objects, files *config.Input, prune bool) (*cluster.Objects, map[string]*config.Fragment, error) {
-	var configs []*unstructured.Unstructured
+	var configs, settings []*unstructured.Unstructured
 	parsed := map[string]*config.Fragment{}
 	for _, f := range files.Fragments {
 		c := &unstructured.Unstructured{}
-		c.SetKind(cluster.KindConfig)
+		c.SetKind(cmp.Or(f.Kind, cluster.KindConfig))
 		c.SetName(f.Name)
 		c.SetLabels(f.Labels)
-		configs, parsed[f.Name] = append(configs, c), f
+		parsed[cluster.KindAndName(c)] = f
+		if f.Kind == "" {
+			configs = append(configs, c)
+		} else {
+			settings = append(settings, c)
+		}
 	}
 	pools, err := objectsOf(files.Pools)
 	if err != nil {
@@ -152,10 +157,12 @@ func overlay(live *cluster.Objects, files *config.Input, prune bool) (*cluster.O
 		return nil, nil, err
 	}
 	return &cluster.Objects{
-		Nodes:    live.Nodes,
-		Configs:  overlayObjects(live.Configs, configs, prune),
-		Policies: overlayObjects(live.Policies, policies, prune),
-		Pools:    overlayObjects(live.Pools, pools, prune && len(pools) > 0),
+		Nodes:        live.Nodes,
+		Configs:      overlayObjects(live.Configs, configs, prune),
+		Parsed:       parsed,
+		NodeSettings: overlayObjects(live.NodeSettings, settings, prune),
+		Policies:     overlayObjects(live.Policies, policies, prune),
+		Pools:        overlayObjects(live.Pools, pools, prune && len(pools) > 0),
 	}, parsed, nil
 }
 

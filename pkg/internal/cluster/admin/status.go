@@ -125,7 +125,7 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
 	case d.Wait.Cause == rollout.NodeUnhealthy:
 		b = d.Wait.Blocker(g.Name)
-	case len(in.Fragments) == 0:
+	case !in.Renders():
 		if i := slices.IndexFunc(g.Nodes, cluster.IsJoining); i >= 0 && g.Status.Configuration.Name == "" {
 			name := g.Nodes[i].Name
 			b = rollout.Blocker{Node: name, Summary: "node " + name + " keeps its startup taint", Cause: "the pool selects no MachineConfig", Next: describe}

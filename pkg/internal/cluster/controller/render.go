@@ -81,7 +81,7 @@ func (r *round) render(ctx context.Context, g *cluster.Group) (explanation, erro
 		s.stop()
 		*s = poolState{version: in.Version(), key: key, due: r.now.Add(r.Settle)}
 	}
-	if len(in.Fragments) == 0 {
+	if !in.Renders() {
 		return explanation{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
 	}
 	r.pollRender(s, in, r.Config(g.History.Latest()))

@@ -83,7 +83,7 @@ func parseDirectory(input *config.Input) (d *directory, err error) {
 		d.pools = []*rollout.Pool{rollout.Everything(onlyPool)}
 	}
 	for _, f := range input.Fragments {
-		if !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Selects(f.Labels) }) {
+		if !slices.ContainsFunc(d.pools, func(p *rollout.Pool) bool { return p.Take(f) != nil }) {
 			d.unselected = append(d.unselected, f)
 		}
 	}
