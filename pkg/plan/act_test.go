@@ -151,8 +151,8 @@ func TestWhatEachReaderNeeds(t *testing.T) {
 		"a forced link":          edit(tmpfiles("L /run/a - - - - /a"), tmpfiles("L+ /run/a - - - - /b"), create),
 		"the mode of a file":     edit(tmpfiles("f /run/a 0600 - - - a"), tmpfiles("f /run/a 0644 - - - a"), create),
 		"a flag of the kubelet":  edit(flags("--reserved-cpus=0 --v=1"), flags("--v=2 --reserved-cpus 0"), "restart kubelet.service"),
-		"one that places pods":   edit(flags("--reserved-cpus=0"), flags("--reserved-cpus=0,1"), reboot),
-		"the same in a drop-in":  add(file(etcUnit+"kubelet.service.d/a.conf", "[Service]\nEnvironment=ARGS=--cpu-manager-policy=static"), reboot),
+		"one that places pods":   edit(flags("--reserved-cpus=0"), flags("--reserved-cpus=0,1"), rebootToPlacePods),
+		"the same in a drop-in":  add(file(etcUnit+"kubelet.service.d/a.conf", "[Service]\nEnvironment=ARGS=--cpu-manager-policy=static"), rebootToPlacePods),
 		"an escaped instance": add(file("/etc/a-b.env", ""), `restart a@a\x2db.service`).
 			beside(file(usrUnit+"a@.service", runs+"EnvironmentFile=/etc/%I.env")).live(`a@a\x2db.service`),
 	})

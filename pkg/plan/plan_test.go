@@ -110,7 +110,11 @@ func check(t *testing.T, base string, steps map[string]step) {
 }
 
 const (
-	reboot  = "drain, reboot, uncordon"
+	reboot = "drain, reboot, uncordon"
+
+	removeCheckpoints = "rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state"
+	rebootToPlacePods = "drain, run systemd-run --quiet --service-type=oneshot --remain-after-exit --property=Before=kubelet.service " +
+		"--property=ExecStop=" + removeCheckpoints + " " + removeCheckpoints + ", reboot, uncordon"
 	service = "[Service]\nEnvironmentFile=/etc/app.env\nExecStart=/opt/app --serve"
 	coreKey = "passwd: {users: [{name: core, ssh_authorized_keys: [ssh-ed25519 AAAA a]}]}"
 )
