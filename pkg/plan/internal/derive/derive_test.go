@@ -94,6 +94,13 @@ var paths = map[string]string{
 	"redis": "/etc/redis/redis.conf", "udev": "/etc/udev/rules.d/a.rules", "unit": "/etc/systemd/system/a.service",
 }
 
+// placesPods is what a new way to place pods takes, for the kubelet in a service.
+func placesPods(service string) string {
+	const remove = "rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state"
+	return "systemd-run --quiet --service-type=oneshot --remain-after-exit --property=Before=" + service + ".service " +
+		"--property=ExecStop=" + remove + " " + remove + ", reboot"
+}
+
 func TestFormats(t *testing.T) {
 	untested := maps.Clone(formats)
 	for _, tc := range []struct{ format, old, next, want string }{
@@ -112,9 +119,9 @@ func TestFormats(t *testing.T) {
 		{"keyfile", "[connection]\ntype=bond", "", "reboot"},
 		{"kubelet", "maxPods: 1", "maxPods: 2", ""},
 		{"kubelet", "cpuManagerPolicyOptions: {a: b, c: d}", `{"cpuManagerPolicyOptions": {"c": "d", "a": "b"}, "cgroupRoot": null}`, ""},
-		{"kubelet", "maxPods: 1", "cpuManagerPolicy: static", "reboot"},
-		{"kubelet", "reservedMemory: [{numaNode: 0}]", "reservedMemory: [{numaNode: 1}]", "reboot"},
-		{"kubelet", "ARGS=--reserved-cpus=0", "ARGS=--reserved-cpus=1", "reboot"},
+		{"kubelet", "maxPods: 1", "cpuManagerPolicy: static", placesPods("kubelet")},
+		{"kubelet", "reservedMemory: [{numaNode: 0}]", "reservedMemory: [{numaNode: 1}]", placesPods("kubelet")},
+		{"kubelet", "ARGS=--reserved-cpus=0", "ARGS=--reserved-cpus=1", placesPods("kubelet")},
 		{"linger", "", "x", "systemd-run --quiet --wait --collect -- loginctl enable-linger -- ann, start"},
 		{"linger", "x", "", "systemd-run --quiet --wait --collect -- loginctl disable-linger -- ann"},
 		{"user-unit", "", "[Service]", "update [a.service] false"},
@@ -169,7 +176,7 @@ func TestFormats(t *testing.T) {
 		{"postgresql", "shared_buffers = 1GB", "work_mem = 1MB", "restart postgresql.service, reload postgresql.service"},
 		{"postgresql", "", "include_dir 'more'", "restart postgresql.service, reload postgresql.service"},
 		{"rancher", "kubelet-arg: [max-pods=1]", "kubelet-arg: [max-pods=2]", ""},
-		{"rancher", "", "kubelet-arg+: cpu-manager-policy=static", "reboot"},
+		{"rancher", "", "kubelet-arg+: cpu-manager-policy=static", placesPods("k3s")},
 		{"rancher", "", "flannel-backend: none", "reboot"},
 		{"redis", "dir /var/lib/redis", "dir /var/lib/redis\nappendonly yes", ""},
 		{"tunnel", "", "[Interface]", "restart wg-quick@wg0.service"},
