@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -50,4 +51,20 @@ func TestThePoolsTimeoutBeatsThatOfTheDrainHook(t *testing.T) {
 	b.want.Instructions.Drain.Timeout = &metav1.Duration{Duration: time.Hour}
 	b.pass(t.Context())
 	rig.Equal(t, "the timeout in a pool", b.node.drainHook().Timeout, time.Hour)
+}
+
+func TestAWaitKeepsItsTimeWhileABlockerIsAskedAgain(t *testing.T) {
+	b := newTestbed(t, "drift: {interval: 1000h}\nblockers: [{command: [blocker]}]\n")
+	b.declare("/etc/unexplained", "a")
+	b.failOn("blocker")
+	began := b.clock
+	b.passAndSleep()
+	var during time.Time
+	b.system.Hook = func(string) error {
+		during = b.reporter.newest.Feedback.WaitingSince
+		return errors.New("not yet")
+	}
+	b.passAndSleep()
+	rig.Equal(t, "the time while it is asked", during, began)
+	rig.Equal(t, "the time afterwards", b.reporter.newest.Feedback.WaitingSince, began)
 }

@@ -14,8 +14,8 @@ func (l *loop) noteWait() {
 	u := l.status.Update
 	draining := u != nil && u.Phase == plan.PhaseDrain
 	unfinished := !l.ObserveOnly && (l.Pending || u != nil)
-	waits := unfinished && (draining || l.Waiting != "")
-	stage := fmt.Sprint(l.Key, draining, u != nil && u.Written)
+	stage := fmt.Sprint(l.Key, l.Saw.BootID, draining, u != nil && u.Written)
+	waits := unfinished && (draining || l.Waiting != "" || stage == l.WaitStage)
 	if waits && stage != l.WaitStage {
 		l.WaitStage, l.WaitingSince = stage, l.clock().UTC().Truncate(time.Second)
 	} else if !unfinished {
