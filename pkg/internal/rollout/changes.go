@@ -12,10 +12,16 @@ import (
 // Change names one thing that two renders declare differently.
 type Change struct {
 	Kind policy.Kind `json:"kind"`
-	// Name is a path, or that of a unit, a user, a group or a package. The OS's parts have none.
+	// Name is a path, or that of a unit, a user, a group, a package or a mirrored source. The OS's parts have none.
 	Name string    `json:"name,omitempty"`
 	Op   policy.Op `json:"op"`
 }
+
+// The kinds of change that only a render has. On a host they become files.
+const (
+	kindKubeletConfig policy.Kind = "kubeletConfig"
+	kindMirrors       policy.Kind = "mirrors"
+)
 
 // Compare lists what differs between two renders, with the paths last since they may be many.
 // from is nil for a pool's first render. It looks at no host, so it is no plan.
@@ -91,6 +97,10 @@ func meanings(c *config.Resolved) map[Change]string {
 		policy.KindFIPS:            {FIPS: c.OS.FIPS},
 	} {
 		add(kind, "", config.Resolved{OS: part})
+	}
+	add(kindKubeletConfig, "", config.Resolved{Kubelet: c.Kubelet})
+	for _, m := range c.Mirrors {
+		add(kindMirrors, m.Source, config.Resolved{Mirrors: []config.Mirrors{m}})
 	}
 	add(policy.KindIgnition, "", config.Resolved{Ignition: c.Ignition, Frozen: c.Frozen})
 	return all

@@ -85,3 +85,17 @@ func TestOnlyWhatIsHarmlessAndIndependentPasses(t *testing.T) {
 		})
 	}
 }
+
+func TestKubeletSettingsWaitWithTheFilesThatTheyName(t *testing.T) {
+	from, to := resolve(t, ""), resolve(t, files("/etc/motd=hello", "/srv/dns=1|notify: [none]"))
+	to.Kubelet = `{"cpuManagerPolicy":"static","resolvConf":"/srv/dns"}`
+	facts, err := plan.Imagine(from)
+	rig.Must(t, err)
+	planFor := func(c *config.Resolved) *plan.Plan {
+		p, err := plan.New(plan.Input{From: from, To: c, Facts: facts})
+		rig.Must(t, err)
+		return p
+	}
+	part := Split(Input{From: from, To: to, Whole: planFor(to), Plan: planFor})
+	rig.Equal(t, "what passes, and the settings of the part", strings.Join(part.Passed, " ")+part.Config.Kubelet, "/etc/motd")
+}
