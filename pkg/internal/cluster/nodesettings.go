@@ -70,7 +70,7 @@ func (in Inputs) Renders() bool {
 	case last.Name == "":
 		return len(in.Fragments) > 0
 	default:
-		return in.lastHasOnlyNodeSettings
+		return in.objects != nil && in.objects.hasOnlyNodeSettings(in.Pool)
 	}
 }
 
@@ -91,7 +91,7 @@ func (o *Objects) hasOnlyNodeSettings(g *Group) bool {
 // checkServed refuses to render without a kind that the pool's last render was made of.
 func (in Inputs) checkServed() error {
 	for _, source := range in.Pool.Spec.Configuration.Source {
-		if slices.Contains(in.unserved, source.Kind) {
+		if in.objects != nil && slices.Contains(in.objects.Unserved, source.Kind) {
 			return fmt.Errorf("cannot read %s %s, for lack of its CRD or of the right to list it; apply this release's manifests", source.Kind, source.Name)
 		}
 	}

@@ -40,13 +40,13 @@ type Inputs struct {
 	// Parsed holds, by [KindAndName], the fragments that were read from files.
 	Parsed map[string]*config.Fragment
 
-	unserved                []string
-	lastHasOnlyNodeSettings bool
+	// objects is what the inputs were picked from, or nil.
+	objects *Objects
 }
 
 // InputsOf picks the inputs of a pool that can be used.
 func (o *Objects) InputsOf(g *Group) Inputs {
-	in := Inputs{Pool: g, unserved: o.Unserved, lastHasOnlyNodeSettings: o.hasOnlyNodeSettings(g)}
+	in := Inputs{Pool: g, objects: o}
 	in.Fragments = slices.DeleteFunc(slices.Clone(o.NodeSettings), func(s *unstructured.Unstructured) bool { return !o.takes(g, s) })
 	for _, c := range o.Configs {
 		if !IsRender(c) && g.Rules.Selects(c.GetLabels()) {
