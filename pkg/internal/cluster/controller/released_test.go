@@ -43,4 +43,37 @@ func TestTheReleasedAgentRefusesEachNewKey(t *testing.T) {
 		rig.Must(t, err)
 		rig.Equal(t, "the file after a config with "+key, string(text), "hello")
 	}
+
+	reaches := func(state string) {
+		rig.Eventually(t, "the state "+state, func() error {
+			if a := p.node("a").Annotations; a[cluster.State] != state {
+				return fmt.Errorf("%v", a)
+			}
+			return nil
+		})
+	}
+	p.Kubectl(t, "delete", "mc/motd")
+	p.Apply(t, motd)
+	reaches(cluster.Done)
+	p.Apply(t, `apiVersion: machineconfiguration.openshift.io/v1
+kind: KubeletConfig
+metadata: {name: pods}
+spec:
+  machineConfigPoolSelector: {matchLabels: {pools.operator.machineconfiguration.openshift.io/worker: ""}}
+  kubeletConfig: {maxPods: 42}`)
+	reaches(cluster.Degraded)
+	rig.Contains(t, p.node("a").Annotations[cluster.Reason], `"3.6.0-mcagent.1" is not supported`)
+
+	// With the released manifests, a controller may read none of the new kinds, and must not wait for them.
+	p.Kubectl(t, "delete", "crd/imagetagmirrorsets.config.openshift.io")
+	p.Kubectl(t, "patch", "clusterrole/mcagent-controller", "--type=json", `--patch=[{"op": "replace", "path": "/rules", "value": [{"apiGroups": ["*"],
+		"resources": ["nodes", "machineconfigs", "machineconfigpools", "policies", "machineconfigurations", "imagetagmirrorsets"], "verbs": ["*"]}]}]`)
+	client := p.client("mcagent-controller", "", &p.controllerRequests)
+	rig.Eventually(t, "the narrower role", func() error {
+		objects, err := client.Watch(t.Context(), func() {})
+		if err == nil && len(objects().Unserved) != len(cluster.NodeSettingKinds) {
+			err = fmt.Errorf("only %v cannot be read", objects().Unserved)
+		}
+		return err
+	})
 }
