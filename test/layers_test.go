@@ -19,7 +19,7 @@ var layers = []string{
 	"version gctune notify wait backoff atomicfile filelock symlink shortlist",
 	"document unit source/registry",
 
-	"policy secret",
+	"policy secret kubesecret",
 	"config/ignition config/template",
 	"config/butane config/openshift",
 	"config",

@@ -7,6 +7,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/config/internal/template"
 	"github.com/mcagent/mcagent/pkg/internal/document"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/policy"
 )
 
@@ -53,6 +54,10 @@ func (r *reader) checkMarkedResource(resource *document.Node) {
 		r.report.Errorf(resource, "a secret cannot be a template")
 	case resource.Get("source") == nil || isRemote(resource) || len(resource.Kids) > 2:
 		r.report.Errorf(resource, "a template or a secret is inline or local, with no compression and no verification")
+	case SecretKind(resource.Get("secret").Str()) == KubernetesSecret:
+		if _, err := kubesecret.Decode(ignition.AppendData(nil, sourceOf(resource))); err != nil {
+			r.report.Errorf(resource.Get("source"), "%w", err)
+		}
 	case isSecret && !bytes.HasPrefix(ignition.AppendData(nil, sourceOf(resource)), []byte(ageHeader)):
 		r.report.Errorf(resource.Get("source"), "this is not a file that age has encrypted; make one with `age --armor --recipients-file HOST_KEY.pub`")
 	}

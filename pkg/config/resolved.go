@@ -94,8 +94,12 @@ type Entry struct {
 // SecretKind says how a host gets the contents of a secret.
 type SecretKind string
 
-// AgeSecret is a file that age has encrypted, in its binary form.
-const AgeSecret SecretKind = "age"
+const (
+	// AgeSecret is a file that age has encrypted, in its binary form.
+	AgeSecret SecretKind = "age"
+	// KubernetesSecret names a key of a Secret. In a cluster's render it also has the text, encrypted.
+	KubernetesSecret SecretKind = "kubernetes"
+)
 
 // HasSecrets reports whether any entry is a secret.
 func (r *Resolved) HasSecrets() bool {

@@ -99,6 +99,20 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcagent-control
 subjects:
 - {kind: ServiceAccount, name: mcagent-controller, namespace: mcagent}
 ---
+# The controller creates one Secret: its root key.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: mcagent-controller, namespace: mcagent-secrets}
+rules:
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: mcagent-controller, namespace: mcagent-secrets}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcagent-controller}
+subjects:
+- {kind: ServiceAccount, name: mcagent-controller, namespace: mcagent}
+---
 # Events about objects that have no namespace live in "default".
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
@@ -39,6 +40,8 @@ type Inputs struct {
 	Arrivals []Arrival
 	// Parsed holds, by [KindAndName], the fragments that were read from files.
 	Parsed map[string]*config.Fragment
+	// Secret is as in [rollout.RenderInput].
+	Secret func(kubesecret.Ref) (kubesecret.Source, error)
 
 	// objects is what the inputs were picked from, or nil.
 	objects *Objects
@@ -136,7 +139,7 @@ func (in Inputs) Render(ctx context.Context, previous *unstructured.Unstructured
 	// InputsOf has done the selecting, so that a broken fragment fails only the pools that use it.
 	pool := *in.Pool.Rules
 	pool.Configs = labels.Everything()
-	input := rollout.RenderInput{Pool: &pool, Input: config.Input{Policies: documents(in.Policies)}, Options: options, NodesFetch: true}
+	input := rollout.RenderInput{Pool: &pool, Input: config.Input{Policies: documents(in.Policies)}, Options: options, NodesFetch: true, Secret: in.Secret}
 	for _, o := range in.Fragments {
 		fragments, err := in.parse(o)
 		if err != nil {

@@ -26,10 +26,8 @@ func (c *Client) Watch(ctx context.Context, changed func()) (func() *Objects, er
 	nodes := c.WatchNodes(ctx, "", changed)
 	pools, configs, ours, theirs := custom(Pools), custom(MachineConfigs), custom(Policies), custom(MachineConfigurations)
 	for _, informer := range []cache.Controller{nodes, pools, configs, ours, theirs} {
-		for !informer.HasSynced() {
-			if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
-				return nil, err
-			}
+		if err := pollUntil(ctx, informer.HasSynced); err != nil {
+			return nil, err
 		}
 	}
 	settings := map[string]*Informer[*unstructured.Unstructured]{}
@@ -76,6 +74,13 @@ func (m *Informer[T]) List() (objects []T) {
 		objects = append(objects, item.(T))
 	}
 	return objects
+}
+
+// Get returns the object with a key, which is "NAMESPACE/NAME" or a name. It must not be changed.
+func (m *Informer[T]) Get(key string) (object T, exists bool) {
+	item, _, _ := m.store.GetByKey(key) // A store in memory has no errors.
+	object, exists = item.(T)
+	return object, exists
 }
 
 func newInformer[T, List runtime.Object](
@@ -125,4 +130,14 @@ func Trim(n *corev1.Node) *corev1.Node {
 	n.ManagedFields = nil
 	n.Status = corev1.NodeStatus{Conditions: n.Status.Conditions}
 	return n
+}
+
+// pollUntil waits for something that a watch will bring.
+func pollUntil(ctx context.Context, holds func() bool) error {
+	for !holds() {
+		if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
 }

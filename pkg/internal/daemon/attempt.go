@@ -192,7 +192,7 @@ func (l *loop) targetOf(ctx context.Context, e *executor.Engine, s *settings.Set
 			return t, err
 		}
 	}
-	t.Config, t.Source = new(*content.Resolved), l.mode.Source.Name()
+	t.Config, t.Source, t.DecryptSecret = new(*content.Resolved), l.mode.Source.Name(), content.DecryptSecret
 	// Drift is dealt with on its own, so that it cannot make a light update wait or reboot.
 	t.LeaveDrift = func(policy.Change) bool { return true }
 	return t, checkOwnFiles(t.Source, t.Config)

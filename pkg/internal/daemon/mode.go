@@ -17,6 +17,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 )
@@ -115,6 +116,8 @@ type Content struct {
 	Host     *config.Host
 	Resolved *config.Resolved
 	Policies []config.Document
+	// DecryptSecret becomes the target's.
+	DecryptSecret func(context.Context, kubesecret.Source) ([]byte, error)
 }
 
 // Release is a way to give up a host.

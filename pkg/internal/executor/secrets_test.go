@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/display"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/secret"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -297,4 +299,42 @@ func TestAPlanWithNoHostSaysWhatItCannotKnowOfASecret(t *testing.T) {
 	rig.Must(t, err)
 	equal(t, "the details", p.Changes[0].Details, []string{"contents (not decrypted)"})
 	rig.Contains(t, strings.Join(p.Assumptions, "\n"), "the secret "+webConf)
+}
+
+// withKubernetesSecret makes the file webKey of a target a Secret, as a cluster's render and agent give it.
+func withKubernetesSecret(t planning.Target) planning.Target {
+	root := make(kubesecret.RootKey, kubesecret.RootKeySize)
+	blobs, _ := t.Config.Blobs.(config.MemBlobs)
+	e := &t.Config.Entries[slices.IndexFunc(t.Config.Entries, func(e config.Entry) bool { return e.Path == webKey })]
+	source := root.Encrypt("worker", kubesecret.Ref{Name: "web", Key: "key"}, blobs[e.Content.Digest])
+	delete(blobs, e.Content.Digest)
+	e.Secret, e.Content = config.KubernetesSecret, new(blobs.Add(source.Encode()))
+	t.DecryptSecret = func(_ context.Context, s kubesecret.Source) ([]byte, error) {
+		return s.Decrypt(root.Key("worker", s.Version))
+	}
+	return t
+}
+
+func TestAKubernetesSecretIsRepairedAndRolledBackWithNoCluster(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.apply(withKubernetesSecret(target(files{webConf: "old", webKey: firstText})))
+	rotated := withKubernetesSecret(target(files{webConf: "old", webKey: secondText}))
+	m.apply(rotated)
+
+	rotated.DecryptSecret = func(context.Context, kubesecret.Source) ([]byte, error) {
+		t.Error("the cluster was asked for a text that the host has")
+		return nil, errors.New("the cluster is away")
+	}
+	m.apply(rotated)
+	rig.Must(t, os.Remove(m.root+webKey))
+	m.applyStored(repairAll)
+	m.wantFile(webKey, secondText)
+	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget(0) })
+	m.wantFile(webKey, firstText)
+
+	_, err := m.run(withKubernetesSecret(target(files{webConf: "broken", webKey: editedText})), Options{})
+	rig.Equal(t, "whether a broken update failed", err != nil, true)
+	m.wantFile(webKey, firstText)
+	m.wantSecretsOnlyIn("/", webKey)
 }

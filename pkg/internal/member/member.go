@@ -52,6 +52,8 @@ type Feedback struct {
 	// Keys says which SSH keys the node keeps out.
 	Keys   KeyFeedback    `json:"keys,omitzero"`
 	Reboot RebootFeedback `json:"reboot,omitzero"`
+	// SecretRecipient is a public key. With it, a cluster's agent asks for the keys of its Secrets.
+	SecretRecipient string `json:"secretRecipient,omitempty"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

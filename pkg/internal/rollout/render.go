@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 )
 
 // RenderInput is what a pool's config is made of.
@@ -24,6 +25,8 @@ type RenderInput struct {
 	// NodesFetch is set if each node will resolve the config itself, as in a cluster.
 	// Remote files then get a hash, and Resolved lacks their contents.
 	NodesFetch bool
+	// Secret gives what the render is to hold of a Kubernetes Secret. It goes with NodesFetch.
+	Secret func(kubesecret.Ref) (kubesecret.Source, error)
 }
 
 // Render is a pool's config, merged and checked.
@@ -50,6 +53,9 @@ func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
 		if r.Config, r.Pins, err = r.Config.Pin(ctx, in.Options); err != nil {
 			return r, err
 		}
+		if r.Config, err = r.Config.ReplaceSecrets(config.KubernetesSecret, in.encodeSecret); err != nil {
+			return r, err
+		}
 		in.Options = config.ResolveOptions{MaxFileSize: in.Options.MaxFileSize}
 	}
 	if r.Resolved, err = r.Config.Resolve(ctx, in.Options); err != nil {
@@ -57,11 +63,26 @@ func NewRender(ctx context.Context, in RenderInput) (r Render, err error) {
 	}
 	if r.Ignored = r.Resolved.Ignored; !in.NodesFetch {
 		r.Pins = r.Resolved.Pins
+		// With no Secret to ask, this names the place of each.
+		if _, err := r.Config.ReplaceSecrets(config.KubernetesSecret, in.encodeSecret); err != nil {
+			return r, err
+		}
 	}
 	for _, w := range r.Resolved.Warnings {
 		r.Warnings = append(r.Warnings, w.String())
 	}
 	return r, nil
+}
+
+func (in RenderInput) encodeSecret(content []byte) ([]byte, error) {
+	if in.Secret == nil {
+		return nil, kubesecret.ErrNoCluster
+	}
+	source, err := kubesecret.Decode(content)
+	if err == nil {
+		source, err = in.Secret(source.Ref)
+	}
+	return source.Encode(), err
 }
 
 // Merge is the part of [NewRender] that fetches nothing: it gives the pool's config and its policies.

@@ -1,11 +1,13 @@
 package rollout
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 )
 
 func TestRenderName(t *testing.T) {
@@ -67,5 +69,18 @@ func TestARenderRemovesNothingBesideNewlyIgnoredInput(t *testing.T) {
 				t.Errorf("%s, NodesFetch=%t: got %v", name, nodesFetch, err)
 			}
 		}
+	}
+}
+
+func TestOnlyAClusterRendersAKubernetesSecret(t *testing.T) {
+	input, err := config.Parse([]config.InputFile{{Name: "web.bu", Data: []byte(`variant: mcagent
+version: 1.0.0
+storage: {files: [{path: /etc/token, contents: {secret: {kubernetes: {name: web, key: token}}}}]}`)}}, config.LoadOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = NewRender(t.Context(), RenderInput{Pool: Everything("all"), Input: *input})
+	if !errors.Is(err, kubesecret.ErrNoCluster) || !strings.Contains(err.Error(), "web.bu:3") {
+		t.Errorf("a fleet's render: %v", err)
 	}
 }

@@ -73,7 +73,22 @@ func NewRollbackResult(pool string, h History, paused bool, latest, to *config.R
 		result.Notes = append(result.Notes, "this render has SSH keys of "+strings.Join(users, ", ")+
 			" that the pool's source has removed; they stay removed until the source declares them again")
 	}
+	if paths := olderSecrets(latest, to); len(paths) > 0 {
+		result.Notes = append(result.Notes, "this render has the text that a Secret had then in "+strings.Join(paths, ", ")+
+			"; mcagent cannot tell whether that has since expired or leaked, and leaves the Secret as it is")
+	}
 	return result
+}
+
+// olderSecrets names the files to which earlier gives a text of a Kubernetes Secret that latest, which may be nil, lacks.
+func olderSecrets(latest, earlier *config.Resolved) (paths []string) {
+	for _, e := range earlier.Entries {
+		same := func(now config.Entry) bool { return now.Secret == e.Secret && *now.Content == *e.Content }
+		if e.Secret == config.KubernetesSecret && (latest == nil || !slices.ContainsFunc(latest.Entries, same)) {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
 }
 
 // usersWithMoreKeys names the users to whom after gives an SSH key that before does not.

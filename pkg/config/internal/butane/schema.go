@@ -96,7 +96,7 @@ var descriptions = map[string]string{
 	"Storage.absent":  "Paths that must not be there. What is removed is saved first.",
 	"File.template":   "Fill in the contents with the host's .name, .labels and .vars.",
 	"File.notify":     "The actions to take when the file is added, changed or dropped.",
-	"Resource.secret": "Contents that age has encrypted, which the host decrypts.",
+	"Resource.secret": "Contents that age has encrypted, or a key of a Secret in the namespace mcagent-secrets.",
 	"Unit.template":   "Fill in the contents with the host's .name, .labels and .vars.",
 	"Dropin.template": "Fill in the contents with the host's .name, .labels and .vars.",
 	"Unit.state":      "Whether the unit must run now. The other state is drift.",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config/internal/ignition"
 	"github.com/mcagent/mcagent/pkg/internal/document"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 )
 
 // ownVariant is fcos 1.7 with keys for what Butane cannot say.
@@ -39,8 +40,12 @@ type ownFileKeys struct {
 type ownResourceKeys struct {
 	resourceKeys
 	Secret struct {
-		Age      string `json:"age"`
-		AgeLocal string `json:"ageLocal"`
+		Age        string `json:"age"`
+		AgeLocal   string `json:"ageLocal"`
+		Kubernetes struct {
+			Name string `json:"name"`
+			Key  string `json:"key"`
+		} `json:"kubernetes"`
 	} `json:"secret"`
 }
 
@@ -83,7 +88,7 @@ func (t *Translator) prepareOwnKeys(doc *document.Node) {
 	}
 	for _, file := range doc.Find("storage").Find("files").Items() {
 		if secret := file.Find("contents").Find("secret"); secret != nil && secret.Empty() {
-			t.Errorf(secret, "the secret is blank; give age or age_local")
+			t.Errorf(secret, "the secret is blank; give age, age_local or kubernetes")
 		}
 	}
 }
@@ -122,7 +127,17 @@ func (t *Translator) translateSecret(resource *document.Node) {
 	}
 	from, local := secret.Get("age"), secret.Get("ageLocal")
 	if resource.Get("source") != nil || len(secret.Kids) > 1 {
-		t.Errorf(resource, "only one of source, inline, local, secret.age and secret.age_local may be given")
+		t.Errorf(resource, "only one of source, inline, local, secret.age, secret.age_local and secret.kubernetes may be given")
+		return
+	}
+	if named := secret.Get("kubernetes"); named != nil {
+		ref := kubesecret.Ref{Name: named.Get("name").Str(), Key: named.Get("key").Str()}
+		if err := ref.Check(); err != nil {
+			t.Errorf(named, "%w", err)
+			return
+		}
+		resource.Put(ignition.NewResource(named, "", kubesecret.Source{Ref: ref}.Encode()).Get("source"))
+		resource.Put(secret.Derive(document.String, "secret", "kubernetes"))
 		return
 	}
 	failures, text := t.Failures(), from.Str()

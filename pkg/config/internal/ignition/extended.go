@@ -130,8 +130,8 @@ func (c *checker) checkExtendedScalar(n *document.Node, key, section string) boo
 	case "secret":
 		if section != "contents" {
 			c.Errorf(n, "only a file's contents can be a secret")
-		} else if n.Text != "age" {
-			c.Errorf(n, `expected "age"`)
+		} else if n.Text != "age" && n.Text != "kubernetes" {
+			c.Errorf(n, `expected "age" or "kubernetes"`)
 		}
 	case "state":
 		states := map[string][]string{"units": {"running", "stopped"}, "packages": {"present", "absent"}}[section]

@@ -113,13 +113,14 @@ func propose(ctx context.Context, live *cluster.Objects, files *config.Input, op
 			previous, g.History = live.Config(cmp.Or(old.History.Latest(), old.Spec.Configuration.Name)), old.History
 		}
 		in, pool := o.InputsOf(g), proposedPool{Group: g}
-		in.Parsed = parsed
+		secrets := cluster.AssumeSecrets(previous)
+		in.Parsed, in.Secret = parsed, secrets.Source
 		in.SetUnselected(o, layout)
 		if in.Renders() {
 			if pool.render, err = in.Render(ctx, previous, opts.Resolve); err != nil {
 				return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
 			}
-			p.warnings = append(p.warnings, pool.render.Warnings...)
+			p.warnings = slices.Concat(p.warnings, pool.render.Warnings, secrets.Warnings(g.Name))
 		}
 		p.pools = append(p.pools, pool)
 	}

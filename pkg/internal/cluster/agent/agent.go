@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"filippo.io/age"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
@@ -57,6 +58,8 @@ type Agent struct {
 	markersChanged bool
 	// probeRefused is set if the cluster refused the last probe pod.
 	probeRefused bool
+	// identity opens the keys of Secrets. It is made when first needed, and is never stored.
+	identity *age.X25519Identity
 }
 
 // New returns the agent of the engine's host. Its Events are sent until ctx ends.

@@ -27,7 +27,10 @@ func (a *Agent) loadNamed(ctx context.Context, name string) (content daemon.Cont
 	if err != nil {
 		return content, err
 	}
-	content.Host = new(cluster.ValuesOf(n))
+	content.Host, content.DecryptSecret = new(cluster.ValuesOf(n)), a.secretDecrypter()
+	if cluster.IsProposal(object) {
+		content.DecryptSecret = leaveUnknown
+	}
 	content.Config, content.Policies, err = bundle.Open()
 	return content, err
 }

@@ -72,6 +72,9 @@ func (a *Agent) publishLocked(ctx context.Context) error {
 	t := a.report
 	a.mu.Lock()
 	t.phase, t.probeRefused = a.phase, a.probeRefused
+	if a.identity != nil {
+		t.Feedback.SecretRecipient = a.identity.Recipient().String()
+	}
 	a.mu.Unlock()
 	var before corev1.NodeCondition
 	change := func(n *corev1.Node) *cluster.Change {
@@ -111,7 +114,7 @@ func (t nodeReport) change(n *corev1.Node, now time.Time) *cluster.Change {
 	change, a := t.stateChange(n, now), n.Annotations
 	var feedback string
 	// A node that no pool has spoken to is left as it is.
-	if a[cluster.DesiredConfig] != "" || a[cluster.Instructions] != "" {
+	if a[cluster.DesiredConfig] != "" || a[cluster.Instructions] != "" || t.Feedback.SecretRecipient != "" {
 		feedback = string(member.Encode(t.Feedback))
 	}
 	if feedback == a[cluster.Feedback] || t.refusal != "" || a[cluster.Release] == cluster.ReleaseDone {

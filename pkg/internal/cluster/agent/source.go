@@ -242,7 +242,7 @@ func (a *Agent) load(ctx context.Context, n *corev1.Node, name string, generatio
 		}
 		own.Values = cluster.ValuesFor(n, name)
 	}
-	content.Host = &own.Values
+	content.Host, content.DecryptSecret = &own.Values, a.secretDecrypter()
 	if content.Config, content.Policies, err = own.Open(); err != nil || generation == 0 {
 		return content, err
 	}

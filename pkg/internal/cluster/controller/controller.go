@@ -39,6 +39,7 @@ type controller struct {
 	events      record.EventRecorder
 	checkLeader func(context.Context) error
 	wake        notify.Signal
+	secrets     *cluster.SecretWatch
 
 	pools map[string]*poolState
 	// histories outlast a poolState, which each edit resets.
@@ -59,7 +60,7 @@ type write struct {
 
 func lead(ctx context.Context, client *cluster.Client, opts Options, checkLeader func(context.Context) error) {
 	klog.InfoS("Leading")
-	c := newController(client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, checkLeader)
+	c := newController(ctx, client, client.Recorder(ctx, corev1.EventSource{Component: "mcagent-controller"}), opts, checkLeader)
 	objects, err := client.Watch(ctx, c.wake.Notify)
 	if err != nil {
 		return
@@ -81,9 +82,10 @@ func lead(ctx context.Context, client *cluster.Client, opts Options, checkLeader
 	}
 }
 
-func newController(client *cluster.Client, events record.EventRecorder, opts Options, checkLeader func(context.Context) error) *controller {
+func newController(term context.Context, client *cluster.Client, events record.EventRecorder, opts Options, checkLeader func(context.Context) error) *controller {
+	wake := notify.New()
 	return &controller{
-		Options: opts, client: client, events: events, checkLeader: checkLeader, wake: notify.New(),
+		Options: opts, client: client, events: events, checkLeader: checkLeader, wake: wake, secrets: client.WatchSecrets(term, wake.Notify),
 		pools: map[string]*poolState{}, writes: map[string]write{}, histories: map[string]rememberedHistory{},
 	}
 }
@@ -98,6 +100,8 @@ type round struct {
 	term context.Context
 	// mayWrite checks that we still lead. Call it before each write; only a round's first call makes a request.
 	mayWrite func() error
+	// readers has one for each pool that the round has decided on.
+	readers map[string]*keyReader
 	// again, unless zero, is when to look again even if nothing changes.
 	again time.Time
 }
@@ -108,7 +112,7 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 	defer cancel()
 	r := &round{
 		controller: c, Objects: objects, layout: cluster.NewLayout(objects.Pools, objects.Nodes), now: now, term: term,
-		mayWrite: sync.OnceValue(func() error { return c.checkLeader(ctx) }),
+		mayWrite: sync.OnceValue(func() error { return c.checkLeader(ctx) }), readers: map[string]*keyReader{},
 	}
 	if stale, err := r.cacheIsStale(ctx); stale || err != nil {
 		return time.Time{}, err
@@ -124,7 +128,7 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 			delete(c.histories, name)
 		}
 	}
-	errs = append(errs, r.previews(ctx), r.prune(ctx))
+	errs = append(errs, r.sendSecretKeys(ctx), r.previews(ctx), r.prune(ctx))
 	r.warn()
 	return r.again, errors.Join(errs...)
 }

@@ -9,16 +9,23 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/cluster"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/sshkey"
 )
 
-// renderKeys is what has been read of one config's SSH keys. A render never changes.
+// renderKeys is what has been read of one config's SSH keys and Secrets. A render never changes.
 type renderKeys struct {
 	// source is nil unless the config reads inputs of a node.
 	source *config.Config
 	inputs config.HostInputs
-	// byValues has the keys by the JSON of those inputs. They are nil if it cannot be resolved.
-	byValues map[string]*sshkey.Declared
+	// byValues is by the JSON of those inputs.
+	byValues map[string]declared
+}
+
+// declared is what a config gives one node. It is zero if the config cannot be resolved.
+type declared struct {
+	sshKeys *sshkey.Declared
+	secrets []kubesecret.Source
 }
 
 // keyReader implements [rollout.KeyReader] for one round.
@@ -36,25 +43,25 @@ func (r *round) keyReader(ctx context.Context, g *cluster.Group) *keyReader {
 	for _, n := range g.Nodes {
 		k.nodes[n.Name] = n
 	}
-	state.keys = k.used
+	state.keys, r.readers[g.Name] = k.used, k
 	return k
 }
 
 func (k *keyReader) Given(node string) *sshkey.Declared {
 	n := k.nodes[node]
 	name := n.Annotations[cluster.DesiredConfig]
-	return k.read(name, func() config.Host { return cluster.ValuesFor(n, name) })
+	return k.read(name, func() config.Host { return cluster.ValuesFor(n, name) }).sshKeys
 }
 
 func (k *keyReader) InRender(node, render string) *sshkey.Declared {
-	return k.read(render, func() config.Host { return cluster.ValuesOf(k.nodes[node]) })
+	return k.read(render, func() config.Host { return cluster.ValuesOf(k.nodes[node]) }).sshKeys
 }
 
-func (k *keyReader) read(name string, valuesOf func() config.Host) *sshkey.Declared {
+func (k *keyReader) read(name string, valuesOf func() config.Host) declared {
 	render := k.open(name)
 	switch {
 	case render == nil:
-		return nil
+		return declared{}
 	case render.source == nil:
 		return render.byValues[""]
 	}
@@ -88,9 +95,9 @@ func (k *keyReader) open(name string) *renderKeys {
 	if object == nil {
 		return nil
 	}
-	render := &renderKeys{byValues: map[string]*sshkey.Declared{}}
+	render := &renderKeys{byValues: map[string]declared{}}
 	if source, _, err := cluster.NewBundle(object).Open(); err == nil {
-		var keys *sshkey.Declared
+		var keys declared
 		if keys, render.inputs = k.resolve(source, nil); render.inputs != "" {
 			render.source = source
 		} else {
@@ -105,15 +112,19 @@ func (k *keyReader) open(name string) *renderKeys {
 }
 
 // resolve fetches nothing, so the keys in a remote file stay unknown.
-func (k *keyReader) resolve(source *config.Config, values *config.Host) (*sshkey.Declared, config.HostInputs) {
+func (k *keyReader) resolve(source *config.Config, values *config.Host) (declared, config.HostInputs) {
+	var secrets []kubesecret.Source
 	var keys sshkey.Declared
 	resolved, err := source.Resolve(k.ctx, config.ResolveOptions{MaxFileSize: k.Resolve.MaxFileSize, Host: values})
+	if err == nil {
+		secrets, err = cluster.SecretsOf(resolved)
+	}
 	if err == nil {
 		keys, err = sshkey.DeclaredBy(resolved)
 	}
 	if err != nil {
 		klog.ErrorS(err, "Cannot tell which SSH keys a config has, so they are removed only in a node's turn", "config", source.Name)
-		return nil, ""
+		return declared{secrets: secrets}, ""
 	}
-	return &keys, resolved.HostInputs
+	return declared{&keys, secrets}, resolved.HostInputs
 }

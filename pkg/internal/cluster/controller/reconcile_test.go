@@ -37,7 +37,7 @@ func newHarness(t *testing.T) *harness {
 }
 
 func (h *harness) restart() {
-	h.controller = newController(h.client, &record.FakeRecorder{}, Options{}, func(context.Context) error { return h.notLeader })
+	h.controller = newController(h.t.Context(), h.client, &record.FakeRecorder{}, Options{}, func(context.Context) error { return h.notLeader })
 }
 
 func (h *harness) read() *cluster.Objects {

@@ -4,6 +4,7 @@ package controller_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,7 +27,11 @@ func TestTheReleasedAgentRefusesEachNewKey(t *testing.T) {
 	p.reach(1, "1")
 
 	generation := 1
-	for key, config := range sample.NewKeys {
+	// Only a cluster renders a Kubernetes Secret.
+	configs := maps.Clone(sample.NewKeys)
+	configs["a Secret"] = "{variant: mcagent, version: 1.0.0, storage: {files: [{path: /etc/a, contents: {secret: {kubernetes: {name: a, key: b}}}}]}}"
+	p.Kubectl(t, "create", "secret", "generic", "--namespace=mcagent-secrets", "a", "--from-literal=b=text")
+	for key, config := range configs {
 		generation++
 		p.Kubectl(t, "patch", "mc/motd", "--type=merge", fmt.Sprintf(`--patch={"spec":{"config":null,"butane":%q}}`, config))
 		rig.Eventually(t, "the refusal of "+key, func() error {

@@ -51,6 +51,8 @@ type result struct {
 	render *cluster.Render
 	// sources describes what it was made of.
 	sources []rollout.SourceInput
+	// secrets are inputs too, but only a render finds out which.
+	secrets secretReads
 	err     error
 }
 
@@ -104,6 +106,10 @@ func (r *round) pollRender(s *poolState, in cluster.Inputs, previous *unstructur
 		r.record(s, done)
 	default:
 	}
+	if s.secrets.outdated(r.secrets) {
+		s.stop()
+		s.result, s.failures, s.due = result{}, 0, r.now.Add(r.Settle)
+	}
 	switch {
 	case s.render != nil || s.running != nil:
 	case s.due.After(r.now):
@@ -112,10 +118,11 @@ func (r *round) pollRender(s *poolState, in cluster.Inputs, previous *unstructur
 		ctx, cancel := context.WithTimeout(r.term, renderTimeout)
 		running := make(chan result, 1)
 		s.running, s.cancel = running, cancel
-		sources := in.SourceInputs()
+		sources, secrets := in.SourceInputs(), secretReads{}
+		in.Secret = secrets.encrypter(ctx, r.secrets, in.Pool.Name)
 		go func() {
 			render, err := in.Render(ctx, previous, r.Resolve)
-			running <- result{render, sources, err}
+			running <- result{render, append(sources, secrets.sourceInputs()...), secrets, err}
 			r.wake.Notify()
 		}()
 	}
@@ -139,7 +146,7 @@ func (r *round) publish(ctx context.Context, g *cluster.Group, s *poolState) (bo
 		_, err := r.client.Custom.Resource(cluster.MachineConfigs).Create(ctx, render.Object, metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			// This degrades the pool, since the usual cause is a render that is too large for etcd.
-			r.record(s, result{err: fmt.Errorf("cannot store %s: %w", render.Name, err)})
+			r.record(s, result{secrets: s.secrets, err: fmt.Errorf("cannot store %s: %w", render.Name, err)})
 			return false, nil
 		}
 	}

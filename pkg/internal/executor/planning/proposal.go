@@ -97,7 +97,7 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	if p.Resumes || in.LeaveDrift == nil && t.Generation != 0 && p.is(base) && !base.OwnersPending {
 		in.LeaveDrift = func(policy.Change) bool { return true }
 	}
-	if err := pl.decryptSecrets(in); err != nil {
+	if err := pl.decryptSecrets(ctx, in, t); err != nil {
 		return nil, err
 	}
 	p.inheritLeftovers()

@@ -1,18 +1,21 @@
 package planning
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/blob"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/secret"
 	"github.com/mcagent/mcagent/pkg/plan"
 )
 
 // decryptSecrets adds the texts of the new config's secrets to the facts. A secret that
 // the host has, or rolls back to, is in the store, so it outlasts the key that it came by.
-func (pl Planner) decryptSecrets(in *plan.Input) error {
+func (pl Planner) decryptSecrets(ctx context.Context, in *plan.Input, t Target) error {
 	if !in.To.HasSecrets() {
 		return nil
 	}
@@ -23,10 +26,14 @@ func (pl Planner) decryptSecrets(in *plan.Input) error {
 		if e.Secret == "" {
 			continue
 		}
-		text, err := textOf(e, in.To.Blobs, keys)
-		if err == nil {
+		_, stored := in.SecretText(*e.Content)
+		if stored && e.Secret == config.KubernetesSecret {
+			continue // To ask for its key would wait for a cluster that may be away.
+		}
+		switch text, err := t.textOf(ctx, e, keys); {
+		case err == nil:
 			in.Facts.Secrets[e.Content.Digest] = texts.Add(text)
-		} else if _, stored := in.SecretText(*e.Content); !stored {
+		case !stored && !errors.Is(err, kubesecret.ErrUnknown):
 			failures = append(failures, fmt.Errorf("cannot decrypt the secret %s: %w", e.Path, err))
 		}
 	}
@@ -34,15 +41,22 @@ func (pl Planner) decryptSecrets(in *plan.Input) error {
 }
 
 // textOf gives what the file of a secret holds. Each kind of secret has its case here.
-func textOf(e config.Entry, blobs config.Blobs, keys *secret.HostKeys) ([]byte, error) {
-	if e.Secret != config.AgeSecret {
-		return nil, fmt.Errorf("this mcagent knows no secret of the kind %q; upgrade it", e.Secret)
-	}
-	ciphertext, err := blob.ReadAll(blobs, e.Content.Digest)
+func (t Target) textOf(ctx context.Context, e config.Entry, keys *secret.HostKeys) ([]byte, error) {
+	content, err := blob.ReadAll(t.Config.Blobs, e.Content.Digest)
 	if err != nil {
 		return nil, err
 	}
-	return keys.Decrypt(ciphertext)
+	switch e.Secret {
+	case config.AgeSecret:
+		return keys.Decrypt(content)
+	case config.KubernetesSecret:
+		source, err := kubesecret.Decode(content)
+		if err != nil || t.DecryptSecret == nil {
+			return nil, cmp.Or(err, kubesecret.ErrNoCluster)
+		}
+		return t.DecryptSecret(ctx, source)
+	}
+	return nil, fmt.Errorf("this mcagent knows no secret of the kind %q; upgrade it", e.Secret)
 }
 
 // sealFingerprint encrypts the fingerprint of a saved plan on a host with secrets, since

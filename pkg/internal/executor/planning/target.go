@@ -1,6 +1,7 @@
 package planning
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -38,6 +40,8 @@ type Target struct {
 	// LeaveDrift picks the drift to leave alone. Where it is nil all is repaired,
 	// unless Generation names the one that the host has: then none is.
 	LeaveDrift func(policy.Change) bool `json:"-"`
+	// DecryptSecret gives the text of a Kubernetes Secret that the host lacks. Only a cluster sets it.
+	DecryptSecret func(context.Context, kubesecret.Source) ([]byte, error) `json:"-"`
 
 	// PartOf is set for an interim config.
 	PartOf store.Whole `json:"-"`

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
+	"github.com/mcagent/mcagent/pkg/internal/kubesecret"
 	"github.com/mcagent/mcagent/pkg/internal/rollout"
 )
 
@@ -110,12 +111,12 @@ func Validate(ctx context.Context, input *config.Input, o config.ResolveOptions)
 		return nil, err
 	}
 	for _, pool := range d.pools {
-		// A cluster may have a pool that selects no config. Only an inventory shows that the input is for a server.
+		// A cluster may have a pool that selects no config, and Secrets. Only an inventory shows that the input is for a server.
 		r, err := d.render(ctx, pool, o)
 		if err == nil && r.Resolved.HostInputs != "" {
 			err = d.checkNamedHosts(ctx, pool, r.Config, o)
 		}
-		if err != nil && (len(d.input.Inventories) > 0 || !errors.Is(err, config.ErrNoConfig)) {
+		if err != nil && (len(d.input.Inventories) > 0 || !errors.Is(err, config.ErrNoConfig) && !errors.Is(err, kubesecret.ErrNoCluster)) {
 			return nil, err
 		}
 	}
