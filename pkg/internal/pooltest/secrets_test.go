@@ -125,7 +125,7 @@ func (s *secretSite) plansSayWhatTheyCannotKnow() {
 		return r.Stdout + r.Stderr
 	}
 	for _, flags := range [][]string{nil, {"--on-nodes"}} {
-		rig.Contains(s.t, plan(withSecret(rebootPath, "token"), flags...), "No changes", "a plan reads no Secret")
+		rig.Contains(s.t, plan(withSecret(rebootPath, "token"), flags...), "Disruption: none", "a plan reads no Secret")
 		rig.Contains(s.t, plan(withSecret(rebootPath, "unused"), flags...), "contents (not decrypted)", "the key unused of the Secret mcagent-secrets/web is new")
 	}
 	rig.Contains(s.t, plan(withSecret("relative", "token")), "more.yaml:2 (spec.butane):5")
@@ -137,7 +137,7 @@ func (s *secretSite) rotatesAndRollsBack() {
 	s.completes(2)
 	s.setPool("requireApproval: drain")
 	s.setSecret(map[string]string{"token": secondToken, "only": onlyToken})
-	s.awaitsApproval("", "a reboot on a, b")
+	render := s.awaitsApproval("", "a reboot on a, b")
 	rig.Equal(s.t, "the file before the approval", s.a.file(rebootPath), firstToken)
 
 	// With the controller away, a finishes after its reboot, though its new agent is sent no key.
@@ -146,7 +146,7 @@ func (s *secretSite) rotatesAndRollsBack() {
 	s.a.reaches(drainRequest, drains+1)
 	s.stop()
 	release()
-	s.a.reaches(undrainRequest, drains+1)
+	s.annotated("a", cluster.CurrentConfig, func(current string) bool { return current == render })
 	rig.Equal(s.t, "the files in the middle of the rollout", s.a.file(rebootPath)+s.b.file(rebootPath), secondToken+firstToken)
 	rig.Must(s.t, os.Remove(s.a.root+onlyPath))
 	s.a.gets(rig.Files{onlyPath: onlyToken})
