@@ -57,7 +57,7 @@ func (t *Translator) locate(at *document.Node, name string) (string, bool) {
 	switch {
 	case t.Full():
 	case t.FilesDir == "":
-		t.Errorf(at, "a local file needs --files-dir")
+		t.Errorf(at, "a local file needs --files-dir; for a cluster, apply what `mcagent render --files-dir DIR` prints")
 	case name == ".." || strings.HasPrefix(name, "../"):
 		t.Errorf(at, "the path leads out of the files directory")
 	case t.files != nil:
