@@ -36,6 +36,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("the controller is killed", func(s *site) { s.killInEachPhase(s.kill("mcagent controller")) })
 	s.step("the API server is killed", func(s *site) { s.killInEachPhase(func() { s.KillAPIServer(); s.StartAPIServer() }) })
 	s.step("an agent is held to its Node", (*site).token)
+	s.step("a Secret arrives and leaves no trace", (*site).secret)
 	s.step("uninstalling changes no file", (*site).uninstall)
 	s.step("the manual's start", (*site).manual)
 }
