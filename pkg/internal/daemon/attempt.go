@@ -38,7 +38,7 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 		l.failAttempt(err.Error())
 		return false
 	}
-	l.ignoreUnits = t.Policy.IgnoreUnits
+	l.excusedUnits = excusedBy(t)
 	digest := t.Config.Digest()
 	if l.outOfTries(t.Generation, digest, l.settings.Retry) && digest != l.status.Digest {
 		l.giveUp()

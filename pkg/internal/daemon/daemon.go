@@ -52,8 +52,8 @@ type loop struct {
 
 	// forcing is set while the executor runs a target with Force.
 	forcing bool
-	// ignoreUnits is that of the last target's policy.
-	ignoreUnits []string
+	// excusedUnits do not count in a soak of the last target.
+	excusedUnits []string
 	// unapproved is set if the last attempt was put off for lack of an approval.
 	unapproved member.Unapproved
 	// splitKey is the key of the last target whose harmless part has been seen to.

@@ -7,8 +7,10 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/soak"
 	"github.com/mcagent/mcagent/pkg/internal/display"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/reach"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -18,9 +20,13 @@ import (
 // new target, so that an edit which mends nothing does not excuse what the last one broke.
 type soakState struct {
 	// Unsound has the units that were broken before, and Passed the mode's checks that were not.
-	Unsound []string      `json:"unsound,omitempty"`
-	Passed  []string      `json:"passed,omitempty"`
-	Health  member.Health `json:"health,omitzero"`
+	Unsound []string `json:"unsound,omitempty"`
+	Passed  []string `json:"passed,omitempty"`
+	// Ran has the services that ran before. Expected has those of them that have run
+	// on a new config too, and the units that have broken on it.
+	Ran      []string      `json:"ran,omitempty"`
+	Expected []string      `json:"expected,omitempty"`
+	Health   member.Health `json:"health,omitzero"`
 
 	// last is the latest look at the units since the host has had its target.
 	last soak.Units
@@ -37,7 +43,7 @@ func (l *loop) followSoak(ctx context.Context) {
 		if l.warn("soak", err); err != nil {
 			return
 		}
-		l.Soak = &soakState{Unsound: units.Unsound()}
+		l.Soak = &soakState{Unsound: units.Unsound(), Ran: units.Lasting()}
 		if l.mode.Baseline != nil {
 			l.Soak.Passed = l.mode.Baseline(ctx, reach.Update{}, nil)
 		}
@@ -73,13 +79,31 @@ func (l *loop) soakProblem(ctx context.Context) string {
 	if err != nil {
 		return "cannot ask systemd about its units: " + err.Error()
 	}
-	problem := units.Problem(s.last, func(name string) bool {
-		return slices.Contains(s.Unsound, name) || policy.MatchUnit(l.ignoreUnits, name)
-	})
-	if s.last = units; problem == "" && l.mode.Health != nil {
-		if err := l.mode.Health(ctx, time.Time{}, s.Passed); err != nil {
-			return err.Error()
-		}
+	excused := func(name string) bool {
+		return slices.Contains(s.Unsound, name) || policy.MatchUnit(l.excusedUnits, name)
+	}
+	stillRun := slices.DeleteFunc(units.Lasting(), func(name string) bool { return !slices.Contains(s.Ran, name) })
+	s.Expected = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Expected, stillRun, units.Unsound())))), excused)
+	problem := units.Problem(s.last, excused)
+	if s.last = units; problem == "" {
+		problem, err = units.Stopped(ctx, l.engine.System, s.Expected)
+	}
+	if problem == "" && err == nil && l.mode.Health != nil {
+		err = l.mode.Health(ctx, time.Time{}, s.Passed)
+	}
+	if err != nil {
+		return err.Error()
 	}
 	return problem
+}
+
+// excusedBy lists the units whose state says nothing about a target: those that it ignores, and those that it stops.
+func excusedBy(t planning.Target) []string {
+	excused := slices.Clone(t.Policy.IgnoreUnits)
+	for _, u := range t.Config.Units {
+		if u.State == config.Stopped {
+			excused = append(excused, u.Name)
+		}
+	}
+	return excused
 }

@@ -15,7 +15,7 @@ import (
 func TestAServiceThatFailsDuringTheSoakHaltsTheRollout(t *testing.T) {
 	inEachSite(t, func(t *testing.T, s *site) {
 		hosts := s.addHosts("a", "b")
-		canary, running := hosts[0], system.UnitStatus{Load: "loaded", Active: "active"}
+		canary, running := hosts[0], system.UnitStatus{Load: "loaded", Active: "active", Enabled: true}
 		canary.system.SetUnit("web.service", running)
 		canary.system.SetUnit("broken.service", system.UnitStatus{Load: "loaded", Active: "failed"})
 		first, second := rig.Files{harmlessPath: "first"}, rig.Files{harmlessPath: "second"}
@@ -27,9 +27,11 @@ func TestAServiceThatFailsDuringTheSoakHaltsTheRollout(t *testing.T) {
 		s.shows("the canaries are soaking")
 		canary.system.SetUnit("web.service", system.UnitStatus{Load: "loaded", Active: "failed"})
 		s.shows("node a is unhealthy", "web.service has failed")
+		// This is what 'systemctl reset-failed' leaves.
+		canary.system.SetUnit("web.service", system.UnitStatus{Load: "loaded", Active: "inactive", Enabled: true})
 		s.setPool("canary: {count: 1, soak: 1s}")
 		s.restart()
-		s.shows("node a is unhealthy", "web.service has failed")
+		s.shows("node a is unhealthy", "web.service has stopped")
 		rig.Equal(t, "the file of the second host", hosts[1].file(harmlessPath), "first")
 
 		canary.system.SetUnit("web.service", running)

@@ -35,6 +35,7 @@ func (r *round) reviewSoak() {
 		}
 		if r.noteHealth(n); r.unhealthy(n) {
 			r.halted = true
+			r.Counts.Degraded++
 		} else if !n.Down {
 			soakEnds = append(soakEnds, r.soakEnd(n))
 		}

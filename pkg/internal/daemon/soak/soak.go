@@ -55,6 +55,28 @@ func (u Units) Unsound() []string {
 	})
 }
 
+// Lasting lists the services that are meant to keep running, and do.
+func (u Units) Lasting() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(u)), func(name string) bool { return !u[name].Running() || !lasts(u[name]) })
+}
+
+func lasts(s system.UnitStatus) bool { return s.Load == "loaded" && s.Enabled && !s.MayExit }
+
+// Stopped describes one of the expected units that is meant to keep running, and does not. A service
+// that has ended with no error is only inactive, and so is one whose failure someone has reset.
+func (u Units) Stopped(ctx context.Context, s System, expected []string) (string, error) {
+	for _, name := range expected {
+		if u[name].Running() || unit.Type(name) != "service" {
+			continue
+		}
+		// systemd does not list a unit that it has unloaded.
+		if status, err := s.Unit(ctx, name); err != nil || !status.Running() && lasts(status) {
+			return fmt.Sprintf("%s has stopped; see %s", name, system.JournalCommand(name)), err
+		}
+	}
+	return "", nil
+}
+
 // Problem describes a unit that is broken now, or that has crashed since the earlier look,
 // which may be nil. It is empty if there is none but those for which excused holds.
 func (u Units) Problem(earlier Units, excused func(name string) bool) string {
