@@ -80,6 +80,9 @@ func TestARollbackHoldsUntilTheSourceChanges(t *testing.T) {
 		rig.Equal(t, "the most hosts out of service", s.mostOutOfService(), 1)
 		rig.Equal(t, "the render that it replaced", entries[2].InPlaceOf, entries[1].Render)
 
+		rig.Contains(t, s.command(s.proposing(bad)...).Stderr, "pool worker stays rolled back")
+		rig.Contains(t, s.command(s.proposing(rig.Files{rebootPath: "better"})...).Stderr, "this ends the rollback of pool worker")
+
 		text, edit := s.run("history", "--pool", "worker"), "files.yaml changed (owner "
 		if s.isCluster {
 			edit = "machineconfig/files changed (manager kubectl"

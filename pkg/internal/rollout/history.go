@@ -112,6 +112,18 @@ func (h History) Has(render string) bool {
 	return slices.ContainsFunc(h.Entries, func(e Entry) bool { return e.Render == render })
 }
 
+// Proposed says what a proposed render would do to a rollback. note is empty if the pool
+// is not rolled back. If holds is set, the rollback stays and the render reaches no node.
+func (h History) Proposed(pool, render string) (note string, holds bool) {
+	switch {
+	case !h.RolledBack():
+		return "", false
+	case render == h.Latest():
+		return "pool " + pool + " stays rolled back, and its nodes are left out: this does not change its render", true
+	}
+	return "this ends the rollback of pool " + pool + ": its nodes get the whole of this config, with all that was rolled back and is still in it", false
+}
+
 // Rendered records that the source gave a render. Only one that differs from the source's last
 // makes an entry, and so ends a rollback. changes is then asked how it differs from the target.
 func (h History) Rendered(render string, inputs []SourceInput, now time.Time, changes func() []Change) History {

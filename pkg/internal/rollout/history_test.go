@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/policy"
+	"github.com/mcagent/mcagent/test/rig"
 )
 
 // play makes a history from words: a render's name, "done" when the pool completes
@@ -124,4 +125,15 @@ func TestOnlyARollbackGoesOnWhileTheSourceHasNoRender(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", story, got, want)
 		}
 	}
+}
+
+func TestAProposalEndsARollbackOnlyWithANewRender(t *testing.T) {
+	h := History{Entries: []Entry{{Render: "A"}, {Render: "B"}}}
+	note, _ := h.Proposed("web", "C")
+	rig.Equal(t, "the note with no rollback", note, "")
+	h.Entries = append(h.Entries, Entry{Render: "A", InPlaceOf: "B"})
+	note, holds := h.Proposed("web", "B")
+	rig.Contains(t, fmt.Sprint(holds, " ", note), "true pool web stays rolled back")
+	note, holds = h.Proposed("web", "C")
+	rig.Contains(t, fmt.Sprint(holds, " ", note), "false this ends the rollback of pool web")
 }

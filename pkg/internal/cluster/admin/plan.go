@@ -121,6 +121,11 @@ func propose(ctx context.Context, live *cluster.Objects, files *config.Input, op
 				return nil, fmt.Errorf("cannot plan pool %s: %w", g.Name, err)
 			}
 			p.warnings = slices.Concat(p.warnings, pool.render.Warnings, secrets.Warnings(g.Name))
+			if note, holds := g.History.Proposed(g.Name, pool.render.Name); note != "" {
+				if p.warnings = append(p.warnings, note); holds {
+					continue
+				}
+			}
 		}
 		p.pools = append(p.pools, pool)
 	}

@@ -90,6 +90,13 @@ func (s *Server) renderProposed(ctx context.Context, proposal wire.Proposal, p *
 		if err != nil {
 			return fmt.Errorf("cannot render pool %s: %w", name, err)
 		}
+		made.Policies = proposed.Policies
+		if note, holds := s.rollbackAfter(name, made); note != "" {
+			if p.warnings = append(p.warnings, note); holds {
+				maps.DeleteFunc(p.hosts, func(_ string, h *previewHost) bool { return h.place.pool == name })
+				continue
+			}
+		}
 		r := render{Name: "preview-" + p.id + "-" + name, Inputs: made.Resolved.HostInputs}
 		if r.Root, err = wire.Build(wire.Bundle{Config: made.Resolved, Policies: proposed.Policies, Source: sourceOf(made)}, p.blobs.Put); err != nil {
 			return err
@@ -134,6 +141,14 @@ func (s *Server) renderProposedPool(ctx context.Context, name string, proposed w
 	options.Previous = s.previous(last)
 	// The operator's machine has done the selecting.
 	return rollout.NewRender(ctx, rollout.RenderInput{Pool: rollout.Everything(name), Input: *input, Options: options})
+}
+
+// rollbackAfter is [rollout.History.Proposed] for a render that has no name yet.
+func (s *Server) rollbackAfter(name string, made rollout.Render) (note string, holds bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := cmp.Or(s.state.Pools[name], &pool{})
+	return p.History.Proposed(name, renderName(name, made, p.ModeEdits))
 }
 
 // checkProposedArrivals refuses what the server would refuse once the hosts are in their proposed pools.
