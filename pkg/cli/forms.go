@@ -57,7 +57,9 @@ func (f forms) addTo(cmd *cobra.Command) {
 			return usageError(cmd, errors.New("cannot tell which server is meant: give --server"))
 		case slices.ContainsFunc(f.clusterSwitches, switchedOn):
 			client, err := kube.connect()
-			if err != nil {
+			if errors.Is(err, cluster.ErrNoCluster) && f.fleet != nil {
+				return fmt.Errorf("%w; for a fleet, give --server HOST", err)
+			} else if err != nil {
 				return err
 			}
 			return f.cluster(cmd, client, args)

@@ -71,6 +71,9 @@ func (a *app) showPreview(r *preview.Result, warnings []string) (err error) {
 		return err
 	}
 	f := &a.planFlags
+	if f.strict && len(r.Unanswered) > 0 {
+		return errors.New("cannot go on with --strict: some hosts did not answer")
+	}
 	if err := f.accept(&plan.Plan{Disruption: r.Disruption, Warnings: r.Doubts()}); err != nil {
 		return err
 	}

@@ -30,6 +30,9 @@ failure. The state is one of these:
 			if a.wantsJSON() {
 				return a.printJSON(s)
 			}
+			if s.Update != nil && s.Daemon != nil && strings.HasPrefix(s.Daemon.Waiting, s.Update.Waiting) {
+				s.Update.Waiting = "" // The daemon says the same, and since when.
+			}
 			rows := statusRows(&s.Status)
 			if s.Daemon != nil {
 				rows = append(rows, s.Daemon.Lines()...)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -68,13 +69,16 @@ func Probe(ctx context.Context, kubeconfig, kubeContext, node string) error {
 	return err
 }
 
+// ErrNoCluster is the error where nothing says how to reach a cluster.
+var ErrNoCluster = errors.New("cannot find a cluster: pass --kubeconfig, or set " + clientcmd.RecommendedConfigPathEnvVar)
+
 func findCluster(kubeconfig, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
 	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("cannot find a cluster: pass --kubeconfig, or set %s", clientcmd.RecommendedConfigPathEnvVar)
+		return nil, ErrNoCluster
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot find a cluster: %w", err)

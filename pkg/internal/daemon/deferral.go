@@ -98,7 +98,7 @@ func (l *loop) applyInterim(ctx context.Context, t planning.Target) bool {
 		return ctx.Err() == nil
 	}
 	l.Submitted.Digest, l.wait = p.Mark().Digest, wait{}
-	l.Interim = fmt.Sprintf("already applied: %s; still to apply: %s", shortlist.Join(part.Passed, 3, ", "), shortlist.Join(part.Held, 3, ", "))
+	l.Interim = fmt.Sprintf("all is applied but %s", shortlist.Join(part.Held, 3, ", "))
 	if err := l.save(); err != nil {
 		l.failAttempt(err.Error())
 		return false

@@ -60,7 +60,7 @@ func TestAHarmlessEditPassesOneThatWaitsForItsWindow(t *testing.T) {
 	b.wake()
 	rig.Equal(t, "the files", b.bothFiles(), "new,")
 	rig.Equal(t, "the state", b.report().State, executor.StateWorking)
-	rig.Equal(t, "the wait", b.Waiting, "the maintenance window opens at 2030-01-07 23:00:00 UTC; already applied: /srv/light; still to apply: /srv/heavy")
+	rig.Equal(t, "the wait", b.Waiting, "the maintenance window opens at 2030-01-07 23:00:00 UTC; all is applied but /srv/heavy")
 
 	b.passAndSleep()
 	b.passAndSleep()

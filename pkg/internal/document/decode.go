@@ -36,7 +36,12 @@ func (r *Report) decode(n *Node, v reflect.Value) {
 		}
 	case json.Unmarshaler:
 		// Its error may quote the value.
-		if target.UnmarshalJSON(n.JSON()) != nil {
+		if target.UnmarshalJSON(n.JSON()) == nil {
+			break
+		}
+		if v.Type().Name() == "Duration" {
+			r.Errorf(n, "expected a duration such as 30s or 10m")
+		} else {
 			r.Errorf(n, "expected a value of the type %s", v.Type().Name())
 		}
 	default:

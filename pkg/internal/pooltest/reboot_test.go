@@ -44,7 +44,7 @@ func TestARollingRebootKeepsItsBudgetThroughARestart(t *testing.T) {
 		hosts := rebootSite(s)
 		hosts[0].write(harmlessPath, "drifted")
 		release := hosts[1].holdAt(drainRequest)
-		rig.Contains(t, s.run("reboot", "--pool", "worker"), "node c will reboot in its turn")
+		rig.Contains(t, s.run("reboot", "--pool", "worker"), "node c is asked to reboot in its turn")
 		// Whichever host answers first goes first, so b has the only slot sooner or later.
 		hosts[1].reaches(drainRequest, 1)
 		s.restart()

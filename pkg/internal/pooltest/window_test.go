@@ -14,8 +14,8 @@ import (
 )
 
 // windowIn returns a daily window of four hours that opens after so many hours.
-func windowIn(hours time.Duration) string {
-	start := time.Now().UTC().Add(hours * time.Hour)
+func windowIn(hours int) string {
+	start := time.Now().UTC().Add(time.Duration(hours) * time.Hour)
 	return fmt.Sprintf("windows: [{start: %q, end: %q}]", start.Format("15:04"), start.Add(4*time.Hour).Format("15:04"))
 }
 
@@ -37,7 +37,7 @@ func TestAWindowHoldsRebootsButNoHarmlessEdit(t *testing.T) {
 			h.gets(rig.Files{harmlessPath: "new"})
 		}
 		s.restart()
-		s.shows("waits for its maintenance window", "already applied: "+harmlessPath+"; still to apply: "+rebootPath)
+		s.shows("waits for a maintenance window", "all is applied but "+rebootPath)
 		rig.Equal(t, "the hosts drained outside the window", len(drained()), 0)
 
 		// The window opens, and closes again while the first host is still out of service.
@@ -65,7 +65,7 @@ func TestAWindowHoldsRebootsButNoHarmlessEdit(t *testing.T) {
 		for _, release := range releases {
 			release()
 		}
-		s.shows("waits for its maintenance window")
+		s.shows("waits for a maintenance window")
 		rig.Equal(t, "the hosts drained in the first window", len(drained()), 1)
 
 		// One host's own window is never open with the pool's. That holds no other host up.

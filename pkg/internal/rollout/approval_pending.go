@@ -64,10 +64,11 @@ func (p *PendingApproval) Blocker(pool string) Blocker {
 	if len(p.Unanswered) > 0 {
 		causes = append(causes, "no plan yet from "+shortlist.Join(p.Unanswered, maxNamed, ", ")+" (an agent that is stopped or too old gives none)")
 	}
-	return Blocker{
-		Pool: pool, Summary: Wait{Cause: p.cause()}.String(), Cause: strings.Join(causes, "\n"),
-		Next: fmt.Sprintf("mcagent approve --pool %s %s", pool, p.Render),
+	next := fmt.Sprintf("mcagent approve --pool %s %s", pool, p.Render)
+	if p.cause() == AwaitsPlans {
+		next = "wait for the plans, or approve without them: " + next
 	}
+	return Blocker{Pool: pool, Summary: Wait{Cause: p.cause()}.String(), Cause: strings.Join(causes, "\n"), Next: next}
 }
 
 // Approve returns the approval that r asks for, of a pool with this target, approval and

@@ -102,8 +102,8 @@ var nodeEffects = map[Verb]string{
 	Skip:    "is skipped: it stays as it is, and the rollout goes on without it",
 	Pause:   "is paused: it takes no further step towards a new config",
 	Unpause: "takes part in rollouts again",
-	Repair:  "will undo its drift; a drain or a reboot waits for a slot and for its windows",
-	Reboot:  "will reboot in its turn",
+	Repair:  "is asked to undo its drift; a drain or a reboot waits for a slot and for its windows",
+	Reboot:  "is asked to reboot in its turn",
 	Resync:  "is resynced: the server counts on from its generation",
 	Forget:  "is forgotten",
 }
@@ -119,6 +119,8 @@ func (r Request) Describe(result Result) (lines []string) {
 		return []string{"pool " + r.Pool + " is unpaused"}
 	case len(result.Nodes) == 0 && r.Cancel:
 		return []string{"there is no request to call off"}
+	case len(result.Nodes) == 0 && r.Verb == Retry:
+		return []string{"there is no node to retry, since none has failed. A hold ends only with --node, and an unhealthy canary goes on by itself once its units run"}
 	case len(result.Nodes) == 0:
 		return []string{fmt.Sprintf("there is no node to %s", r.Verb)}
 	}

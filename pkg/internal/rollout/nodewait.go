@@ -32,10 +32,15 @@ func (r *round) waitOf(n *Node) NodeWait {
 		return NodeWait{Cause: NodePaused, Since: since}
 	case !n.Feedback.WaitingSince.IsZero() && !n.Down:
 		return NodeWait{Cause: NodeWaits, Since: n.Feedback.WaitingSince}
-	case n.Has(r.Target) || n.Failed || n.busy() && !n.Down || r.Target == "":
+	case r.unhealthy(n):
+		return NodeWait{Cause: NodeUnhealthy}
+	case n.Has(r.Target) || n.Failed || (n.busy() || n.repairAsked()) && !n.Down || r.Target == "":
 		return NodeWait{}
 	case n.Down:
 		return NodeWait{Cause: NodeDown, Since: later(since, n.DownSince)}
+	}
+	if !r.keepsWindow(n) {
+		return NodeWait{Cause: WindowClosed, Since: since}
 	}
 	return NodeWait{Cause: r.Wait.Cause, Node: r.Wait.Node, Since: since}
 }
@@ -54,6 +59,10 @@ func (w NodeWait) describe(message string) string {
 		return text + ": " + message
 	case w.Node == "" && w.Cause == NodeDown:
 		text += " to be ready"
+	case w.Node == "" && w.Cause == NodeUnhealthy:
+		text = "is unhealthy, and waits for its units to run"
+	case w.Node == "" && w.Cause == WindowClosed:
+		text += " for the pool's window"
 	case w.Node == "" && w.Cause == NodePaused:
 		text += " to be unpaused"
 	default:

@@ -8,6 +8,7 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -103,7 +104,7 @@ func ParsePools(docs []config.Document) (pools []*Pool, err error) {
 		}
 		p, err := NewPool(object.Metadata.Name, object.Spec.Spec)
 		if err != nil {
-			return nil, root.Errorf("%w", err)
+			return nil, placeOf(err, root).Errorf("%w", err)
 		}
 		if other, ok := files[p.Name]; ok {
 			return nil, root.Errorf("cannot use pool %s: it is also declared in %s", p.Name, other)
@@ -113,6 +114,19 @@ func ParsePools(docs []config.Document) (pools []*Pool, err error) {
 	}
 	LinkPools(pools)
 	return pools, nil
+}
+
+// fieldError is about one field of a pool's spec.
+type fieldError struct {
+	field string
+	error
+}
+
+// placeOf finds the key of the spec that an error is about, or else returns root.
+func placeOf(err error, root *document.Node) *document.Node {
+	bad, _ := errors.AsType[fieldError](err)
+	key, _, _ := strings.Cut(strings.ReplaceAll(bad.field, "[", "."), ".")
+	return cmp.Or(root.Find("spec").Find(key), root)
 }
 
 // Decode reads doc strictly into the struct that v points to, and returns its root for later errors.
@@ -131,7 +145,7 @@ func NewPool(name string, spec Spec) (*Pool, error) {
 	}
 	p := &Pool{Name: name, Paused: spec.Paused, Settings: spec.Settings, rebootWhenRequired: spec.RebootWhenRequired}
 	bad := func(field string, err error) error {
-		return fmt.Errorf("cannot use pool %s: spec.%s: %w", name, field, err)
+		return fieldError{field, fmt.Errorf("cannot use pool %s: spec.%s: %w", name, field, err)}
 	}
 	var err error
 	if p.Configs, err = member.Selector(spec.MachineConfigSelector); err != nil {

@@ -29,7 +29,7 @@ func (n *Node) Note() string {
 	case n.repairNeedsSlot():
 		return "its repair drains or reboots it, and waits for a slot and for the pool's window"
 	case n.Instructions.Drift.Repair > answer.Request:
-		return "its agent has yet to take up a request to repair"
+		return "its agent has yet to take up a request to repair; one of an earlier release does so once it is upgraded"
 	case n.repairAsked():
 		return "a repair is under way"
 	case answer.Error != "":

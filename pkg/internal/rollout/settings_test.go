@@ -32,3 +32,10 @@ func TestABadDrainOrHealthGateNamesItsField(t *testing.T) {
 		rig.Contains(t, fmt.Sprint(err), want)
 	}
 }
+
+func TestABadValueOfAPoolNamesItsLine(t *testing.T) {
+	_, err := parsePool("metadata: {name: p}\nspec:\n  paused: true\n  requireApproval: drian")
+	rig.Contains(t, fmt.Sprint(err), ":4: ", "requireApproval")
+	_, err = parsePool("metadata: {name: p}\nspec: {canary: {soak: 10}}")
+	rig.Contains(t, fmt.Sprint(err), "a duration such as")
+}

@@ -109,11 +109,7 @@ func (s *Status) writeBlocker(t *table, b Blocker) {
 		detail("Next:", b.Next+s.CommandFlags)
 	}
 	if b.Failed && b.Node != "" {
-		label := "Or:"
-		if b.Next == "" {
-			label = "Next:"
-		}
-		detail(label, "mend or revert the config, or go on without the node: mcagent skip --node "+b.Node+s.CommandFlags)
+		detail("Or:", "mend or revert the config, or go on without the node: mcagent skip --node "+b.Node+s.CommandFlags)
 	}
 }
 

@@ -107,6 +107,7 @@ func (r DriftReport) WriteText(w io.Writer, p display.Painter, commandFlags stri
 		name := display.Escape(h.Name)
 		fmt.Fprintf(&b, "%s, at generation %d:\n", p.Paint(display.Bold, name), h.Generation)
 		for _, c := range h.Changes {
+			c.Effect = "" // Nothing is done about it yet.
 			fmt.Fprintln(&b, " ", p.Change(c))
 		}
 		if h.Omitted > 0 {

@@ -50,7 +50,7 @@ var causeTexts = map[Cause]string{
 	AwaitsApproval: "the render waits for approval",
 	AwaitsPlans:    "the nodes are asked for their plans, to see whether the render needs approval",
 	NodeOnHold:     "is held by a local change, and takes a slot",
-	WindowClosed:   "waits for its maintenance window",
+	WindowClosed:   "waits for a maintenance window",
 	NoCommonWindow: "cannot drain or reboot: its own windows and the pool's are never open together",
 	NodeRebooting:  "is rebooting",
 	RebootHeld:     "cannot begin its reboot now",
@@ -75,7 +75,7 @@ func (w Wait) Blocker(pool string) Blocker {
 	case NodeFailed:
 		b.Failed, b.Next = true, "mcagent retry --node "+w.Node
 	case NodeUnhealthy:
-		b.Failed = true
+		b.Failed, b.Next = true, "get it working on the node; the soak then begins anew. To follow that: mcagent status"
 	case NodeOnHold:
 		b.Next = "mcagent retry --node " + w.Node
 	case NodeDown:

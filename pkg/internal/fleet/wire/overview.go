@@ -22,7 +22,8 @@ func (s Status) Overview() *rollout.Status {
 				counts.Ready++
 			}
 			if h.Name == b.Node {
-				if b.Phase, b.Cause = h.Phase, cmp.Or(b.Cause, h.message()); h.State == Ahead {
+				b.Phase, h.Phase = h.Phase, "" // The blocker has a line of its own for it.
+				if b.Cause = cmp.Or(b.Cause, h.message()); h.State == Ahead {
 					b.Next = "bring the server's directory up to date, then run mcagent resync"
 				} else if h.State == Invalid {
 					b.Next = "mend the config or the host's values in the inventory, then run mcagent status"

@@ -146,14 +146,11 @@ func (r *Result) Err() error {
 	return nil
 }
 
-// Doubts lists what a strict reader would not pass: each warning, and why some hosts have not answered.
+// Doubts lists the warnings about the input, and those of each plan.
 func (r *Result) Doubts() []string {
 	doubts := slices.Clone(r.Warnings)
 	for _, g := range r.Plans {
 		doubts = append(doubts, g.Plan.Warnings.First...)
-	}
-	for _, g := range r.Unanswered {
-		doubts = append(doubts, g.Reason)
 	}
 	return doubts
 }

@@ -64,7 +64,6 @@ Plan: 3 of 7 hosts to change, 3 to drain, 3 to reboot; 1 refused; 2 did not answ
 		rig.Must(t, r.WriteText(text, false))
 		rig.Equal(t, "the text", text.String(), want)
 		rig.Equal(t, "the error", fmt.Sprint(r.Err()), "1 host would refuse the config")
-		rig.Equal(t, "the doubts", len(r.Doubts()), 2)
 		slices.Reverse(hosts)
 	}
 }
