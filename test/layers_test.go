@@ -47,13 +47,15 @@ var layers = []string{
 	"daemon/contact daemon/window daemon/interim daemon/watch daemon/opens daemon/fleetlock daemon/soak daemon/process",
 	"member",
 	"daemon/settings daemon/answers daemon/reboots",
+	"daemon/metrics",
 	"daemon",
 
 	"rollout",
-	"rollout/preview",
+	"poolmetrics rollout/preview",
 
 	"cluster",
-	"cluster/admin cluster/agent cluster/controller",
+	"cluster/admin cluster/agent",
+	"cluster/controller",
 
 	"fleet/wire",
 	"fleet/certs",

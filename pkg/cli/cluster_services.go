@@ -87,7 +87,8 @@ the pool's nodes to it within maxUnavailable. Run two or more: one leads.`,
 				return err
 			}
 			if listen != settings.Off {
-				web, err := serveMetrics(listen)
+				o.Metrics = new(controller.Metrics)
+				web, err := serveMetrics(listen, o.Metrics.Collector())
 				if err != nil {
 					return err
 				}

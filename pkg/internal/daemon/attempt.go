@@ -123,7 +123,7 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 			l.verified, l.WindowLifted = true, lifted // A window stays lifted for the reboot that waits for it.
 		}
 		if before.Record != st.Record {
-			l.metrics.attempts.WithLabelValues("done").Inc()
+			l.metrics.Done.Inc()
 			klog.InfoS("The host has its target", "generation", st.Generation, "changes", st.Changes, "disruption", st.Disruption)
 		}
 		if !l.reached() && l.want.active() && (before.Update != nil || l.rebootDue) {
@@ -151,7 +151,7 @@ func (l *loop) extendToWindow(w *wait) {
 
 func (l *loop) failAttempt(cause string) {
 	l.fail(cause, l.clock(), l.settings.Retry, l.jitter())
-	l.metrics.attempts.WithLabelValues("failed").Inc()
+	l.metrics.Failed.Inc()
 	klog.ErrorS(nil, "The attempt failed", "err", cause, "attempts", l.Attempts)
 }
 

@@ -16,6 +16,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/internal/daemon/answers"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/contact"
+	"github.com/mcagent/mcagent/pkg/internal/daemon/metrics"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/process"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/reboots"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
@@ -80,8 +82,11 @@ type loop struct {
 
 	reporter *reporter
 	revoker  *revoker
-	metrics  *metrics
+	metrics  *metrics.Server
 	liveness process.Liveness
+	// published and outage are what the metrics and systemd show.
+	published atomic.Pointer[snapshot]
+	outage    atomic.Pointer[contact.Outage]
 	// notifying is held while systemd is given a status, so that no older one follows a newer.
 	notifying sync.Mutex
 }
@@ -90,8 +95,11 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 	l := &loop{
 		engine: e, mode: mode, options: o, shared: s, clock: time.Now, jitter: rand.Float64,
 		warnings: map[string]string{}, changed: notify.New(), changedInDrain: notify.New(),
-		reporter: &reporter{send: mode.Report, pending: notify.New()}, metrics: newMetrics(),
+		reporter: &reporter{send: mode.Report, pending: notify.New()},
 	}
+	l.published.Store(new(snapshot))
+	l.outage.Store(new(contact.Outage))
+	l.metrics = metrics.New(l.gauges, l.liveness.Alive)
 	l.changedForPlans, l.answers = notify.New(), answers.New(l.answer, l.publishAnswers)
 	// The host counts as degraded until its status has been read.
 	l.settings, l.live, l.status = s.Load(), e.System != nil, &executor.Status{State: executor.StateDegraded}
@@ -172,7 +180,7 @@ func (l *loop) run(outer context.Context) (err error) {
 	helpers.Go(func() { l.reporter.run(background) })
 	helpers.Go(func() { l.revoker.run(background) })
 	helpers.Go(func() { l.liveness.FeedWatchdog(background) })
-	defer l.metrics.close()
+	defer l.metrics.Close()
 	l.configure()
 
 	klog.InfoS("Started", "source", l.Source, "root", root)
@@ -202,7 +210,7 @@ func (l *loop) run(outer context.Context) (err error) {
 
 // configure acts on the settings that are not read anew in each pass.
 func (l *loop) configure() {
-	l.warn("metrics", l.metrics.serve(cmp.Or(l.options.Listen, l.settings.Metrics.Listen), l.liveness.Alive))
+	l.warn("metrics", l.metrics.Listen(cmp.Or(l.options.Listen, l.settings.Metrics.Listen)))
 	paths := watch.Paths{
 		Nodes:  []string{path.Join(store.Dir, store.StateFile), path.Join(store.Dir, requestFile)},
 		Inputs: policyPaths(l.settings),

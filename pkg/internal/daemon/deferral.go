@@ -122,6 +122,6 @@ func (l *loop) interimDone() {
 	if l.status.Failure == nil {
 		l.resetBackoff()
 	}
-	l.metrics.attempts.WithLabelValues("done").Inc()
+	l.metrics.Done.Inc()
 	l.changed.Notify()
 }

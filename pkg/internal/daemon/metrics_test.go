@@ -11,11 +11,9 @@ import (
 
 func TestTheEndpointsFollowTheHostsState(t *testing.T) {
 	b := newTestbed(t, "")
-	alive := true
-	handler := b.metrics.handler(func() bool { return alive })
 	get := func(path string) string {
 		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+		b.metrics.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 		return fmt.Sprint(w.Code, " ", w.Body)
 	}
 	rig.Equal(t, "readiness before the first pass", get("/readyz"), "503 \n")
@@ -24,9 +22,29 @@ func TestTheEndpointsFollowTheHostsState(t *testing.T) {
 	b.pass(t.Context())
 	rig.Equal(t, "readiness and health", get("/readyz")+get("/healthz"), "200 Done\n200 ok\n")
 
-	b.text, alive = "broken", false
+	b.text = "broken"
 	b.pass(t.Context())
-	rig.Equal(t, "readiness and health", get("/readyz")+get("/healthz"), "503 Degraded\n503 stuck\n")
+	rig.Equal(t, "readiness and health", get("/readyz")+get("/healthz"), "503 Degraded\n200 ok\n")
 	rig.Contains(t, get("/metrics"), "mcagent_generation 1\n", "mcagent_failed_attempts 1\n",
 		`mcagent_state{state="Degraded"} 1`, `mcagent_attempts_total{result="done"} 1`)
+}
+
+func TestADrainCountsFromItsFirstAttemptUntilItSucceedsOrIsNotNeeded(t *testing.T) {
+	b := newTestbed(t, drainHooks)
+	b.setPolicy("{paths: [/etc/drained], actions: [drain]}")
+	for _, end := range []func(){func() { b.system.Hook = nil }, func() { b.declare("/etc/drained", "x") }} {
+		began := b.clock
+		b.failOn("leave")
+		b.declare("/etc/drained", b.file("/etc/drained")+"x")
+		b.sleeps(2)
+		b.restart()
+		b.passAndSleep()
+		rig.Equal(t, "attempts", b.Attempts, 3)
+		rig.Equal(t, "the metric", formatTime(b.gauges().DrainingSince), formatTime(began))
+		rig.Equal(t, "what the pool is told", formatTime(b.reporter.newest.Feedback.DrainingSince), formatTime(began))
+
+		end()
+		b.pass(t.Context())
+		rig.Equal(t, "the metric is zero", b.gauges().DrainingSince.IsZero(), true)
+	}
 }

@@ -161,6 +161,8 @@ type Report struct {
 	// RebootOnly says that the open update changes nothing, and only reboots.
 	RebootOnly bool
 	Reboot     RebootSummary
+	// DrainingSince is set until a drain has succeeded, or is no longer needed.
+	DrainingSince time.Time
 	// Drifted counts the changes that someone made by hand.
 	Drifted     int
 	Held        bool

@@ -33,7 +33,7 @@ func (l *loop) followOutages(ctx context.Context) {
 		if err := l.saveOutage(outage); err != nil {
 			klog.ErrorS(err, "Cannot record whether the source is in reach")
 		}
-		if old := l.metrics.outage.Swap(&outage); !old.Since.Equal(outage.Since) {
+		if old := l.outage.Swap(&outage); !old.Since.Equal(outage.Since) {
 			klog.InfoS("The contact with the source has changed", "inReach", outage.Since.IsZero(), "cause", outage.Cause)
 			l.notifyStatus()
 		}
@@ -58,9 +58,9 @@ func (l *loop) saveOutage(outage contact.Outage) error {
 func (l *loop) notifyStatus() {
 	l.notifying.Lock()
 	defer l.notifying.Unlock()
-	last := l.metrics.last.Load()
+	last := l.published.Load()
 	line := last.statusLine(last.committed.Generation)
-	if since := l.metrics.outage.Load().Since; !since.IsZero() {
+	if since := l.outage.Load().Since; !since.IsZero() {
 		line = "Source " + unreachableText(since) + "; " + line
 	}
 	process.NotifySystemd("STATUS=" + line)

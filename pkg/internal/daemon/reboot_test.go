@@ -156,9 +156,9 @@ func TestTheStatusSaysSinceWhenARebootIsRequired(t *testing.T) {
 	const want = "needs a reboot since 2030-01-07 12:00:00 UTC, for /var/run/reboot-required (libc6)"
 	rig.Contains(t, fmt.Sprint(st.Daemon.Lines()), want)
 	rig.Contains(t, b.report().statusLine(0), want)
-	rig.Equal(t, "the metric", seconds(b.metrics.last.Load().Reboot.wantedSince()), 1894017600)
+	rig.Equal(t, "the metric", b.gauges().RebootWantedSince.Unix(), 1894017600)
 
 	rig.Must(t, os.Remove(b.root+rebootMarker))
 	b.passAndSleep()
-	rig.Equal(t, "the metric", seconds(b.metrics.last.Load().Reboot.wantedSince()), 0)
+	rig.Equal(t, "the metric", b.gauges().RebootWantedSince.IsZero(), true)
 }

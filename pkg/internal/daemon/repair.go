@@ -185,7 +185,7 @@ func (l *loop) repair(ctx context.Context, changes []policy.Change, disruptive b
 		if u != nil {
 			l.recheckLater(cmp.Or(out.Reason, string(out.Result)))
 		}
-		l.metrics.repairs.Add(float64(len(changes)))
+		l.metrics.Repairs.Add(float64(len(changes)))
 		klog.InfoS("Repaired drift", "changes", len(changes), "first", changes[0].Name)
 	}
 	if disruptive {

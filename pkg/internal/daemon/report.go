@@ -35,13 +35,14 @@ func (l *loop) publish() {
 	}
 	l.Saw = momentOf(l.engine, l.status.Update)
 	l.noteWait()
+	l.noteDrain()
 	l.reportDeferral()
 	l.summarizeDrift()
 	l.Warnings = slices.Sorted(maps.Values(l.warnings))
 	l.warn("save", l.save())
 
 	r := l.report()
-	if old := l.metrics.last.Swap(&snapshot{r, l.status.Record}); !reflect.DeepEqual(r, old.Report) {
+	if old := l.published.Swap(&snapshot{r, l.status.Record, l.warnings["settings"] != ""}); !reflect.DeepEqual(r, old.Report) {
 		l.notifyStatus()
 		if r.Waiting != old.Waiting && r.Waiting != "" {
 			klog.InfoS("Waiting", "reason", r.Waiting)
@@ -52,7 +53,10 @@ func (l *loop) publish() {
 	}
 	l.reporter.offer(r)
 	l.answers.SetHost(l.hostVersion())
-	l.reporter.editFeedback(func(f *member.Feedback) { f.OnHold, f.Repair, f.Unapproved = r.Held, l.PoolRepair, l.unapproved })
+	l.reporter.editFeedback(func(f *member.Feedback) {
+		f.OnHold, f.Repair, f.Unapproved = r.Held, l.PoolRepair, l.unapproved
+		f.Drifted, f.DrainingSince = r.Drifted, r.DrainingSince
+	})
 }
 
 func (l *loop) save() error {
@@ -75,7 +79,7 @@ func (l *loop) report() Report {
 		Waiting: l.Waiting, Error: cmp.Or(l.warnings["status"], l.Blocked, l.LastError),
 		Attempts: l.Attempts, NextAttempt: l.NextAttempt.Round(0), GaveUp: l.GaveUp,
 		AwaitsBoot: len(st.NextBoot) > 0, Drifted: l.Drifted, Held: st.Held, ObserveOnly: l.ObserveOnly,
-		Released: l.released, Retry: l.Retry, Force: l.Forced, Reboot: l.Reboot,
+		Released: l.released, Retry: l.Retry, Force: l.Forced, Reboot: l.Reboot, DrainingSince: l.DrainingSince,
 	}
 	if st.LastWhole.Source == l.Source {
 		r.Current.Generation = st.LastWhole.Generation

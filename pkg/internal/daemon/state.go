@@ -32,6 +32,8 @@ type Summary struct {
 	Pending      bool      `json:"pending,omitempty"`
 	Waiting      string    `json:"waiting,omitempty"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	// DrainingSince is set until a drain has succeeded, or is no longer needed.
+	DrainingSince time.Time `json:"drainingSince,omitzero"`
 	// Attempts counts the tries of the target that failed. LastError stays until one succeeds.
 	Attempts    int       `json:"attempts,omitempty"`
 	LastError   string    `json:"lastError,omitempty"`

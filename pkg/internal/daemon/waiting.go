@@ -27,3 +27,17 @@ func (l *loop) noteWait() {
 	}
 	l.reporter.editFeedback(func(f *member.Feedback) { f.WaitingSince = since })
 }
+
+// noteDrain keeps the time at which the host began to drain. It outlasts a drain that
+// times out and the back-off after it, which would otherwise hide a drain that never succeeds.
+func (l *loop) noteDrain() {
+	u := l.status.Update
+	switch {
+	case u != nil && u.Phase == plan.PhaseDrain:
+		if l.DrainingSince.IsZero() {
+			l.DrainingSince = l.clock().UTC().Truncate(time.Second)
+		}
+	case l.ObserveOnly, u == nil && !l.Pending, u != nil && (u.Written || u.RebootPending):
+		l.DrainingSince = time.Time{}
+	}
+}

@@ -54,6 +54,10 @@ type Feedback struct {
 	Reboot RebootFeedback `json:"reboot,omitzero"`
 	// SecretRecipient is a public key. With it, a cluster's agent asks for the keys of its Secrets.
 	SecretRecipient string `json:"secretRecipient,omitempty"`
+	// Drifted counts the changes made by hand.
+	Drifted int `json:"drifted,omitempty"`
+	// DrainingSince is set until a drain has succeeded or is no longer needed, also between attempts.
+	DrainingSince time.Time `json:"drainingSince,omitzero"`
 }
 
 // Encode returns the JSON of a message, or nil for one that says nothing.

@@ -1,6 +1,9 @@
 package rollout
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Status is where the rollouts of a cluster or a fleet stand. Its JSON is the
 // output of 'status --cluster'. A fleet has its own JSON, and converts it to this for the text.
@@ -55,11 +58,30 @@ type NodeStatus struct {
 	Phase      string `json:"phase,omitempty"`
 	Message    string `json:"message,omitempty"`
 	NodeWait
+	NodeTrouble
 	// Keys is about the SSH keys that its pool has revoked.
 	Keys   KeyStatus  `json:"revokedKeys,omitzero"`
 	Reboot NodeReboot `json:"reboot,omitzero"`
 	// Idle is set for a node that is done or waits for its turn. A long table leaves it out.
 	Idle bool `json:"-"`
+}
+
+// NodeTrouble is what may need an operator, though the node has not failed.
+type NodeTrouble struct {
+	// Down is a node that is not ready, or not connected. Each status says that in its own way.
+	Down bool `json:"-"`
+	// Drifted counts the changes made by hand.
+	Drifted int `json:"drifted,omitempty"`
+	// DrainingSince is set until a drain has succeeded or is no longer needed, also between attempts.
+	DrainingSince time.Time `json:"drainingSince,omitzero"`
+}
+
+// Trouble is zero for a node that is skipped, since an operator has seen to it.
+func (n *Node) Trouble() NodeTrouble {
+	if n.Skipped {
+		return NodeTrouble{}
+	}
+	return NodeTrouble{Down: n.Down, Drifted: n.Feedback.Drifted, DrainingSince: n.Feedback.DrainingSince}
 }
 
 // Unmanaged is a node in no pool.

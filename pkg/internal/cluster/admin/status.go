@@ -96,7 +96,7 @@ func nodeStatus(node *corev1.Node, pool, target string) rollout.NodeStatus {
 	case !n.Failed && target != "" && !n.Has(target):
 		s.State = pending
 	}
-	s.Keys = n.KeyStatus()
+	s.Keys, s.NodeTrouble = n.KeyStatus(), n.Trouble()
 	s.Idle = s.State == cluster.Done || s.State == pending
 	if note := n.Note(); n.OnHold {
 		s.Message, s.Idle = note, false // The condition says the same, without the command.

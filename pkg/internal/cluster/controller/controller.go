@@ -65,6 +65,9 @@ func lead(ctx context.Context, client *cluster.Client, opts Options, checkLeader
 	if err != nil {
 		return
 	}
+	if opts.Metrics != nil {
+		opts.Metrics.term.Store(&leadership{ended: ctx.Err, objects: objects})
+	}
 	for failures := 0; ; {
 		again, err := c.reconcile(ctx, objects(), time.Now())
 		pause := roundInterval

@@ -31,6 +31,8 @@ type Options struct {
 	Settle time.Duration
 	// Resolve fetches remote sources and pins images.
 	Resolve config.ResolveOptions
+	// Metrics, unless nil, shows the pools while this controller leads.
+	Metrics *Metrics
 }
 
 var errNotLeader = errors.New("another controller leads")

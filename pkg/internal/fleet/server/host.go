@@ -220,7 +220,8 @@ func (h *host) status() wire.HostStatus {
 		Name: h.name, Pool: h.Pool, Generation: h.Generation, Config: h.Desired.Name, Applied: h.Report.Applied,
 		Connected: h.subscribed, Paused: h.Paused, Skipped: h.Skipped, Error: h.Report.Error,
 	}
-	s.Keys = new(h.node()).KeyStatus()
+	node := h.node()
+	s.Keys, s.NodeTrouble = node.KeyStatus(), node.Trouble()
 	if !h.subscribed {
 		s.LastSeen = h.LastSeen
 	}
@@ -247,7 +248,7 @@ func (h *host) status() wire.HostStatus {
 	default:
 		s.State = wire.Fetching
 	}
-	if note := new(h.node()).Note(); h.Report.Feedback.OnHold {
+	if note := node.Note(); h.Report.Feedback.OnHold {
 		s.Message = note // The host's own message names the command to run on the host.
 	} else if note != "" {
 		s.Message = strings.TrimSuffix(note+"; "+s.Message, "; ")

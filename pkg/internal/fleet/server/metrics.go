@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mcagent/mcagent/pkg/internal/fleet/wire"
+	"github.com/mcagent/mcagent/pkg/internal/poolmetrics"
 )
 
 // traffic counts what has gone over the streams.
@@ -19,7 +20,7 @@ func (t *traffic) countRefusal(reason string) {
 	}
 }
 
-// Collector returns the server's metrics. None has a label for each host, so
+// Collector returns the server's metrics. None has a series for each host, so
 // their number does not grow with the fleet.
 func (s *Server) Collector() prometheus.Collector { return prometheus.CollectorFunc(s.collect) }
 
@@ -35,6 +36,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	}
 
 	fleet := s.currentStatus()
+	poolmetrics.Collect(fleet.Overview(), out)
 	gauge("error", "1 while the server cannot use its directory or save its state.", oneIf(fleet.Error != ""), nil)
 	for _, p := range fleet.Pools {
 		pool := prometheus.Labels{"pool": p.Name}

@@ -48,7 +48,7 @@ func (s Status) Overview() *rollout.Status {
 		default:
 			out.Nodes = append(out.Nodes, rollout.NodeStatus{
 				Name: h.Name, Pool: h.Pool, State: string(h.State), Generation: uint64(h.Generation), Message: h.message(), NodeWait: h.NodeWait, Reboot: h.Reboot,
-				Keys: h.Keys,
+				Keys: h.Keys, NodeTrouble: h.NodeTrouble,
 				Idle: (h.State == Applied || h.State == Queued) && h.message() == "",
 			})
 		}

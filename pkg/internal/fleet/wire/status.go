@@ -116,6 +116,7 @@ type HostStatus struct {
 	Message  string    `json:"message,omitempty"`
 	Error    string    `json:"error,omitempty"`
 	rollout.NodeWait
+	rollout.NodeTrouble
 	// Keys is about the SSH keys that its pool has revoked.
 	Keys   rollout.KeyStatus  `json:"revokedKeys,omitzero"`
 	Reboot rollout.NodeReboot `json:"reboot,omitzero"`
