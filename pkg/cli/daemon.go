@@ -25,8 +25,8 @@ func (a *app) daemonCommand() *cobra.Command {
 		Long: `Keep this host on the configs in ` + daemon.ConfigDir + `, on those that a cluster
 gives its Node (--node-name), or on those of a config server (--server).
 
-Its settings are in ` + settings.Path + `. SIGHUP has it read them again,
-and SIGTERM stops it at a safe point.`,
+Its settings are in ` + settings.Path + `. It follows a change of them by
+itself, and at once on SIGHUP. SIGTERM stops it at a safe point.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if probe, _ := cmd.Flags().GetBool("probe-pod"); probe {

@@ -11,10 +11,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/mcagent/mcagent/pkg/config"
-	"github.com/mcagent/mcagent/pkg/internal/blob"
 	"github.com/mcagent/mcagent/pkg/internal/daemon/settings"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
+	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/source"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -52,6 +52,7 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 	if l.repairing() && !l.status.Update.Written {
 		l.cancelUpdate(ctx)
 	}
+	l.engine.Limit = l.settings.LimitFor(t.Config)
 	defer l.limitToApproved(t)()
 	l.runTarget(ctx, t)
 	l.deferTarget(ctx, t)
@@ -60,6 +61,7 @@ func (l *loop) applyTarget(ctx context.Context) bool {
 
 func (l *loop) runTarget(ctx context.Context, t planning.Target) {
 	l.Submitted = submission{l.want.targetID(), t.Config.Digest()}
+	l.SettingsMemory.Submit(t.Config)
 	// Without this on disk, a target that reboots could be tried without end.
 	if err := l.save(); err != nil {
 		l.failAttempt(err.Error())
@@ -184,7 +186,7 @@ func (l *loop) loadTarget(ctx context.Context) (t planning.Target, err error) {
 // targetOf resolves content for the host. Any goroutine may call it, with an engine of its own.
 func (l *loop) targetOf(ctx context.Context, e *executor.Engine, s *settings.Settings, content Content) (t planning.Target, err error) {
 	o := source.Options{HostPolicy: s.Policy, MaxFileSize: l.options.MaxFileSize, Host: content.Host}
-	if t.Policy, err = source.Policy(e.Host(), content.Policies, o); err != nil {
+	if t.Policy, err = source.Policy(e.Host(), content.Policies, o); err != nil && !s.FromConfig() {
 		return t, err
 	}
 	if content.Resolved == nil {
@@ -192,35 +194,27 @@ func (l *loop) targetOf(ctx context.Context, e *executor.Engine, s *settings.Set
 			return t, err
 		}
 	}
+	// A config's settings may name a policy that is broken, which must not keep out the config that names another.
+	if t.Policy == nil {
+		o.HostPolicy = s.Successor(content.Resolved).Policy
+		if t.Policy, err = source.Policy(e.Host(), content.Policies, o); err != nil {
+			return t, err
+		}
+	}
 	t.Config, t.Source, t.DecryptSecret = new(*content.Resolved), l.mode.Source.Name(), content.DecryptSecret
 	// Drift is dealt with on its own, so that it cannot make a light update wait or reboot.
 	t.LeaveDrift = func(policy.Change) bool { return true }
-	return t, checkOwnFiles(t.Source, t.Config)
+	return t, checkOwnFiles(e.Host(), t.Source, t.Config)
 }
 
 // checkOwnFiles refuses a config after which the daemon could not take another.
-func checkOwnFiles(sourceName string, c *config.Resolved) error {
+func checkOwnFiles(h *host.Host, sourceName string, c *config.Resolved) error {
 	for _, e := range c.Entries {
-		switch {
-		case sourceName == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir):
+		if sourceName == ConfigDir && e.Type != config.Directory && (strings.HasPrefix(e.Path, ConfigDir+"/") || e.Path == ConfigDir) {
 			return fmt.Errorf("cannot apply %s: a config may not write to the directory that it is read from", e.Path)
-		case e.Path == settings.Path && e.Secret != "":
-			return fmt.Errorf("cannot apply %s: the daemon checks its settings before it writes them, so declare them as a plain file, not as a secret", e.Path)
-		case e.Path == settings.Path && e.Content != nil:
-			var text []byte
-			for _, part := range append([]config.Content{*e.Content}, e.Append...) {
-				data, err := blob.ReadAll(c.Blobs, part.Digest)
-				if err != nil {
-					return fmt.Errorf("cannot apply %s: %w", e.Path, err)
-				}
-				text = append(text, data...)
-			}
-			if _, err := settings.Parse(text); err != nil {
-				return fmt.Errorf("cannot apply %w", err)
-			}
 		}
 	}
-	return nil
+	return checkDeclaredSettings(h, c)
 }
 
 // releaseHost stops managing the host. Its result means what that of applyTarget does.

@@ -1,12 +1,10 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
-	"path"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -25,8 +23,6 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor"
 	"github.com/mcagent/mcagent/pkg/internal/member"
 	"github.com/mcagent/mcagent/pkg/internal/notify"
-	"github.com/mcagent/mcagent/pkg/internal/source"
-	"github.com/mcagent/mcagent/pkg/internal/store"
 )
 
 // Options are what the command line adds to a host's settings.
@@ -48,9 +44,12 @@ type loop struct {
 	options Options
 	// shared publishes the settings to the directory source, which other goroutines call.
 	shared *atomic.Pointer[settings.Settings]
-	node   *node
-	clock  func() time.Time
-	jitter func() float64
+	// settingsFile is the text of the settings in force.
+	settingsFile     *settings.File
+	settingsDebounce time.Duration
+	node             *node
+	clock            func() time.Time
+	jitter           func() float64
 
 	// forcing is set while the executor runs a target with Force.
 	forcing bool
@@ -69,7 +68,7 @@ type loop struct {
 	// warnings holds what is wrong with the daemon itself, by topic.
 	warnings map[string]string
 
-	// stateWatcher follows the state, requests to retry and the host's policies, and
+	// stateWatcher follows the state, requests to retry, the settings and the host's policies, and
 	// driftWatcher follows driftPaths. Both are nil unless run has been called.
 	stateWatcher, driftWatcher *watch.Watcher
 	driftPaths                 watch.Paths
@@ -100,6 +99,7 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 	l.published.Store(new(snapshot))
 	l.outage.Store(new(contact.Outage))
 	l.metrics = metrics.New(l.gauges, l.liveness.Alive)
+	l.settingsFile = new(settings.File)
 	l.changedForPlans, l.answers = notify.New(), answers.New(l.answer, l.publishAnswers)
 	// The host counts as degraded until its status has been read.
 	l.settings, l.live, l.status = s.Load(), e.System != nil, &executor.Status{State: executor.StateDegraded}
@@ -127,7 +127,11 @@ func newLoop(e *executor.Engine, mode Mode, o Options, s *atomic.Pointer[setting
 // source fails. A mode with no Source follows ConfigDir.
 func Run(ctx context.Context, e *executor.Engine, mode Mode, o Options) error {
 	s := new(atomic.Pointer[settings.Settings])
-	first, err := settings.Load(e.Host())
+	file, err := settings.Read(e.Host())
+	if err != nil {
+		return err
+	}
+	first, err := file.Parse()
 	if err != nil {
 		return err
 	}
@@ -145,7 +149,9 @@ func Run(ctx context.Context, e *executor.Engine, mode Mode, o Options) error {
 		defer func() { _ = dir.watcher.Close() }()
 		mode.Source = dir
 	}
-	return newLoop(e, mode, o, s).run(ctx)
+	l := newLoop(e, mode, o, s)
+	l.settingsFile, l.settingsDebounce = file, editDebounce
+	return l.run(ctx)
 }
 
 func (l *loop) run(outer context.Context) (err error) {
@@ -181,6 +187,7 @@ func (l *loop) run(outer context.Context) (err error) {
 	helpers.Go(func() { l.revoker.run(background) })
 	helpers.Go(func() { l.liveness.FeedWatchdog(background) })
 	defer l.metrics.Close()
+	l.resumeSettings()
 	l.configure()
 
 	klog.InfoS("Started", "source", l.Source, "root", root)
@@ -194,6 +201,10 @@ func (l *loop) run(outer context.Context) (err error) {
 		default:
 		}
 		wake := l.pass(ctx)
+		// No event tells that a writer has closed the settings, or that an address has become free.
+		if again := l.clock().Add(l.settings.Recheck); l.warnings["settings"]+l.warnings["metrics"] != "" && again.Before(wake) {
+			wake = again
+		}
 		l.revoker.afterPass()
 		l.freeMemory()
 		l.liveness.SuspendWatchdog()
@@ -206,26 +217,6 @@ func (l *loop) run(outer context.Context) (err error) {
 		return nil
 	}
 	return context.Cause(ctx)
-}
-
-// configure acts on the settings that are not read anew in each pass.
-func (l *loop) configure() {
-	l.warn("metrics", l.metrics.Listen(cmp.Or(l.options.Listen, l.settings.Metrics.Listen)))
-	paths := watch.Paths{
-		Nodes:  []string{path.Join(store.Dir, store.StateFile), path.Join(store.Dir, requestFile)},
-		Inputs: policyPaths(l.settings),
-	}
-	if l.live {
-		paths.Nodes = append(paths.Nodes, reboots.Paths()...)
-	}
-	l.warn("state", l.stateWatcher.Set(paths))
-}
-
-func policyPaths(s *settings.Settings) []string {
-	if path.IsAbs(s.Policy) {
-		return []string{source.PolicyDir, s.Policy}
-	}
-	return []string{source.PolicyDir}
 }
 
 // maxTimer bounds each timer of a sleep, since a timer ignores both a change of the
@@ -252,18 +243,6 @@ func (l *loop) sleep(ctx context.Context, wake time.Time) {
 		}
 		return
 	}
-}
-
-func (l *loop) reload() {
-	defer l.configure()
-	s, err := settings.Load(l.engine.Host())
-	if l.warn("settings", err); err != nil {
-		return
-	}
-	klog.InfoS("Read the settings again")
-	l.shared.Store(s)
-	l.settings, l.wait = s, wait{}
-	l.drift.invalidate()
 }
 
 // drainContext gives a context that ends when the source wants something else,

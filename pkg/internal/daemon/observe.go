@@ -29,15 +29,15 @@ func (l *loop) askSource(ctx context.Context) (Desired, error) {
 // observe begins a pass: it reads the host's status, the source and any request to
 // retry. If the pass cannot go on, it returns false and the time to try again.
 func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
-	l.ObserveOnly = l.settings.ObserveOnly || l.options.ObserveOnly
-	l.node.settings = l.settings
-	l.engine.Limit = l.settings.CheckDisruption
-
+	if l.followSettings(ctx); l.warnings["metrics"] != "" {
+		l.configure()
+	}
 	before := l.status
 	if !l.readStatus() {
 		l.publish()
 		return l.clock().Add(l.settings.Recheck), false
 	}
+	l.shareSettings()
 	l.countFailure()
 	want, err := l.askSource(ctx)
 	// If the settings were reloaded before the source was edited, they must apply to that edit.
@@ -45,6 +45,7 @@ func (l *loop) observe(ctx context.Context) (retryAt time.Time, ok bool) {
 		return time.Time{}, false
 	}
 	l.now, l.want, l.sourceDown, l.request = l.clock(), want, err != nil, retryRequest{}
+	l.ObserveOnly = l.options.ObserveOnly || l.settingsObserveOnly()
 	l.last, l.updated = sleep, false
 	l.chooseNode()
 	if !l.sourceDown {

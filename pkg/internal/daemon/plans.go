@@ -89,11 +89,11 @@ func (l *loop) planNamed(ctx context.Context, e *executor.Engine, st *executor.S
 	if st.Held {
 		warnings = append(warnings, "the host is held, and applies nothing until `mcagent retry`")
 	}
-	if s.ObserveOnly || l.options.ObserveOnly {
+	if s.ObserveOnly && s.Successor(t.Config).ObserveOnly || l.options.ObserveOnly {
 		warnings = append(warnings, "the host only observes, and would not apply this")
 	}
 	summary := answers.Summarize(p.Plan, warnings)
-	e.Limit = s.CheckDisruption
+	e.Limit = s.LimitFor(t.Config)
 	if err := e.CheckLimit(p); err != nil {
 		return summary, err
 	}

@@ -125,7 +125,8 @@ type storedState struct {
 	// Saw is when Waiting was true.
 	Saw hostMoment `json:"saw,omitzero"`
 
-	RebootMemory reboots.Memory `json:"rebootMemory,omitzero"`
+	RebootMemory   reboots.Memory  `json:"rebootMemory,omitzero"`
+	SettingsMemory settings.Memory `json:"settings,omitzero"`
 }
 
 // hostMoment tells one boot of a host, and one open update, from another.

@@ -127,7 +127,12 @@ func (l *loop) dryRun(ctx context.Context) {
 		p, err = l.engine.Planner().Plan(ctx, t)
 	}
 	if err == nil {
+		l.engine.Limit = l.settings.LimitFor(t.Config)
 		err = l.engine.CheckLimit(p)
+	}
+	if err == nil && !l.options.ObserveOnly && !l.settings.Successor(t.Config).ObserveOnly {
+		l.SettingsMemory.ActsFor = l.want.Version
+		l.changed.Notify()
 	}
 	switch {
 	case errors.Is(err, errEdited) || ctx.Err() != nil:

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/store"
@@ -207,4 +208,16 @@ func describeLeftovers(left store.Leftovers, bootID string) (list []string) {
 		list = append(list, "a reboot, since this boot is that of a failed update")
 	}
 	return list
+}
+
+// Uncommitted reports whether the open update may have written a path, or the file that it
+// leads to. It takes no lock, and says yes if it cannot read what that update does.
+func (e *Engine) Uncommitted(path string) bool {
+	s, err := e.store.Load()
+	if err != nil || s.Open == nil || !s.Open.TreeDirty {
+		return false
+	}
+	prog, err := e.Planner().ReadProgram(s.Open)
+	resolved, _ := e.Host().Resolve(path) // A link that leads nowhere counts by its own name.
+	return err != nil || slices.ContainsFunc(prog.Written(s.Open).Paths, func(op plan.PathOp) bool { return op.Path == path || op.Path == resolved })
 }

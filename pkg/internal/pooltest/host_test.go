@@ -70,7 +70,7 @@ func (s *site) newHost(name string) *host {
 	return h
 }
 
-// setSettings adds to the host's settings. The daemon reads them when it starts.
+// setSettings adds to the host's settings.
 func (h *host) setSettings(more string) { h.write(settings.Path, hostSettings+more) }
 
 func (h *host) start() {

@@ -63,6 +63,8 @@ type Settings struct {
 
 	// Windows is WindowSpecs, parsed.
 	Windows window.Set `json:"-"`
+	// own is what the host would get back, and nil unless the settings came from a config.
+	own *File
 }
 
 // Host returns the labels and the vars.
@@ -115,14 +117,25 @@ func Default() *Settings {
 
 // Load reads a host's settings, or gives the default if it has none.
 func Load(h *host.Host) (*Settings, error) {
-	data, err := h.ReadWhole(Path)
-	if errors.Is(err, fs.ErrNotExist) && !isLink(h) {
-		return Default(), nil
-	}
+	f, err := Read(h)
 	if err != nil {
+		return nil, err
+	}
+	return f.Parse()
+}
+
+// Read is the first half of Load.
+func Read(h *host.Host) (*File, error) {
+	data, err := h.ReadWhole(Path)
+	if err != nil && (!errors.Is(err, fs.ErrNotExist) || isLink(h)) {
 		return nil, fmt.Errorf("cannot read %s: %w", Path, err)
 	}
-	s, err := Parse(data)
+	return &File{Text: data}, nil
+}
+
+// Parse is the second half of Load.
+func (f *File) Parse() (*Settings, error) {
+	s, err := Parse(f.Text)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %w", err)
 	}
