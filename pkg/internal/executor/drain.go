@@ -108,11 +108,12 @@ func (r *runner) drain() error {
 
 func (r *runner) drainNode() error {
 	r.state.Drained = true
-	if r.txn.Phase == plan.PhaseDrain {
-		r.report(Began, "")
-	}
 	if err := r.save(); err != nil {
 		return err
+	}
+	// Whoever hears of a phase reads the status next, so it must be saved by then.
+	if r.txn.Phase == plan.PhaseDrain {
+		r.report(Began, "")
 	}
 	r.announce(plan.Action{Phase: plan.PhaseDrain, Type: policy.Drain})
 	if err := r.Node.Drain(r.ctx); err != nil {
