@@ -16,7 +16,7 @@ usr=$stage/usr
 "$GO" run ./docs/gen -share "$usr/share"
 gzip -9n "$usr"/share/man/man1/*
 install -D -m 644 -t "$usr/lib/systemd/system" systemd/mcagent.service systemd/mcagent-watch.service systemd/mcagent-server.service
-install -D -m 644 -t "$usr/share/mcagent" templates/examples/settings.yaml templates/examples/alerts.yaml templates/mcagent.schema.json
+install -D -m 644 -t "$usr/share/mcagent" templates/examples/settings.yaml templates/kubernetes/files/alerts.yaml templates/kubernetes/files/dashboard.json templates/mcagent.schema.json
 install -D -m 644 -t "$usr/share/doc/mcagent" LICENSE
 cp packaging/nfpm.yaml packaging/p*.sh "$stage"
 

@@ -44,6 +44,17 @@ policy: {}
 settings: {}
 settingsRoles: [master, worker]
 
+monitors:
+  # Makes PodMonitors and a PrometheusRule for Prometheus Operator, and a dashboard for Grafana.
+  enabled: false
+  # Scrapes the agents too. Each then answers on its node's address, at port 8797, with no authentication.
+  agents: true
+  # The labels by which your Prometheus picks monitors and rules, such as {release: kube-prometheus-stack}.
+  labels: {}
+  interval: 30s
+  rules: true
+  dashboard: true
+
 # Set these to false if something else manages the CRDs, or the namespaces.
 # An uninstall keeps both, since they hold your MachineConfigs and Secrets.
 installCRDs: true

@@ -61,6 +61,7 @@ type kubernetes struct {
 	t *testing.T
 	// documents has what was put, by name.
 	documents map[string]string
+	metrics   controller.Metrics
 }
 
 func newCluster(t *testing.T) *kubernetes {
@@ -116,7 +117,7 @@ func (k *kubernetes) mode(ctx context.Context, name string, e *executor.Engine) 
 }
 
 func (k *kubernetes) serve(ctx context.Context) {
-	options := controller.Options{Namespace: "mcagent", Lease: 15 * time.Second, Settle: 50 * time.Millisecond}
+	options := controller.Options{Namespace: "mcagent", Lease: 15 * time.Second, Settle: 50 * time.Millisecond, Metrics: &k.metrics}
 	rig.Must(k.t, controller.Run(ctx, k.client("mcagent-controller", ""), options))
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,8 @@ type fleet struct {
 	// socket outlasts each server, so that nothing else takes the port during a restart.
 	socket *os.File
 	labels map[string]map[string]string
+	// running is the latest server.
+	running atomic.Pointer[server.Server]
 }
 
 func newFleet(t *testing.T) *fleet {
@@ -90,6 +93,7 @@ func (f *fleet) serve(ctx context.Context) {
 	s, err := server.New(server.Options{Dir: f.dir, StateDir: f.state, TLS: tls, Settle: 50 * time.Millisecond})
 	rig.Must(f.t, err)
 	defer s.Close()
+	f.running.Store(s)
 	listener, err := net.FileListener(f.socket)
 	rig.Must(f.t, err)
 	rig.Must(f.t, s.Serve(ctx, listener))

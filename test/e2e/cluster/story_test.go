@@ -30,6 +30,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("a broken pod network stops at the first node", (*site).brokenPodNetwork)
 	s.step("a broken kubelet is reverted", (*site).brokenKubelet)
 	s.step("a budget blocks the drain", (*site).budget)
+	s.step("Prometheus scrapes the pods", (*site).monitors)
 	s.step("cordons of others", (*site).cordons)
 	s.step("by hand", (*site).byHand)
 	s.step("the agent is killed", func(s *site) { s.killInEachPhase(s.kill("mcagent daemon")) })
