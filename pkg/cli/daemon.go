@@ -36,7 +36,7 @@ itself, and at once on SIGHUP. SIGTERM stops it at a safe point.`,
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&a.daemonFlags.Listen, "listen", "", "serve metrics and health on `addresses`, with commas between, or \"off\"; overrides the settings")
+	f.StringVar(&a.daemonFlags.Listen, "listen", "", "serve metrics and health on `address`, on a list with commas, or \"off\"; overrides the settings")
 	f.BoolVar(&a.daemonFlags.ObserveOnly, "observe-only", false, "plan and report, but change nothing")
 	f.Bool("check", false, "check the settings and the host's policies, and exit")
 	f.Bool("watch-only", false, "act as mcagent-watch.service")
