@@ -14,6 +14,9 @@ spec:
     - {name: Role, type: string, jsonPath: '.metadata.labels.machineconfiguration\.openshift\.io/role'}
     - {name: IgnitionVersion, type: string, jsonPath: .spec.config.ignition.version}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+    - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+    - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
     schema:
       openAPIV3Schema:
         description: A part of what a pool's nodes should have. Whoever can write one is root on those nodes.
@@ -52,9 +55,26 @@ spec:
                 description: The image that holds the extensions.
                 type: string
           status:
-            description: What a rendered config holds besides its spec. The controller sets it.
+            description: Whether a fragment is valid, or what a rendered config holds besides its spec. The controller sets it.
             type: object
+            # A new fragment reads as not yet seen. A render is created with a status, and never gets this.
+            default: {observedGeneration: -1}
             properties:
+              observedGeneration: {type: integer, format: int64}
+              conditions:
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status]
+                  properties:
+                    type: {type: string}
+                    status: {type: string}
+                    reason: {type: string}
+                    message: {type: string}
+                    observedGeneration: {type: integer, format: int64}
+                    lastTransitionTime: {type: string, format: date-time, nullable: true}
               policies: {type: string, description: "The pool's policies, as a List in JSON."}
               pins: {type: string, description: "What remote sources and image tags stood for, in JSON."}
               refresh: {type: string, description: "The pool's annotation mcagent.io/refresh."}
@@ -83,7 +103,9 @@ spec:
     - {name: UpdatedMachineCount, type: integer, jsonPath: .status.updatedMachineCount}
     - {name: DegradedMachineCount, type: integer, jsonPath: .status.degradedMachineCount}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-    - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Updated")].message'}
+    - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+    - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+    - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
     schema:
       openAPIV3Schema:
         description: A set of nodes, the MachineConfigs that they get, and how fast.
@@ -222,6 +244,8 @@ spec:
                   name: {type: string}
           status:
             type: object
+            # Without this, kstatus would read a pool as done before the controller has seen it.
+            default: {observedGeneration: -1}
             # kubectl refuses unknown fields, and a pool saved from OpenShift has more.
             x-kubernetes-preserve-unknown-fields: true
             properties:

@@ -70,7 +70,7 @@ kind: ClusterRole
 metadata: {name: mcagent-controller}
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
-- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch, create, delete]}
+- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list, watch, patch]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools/status], verbs: [update]}
 - {apiGroups: [machineconfiguration.openshift.io], resources: [kubeletconfigs], verbs: [list, watch]}

@@ -129,13 +129,13 @@ func (in *Inputs) SetUnselected(o *Objects, l *Layout) {
 	slices.SortFunc(in.Arrivals, func(a, b Arrival) int { return byName(a.Config, b.Config) })
 }
 
-// Key changes whenever the pool must be rendered and checked again.
-func (in Inputs) Key() string {
+// Key changes whenever the pool must be rendered and checked again. version gives that of one object.
+func (in Inputs) Key(version func(*unstructured.Unstructured) string) string {
 	objects := slices.Clone(in.Unselected)
 	for _, a := range in.Arrivals {
 		objects = append(objects, a.Config)
 	}
-	return VersionOf(objects, in.Version())
+	return digestVersions(objects, version, in.version(version))
 }
 
 func (in Inputs) checkArrivals(ctx context.Context, render *config.Resolved, maxFileSize int64) error {

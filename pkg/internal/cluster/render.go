@@ -93,14 +93,18 @@ func IsRender(c *unstructured.Unstructured) bool {
 
 // Version changes whenever one of the pool's own inputs does.
 func (in Inputs) Version() string {
-	return VersionOf(slices.Concat(in.Fragments, in.Policies), in.Pool.Annotations[Refresh])
+	return in.version((*unstructured.Unstructured).GetResourceVersion)
 }
 
-// VersionOf changes whenever suffix or one of the objects does.
-func VersionOf(objects []*unstructured.Unstructured, suffix string) string {
+func (in Inputs) version(of func(*unstructured.Unstructured) string) string {
+	return digestVersions(slices.Concat(in.Fragments, in.Policies), of, in.Pool.Annotations[Refresh])
+}
+
+// digestVersions changes whenever suffix or the version of one of the objects does.
+func digestVersions(objects []*unstructured.Unstructured, version func(*unstructured.Unstructured) string, suffix string) string {
 	h := sha256.New()
 	for _, o := range objects {
-		fmt.Fprintf(h, "%s@%s ", o.GetUID(), o.GetResourceVersion())
+		fmt.Fprintf(h, "%s@%s ", o.GetUID(), version(o))
 	}
 	fmt.Fprint(h, suffix)
 	return hex.EncodeToString(h.Sum(nil)[:16])

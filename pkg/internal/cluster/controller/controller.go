@@ -17,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
@@ -44,6 +45,7 @@ type controller struct {
 	pools map[string]*poolState
 	// histories outlast a poolState, which each edit resets.
 	histories map[string]rememberedHistory
+	fragments map[types.UID]*fragmentState
 	// writes holds, by node, the last write that the watch has yet to show.
 	writes map[string]write
 	// warned holds each warning that applies, with when to send it, or zero once it is sent.
@@ -131,7 +133,7 @@ func (c *controller) reconcile(term context.Context, objects *cluster.Objects, n
 			delete(c.histories, name)
 		}
 	}
-	errs = append(errs, r.sendSecretKeys(ctx), r.previews(ctx), r.prune(ctx))
+	errs = append(errs, r.sendSecretKeys(ctx), r.previews(ctx), r.prune(ctx), r.reportFragments(ctx))
 	r.warn()
 	return r.again, errors.Join(errs...)
 }

@@ -79,10 +79,11 @@ func (r *round) render(ctx context.Context, g *cluster.Group) (explanation, erro
 	}
 	in := r.InputsOf(g)
 	in.SetUnselected(r.Objects, r.layout)
-	if key := in.Key(); key != s.key {
+	if key := in.Key(r.editVersion); key != s.key {
 		s.stop()
-		*s = poolState{version: in.Version(), key: key, due: r.now.Add(r.Settle)}
+		*s = poolState{key: key, due: r.now.Add(r.Settle)}
 	}
+	s.version = in.Version()
 	if !in.Renders() {
 		return explanation{cluster.ReasonNoFragments, "the pool selects no MachineConfig, so its nodes keep what they have"}, nil
 	}

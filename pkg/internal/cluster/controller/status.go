@@ -54,10 +54,10 @@ func statusOf(g *cluster.Group, render explanation, d rollout.Decision, now time
 	}
 	if i := slices.IndexFunc(g.Nodes, func(n *corev1.Node) bool { return cluster.RolloutNode(n).Failed }); i >= 0 {
 		n := g.Nodes[i]
-		nodeError = explanation{string(rollout.NodeFailed), fmt.Sprintf("node %s: %s", n.Name, n.Annotations[cluster.Reason])}
+		nodeError = nodeFailure(n.Name, rollout.NodeFailed, n.Annotations[cluster.Reason])
 	}
 	if d.Wait.Cause == rollout.NodeUnhealthy {
-		nodeError = explanation{string(d.Wait.Cause), fmt.Sprintf("node %s: %s", d.Wait.Node, d.Wait.Detail)}
+		nodeError = nodeFailure(d.Wait.Node, d.Wait.Cause, d.Wait.Detail)
 	}
 	degraded := renderError
 	if degraded == healthy {
@@ -68,12 +68,12 @@ func statusOf(g *cluster.Group, render explanation, d rollout.Decision, now time
 	set(cluster.PoolDegraded, degraded != healthy, degraded)
 	set(cluster.PoolNodeDegraded, nodeError != healthy, nodeError)
 	set(cluster.PoolRenderDegraded, renderError != healthy, renderError)
+	poolReadiness(g, d.Wait, progress).setIn(&s.Conditions, g.Generation, now)
 	if meta.RemoveStatusCondition(&s.Conditions, cluster.PoolRolledBack); g.History.RolledBack() {
-		last := g.History.Last()
 		s.Conditions = append(s.Conditions, metav1.Condition{
 			Type: cluster.PoolRolledBack, Status: metav1.ConditionTrue, Reason: "Rollback", ObservedGeneration: g.Generation,
-			Message:            last.Operator + " rolled it back to " + last.Render + ", until its source next changes",
-			LastTransitionTime: metav1.NewTime(last.Time),
+			Message:            rollbackMessage(g),
+			LastTransitionTime: metav1.NewTime(g.History.Last().Time),
 		})
 	}
 	return s
@@ -89,7 +89,8 @@ func (r *round) report(ctx context.Context, g *cluster.Group, render explanation
 	flipped := func(kind string) bool {
 		return meta.IsStatusConditionTrue(status.Conditions, kind) != meta.IsStatusConditionTrue(g.Status.Conditions, kind)
 	}
-	if next := state.reported.Add(progressInterval); next.After(r.now) && !flipped(cluster.PoolUpdated) && !flipped(cluster.PoolDegraded) {
+	urgent := slices.ContainsFunc([]string{cluster.PoolUpdated, cluster.PoolDegraded, cluster.Ready, cluster.Stalled}, flipped)
+	if next := state.reported.Add(progressInterval); next.After(r.now) && !urgent {
 		r.recheckAt(next)
 		return nil
 	}
