@@ -14,10 +14,7 @@ const releasedCommit = "5306b2e"
 // repository's history. It skips the test in a copy that has no history.
 func Released(t testing.TB) string {
 	t.Helper()
-	repo := Repo(t)
-	if Host("git", "-C", repo, "cat-file", "-e", releasedCommit+"^{commit}") != nil {
-		t.Skipf("this copy of the source lacks the commit %s; fetch its history to run this test", releasedCommit)
-	}
+	repo := repoWithRelease(t)
 	dir := Cached(t, "released", releasedCommit, func(dir string) error {
 		const script = `mkdir -p "$2/source"; cd "$2/source"; git -C "$0" archive "$1" | tar -x
 			go build -buildvcs=false -tags=grpcnotrace -ldflags='-s -w' -o ../mcagent ./cmd/mcagent`
@@ -26,4 +23,21 @@ func Released(t testing.TB) string {
 		return runCmd(cmd)
 	})
 	return filepath.Join(dir, "mcagent")
+}
+
+// ReleasedManifests returns a copy of the last release's templates/kubernetes. It skips the test as [Released] does.
+func ReleasedManifests(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	Must(t, Host("sh", "-ec", `git -C "$0" archive "$1:templates/kubernetes" | tar -x -C "$2"`, repoWithRelease(t), releasedCommit, dir))
+	return dir
+}
+
+func repoWithRelease(t testing.TB) string {
+	t.Helper()
+	repo := Repo(t)
+	if Host("git", "-C", repo, "cat-file", "-e", releasedCommit+"^{commit}") != nil {
+		t.Skipf("this copy of the source lacks the commit %s; fetch its history to run this test", releasedCommit)
+	}
+	return repo
 }

@@ -68,7 +68,6 @@ func (s *site) serveMirror(m *rig.Machine) string {
 }
 
 func (s *site) kubeletAndMirrors() {
-	s.applyPools()
 	s.declare("/etc/motd", "one")
 	s.converges()
 	n1 := s.nodes[0]

@@ -21,7 +21,6 @@ spec:
 
 func (s *site) secret() {
 	const text = "the-token-of-the-workers"
-	s.applyPools()
 	s.kubectl("create", "secret", "generic", "token", "--namespace=mcagent-secrets", "--from-literal=text="+text)
 	s.Apply(s.t, secretConfig)
 	s.Prints(s.t, []string{"60-token"}, "kubectl", "get", "mcp/worker", "--output=jsonpath={.status.configuration.source[*].name}")

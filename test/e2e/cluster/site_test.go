@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -76,15 +75,13 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Helper()
 	s := &site{Cluster: cluster.Start(t), t: t, files: rig.Files{}}
-	s.Install()
+	// No pod can run until the nodes are started, so Helm does not wait for one.
+	s.Helm(t, "install", "mcagent", cluster.Chart(t), "--create-namespace", "--set=controller.extraArgs={--settle=200ms,--lease=6s}")
 	// Only the patience differs from what is shipped.
 	s.kubectl("patch", "--namespace=mcagent", "daemonset/mcagent-agent", "--type=json", `--patch=[
 		{"op": "add", "path": "/spec/template/spec/containers/0/args/1", "value": "`+patient+`"},
 		{"op": "add", "path": "/spec/template/spec/containers/0/readinessProbe/periodSeconds", "value": 1},
 		{"op": "add", "path": "/spec/updateStrategy/rollingUpdate/maxUnavailable", "value": 2}]`)
-	s.kubectl("patch", "--namespace=mcagent", "deployment/mcagent-controller", "--type=json", `--patch=[
-		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--settle=200ms"},
-		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--lease=6s"}]`)
 	s.nodes = s.StartNodes(2, cluster.BuildImages(t), func(m *rig.Machine) {
 		m.WriteFile("/usr/local/bin/gate", gate, 0o755)
 		m.WriteFile("/etc/mcagent/settings.yaml", settings, 0o644)
@@ -135,10 +132,6 @@ func (s *site) kubectl(args ...string) string {
 func (s *site) mcagent(args ...string) string {
 	s.t.Helper()
 	return s.Run(s.t, "", rig.Binary(s.t), args...)
-}
-
-func (s *site) applyPools() {
-	s.kubectl("apply", "--filename", filepath.Join(rig.Repo(s.t), "templates/kubernetes/pools"))
 }
 
 func machineConfig(name, role string, files rig.Files) string {

@@ -38,13 +38,15 @@ func TestTheLifeOfACluster(t *testing.T) {
 	s.step("the API server is killed", func(s *site) { s.killInEachPhase(func() { s.KillAPIServer(); s.StartAPIServer() }) })
 	s.step("an agent is held to its Node", (*site).token)
 	s.step("a Secret arrives and leaves no trace", (*site).secret)
-	s.step("uninstalling changes no file", (*site).uninstall)
+	s.step("an upgrade during a drain changes no host", (*site).upgrade)
+	s.step("an uninstall during a drain changes no host", (*site).uninstall)
 	s.step("the manual's start", (*site).manual)
 }
 
 func (s *site) install() {
 	s.Apply(s.t, policy, machineConfig("50-stray", "nobody", rig.Files{"/etc/stray": ""}))
-	s.shows("UNMANAGED", "n1", "n2", "No pool selects")
+	s.shows("worker", "n1", "n2", "No pool selects")
+	s.kubectl("wait", "--for=condition=Ready", "mcp/worker", "mcp/master", "--timeout=3m")
 	s.events("--types=Warning", "NotSelected")
 	for _, m := range s.nodes {
 		rig.Equal(s.t, "state on the host", m.Exists("/var/lib/mcagent"), false)
@@ -55,7 +57,6 @@ func (s *site) install() {
 
 func (s *site) lightChange() {
 	pods := s.pods()
-	s.applyPools()
 	s.declare("/etc/motd", "one")
 	s.converges()
 	// The kubelet restarts under the agent.
@@ -260,20 +261,9 @@ func (s *site) byHand() {
 	s.converges()
 }
 
-func (s *site) uninstall() {
-	s.kubectl("delete", "machineconfigpools,machineconfigs", "--all")
-	s.kubectl("delete", "crds", "--all")
-	s.mcagent("release", "--cluster", "--timeout=2m")
-	for _, m := range s.nodes {
-		rig.Equal(s.t, "a file", m.ReadFile("/etc/drained"), "two")
-		m.Sh(`test -z "$(find /etc/systemd -name 'mcagent*')"; test ! -e /var/lib/mcagent/guard`)
-		rig.Equal(s.t, "our annotations", strings.Contains(fmt.Sprint(s.node(m.Name).Annotations), "config"), false)
-	}
-}
-
 func (s *site) manual() {
-	script := `cd "$0"; PATH=${1%/*}:$PATH` + "\n" + rig.Commands(s.t, "docs/start-cluster.md", "sh")
-	rig.Contains(s.t, s.Run(s.t, "", "timeout", "5m", "sh", "-ec", script, rig.Repo(s.t), rig.Binary(s.t)), "2 of 2 nodes change, 0 drain", "All pools are up to date")
+	script := `cd "$0"; PATH=${1%/*}:${2%/*}:$PATH; REGISTRY=localhost` + "\n" + rig.Commands(s.t, "docs/start-cluster.md", "sh")
+	rig.Contains(s.t, s.Run(s.t, "", "timeout", "5m", "sh", "-ec", script, rig.Repo(s.t), rig.Binary(s.t), cluster.HelmProgram(s.t)), "2 of 2 nodes change, 0 drain", "All pools are up to date")
 	for _, m := range s.nodes {
 		rig.Contains(s.t, m.ReadFile("/etc/motd"), "managed by mcagent")
 	}
