@@ -96,7 +96,7 @@ func (c *Cluster) StartNodes(count int, images string, prepare func(*rig.Machine
 	c.spawn("kube-controller-manager", slices.Concat(common, []string{
 		"--root-ca-file=" + c.path("tls.crt"), "--service-account-private-key-file=" + c.path("sa.key"),
 		"--flex-volume-plugin-dir=" + c.path("flex"),
-		"--controllers=daemonset,deployment,replicaset,disruption,nodelifecycle,serviceaccount,root-ca-cert-publisher,garbagecollector",
+		"--controllers=daemonset,deployment,job,replicaset,disruption,nodelifecycle,serviceaccount,root-ca-cert-publisher,garbagecollector",
 	})...)
 	var machines []*rig.Machine
 	for i := range count {
