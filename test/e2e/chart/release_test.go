@@ -38,8 +38,21 @@ func followValues(t *testing.T, c *cluster.Cluster) {
 	rig.Equal(t, "the new values", c.Kubectl(t, "get", "mcp/worker", "mcpolicy/mcagent", "--output=jsonpath={..maxUnavailable} {..spec.base}"), "2 default")
 	rig.Equal(t, "the pool's UID", uid(), pool)
 
-	// No pod runs here, so the hook that releases the nodes cannot.
-	c.Helm(t, "uninstall", "mcagent", "--no-hooks")
+	c.Kubectl(t, "patch", "mcp/worker", "--type=merge", `--patch={"spec": {"paused": true}}`)
+	c.Helm(t, "rollback", "mcagent", "1")
+	rig.Equal(t, "the objects after a rollback", names(), "etcd master worker mcagent 10-mcagent-settings-master 10-mcagent-settings-worker "+mine)
+	rig.Equal(t, "the old values, and the pause", c.Kubectl(t, "get", "mcp/worker", "mcpolicy/mcagent", "--output=jsonpath={..maxUnavailable} {..spec.base} {..paused}"), "1 strict true")
+	c.Helm(t, "upgrade", "mcagent", cluster.Chart(t), "--reuse-values")
+	rig.Equal(t, "the pool's UID", uid(), pool)
+
+	// No pod runs here, so the test ends the Job that releases the nodes.
+	uninstalled := make(chan rig.Result, 1)
+	helm := cluster.HelmProgram(t)
+	go func() { uninstalled <- c.Exec("", helm, "uninstall", "mcagent", "--namespace=mcagent") }()
+	c.Prints(t, nil, "kubectl", "patch", "--namespace=mcagent", "job/mcagent-release", "--subresource=status", "--type=merge", `--patch={"status": {
+		"startTime": "2025-01-01T00:00:00Z", "completionTime": "2025-01-01T00:00:00Z", "succeeded": 1,
+		"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}}`)
+	(<-uninstalled).Output(t, "helm uninstall")
 	rig.Equal(t, "the objects after the uninstall", names(), mine)
 }
 
