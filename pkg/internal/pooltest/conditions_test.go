@@ -177,7 +177,7 @@ func TestAnInvalidMachineConfigShowsItsOwnError(t *testing.T) {
 
 	// Only a render finds this error. Showing it must not start the next render.
 	s.declare("files-1", `{variant: fcos, version: 1.5.0, storage: {files: [{path: /etc/a, contents: {source: "data:,a", verification: {hash: sha256-`+strings.Repeat("0", 64)+`}}}]}}`)
-	k.becomes("mc/files-1", failed, "sha256")
+	k.becomes("mc/files-1", failed, "do not match verification.hash")
 	generation := func() string { return k.Kubectl(t, "get", "mc/files-1", "--output=jsonpath={.metadata.generation}") }
 	before := generation()
 	s.shows("cannot be rendered", "files-1")
