@@ -67,6 +67,7 @@ func statusRows(s *executor.Status) [][2]string {
 		add(u.Trial, "Trial", "`mcagent confirm` keeps it")
 		add(!u.RevertsAt.IsZero(), "Reverts at", showTime(u.RevertsAt))
 	}
+	add(len(s.Broken) > 0, "Not back", strings.Join(s.Broken, ", ")+"\n"+executor.BrokenAdvice)
 	add(s.Drained, "Drained", "yes")
 	add(s.Locked, "Lock", "held")
 	add(true, "At next boot", strings.Join(s.NextBoot, "\n"))

@@ -188,5 +188,5 @@ func (o *observed) waitingFor() string {
 // leftOutOfService reports whether an ended update has left the host drained or
 // locked. After a failure it keeps the lock, so that a bad config spreads no further.
 func leftOutOfService(st *executor.Status) bool {
-	return st.Update == nil && (st.Drained || st.Locked && st.Failure == nil)
+	return st.Update == nil && len(st.Broken) == 0 && (st.Drained || st.Locked && st.Failure == nil)
 }

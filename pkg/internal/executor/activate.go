@@ -45,6 +45,7 @@ func (r *runner) activate() error {
 	if (t.RebootFallback || program.Has(actions, policy.Reboot)) && !t.Remaining.Boot {
 		return r.reboot()
 	}
+	r.startBroken()
 	t.Activate()
 	t.ActivatedAt = r.clock().Wall
 	return nil

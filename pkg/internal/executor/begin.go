@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
@@ -34,7 +35,7 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 	case p.Unchanged():
 		hold()
 		if !p.Target.Repair {
-			r.state.Failure = nil
+			r.state.Failure, r.state.Broken.Checks = nil, nil
 		}
 		if err := r.save(); err != nil {
 			return Outcome{}, err
@@ -66,7 +67,10 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 	r.state.Leftovers = prepared.Leftovers
 	r.txn, r.prog, r.fresh = t, prog, true
 	r.claim()
-	if prepare.Idle(t, prog) {
+	if r.answersForBroken() && t.NodeChecks {
+		t.PassedBefore = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.PassedBefore, r.state.Broken.Checks))))
+	}
+	if prepare.Idle(t, prog) && !r.state.Broken.Any() {
 		t.SkipToFinish()
 	}
 	return r.drive()

@@ -164,12 +164,12 @@ func mustUnlock(s *store.State) bool { return s.Locked && (s.Failure == nil || !
 
 // needsCleanUp reports whether an update that has ended left an uncordon, an unlock or a restart to do.
 func needsCleanUp(s *store.State) bool {
-	return s.Drained || mustUnlock(s) || len(s.PendingRestarts) > 0
+	return !s.Broken.Any() && (s.Drained || mustUnlock(s)) || len(s.PendingRestarts) > 0
 }
 
-// uncordonAndUnlock puts the node back in service, and then gives up its slot.
+// uncordonAndUnlock puts the node back in service, and then gives up its slot. A broken one keeps both.
 func (r *runner) uncordonAndUnlock() error {
-	if r.Node == nil || !r.live() {
+	if r.Node == nil || !r.live() || r.state.Broken.Any() {
 		return nil
 	}
 	if r.state.Drained {

@@ -27,8 +27,11 @@ func (r *runner) finish() (Outcome, error) {
 	out, verdict := r.outcome(Done, ""), error(nil)
 	if t.Reverting {
 		out.Result, out.Reverting = RolledBack, false
-		verdict = fmt.Errorf("generation %d was rolled back: %s", t.Target.Number, t.Cause)
 		r.restartStrayAgent()
+		if r.forgetRestored(); len(r.state.Broken.Units) > 0 {
+			t.Cause += "; still down on the old config: " + abbreviate(r.state.Broken.Names()) + "; " + BrokenAdvice
+		}
+		verdict = fmt.Errorf("generation %d was rolled back: %s", t.Target.Number, t.Cause)
 		if reach.RecordOutage(r.state) {
 			out.Result, out.Reason, verdict = Waiting, sourceIsDown, nil
 		} else if !t.Aborted {
@@ -57,7 +60,10 @@ func (r *runner) commit() {
 		s.Sources = map[string]store.Mark{}
 	}
 	s.Sources[g.Source] = g.Mark
-	if !r.prog.Repair && (!g.PartOf.IsSet() || s.Failure != nil && s.Failure.Interim) {
+	if r.answersForBroken() {
+		s.Broken.Units = nil
+	}
+	if !r.prog.Repair && !s.Broken.Any() && (!g.PartOf.IsSet() || s.Failure != nil && s.Failure.Interim) {
 		s.Failure, s.Outage = nil, nil
 	}
 	for _, a := range program.InPhase(r.prog.Actions, plan.PhaseFinish) {
@@ -169,6 +175,7 @@ func (r *runner) revert(cause error) error {
 	}
 	// The accounts that go again may have made files by now.
 	r.state.UndoneIDs = r.state.UndoneIDs.With(r.prog.Written(t).NewIDs())
+	r.failedChecks = nil
 	t.Revert(cause.Error(), errors.Is(cause, errAborted))
 	if err := r.save(); err != nil {
 		return err
@@ -182,6 +189,7 @@ func (r *runner) revert(cause error) error {
 // halt leaves the transaction open, and the node as drained as it is.
 func (r *runner) halt(cause error, waiting string) (Outcome, error) {
 	t := r.txn
+	r.noteBroken()
 	t.Halt(cause.Error(), waiting)
 	r.recordFailure(t.Target, cause.Error())
 	return r.outcome(Halted, t.Waiting), errors.Join(fmt.Errorf("generation %d has halted: %w", t.Target.Number, cause), r.save())

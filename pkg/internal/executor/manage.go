@@ -44,7 +44,7 @@ func (e *Engine) Release(ctx context.Context) (retired string, err error) {
 		if r.txn != nil && r.txn.TreeDirty {
 			r.warn(r.writeTree(r.prog.Written(r.txn).PlaceholderRemoval()))
 		}
-		r.state.Failure, r.state.PendingRestarts = nil, nil
+		r.state.Failure, r.state.PendingRestarts, r.state.Broken = nil, nil, store.Broken{}
 		if err := r.close(); err != nil {
 			return Outcome{}, err
 		}

@@ -137,7 +137,12 @@ func (r *runner) verifyRollback() error {
 	case t.Remaining.Boot:
 		return obstacle
 	}
-	return shortlist.Errors(obstacle, r.retryActions(), r.verify())
+	checked := t.Verified
+	err := shortlist.Errors(obstacle, r.retryActions(), r.verify())
+	if !checked && r.ctx.Err() == nil && !r.stopping() {
+		r.noteBroken()
+	}
+	return err
 }
 
 // retryActions runs again what failed in an earlier call, and starts what has died since.

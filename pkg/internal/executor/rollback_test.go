@@ -103,15 +103,17 @@ func TestANewerTargetTakesOverWhatARollbackHasLeft(t *testing.T) {
 	}
 }
 
-func TestAServiceThatARollbackCannotStartBlocksNoLaterUpdate(t *testing.T) {
+func TestAServiceThatARollbackCannotStartHaltsALaterUpdateUntilItWorks(t *testing.T) {
 	m := serving(t)
 	m.failAfter("broken", errors.New("its data is gone"), "restart "+web)
 	_ = m.expect(Incomplete, target(files{webConf: "broken"}), Options{})
 	m.sys.Requests()
-	_ = m.expect(Done, target(files{webConf: "old", "/etc/more": "x"}), Options{})
+	_ = m.expect(Halted, target(files{webConf: "old", "/etc/more": "x"}), Options{})
 	m.wantRequests("restart " + web)
-	m.apply(target(files{webConf: "old"}))
-	m.wantRequests()
+	m.wantFile("/etc/more", "x")
+	m.step = nil
+	_ = m.expect(Done, target(files{webConf: "old"}), Options{})
+	m.wantRequests("start " + web)
 }
 
 func TestWhatIsInTheWayOfARollbackIsMovedAside(t *testing.T) {

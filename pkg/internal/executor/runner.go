@@ -40,6 +40,8 @@ type runner struct {
 	wroteOnMounts map[bool]bool
 	// failures holds the error of each action of a rollback that has failed in this call.
 	failures map[string]error
+	// failedChecks has the units whose checks have failed in this call, and in this direction.
+	failedChecks []string
 }
 
 func (e *Engine) newRunner(ctx context.Context, opts Options) (*runner, error) {
@@ -177,9 +179,15 @@ func (r *runner) drive() (Outcome, error) {
 			return r.refuse(t.Target, err)
 		case t.HasNoWayBack():
 			return r.halt(fmt.Errorf("the host is not healthy after its reboot: %w", err), "the host to pass its checks: mend it, and run `mcagent retry`")
+		case errors.As(err, &stillBrokenError{}) && t.Trial == 0:
+			return r.halt(err, "the unit to work again: mend it, and run `mcagent retry`, or `mcagent resume` where no daemon runs")
 		case errors.As(err, &haltError{}):
 			return r.halt(err, "an operator, as the policy asks: run `mcagent resume` or `mcagent rollback`, or apply a corrected config")
 		default:
+			// The rollback may not reboot, and would then not look at what this boot has lost.
+			if t.Booted {
+				r.noteBroken()
+			}
 			if err := r.revert(err); err != nil {
 				return Outcome{}, err
 			}

@@ -330,7 +330,7 @@ func TestAKubernetesSecretIsRepairedAndRolledBackWithNoCluster(t *testing.T) {
 	rig.Must(t, os.Remove(m.root+webKey))
 	m.applyStored(repairAll)
 	m.wantFile(webKey, secondText)
-	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget(0) })
+	m.applyStored(func(pl planning.Planner) (planning.Target, error) { return pl.RollbackTarget("") })
 	m.wantFile(webKey, firstText)
 
 	_, err := m.run(withKubernetesSecret(target(files{webConf: "broken", webKey: editedText})), Options{})

@@ -33,6 +33,8 @@ type Status struct {
 	Failure *Failure  `json:"failure,omitempty"`
 	// Owed lists, for people, what is left to an agent or to the first live run.
 	Owed []string `json:"owed,omitempty"`
+	// Broken names what has not come back since an update or a reboot, and keeps the host out of service.
+	Broken []string `json:"broken,omitempty"`
 	// NextBoot names the changes that are written, and take effect only at the next boot.
 	NextBoot []string `json:"nextBoot,omitempty"`
 	// Drained and Locked say that the node is, or may be, out of service and in its slot.
@@ -103,7 +105,10 @@ func (e *Engine) Status() (*Status, error) {
 		return nil, err
 	}
 	st := &Status{State: stateOf(s), Drained: s.Drained, Locked: s.Locked, Following: s.Following, Held: s.Held, Owed: leftToDo(s)}
-	st.Backend = e.Boot.Name()
+	st.Backend, st.Broken = e.Boot.Name(), s.Broken.Names()
+	if s.Broken.Node {
+		st.Broken = append(st.Broken, "the node's health")
+	}
 	if g := s.Current(); g != nil {
 		st.Record, st.Ledger, st.Sources = recordOf(g), g.Ledger, map[string]uint64{}
 		for source, mark := range s.Sources {
@@ -159,7 +164,7 @@ func stateOf(s *store.State) State {
 		return StateWorking
 	case s.Failure != nil && s.Failure.Unreconcilable:
 		return StateUnreconcilable
-	case s.Failure != nil:
+	case s.Failure != nil || s.Broken.Any():
 		return StateDegraded
 	case s.Drained:
 		return StateWorking
@@ -177,7 +182,7 @@ func leftToDo(s *store.State) (list []string) {
 	if g := s.Current(); g != nil && len(g.Unrestored) > 0 {
 		list = append(list, "the rollback of "+abbreviate(g.Unrestored)+", which the first update or repair that can write there completes")
 	}
-	if s.Open != nil {
+	if s.Open != nil || s.Broken.Any() {
 		return list
 	}
 	if s.Drained {

@@ -131,7 +131,10 @@ func (r *runner) letFinish(units []string) {
 }
 
 func (r *runner) checker() health.Checker {
-	warn := func(err error) { r.report(Warning, err.Error()+" (it does not work on the old config either)") }
+	warn := func(c policy.Check, err error) {
+		r.failedChecks = append(r.failedChecks, c.Unit)
+		r.report(Warning, err.Error()+" (it does not work on the old config either)")
+	}
 	return health.Checker{System: r.System, Now: r.now, Sleep: r.sleep, Warn: warn, Booted: r.txn.Booted}
 }
 
@@ -161,6 +164,7 @@ func (r *runner) verifyServices() error {
 	if err = r.withOutput(err); err == nil {
 		return nil
 	}
+	r.failedChecks = append(r.failedChecks, failed.Unit)
 	acts := func(a plan.Action) bool { return a.Unit != "" && slices.Contains(program.UnitsOf(a), failed.Unit) }
 	// A new service that came up and then died has gone down too, and each further try would repeat that.
 	if r.wasActive(failed.Unit) || slices.ContainsFunc(r.actions(), acts) {
@@ -180,6 +184,9 @@ func (r *runner) bootChecks(have []policy.Check) ([]policy.Check, error) {
 		return nil, nil
 	}
 	exempt := []string{r.System.OwnUnit(r.ctx), guard.Service, guard.EarlyService}
+	if !t.Reverting && !t.RebootOnly {
+		exempt = append(exempt, r.state.Broken.Names()...) // They are checked last, and roll nothing back.
+	}
 	for _, a := range r.actions() {
 		if a.Type == policy.Stop && !t.Reverting {
 			exempt = append(exempt, program.UnitsOf(a)...)

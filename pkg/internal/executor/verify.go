@@ -51,6 +51,9 @@ func (r *runner) verify() error {
 			return err
 		}
 	}
+	if err := r.verifyBroken(); err != nil {
+		return err
+	}
 	if t.Trial == 0 {
 		t.Deadline = nil
 		return nil
@@ -167,12 +170,15 @@ func (r *runner) verifyNode() error {
 		switch {
 		case unhealthy == nil:
 			t.PassNodeChecks()
+			r.noteNodeChecks(true)
 			return nil
 		case t.Overdue(r.clock()):
+			r.noteNodeChecks(false)
 			return fmt.Errorf("the node did not become healthy within %s: %w", t.AgentTimeout, unhealthy)
 		case t.Booted || !errors.Is(unhealthy, ErrCannotRunPods):
 			podsDeadline = nil
 		case r.clock().Until(podsDeadline) <= 0:
+			r.noteNodeChecks(false)
 			return unhealthy
 		}
 		if waiting := "the node to become healthy: " + unhealthy.Error(); waiting != t.Waiting {

@@ -3,6 +3,7 @@
 package pooltest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -74,8 +75,11 @@ func TestRebootWhenRequiredStopsAtASickHostAndDoesNotLoop(t *testing.T) {
 		running := system.UnitStatus{Load: "loaded", Active: "active", Enabled: true, Run: 1}
 		a.system.SetUnit("web.service", running)
 		a.onRequest(func(request string) error {
-			if request == rebootRequest {
+			switch request {
+			case rebootRequest:
 				a.system.SetUnit("web.service", system.UnitStatus{Load: "loaded", Active: "failed", Enabled: true, Run: 2})
+			case "start web.service":
+				return errors.New("it crashed")
 			}
 			return nil
 		})
@@ -85,6 +89,20 @@ func TestRebootWhenRequiredStopsAtASickHostAndDoesNotLoop(t *testing.T) {
 		s.restart()
 		b.write(rebootFlag, "")
 		s.shows("its reboot waits: node a failed")
+
+		// Neither an unrelated edit, nor a second attempt at it, nor a new daemon excuses the service.
+		edit := rig.Files{harmlessPath: "edited"}
+		s.declareFiles(edit)
+		a.gets(edit)
+		s.shows("node a failed, which halts", "has not come back", "web.service", "ignoreUnits")
+		a.stop()
+		a.start()
+		s.run("retry", "--node", "a")
+		s.shows("node a failed, which halts", "has not come back")
+		s.run("rollback", "--pool", "worker")
+		a.gets(rig.Files{harmlessPath: "hello"})
+		s.shows("node a failed, which halts", "has not come back")
+		rig.Equal(t, "the reboots of b", b.count(rebootRequest), 0)
 		rig.Equal(t, "the undrains of a", a.count(undrainRequest), 0)
 
 		a.system.SetUnit("web.service", running)

@@ -43,6 +43,8 @@ type State struct {
 	Outage *Outage `json:"outage,omitempty"`
 	// Leftovers stand until an update can restore them.
 	Leftovers Leftovers `json:"leftovers,omitzero"`
+	// Broken stands until it works again, or a config gives it up.
+	Broken Broken `json:"broken,omitzero"`
 
 	// format is the one that it was read in. Zero stands for Format.
 	format int

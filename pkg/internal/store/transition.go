@@ -22,7 +22,7 @@ func (s *State) Begin(target Generation, bootID string, rebootAllowed, nodeCheck
 	}
 	t.Drained, t.Disrupted = old.Drained, old.Disrupted
 	t.TreeDirty = old.TreeDirty
-	// What a rollback could not bring back is broken already, so it must not fail this update too.
+	// What a rollback could not bring back is in Broken, and is no reason to roll this update back.
 	if old.TreeDirty && (!old.Incomplete() || old.Phase != plan.PhaseVerify) {
 		t.Activated, t.WasActive = old.Activated, old.WasActive
 		t.WorkingServices = old.WorkingServices

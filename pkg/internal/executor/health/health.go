@@ -57,7 +57,7 @@ type Checker struct {
 	Now    func() time.Time
 	Sleep  func(context.Context, time.Duration) error
 	// Warn is told of each optional check that fails.
-	Warn func(error)
+	Warn func(policy.Check, error)
 	// Booted says that a boot, and no action, was to start the units.
 	Booted bool
 }
@@ -79,7 +79,7 @@ func (h Checker) Run(ctx context.Context, checks, atBoot []policy.Check) (failed
 					if !p.Optional || ctx.Err() != nil {
 						return p.Check, err
 					}
-					h.Warn(err)
+					h.Warn(p.Check, err)
 					probes = slices.DeleteFunc(probes, func(other *probe) bool { return other == p })
 					continue
 				}
@@ -93,6 +93,12 @@ func (h Checker) Run(ctx context.Context, checks, atBoot []policy.Check) (failed
 			return failed, err
 		}
 	}
+}
+
+// Works takes one look at a unit.
+func (h Checker) Works(ctx context.Context, unit string) bool {
+	status, err := h.System.Unit(ctx, unit)
+	return err == nil && !status.Looping && h.pollUnit(ctx, &probe{Check: policy.Check{Unit: unit}}) == nil
 }
 
 const (

@@ -53,7 +53,7 @@ func TestHowAUnitIsJudgedOverTime(t *testing.T) {
 	} {
 		system, elapsed, warning := systemWith(map[string]system.UnitStatus{"a.service": c.at(0)}), time.Duration(0), ""
 		checker := Checker{
-			System: system, Warn: func(err error) { warning += err.Error() },
+			System: system, Warn: func(_ policy.Check, err error) { warning += err.Error() },
 			Now: func() time.Time { return time.Unix(1, 0).Add(elapsed) },
 			Sleep: func(_ context.Context, d time.Duration) error {
 				elapsed += d

@@ -119,6 +119,10 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	for _, a := range p.optionalActions() {
 		p.Plan.Warnings = append(p.Plan.Warnings, "an earlier update could not "+program.Describe(a)+"; this one tries once more, and goes on if that fails")
 	}
+	for _, unit := range s.Broken.Names() {
+		p.Plan.Warnings = append(p.Plan.Warnings, unit+" has not come back since an earlier update or reboot; unless this config stops, removes or ignores it, "+
+			"an update that changes anything starts it, and each halts until it works")
+	}
 	if InTheWay(s) {
 		p.Plan.Warnings = append(p.Plan.Warnings, Unfinished(s.Open).Error())
 	}
@@ -288,7 +292,7 @@ func InTheWay(s *store.State) bool { return s.Open != nil && !s.Open.CanBeSupers
 func (p *Proposal) Unchanged() bool {
 	g := p.State.Current()
 	return p.State.Open == nil && p.Leftovers.Empty() && p.is(g) && len(p.Plan.Changes) == 0 && len(p.Plan.Actions) == 0 && p.Plan.Work.Empty() &&
-		(!g.OwnersPending || p.Input.Facts.IgnoreOwners) &&
+		(!p.State.Broken.Any() || p.Target.Repair) && (!g.OwnersPending || p.Input.Facts.IgnoreOwners) &&
 		g.Policy == store.DigestOf(p.Target.Policy) && g.Config == store.DigestOf(p.Target.Config)
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -145,6 +146,18 @@ func leftAlone(actions []plan.Action, t *store.Transaction, unit string) bool {
 	}
 	return slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Unit == unit }) &&
 		!slices.ContainsFunc(actions, func(a plan.Action) bool { return a.Unit == unit && !a.IfActive })
+}
+
+// GivesUp reports whether the new config stops a unit for good, or its policy ignores it.
+func (p *Program) GivesUp(unit string) bool {
+	stopped := false
+	for _, a := range p.Actions {
+		if a.Unit == unit {
+			stopped = a.Type == policy.Stop
+		}
+	}
+	declared := slices.ContainsFunc(p.States, func(u UnitState) bool { return u.Unit == unit && u.State == config.Stopped })
+	return stopped || declared || policy.MatchUnit(p.IgnoreUnits, unit)
 }
 
 // Units lists each unit that either direction acts on or checks.
