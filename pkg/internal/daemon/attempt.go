@@ -131,6 +131,9 @@ func (l *loop) recordOutcome(ctx context.Context, out executor.Outcome, err erro
 		if !l.reached() && l.want.active() && (before.Update != nil || l.rebootDue) {
 			l.changed.Notify() // What ended was an earlier update, so the target is still to do.
 		}
+	case out.Result == executor.Rebooting:
+		l.recheckLater("the host is rebooting")
+		return
 	default:
 		l.recheckLater(cmp.Or(out.Reason, l.waitingFor(), string(out.Result)))
 		if out.Result == executor.Waiting {

@@ -19,7 +19,7 @@ import (
 // A target that waits for its window is deferred: the host applies the harmless part
 // of it as an interim config, and then gives its slot back to its pool.
 
-var errNoSlot = errors.New("a slot from its pool, to drain or reboot in")
+var errNoSlot = errors.New("its pool has yet to give it a slot to drain or reboot in")
 
 // checkSlot fails if the host may not disrupt for its target until its pool says so.
 func (l *loop) checkSlot() error {

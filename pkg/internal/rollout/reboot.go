@@ -139,7 +139,7 @@ func (r *round) rebootWaitOf(n *Node) Wait {
 	case !r.Pool.WindowOpen(r.Now):
 		return Wait{Cause: RebootHeld, Node: n.Name, Detail: "the pool's window opens at " + formatTime(r.Pool.WindowOpens(r.Now))}
 	case r.soaks(n):
-		return Wait{Cause: Soaking}
+		return cmp.Or(r.unhealthyWait(), Wait{Cause: Soaking})
 	case n.ControlPlane && r.ControlPlaneBusy:
 		return Wait{Cause: ControlPlane}
 	}
@@ -159,7 +159,7 @@ type NodeReboot struct {
 	member.RebootNeed
 	// RequestedAt is set while an operator's request has not ended.
 	RequestedAt time.Time `json:"requestedAt,omitzero"`
-	// UnderWay says that the node holds a slot for it. Otherwise Waiting says why it has none.
+	// UnderWay says that the node holds a slot for it, and has not failed. Waiting says why it has no slot.
 	UnderWay bool   `json:"underWay,omitempty"`
 	Waiting  string `json:"waiting,omitempty"`
 }
@@ -172,7 +172,7 @@ func (r *round) rebootStatuses() map[string]NodeReboot {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		request := n.Instructions.Reboot
-		s := NodeReboot{RebootNeed: n.Feedback.Reboot.RebootNeed, UnderWay: n.rebooting()}
+		s := NodeReboot{RebootNeed: n.Feedback.Reboot.RebootNeed, UnderWay: n.rebooting() && !n.Failed}
 		if !r.Pool.rebootWhenRequired {
 			s.Unknown = ""
 		}
@@ -183,7 +183,13 @@ func (r *round) rebootStatuses() map[string]NodeReboot {
 		case !r.awaitsReboot(n):
 		case n.Skipped:
 			s.Waiting = "it is skipped"
-		case n.Paused || n.Down || n.rebootObstacle() != "" || r.soaks(n):
+		case n.Paused:
+			s.Waiting = "it is paused, or only observes"
+		case n.Down:
+			s.Waiting = "it is not ready, or not connected"
+		case r.unhealthy(n):
+			s.Waiting = "it is unhealthy on the new config: " + n.Feedback.Health.Last
+		case n.rebootObstacle() != "" || r.soaks(n):
 			s.Waiting = describeRebootWait(r.rebootWaitOf(n))
 		default:
 			if forSlot[n.ControlPlane] == "" {

@@ -134,6 +134,22 @@ func TestTheStatusSaysWhoNeedsARebootAndWhatItWaitsFor(t *testing.T) {
 	}
 }
 
+func TestTheStatusOfARebootThatANodesOwnTroubleHolds(t *testing.T) {
+	d := Next(rebootInput(t, "", "a B granted failed, b B asked down"))
+	const requested = "a reboot was requested at 2025-12-31 23:00:00 UTC"
+	rig.Equal(t, "a failed node", d.Reboots["a"].describe(""), requested)
+	rig.Equal(t, "a node that is down", d.Reboots["b"].describe(""), requested+"; its reboot waits: it is not ready, or not connected")
+
+	p := newCanaryPool(t, "canary: {count: 1, soak: 10m}", 2)
+	p.after(0)
+	canary := &p.Nodes[0]
+	canary.Instructions.Reboot.At = epoch
+	canary.Feedback.Reboot = member.RebootFeedback{BootID: "boot", Request: epoch}
+	rig.Equal(t, "a healthy canary", p.after(time.Minute).Reboots["n00"].Waiting, "the canaries are soaking")
+	canary.Feedback.Health = member.Health{Problems: 1, Last: "web.service has failed", Ongoing: true}
+	rig.Equal(t, "an unhealthy one", p.after(time.Minute).Reboots["n00"].Waiting, "it is unhealthy on the new config: web.service has failed")
+}
+
 // Agents answer late and in any order, while operators ask, call off and edit the config.
 func TestRebootsAndConfigsTogetherKeepTheBudgetAndEnd(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

@@ -65,7 +65,7 @@ func (h HostStatus) message() string {
 		}
 	}
 	note(!h.Connected && h.LastSeen.IsZero(), "not connected")
-	note(!h.Connected && !h.LastSeen.IsZero(), "not connected since "+h.LastSeen.Local().Format(time.DateTime))
+	note(!h.Connected && !h.LastSeen.IsZero(), "not connected since "+h.LastSeen.UTC().Format(time.DateTime)+" UTC")
 	note(h.Paused, "paused")
 	note(h.Skipped, "skipped")
 	note(h.Phase != "", "phase "+h.Phase)
