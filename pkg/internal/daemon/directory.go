@@ -22,6 +22,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/daemon/watch"
 	"github.com/mcagent/mcagent/pkg/internal/document"
 	"github.com/mcagent/mcagent/pkg/internal/executor"
+	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/filelock"
 	"github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/source"
@@ -29,7 +30,7 @@ import (
 
 const (
 	// ConfigDir is the source of a bare host.
-	ConfigDir = "/etc/mcagent/config.d"
+	ConfigDir = planning.SourceDirectory
 	// filesDir holds what Butane configs name as local.
 	filesDir = "/etc/mcagent/files"
 

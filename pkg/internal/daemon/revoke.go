@@ -78,7 +78,8 @@ func (r *revoker) isNews(want Desired) bool {
 
 // beforePass has the files edited first, so that they do not change under the pass's plan.
 func (r *revoker) beforePass(ctx context.Context, want Desired) (changed bool) {
-	if !r.active.Load() && !r.isNews(want) {
+	// A rollback on the host adds to the note, and only a report of its keys lets the pool restore them.
+	if !r.active.Load() && !r.isNews(want) && len(revocation.Read(r.keeper.Store).Keys) == 0 {
 		return false
 	}
 	changed, _ = r.follow(ctx) // The goroutine tries again.

@@ -217,3 +217,103 @@ func TestAHeldHostLosesTheKeyAndAnObserverSaysWhyItDoesNot(t *testing.T) {
 		rig.Equal(t, "the users with no keys", fmt.Sprint(b.reporter.newest.Feedback.Keys.UsersWithoutKeys), "[core]")
 	})
 }
+
+// rollBack does what 'rollback --hold' does, and returns the plan's warnings.
+func (b keyTestbed) rollBack(entry string) string {
+	b.t.Helper()
+	target, err := b.engine.Planner().RollbackTarget(entry)
+	rig.Must(b.t, err)
+	target.Hold = true
+	p, err := b.engine.Planner().Plan(b.t.Context(), target)
+	rig.Must(b.t, err)
+	_, err = b.engine.Apply(b.t.Context(), p, executor.Options{})
+	rig.Must(b.t, err)
+	return strings.Join(p.Plan.Warnings, "\n")
+}
+
+func TestARollbackBringsBackNoKeyThatThePoolHasTakenAway(t *testing.T) {
+	for name, urgently := range map[string]bool{"urgently": true, "in its turn": false} {
+		t.Run(name, func(t *testing.T) {
+			inEachWay(t, "", func(t *testing.T, b keyTestbed) {
+				if urgently {
+					b.revoke()
+				}
+				b.declareKeys(kept + added)
+				b.settles(kept + added)
+				b.instruct(member.KeyInstructions{})
+
+				rig.Contains(t, b.rollBack("1"), leakedKey[0].String()+" is left out")
+				b.has(kept)
+				b.pass(t.Context())
+				rig.Equal(t, "the feedback", fmt.Sprint(b.reporter.newest.Feedback.Keys.Revoked), fmt.Sprint(leakedKey))
+				drift, err := b.engine.Planner().Drift(t.Context())
+				rig.Must(t, err)
+				rig.Equal(t, "the drift", fmt.Sprint(drift.Changes), "[]")
+
+				// Generation 3 is the first rollback's own, which is newer than any of the pool.
+				rig.Equal(t, "a key of the pool's config is left out", strings.Contains(b.rollBack("2"), "left out"), false)
+				b.pass(t.Context())
+				b.has(kept + added)
+				rig.Contains(t, b.rollBack("3"), leakedKey[0].String()+" is left out")
+				b.has(kept)
+
+				b.instruct(member.KeyInstructions{Restore: leakedKey})
+				rig.Contains(t, b.file(keysPath), leaked)
+			})
+		})
+	}
+}
+
+func TestAKeyThatARollbackLeftOutIsForgottenWhenTheHostFollowsAgain(t *testing.T) {
+	inEachWay(t, "", func(t *testing.T, b keyTestbed) {
+		b.declareKeys(kept)
+		b.settles(kept)
+		b.rollBack("1")
+		rig.Must(t, b.engine.Unhold(t.Context()))
+		b.settles(kept)
+		rig.Equal(t, "the keys that are still revoked", len(revocation.Read(b.engine.Store()).Keys), 0)
+		b.declareKeys(kept + leaked)
+		b.settles(kept + leaked)
+		b.rollBack("2")
+		b.rollBack("1")
+		rig.Contains(t, b.file(keysPath), leaked)
+	})
+}
+
+func TestARollbackOnAHostInNoPoolBringsKeysBack(t *testing.T) {
+	for name, following := range map[string]string{"no daemon": "", "a directory": ConfigDir} {
+		t.Run(name, func(t *testing.T) {
+			inEachWay(t, "", func(t *testing.T, b keyTestbed) {
+				rig.Must(t, b.engine.Follow(t.Context(), following))
+				b.declareKeys(kept)
+				content, err := b.Desired(t.Context())
+				rig.Must(t, err)
+				loaded, err := content.Load(t.Context())
+				rig.Must(t, err)
+				target, err := b.targetOf(t.Context(), b.engine, b.loop.settings, loaded)
+				rig.Must(t, err)
+				target.Source = following
+				_, err = b.engine.Run(t.Context(), target, executor.Options{})
+				rig.Must(t, err)
+				b.has(kept)
+				b.rollBack("1")
+				rig.Contains(t, b.file(keysPath), leaked)
+			})
+		})
+	}
+}
+
+func TestAPlanSaysThatARevokedKeyIsGoneAlready(t *testing.T) {
+	inEachWay(t, "", func(t *testing.T, b keyTestbed) {
+		if b.way != "user" {
+			return // Only a user's keys are named in a plan.
+		}
+		b.revoke()
+		target, err := b.engine.Planner().EmptyTarget()
+		rig.Must(t, err)
+		p, err := b.engine.Planner().Plan(t.Context(), target)
+		rig.Must(t, err)
+		rig.Contains(t, fmt.Sprintf("%#v", p.Plan.Changes),
+			"already revoked ssh-ed25519 "+sshkey.Fingerprint(leaked), "remove ssh-ed25519 "+sshkey.Fingerprint(kept))
+	})
+}

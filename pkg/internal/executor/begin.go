@@ -10,6 +10,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/executor/planning"
 	"github.com/mcagent/mcagent/pkg/internal/executor/prepare"
 	"github.com/mcagent/mcagent/pkg/internal/executor/program"
+	"github.com/mcagent/mcagent/pkg/internal/revocation"
 	"github.com/mcagent/mcagent/pkg/internal/shortlist"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
@@ -60,6 +61,8 @@ func (r *runner) apply(p *planning.Proposal) (Outcome, error) {
 		return r.refuse(t.Target, err)
 	}
 	hold()
+	// The work lacks the keys either way, and a full disk must not stop a rollback.
+	r.warn(revocation.Keeper{Host: r.host, Store: r.store}.KeepOut(r.state.Following, p.DroppedKeys))
 	if f := r.state.Failure; f != nil && r.txn != nil && r.txn.Reverting && f.Mark == r.txn.Target.Mark {
 		f.RolledBack = true // The new update does what is left of that.
 	}

@@ -43,14 +43,10 @@ func (k Keeper) Follow(request Request) (Result, error) {
 	defer unlock()
 	f := follower{Keeper: k, Request: request, note: Read(k.Store)}
 	before := f.note.Keys
-	if f.note.Source != request.Source {
-		// Only the source that has revoked a key could ever restore it.
-		f.note.Source, f.note.Keys = request.Source, nil
-	}
-	f.note.Keys = sshkey.Union(f.note.Keys, request.Revoke)
+	f.note.add(request.Source, request.Revoke)
 	// The note comes first, so that nothing writes a key again after a crash. If it
 	// cannot be written, as on a full disk, the keys are removed all the same.
-	err = errors.Join(k.Store.WriteNote(noteFile, f.note), f.removeAll(), f.restoreAll())
+	err = errors.Join(k.Store.WriteNote(noteFile, f.note), f.removeAll(), f.restoreAll(), f.forget())
 	f.note.Log = append(f.note.Log, f.Events...)
 	f.note.Log = f.note.Log[max(0, len(f.note.Log)-maxEvents):]
 	f.Revoked, f.Changed = f.note.Keys, len(f.Events) > 0 || !slices.Equal(before, f.note.Keys)
@@ -68,7 +64,6 @@ type follower struct {
 	note Note
 }
 
-// removeAll also forgets each key that is no longer named, and that no generation could write again.
 func (f *follower) removeAll() error {
 	state, err := f.Store.Load()
 	if err != nil {
@@ -84,9 +79,6 @@ func (f *follower) removeAll() error {
 		errs = append(errs, f.record(file, removed, false, err))
 	}
 	declared := keysOf(files)
-	if state.Open == nil {
-		f.note.Keys = f.note.Keys.Only(func(k sshkey.Key) bool { return declared.Has(k) || f.Revoke.Has(k) })
-	}
 	left := declared.Minus(f.note.Keys)
 	for _, k := range declared {
 		if !slices.ContainsFunc(left, func(other sshkey.Key) bool { return other.User == k.User }) {
@@ -102,10 +94,7 @@ func (f *follower) restoreAll() error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	// A context that has ended makes this one try. The lock's holder may be waiting for ours.
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	unlock, err := f.Store.Lock(ended)
+	unlock, err := f.tryStateLock()
 	if errors.Is(err, store.ErrLocked) {
 		return nil
 	} else if err != nil {
@@ -134,6 +123,47 @@ func (f *follower) restoreAll() error {
 	})
 	// The next holder of the state's lock must plan with the keys.
 	return f.Store.WriteNote(noteFile, f.note)
+}
+
+// forget drops each key that is no longer named, and that no generation since the source's last one declares.
+func (f *follower) forget() error {
+	if unneeded, err := f.unneeded(); err != nil || len(unneeded) == 0 {
+		return err
+	}
+	// The lock's holder may be a rollback that has noted its keys, and has yet to open its update.
+	unlock, err := f.tryStateLock()
+	if errors.Is(err, store.ErrLocked) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unlock()
+	unneeded, err := f.unneeded()
+	f.note.Keys = f.note.Keys.Minus(unneeded)
+	return err
+}
+
+func (f *follower) unneeded() (sshkey.Set, error) {
+	unnamed := f.note.Keys.Minus(f.Revoke)
+	if len(unnamed) == 0 {
+		return nil, nil
+	}
+	state, err := f.Store.Load()
+	if err != nil || state.Open != nil {
+		return nil, err
+	}
+	declared, err := declaredBy(f.Store, sinceLastFrom(state, f.Source)...)
+	if err != nil {
+		return nil, err
+	}
+	return unnamed.Minus(declared.Keys), nil
+}
+
+// tryStateLock does not wait, since the lock's holder may be waiting for ours.
+func (f *follower) tryStateLock() (unlock func(), err error) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return f.Store.Lock(ended)
 }
 
 // record notes an edit that has worked, and passes on the error of one that has not.

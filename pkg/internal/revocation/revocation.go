@@ -6,6 +6,9 @@
 // key is no drift and no plan adds it. An update that was planned earlier writes and
 // checks its files through [Keeper.Withhold]. Neither takes the state's lock to remove a key,
 // since an update holds that through a whole drain.
+//
+// The note forgets a key once the pool has given the host a config without it. From then on the
+// history tells: a rollback asks [TakenAway], and puts those keys into the note again.
 package revocation
 
 import (
@@ -36,6 +39,14 @@ type Note struct {
 	Keys   sshkey.Set `json:"keys,omitempty"`
 	// Log is oldest first.
 	Log []Event `json:"log,omitempty"`
+}
+
+// add forgets the keys of any other source, since only the one that has revoked a key could ever restore it.
+func (n *Note) add(source string, keys sshkey.Set) {
+	if n.Source != source {
+		n.Source, n.Keys = source, nil
+	}
+	n.Keys = sshkey.Union(n.Keys, keys)
 }
 
 // Event is one edit of one file, outside any update.

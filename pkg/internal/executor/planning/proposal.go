@@ -16,6 +16,7 @@ import (
 	"github.com/mcagent/mcagent/pkg/internal/packages"
 	"github.com/mcagent/mcagent/pkg/internal/readers"
 	"github.com/mcagent/mcagent/pkg/internal/revocation"
+	"github.com/mcagent/mcagent/pkg/internal/sshkey"
 	"github.com/mcagent/mcagent/pkg/internal/store"
 	"github.com/mcagent/mcagent/pkg/plan"
 	"github.com/mcagent/mcagent/pkg/policy"
@@ -42,6 +43,8 @@ type Proposal struct {
 	Unrestored []string
 	// Leftovers are what to restore before the plan's own work.
 	Leftovers store.Leftovers
+	// DroppedKeys are the SSH keys that a rollback leaves out, since the host's pool has taken them away.
+	DroppedKeys sshkey.Set
 	// Downloads has the archives of the plan's packages, until the Planner's cache is cleared.
 	Downloads *packages.Workspace
 
@@ -100,6 +103,10 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	if err := pl.decryptSecrets(ctx, in, t); err != nil {
 		return nil, err
 	}
+	keyWarnings, err := pl.leaveOutDroppedKeys(p)
+	if err != nil {
+		return nil, err
+	}
 	p.inheritLeftovers()
 	actual, err := pl.hideLeftovers(p)
 	if err != nil {
@@ -116,6 +123,7 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	if err := cmp.Or(pl.inheritPackages(ctx, p), pl.checkNextBoot(ctx, p)); err != nil {
 		return nil, err
 	}
+	p.Plan.Warnings = append(p.Plan.Warnings, keyWarnings...)
 	for _, a := range p.optionalActions() {
 		p.Plan.Warnings = append(p.Plan.Warnings, "an earlier update could not "+program.Describe(a)+"; this one tries once more, and goes on if that fails")
 	}

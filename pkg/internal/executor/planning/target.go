@@ -21,6 +21,9 @@ const (
 	SourceHold  = "hold"
 )
 
+// SourceDirectory is the source of a daemon that follows no pool.
+const SourceDirectory = "/etc/mcagent/config.d"
+
 // Target is a config that a host should have.
 type Target struct {
 	Config *config.Resolved `json:"config"`
@@ -49,8 +52,9 @@ type Target struct {
 	Proposed bool `json:"-"`
 	// Repair marks the host's own generation again. Its success ends no failure.
 	Repair bool `json:"-"`
-	// rollbackTo is the ledger of the generation that a rollback returns to.
-	rollbackTo *plan.Ledger
+	// rollbackTo is the ledger of the generation that a rollback returns to, and rollbackSerial its serial.
+	rollbackTo     *plan.Ledger
+	rollbackSerial uint64
 	// packagesBack undoes what the generations since then did to packages.
 	packagesBack []plan.PackageOp
 }
@@ -131,7 +135,7 @@ func (pl Planner) RollbackTarget(entry string) (Target, error) {
 			t.Policy.Uncovered = now.Uncovered
 		}
 		t.Note = "rollback to " + store.ShortName(names, i)
-		t.packagesBack = packagesSince(s.History, g)
+		t.packagesBack, t.rollbackSerial = packagesSince(s.History, g), g.Serial
 		t.rollbackTo, err = readRecord[plan.Ledger](pl, "list of owned paths", &g, g.Ledger)
 		return t, err
 	}
