@@ -266,7 +266,9 @@ func (k *userKeys) change(earlier []map[string]string) (policy.Change, bool) {
 	for _, id := range slices.Sorted(maps.Keys(k.old)) {
 		// A key that was taken off the host ahead of its config is still a removal, with the actions of one.
 		if revoked := k.state.Facts.RevokedKey; revoked != nil && k.keys[id] == "" && revoked(k.name, sshkey.Fingerprint(id)) {
-			c.Details = model.AppendNew(c.Details, "remove "+fingerprint(id))
+			if !slices.Contains(c.Details, "remove "+fingerprint(id)) {
+				c.Details = model.AppendNew(c.Details, "already revoked "+fingerprint(id))
+			}
 			c.Paths = slices.AppendSeq(c.Paths, maps.Keys(k.state.Facts.Ledger.Keys[k.name]))
 		}
 	}
