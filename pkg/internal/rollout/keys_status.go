@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -55,11 +56,39 @@ func (n *Node) KeyStatus() KeyStatus {
 	case len(unconfirmed) > 0 && n.Down:
 		s.Cause, s.Message = KeysNotConnected, "the node is not connected, or not ready"
 	case len(unconfirmed) > 0:
-		s.Cause, s.Message = KeysNotConfirmed, "its agent has not confirmed the removal; one of an earlier release makes it only in its turn"
+		s.Cause, s.Message = KeysNotConfirmed, "its agent has not confirmed the removal; one of an earlier release keeps the key until its turn, or under a rollback until it is upgraded or the source changes"
 	case told.More:
 		s.Cause, s.Message = KeysTooMany, fmt.Sprintf("more than %d keys were dropped, and the rest go in its turn", member.MaxKeys)
 	}
 	return s
+}
+
+// keyWait keeps a pool whose rollout is complete from counting as up to date while a node still has
+// a revoked key. Skipped nodes count too, since the key opens them all the same.
+func (r *round) keyWait() Wait {
+	nodes := map[KeyCause][]string{}
+	for i := range r.Nodes {
+		if cause := r.Nodes[i].KeyStatus().Cause; cause != "" {
+			nodes[cause] = append(nodes[cause], r.Nodes[i].Name)
+		}
+	}
+	if len(nodes) == 0 {
+		return Wait{}
+	}
+	var lines []string
+	for _, cause := range slices.Sorted(maps.Keys(nodes)) {
+		lines = append(lines, shortlist.Join(nodes[cause], maxNamedInLine, ", ")+": "+keyRemedies[cause])
+	}
+	return Wait{Cause: KeysNotRemoved, Detail: strings.Join(lines, "\n")}
+}
+
+// keyRemedies say what takes the key off a node that has no turn to come.
+var keyRemedies = map[KeyCause]string{
+	KeysPaused:       "paused; unpause the node or its pool",
+	KeysNotConnected: "not connected, or not ready; bring the node back, or remove it from the pool",
+	KeysNotConfirmed: "not confirmed; an agent of an earlier release keeps the key until you upgrade it, or change the source so that the node gets a config without the key",
+	KeysFailed:       "the removal has failed; mend the cause that the status gives for the node, and its agent tries again",
+	KeysTooMany:      "too many keys to remove at once; give the node a config without them",
 }
 
 // maxNamedInLine is how many keys, users or nodes one line of text names.

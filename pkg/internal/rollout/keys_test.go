@@ -140,8 +140,27 @@ That leaves no declared SSH key for core on done. A new key comes in a node's tu
 
 NODE    STILL HAS THE REVOKED SSH KEY  WHY
 away    a of core                      the node is not connected, or not ready
-old     a of core                      its agent has not confirmed the removal; one of an earlier release makes it only in its turn
+old     a of core                      its agent has not confirmed the removal; one of an earlier release keeps the key until its turn, or under a rollback until it is upgraded or the source changes
 broken  a of core                      it is read-only
 paused  a of core                      the node or its pool is paused; 'mcagent unpause' lets the removal go ahead
 `)
+}
+
+func TestAPoolWaitsWhileANodeHasARevokedKey(t *testing.T) {
+	// The pool is rolled back to the render that the nodes have, so none has a turn to come.
+	node := func(name string) Node { return Node{Name: name, Current: "a b", Desired: "a b"} }
+	in := Input{Pool: Everything("p"), Target: "a b", Latest: "b", Nodes: []Node{node("new"), node("old"), node("skipped")}}
+	in.Keys.Configs = namedConfigs{"a b"}
+	in.Nodes[0].Feedback.Keys.Revoked = keysNamed("a")
+	in.Nodes[2].Skipped, in.Nodes[2].Down = true, true
+	d, s := Next(in), NewStatus()
+	s.AddWait("p", d.Wait.Blocker("p"), d.Pending)
+	rig.Equal(t, "the state", s.State, "Working")
+	rig.Contains(t, textOf(t, s), "Pool p: a revoked SSH key is not yet off every node",
+		"  old: not confirmed; an agent of an earlier release keeps the key until you upgrade it", "  skipped: not connected")
+
+	for i := range in.Nodes {
+		in.Nodes[i].Feedback.Keys.Revoked = keysNamed("a")
+	}
+	rig.Equal(t, "the wait once all have removed it", Next(in).Wait, Wait{})
 }

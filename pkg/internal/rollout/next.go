@@ -302,7 +302,7 @@ func (r *round) wait() Wait {
 		return Wait{}
 	}
 	if r.Complete {
-		return r.rebootWait()
+		return cmp.Or(r.rebootWait(), r.keyWait())
 	}
 	return cmp.Or(
 		node(NodeFailed, func(n *Node) bool { return n.Failed }),

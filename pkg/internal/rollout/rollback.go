@@ -71,7 +71,8 @@ func NewRollbackResult(pool string, h History, paused bool, latest, to *config.R
 	}
 	if users := usersWithMoreKeys(latest, to); len(users) > 0 {
 		result.Notes = append(result.Notes, "this render has SSH keys of "+strings.Join(users, ", ")+
-			" that the pool's source has removed; they stay removed until the source declares them again")
+			" that the pool's source has removed; they stay removed until the source declares them again,"+
+			" but a node whose agent is of an earlier release has them until that is upgraded or the source changes; 'mcagent status' names such nodes")
 	}
 	if paths := olderSecrets(latest, to); len(paths) > 0 {
 		result.Notes = append(result.Notes, "this render has the text that a Secret had then in "+strings.Join(paths, ", ")+

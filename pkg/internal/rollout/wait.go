@@ -33,6 +33,7 @@ const (
 	ControlPlane   Cause = "ControlPlaneBusy"
 	WindowClosed   Cause = "WindowClosed"
 	NoCommonWindow Cause = "NoCommonWindow"
+	KeysNotRemoved Cause = "KeysNotRemoved"
 )
 
 var causeTexts = map[Cause]string{
@@ -52,6 +53,7 @@ var causeTexts = map[Cause]string{
 	NodeOnHold:     "is held by a local change, and takes a slot",
 	WindowClosed:   "waits for a maintenance window",
 	NoCommonWindow: "cannot drain or reboot: its own windows and the pool's are never open together",
+	KeysNotRemoved: "a revoked SSH key is not yet off every node",
 	NodeRebooting:  "is rebooting",
 	RebootHeld:     "cannot begin its reboot now",
 }
