@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcagent/mcagent/pkg/internal/executor"
+	hostfiles "github.com/mcagent/mcagent/pkg/internal/host"
 	"github.com/mcagent/mcagent/pkg/internal/sshkey"
 	"github.com/mcagent/mcagent/test/rig"
 )
@@ -107,6 +109,83 @@ func TestOnlyWhatAHostsOwnConfigLosesIsRevoked(t *testing.T) {
 		rig.Must(t, os.Symlink("../keys", hosts[0].root+rootKeys))
 		onHost("a", bobKey)
 		s.shows("cannot edit " + rootKeys + ": it is a symbolic link")
+	})
+}
+
+func TestAKeyIsRevokedPastAClosedWindowAndAPendingApproval(t *testing.T) {
+	inEachSite(t, func(t *testing.T, s *site) {
+		hosts := s.addHosts("a", "b")
+		s.declareKeys("keys", bobKey+aliceKey+carolKey)
+		s.converges(keyFiles(bobKey+aliceKey+carolKey), hosts...)
+		s.setPool(windowIn(6) + ", requireApproval: drain")
+		s.declareFiles(rig.Files{rebootPath: "new"})
+		first := s.awaitsApproval("")
+
+		s.declareKeys("keys", bobKey+aliceKey)
+		for _, h := range hosts {
+			h.gets(keyFiles(bobKey + aliceKey))
+		}
+		s.run("approve", "--pool", "worker", s.awaitsApproval(first))
+		s.shows("maintenance window")
+
+		s.setPool(windowIn(6))
+		s.declareKeys("keys", bobKey)
+		for _, h := range hosts {
+			h.gets(keyFiles(bobKey))
+			rig.Equal(t, "the drains of "+h.name, h.count(drainRequest), 0)
+			rig.Equal(t, "the file on "+h.name, h.file(rebootPath), "")
+		}
+	})
+}
+
+func TestAPoolIsNotUpToDateWhileANodeHasARevokedKey(t *testing.T) {
+	inEachSite(t, func(t *testing.T, s *site) {
+		hosts := s.addHosts("a", "b")
+		s.declareKeys("keys", bobKey+aliceKey)
+		s.converges(keyFiles(bobKey+aliceKey), hosts...)
+		hosts[1].stop()
+		s.run("skip", "--node", "b")
+		s.declareKeys("keys", bobKey)
+		text := s.shows("a revoked SSH key is not yet off every node", "  b: not con")
+		rig.Equal(t, "it is called up to date", strings.Contains(text, "up to date"), false)
+		want := `"waitsFor": "KeysNotRemoved"`
+		if s.isCluster {
+			want = `"state": "Working"`
+		}
+		rig.Contains(t, s.command("status", "-o", "json").Stdout, want)
+
+		hosts[1].start()
+		s.converges(keyFiles(bobKey), hosts...)
+	})
+}
+
+func TestAHostsRollbackBringsNoDroppedKeyBackUntilThePoolDeclaresIt(t *testing.T) {
+	inEachSite(t, func(t *testing.T, s *site) {
+		h := s.addHosts("a")[0]
+		for _, keys := range []string{bobKey + aliceKey + carolKey, bobKey + aliceKey, bobKey} {
+			s.declareKeys("keys", keys)
+			s.converges(keyFiles(keys), h)
+		}
+		s.stop()
+		files, err := hostfiles.Open(h.root)
+		rig.Must(t, err)
+		defer files.Close()
+		e, err := executor.New(files)
+		rig.Must(t, err)
+		defer e.Close()
+		e.System, e.Executable = h.system, h.root+"/program"
+		state, err := e.Store().Load()
+		rig.Must(t, err)
+		target, err := e.Planner().RollbackTarget(state.EntryNames()[len(state.History)-3])
+		rig.Must(t, err)
+		target.Hold = true
+		_, err = e.Run(t.Context(), target, executor.Options{})
+		rig.Must(t, err)
+		rig.Equal(t, "the keys", h.file(rootKeys)+h.file(deployKeys), bobKey+bobKey)
+
+		s.start()
+		s.declareKeys("keys", bobKey+carolKey)
+		h.gets(keyFiles(bobKey + carolKey))
 	})
 }
 
