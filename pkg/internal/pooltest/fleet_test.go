@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -38,6 +39,8 @@ type fleet struct {
 	labels map[string]map[string]string
 	// running is the latest server.
 	running atomic.Pointer[server.Server]
+	// caches has each that a host has opened, as a key. They are closed once all daemons have stopped.
+	caches sync.Map
 }
 
 func newFleet(t *testing.T) *fleet {
@@ -49,7 +52,12 @@ func newFleet(t *testing.T) *fleet {
 	f.address = listener.Addr().String()
 	f.socket, err = listener.File()
 	rig.Must(t, err)
-	t.Cleanup(func() { _ = f.socket.Close() })
+	t.Cleanup(func() {
+		_ = f.socket.Close()
+		for cache := range f.caches.Range {
+			_ = cache.(*agent.DiskCache).Close()
+		}
+	})
 	f.authority, err = certs.NewAuthority(t.TempDir())
 	rig.Must(t, err)
 	f.serverTLS, err = f.authority.Server([]string{"127.0.0.1"}, time.Hour)
@@ -83,7 +91,7 @@ func (f *fleet) mode(_ context.Context, name string, e *executor.Engine) daemon.
 	rig.Must(f.t, err)
 	cache, err := agent.OpenCache(e.Store().Path("server"), e.Store().Key)
 	rig.Must(f.t, err)
-	f.t.Cleanup(func() { _ = cache.Close() })
+	f.caches.Store(cache, true)
 	return agent.New(agent.Options{Server: certs.Endpoint{Address: f.address, TLS: tls}, Cache: cache}).Mode()
 }
 
