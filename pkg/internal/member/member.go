@@ -28,6 +28,9 @@ type Instructions struct {
 	Limit    *ApprovalLimit `json:"limit,omitempty"`
 	// Keys takes SSH keys away ahead of the node's turn.
 	Keys KeyInstructions `json:"keys,omitzero"`
+	// KeysAtRisk is set while the node has yet to get a rollback's render with an SSH key that it has lost. It asks
+	// nothing of the node, but an agent shows by its [Feedback.Seen] that it would keep the key out.
+	KeysAtRisk bool `json:"keysAtRisk,omitempty"`
 	// Windows are the pool's. The host's own must be open too.
 	Windows []window.Spec `json:"windows,omitempty"`
 	Slots   Slots         `json:"slots,omitzero"`

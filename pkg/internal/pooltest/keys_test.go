@@ -205,5 +205,6 @@ func TestAPoolsRollbackBringsNoRevokedKeyBack(t *testing.T) {
 		s.restart()
 		s.shows("Revoked on 1 node(s)", sshkey.Fingerprint(aliceKey))
 		h.gets(rig.Files{rootKeys: bobKey})
+		s.converges(rig.Files{harmlessPath: "old b", rootKeys: bobKey}, s.addHosts("b")...)
 	})
 }

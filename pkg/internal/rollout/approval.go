@@ -120,9 +120,12 @@ func (r *round) answerOf(n *Node) (member.PlanAnswer, bool) {
 	return answer, ok && answer.Busy == ""
 }
 
-// mayAssign reports whether approval allows the node to be given the target. A node
+// mayAssign reports whether approval and its SSH keys allow the node to be given the target. A node
 // that has not answered may have an agent that is too old to keep to a limit.
 func (r *round) mayAssign(n *Node) bool {
+	if n.wouldRegainKeys() {
+		return false
+	}
 	if !r.Pool.approval.required || n.Current == r.Target && r.approved(n) {
 		return true
 	}

@@ -67,7 +67,9 @@ func TestWhichKeysANodeMustRemove(t *testing.T) {
 		"no render":             {func(_ *Node, in *Input) { in.Target = "" }, ""},
 		"only an added key":     {func(_ *Node, in *Input) { in.Target = "a b c" }, ""},
 		"a rollback":            {func(_ *Node, in *Input) { in.Target, in.Latest = "a b", "b c" }, "revoke a"},
-		"on its way back":       {func(n *Node, in *Input) { n.Current, n.Desired, in.Target, in.Latest = "b c", "b c", "a b", "b c" }, "revoke a, restore c"},
+		"on its way back": {func(n *Node, in *Input) {
+			n.Current, n.Desired, n.Feedback.Seen, in.Target, in.Latest = "b c", "b c", "any", "a b", "b c"
+		}, "revoke a, restore c"},
 		"joining with the stable render": {func(n *Node, in *Input) {
 			*n, in.Stable, in.Pool.Paused = Node{Name: "n", Joining: true}, "a b", true
 		}, "revoke a"},
@@ -163,4 +165,29 @@ func TestAPoolWaitsWhileANodeHasARevokedKey(t *testing.T) {
 		in.Nodes[i].Feedback.Keys.Revoked = keysNamed("a")
 	}
 	rig.Equal(t, "the wait once all have removed it", Next(in).Wait, Wait{})
+}
+
+func TestARollbackBringsNoKeyBackToAnAgentOfAnEarlierRelease(t *testing.T) {
+	for name, tc := range map[string]struct {
+		node  Node
+		waits bool
+	}{
+		"it has lost the key":  {Node{Current: "b", Desired: "b"}, true},
+		"it has failed":        {Node{Current: "b", Desired: "b", Failed: true}, true},
+		"it joins":             {Node{Joining: true}, true},
+		"it still has the key": {Node{Current: "a b c", Desired: "a b c"}, false},
+	} {
+		n, in := tc.node, Input{Pool: Everything("p"), Target: "a b", Stable: "a b", Latest: "b"}
+		n.Name = "n"
+		keysAfter(&n, in)
+		rig.Equal(t, name+": it waits", n.Desired != "a b", tc.waits)
+		if tc.waits && !n.Failed {
+			// A cluster's status decides without the configs.
+			in.Nodes = []Node{n}
+			rig.Equal(t, name+": the wait", Next(in).Wait, Wait{Cause: KeysWouldReturn, Node: "n"})
+		}
+		n.Feedback.Seen = n.Instructions.Digest()
+		rig.Contains(t, keysAfter(&n, in), "revoke a")
+		rig.Equal(t, name+": its config once it is upgraded", n.Desired, "a b")
+	}
 }

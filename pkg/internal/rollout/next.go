@@ -84,6 +84,7 @@ func Next(in Input) Decision {
 	r.countNodes()
 	r.reviewSoak()
 	r.reviewApproval()
+	r.markKeysAtRisk()
 	r.join()
 	if in.Target != "" && !in.Pool.Paused {
 		r.reassignFailed()
@@ -191,7 +192,7 @@ func (r *round) join() {
 	}
 	for i := range r.Nodes {
 		switch n := &r.Nodes[i]; {
-		case !n.Joining || n.held():
+		case !n.Joining || n.held() || n.wouldRegainKeys():
 		case n.Desired == "" && config != "":
 			r.assign(n, config)
 		case n.Desired != "" && n.Has(n.Desired):
@@ -315,6 +316,7 @@ func (r *round) wait() Wait {
 		node(NodeUpdating, (*Node).busy),
 		pool(PoolPaused, r.Pool.Paused),
 		r.soakWait(),
+		node(KeysWouldReturn, func(n *Node) bool { return n.wouldRegainKeys() && !n.Down && !n.Paused }),
 		r.harmlessWait,
 		r.windowWait(),
 		node(NodeDown, func(n *Node) bool { return n.Down }),

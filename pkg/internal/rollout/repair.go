@@ -26,6 +26,8 @@ func (n *Node) Note() string {
 	switch answer := n.Feedback.Repair; {
 	case n.OnHold:
 		return fmt.Sprintf("a local change holds it, until 'mcagent retry --node %s'", n.Name)
+	case n.Failed && n.wouldRegainKeys():
+		return "it " + causeTexts[KeysWouldReturn] + "; upgrade its agent, or revert the source"
 	case n.repairNeedsSlot():
 		return "its repair drains or reboots it, and waits for a slot and for the pool's window"
 	case n.Instructions.Drift.Repair > answer.Request:

@@ -71,8 +71,9 @@ func NewRollbackResult(pool string, h History, paused bool, latest, to *config.R
 	}
 	if users := usersWithMoreKeys(latest, to); len(users) > 0 {
 		result.Notes = append(result.Notes, "this render has SSH keys of "+strings.Join(users, ", ")+
-			" that the pool's source has removed; they stay removed until the source declares them again,"+
-			" but a node whose agent is of an earlier release has them until that is upgraded or the source changes; 'mcagent status' names such nodes")
+			" that the pool's source has removed; they stay removed until the source declares them again."+
+			" An agent of an earlier release cannot keep them out: until it is upgraded or the source changes, its node keeps those"+
+			" that it still has, and is not rolled back if that would bring one back; 'mcagent status' names such nodes")
 	}
 	if paths := olderSecrets(latest, to); len(paths) > 0 {
 		result.Notes = append(result.Notes, "this render has the text that a Secret had then in "+strings.Join(paths, ", ")+

@@ -19,43 +19,45 @@ const (
 	NodeFailed    Cause = "NodeFailed"
 	NodeUnhealthy Cause = "NodeUnhealthy"
 	// NodeWaits is for a node whose own update waits, as for a blocker or a drain.
-	NodeWaits      Cause = "NodeWaits"
-	NodeUpdating   Cause = "NodeUpdating"
-	NodeDown       Cause = "NodeDown"
-	NodeCordoned   Cause = "NodeCordoned"
-	NodePaused     Cause = "NodePaused"
-	AwaitsApproval Cause = "AwaitsApproval"
-	AwaitsPlans    Cause = "AwaitsPlans"
-	NodeOnHold     Cause = "NodeOnHold"
-	NodeRebooting  Cause = "NodeRebooting"
-	RebootHeld     Cause = "RebootHeld"
-	Soaking        Cause = "Soaking"
-	ControlPlane   Cause = "ControlPlaneBusy"
-	WindowClosed   Cause = "WindowClosed"
-	NoCommonWindow Cause = "NoCommonWindow"
-	KeysNotRemoved Cause = "KeysNotRemoved"
+	NodeWaits       Cause = "NodeWaits"
+	NodeUpdating    Cause = "NodeUpdating"
+	NodeDown        Cause = "NodeDown"
+	NodeCordoned    Cause = "NodeCordoned"
+	NodePaused      Cause = "NodePaused"
+	AwaitsApproval  Cause = "AwaitsApproval"
+	AwaitsPlans     Cause = "AwaitsPlans"
+	NodeOnHold      Cause = "NodeOnHold"
+	NodeRebooting   Cause = "NodeRebooting"
+	RebootHeld      Cause = "RebootHeld"
+	Soaking         Cause = "Soaking"
+	ControlPlane    Cause = "ControlPlaneBusy"
+	WindowClosed    Cause = "WindowClosed"
+	NoCommonWindow  Cause = "NoCommonWindow"
+	KeysNotRemoved  Cause = "KeysNotRemoved"
+	KeysWouldReturn Cause = "KeysWouldReturn"
 )
 
 var causeTexts = map[Cause]string{
-	"":             "the rollout is complete",
-	NoTarget:       "the pool has no rendered config",
-	PoolPaused:     "the pool is paused",
-	NodeFailed:     "failed, which halts the rollout",
-	NodeUnhealthy:  "is unhealthy on the new config, which halts the rollout",
-	NodeUpdating:   "is updating",
-	NodeDown:       "is not ready, and takes a slot",
-	NodeCordoned:   "is cordoned, and takes a slot",
-	NodePaused:     "is paused, or only observes",
-	Soaking:        "the canaries are soaking",
-	ControlPlane:   "a control-plane node of another pool is unavailable",
-	AwaitsApproval: "the render waits for approval",
-	AwaitsPlans:    "the nodes are asked for their plans, to see whether the render needs approval",
-	NodeOnHold:     "is held by a local change, and takes a slot",
-	WindowClosed:   "waits for a maintenance window",
-	NoCommonWindow: "cannot drain or reboot: its own windows and the pool's are never open together",
-	KeysNotRemoved: "a revoked SSH key is not yet off every node",
-	NodeRebooting:  "is rebooting",
-	RebootHeld:     "cannot begin its reboot now",
+	"":              "the rollout is complete",
+	NoTarget:        "the pool has no rendered config",
+	PoolPaused:      "the pool is paused",
+	NodeFailed:      "failed, which halts the rollout",
+	NodeUnhealthy:   "is unhealthy on the new config, which halts the rollout",
+	NodeUpdating:    "is updating",
+	NodeDown:        "is not ready, and takes a slot",
+	NodeCordoned:    "is cordoned, and takes a slot",
+	NodePaused:      "is paused, or only observes",
+	Soaking:         "the canaries are soaking",
+	ControlPlane:    "a control-plane node of another pool is unavailable",
+	AwaitsApproval:  "the render waits for approval",
+	AwaitsPlans:     "the nodes are asked for their plans, to see whether the render needs approval",
+	NodeOnHold:      "is held by a local change, and takes a slot",
+	WindowClosed:    "waits for a maintenance window",
+	NoCommonWindow:  "cannot drain or reboot: its own windows and the pool's are never open together",
+	KeysWouldReturn: "is not rolled back, since an agent of an earlier release would bring a revoked SSH key back",
+	KeysNotRemoved:  "a revoked SSH key is not yet off every node",
+	NodeRebooting:   "is rebooting",
+	RebootHeld:      "cannot begin its reboot now",
 }
 
 // String returns a sentence without its full stop.
@@ -86,6 +88,8 @@ func (w Wait) Blocker(pool string) Blocker {
 		b.Next = "mcagent unpause --node " + w.Node
 	case RebootHeld:
 		b.Next = "wait, or call it off: mcagent reboot --cancel --node " + w.Node
+	case KeysWouldReturn:
+		b.Next = "upgrade its agent, or revert the source, or go on without the node: mcagent skip --node " + w.Node
 	case PoolPaused:
 		b.Next = "mcagent unpause --pool " + pool
 	}

@@ -138,7 +138,7 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 		b.Summary, b.Next = "the controller has yet to move the next node", controllerPods
 	case d.Wait.Cause == rollout.NodeRebooting && !cluster.RolloutNode(g.Node(d.Wait.Node)).Instructions.Reboot.Granted:
 		b.Summary, b.Next = "the controller has yet to start the next reboot", controllerPods
-	case d.Wait.Cause == rollout.RebootHeld:
+	case d.Wait.Cause == rollout.RebootHeld || d.Wait.Cause == rollout.KeysWouldReturn:
 		b = d.Wait.Blocker(g.Name)
 	case d.Wait.Node != "":
 		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
