@@ -125,6 +125,9 @@ func (pl Planner) Propose(ctx context.Context, s *store.State, t Target) (*Propo
 	}
 	p.Plan.Warnings = append(p.Plan.Warnings, keyWarnings...)
 	for _, a := range p.optionalActions() {
+		if s.Broken.Has(a.Unit) {
+			continue // Its failure does hold the update up, as the next warning says.
+		}
 		p.Plan.Warnings = append(p.Plan.Warnings, "an earlier update could not "+program.Describe(a)+"; this one tries once more, and goes on if that fails")
 	}
 	for _, unit := range s.Broken.Names() {
