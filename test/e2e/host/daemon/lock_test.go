@@ -90,19 +90,21 @@ func TestWindowBlockerAndLockMustAllHold(t *testing.T) {
 		h.Until(what, func(s rig.Status) bool { return strings.Contains(s.Daemon.Waiting, what) })
 	}
 	h.putConfig(rebooting("two"))
-	waitsFor("maintenance window")
+	waitsFor("all is applied but /etc/unknown")
+	rig.Equal(t, "the harmless part, which is generation 2", h.ReadFile("/etc/web.conf"), "two")
+	rig.Equal(t, "the part that reboots is there", h.Exists("/etc/unknown"), false)
 
 	// A newer target that needs no reboot takes its place, and does not wait.
 	h.putConfig(conf("light"))
-	h.Reaches("Done", 2)
-	h.putConfig(rebooting("three"))
+	h.Reaches("Done", 3)
+	h.putConfig(conf("light").With("/etc/unknown", "three"))
 	waitsFor("maintenance window")
 	h.Mcagent(0, "retry", "--ignore-window")
 	waitsFor("blocker 1")
 	rig.Equal(t, "calls so far", b.events(), "")
 
 	h.Run("touch", "/etc/free")
-	h.Reaches("Done", 3)
+	h.Reaches("Done", 4)
 	h.Await("the slot to be freed", "! mcagent status | grep Lock:")
 	rig.Equal(t, "calls", b.events(), turn(h))
 	h.Sh("journalctl -u mcagent | grep 'Ignoring the maintenance window'")
