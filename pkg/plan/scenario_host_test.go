@@ -202,6 +202,7 @@ func (h *memoryHost) describeLine(verb string, args []string) error {
 		for _, file := range args {
 			shipped[strings.TrimPrefix(file, "changed:")] = h.nodes[file]
 		}
+		h.state.PackageLists = func(file string) bool { _, listed := shipped[file]; return listed }
 		h.state.Package = func(file string) plan.PackageState {
 			if node, ok := shipped[file]; !ok {
 				return plan.PackageNone

@@ -18,7 +18,7 @@ func (d *Database) installedLink(file string) bool {
 		return false
 	}
 	return slices.ContainsFunc(d.links()[path.Base(file)], func(l shippedLink) bool {
-		if dir, err := d.host.Resolve(path.Dir(l.path)); err != nil || dir != path.Dir(file) {
+		if !d.isAt(l, file) {
 			return false
 		}
 		if l.target != "" {
@@ -29,6 +29,16 @@ func (d *Database) installedLink(file string) bool {
 		// It spares only a configuration file, which has a digest.
 		return len(d.digests(file)) == 0 && d.modified(file).Before(l.unpacked)
 	})
+}
+
+// Lists is [plan.Facts.PackageLists].
+func (d *Database) Lists(file string) bool {
+	return slices.ContainsFunc(d.links()[path.Base(file)], func(l shippedLink) bool { return d.isAt(l, file) })
+}
+
+func (d *Database) isAt(l shippedLink, file string) bool {
+	dir, err := d.host.Resolve(path.Dir(l.path))
+	return err == nil && dir == path.Dir(file)
 }
 
 // shippedLink is a path that is a package's link, by rpm, or that may be one, by dpkg.

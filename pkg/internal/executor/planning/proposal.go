@@ -171,6 +171,7 @@ func (pl Planner) input(ctx context.Context, base *store.Generation, to *config.
 	in.Facts.Owner, in.Facts.ExpectOwner = packages.Owners(ctx, pl.Host, in.Facts.Tree)
 	if to != nil {
 		db := packages.Open(ctx, pl.Host, in.Facts.Tree)
+		in.Facts.PackageLists = db.Lists
 		in.Facts.Package, in.Facts.SavedPackageFile = db.State, db.CopiesIn(store.Dir+"/"+store.OverwrittenDir)
 	}
 	var have config.OS

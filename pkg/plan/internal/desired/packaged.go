@@ -47,6 +47,14 @@ func (s *State) packageState(p *Path) model.PackageState {
 	return s.Facts.Package(p.Real)
 }
 
+// packageIsGone reports whether no package has the path any more.
+func (s *State) packageIsGone(p *Path, original model.Node) bool {
+	if original.Type == model.Symlink && (s.Facts.PackageLists == nil || s.Facts.PackageLists(p.Real)) {
+		return false
+	}
+	return s.packageState(p) == model.PackageNone
+}
+
 // notePackage records in a new claim what it takes to notice a package's later upgrade or removal.
 func (s *State) notePackage(p *Path, base model.Node) {
 	if p.WasOwned && !p.packaged {
@@ -98,7 +106,7 @@ func (s *State) withPackageFile(p *Path, original model.Node) model.Node {
 		return original
 	}
 	node := s.newestPackageFile(p, original, dropped)
-	if node.Type == model.Absent && dropped && asShipped && !claim.Shared && s.packageState(p) == model.PackageNone {
+	if node.Type == model.Absent && dropped && asShipped && !claim.Shared && s.packageIsGone(p, original) {
 		s.discard(p)
 		return node
 	}

@@ -79,6 +79,9 @@ type Facts struct {
 	OwedChanges []policy.Change
 	// Package asks the host's package manager about a real path. It may be nil.
 	Package func(path string) PackageState
+	// PackageLists reports whether an installed package lists a real path. Package cannot
+	// tell that of a link which something has replaced. It may be nil.
+	PackageLists func(path string) bool
 	// SavedPackageFile gives the path of a copy of what the installed package has for
 	// a real path, if an update overwrote and saved that, or else "". It may be nil.
 	SavedPackageFile func(path string) string

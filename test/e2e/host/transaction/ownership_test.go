@@ -79,6 +79,10 @@ echo data >moved/data; mv moved new; ln -s new moved; mcagent rollback --yes`)
 	h.installDemo(4)
 	h.applyFiles("")
 	h.wantOutput("readlink /srv/current", "demo-4")
+	h.applyFiles(link)
+	h.Run("dpkg", "--purge", "demo")
+	h.applyFiles("")
+	rig.Equal(t, "the link of a purged package is there", h.Exists("/srv/current"), false)
 
 	// Lines in an account file come and go beside a later group, and parents in a home are its user's.
 	h.WriteFile("/etc/mcagent/policy.d/more.yaml", "{apiVersion: mcagent.io/v1, kind: Policy, metadata: {name: more}, spec: {rules: [{paths: [/etc/group, /home], actions: [none]}]}}", 0o644)
