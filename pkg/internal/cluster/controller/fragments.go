@@ -21,6 +21,8 @@ import (
 // effect, as with the RBAC or the CRD of an earlier release.
 const statusRetry = time.Minute
 
+const reasonNotSelected = "NotSelected"
+
 // fragmentState is what the leader remembers of a fragment since someone else last changed it.
 type fragmentState struct {
 	// versions has the resource version of that change, and then that of each status that we wrote.
@@ -67,6 +69,10 @@ func (r *round) reportFragments(ctx context.Context) error {
 		states[fragment.GetUID()] = s
 		if verdict, known := r.fragmentReadiness(fragment, s.err, reported); known {
 			errs = append(errs, r.writeFragmentStatus(ctx, fragment, s, verdict))
+		} else if c := meta.FindStatusCondition(cluster.FragmentStatusOf(fragment).Conditions, cluster.Ready); c != nil && c.Reason == reasonNotSelected {
+			// A pool has come to select it, which does not raise the fragment's generation.
+			rendering := readiness{cluster.Reconciling, explanation{cluster.ReasonRendering, "a pool that selects it is being rendered"}}
+			errs = append(errs, r.writeFragmentStatus(ctx, fragment, s, rendering))
 		}
 	}
 	r.fragments = states
@@ -86,12 +92,12 @@ func (r *round) fragmentReadiness(fragment *unstructured.Unstructured, ownErr er
 	if ownErr != nil {
 		return invalid(ownErr), true
 	}
-	verdict, known = readiness{cluster.Ready, explanation{"NotSelected", "no pool selects it, so it reaches no node"}}, true
+	verdict, known = readiness{cluster.Ready, explanation{reasonNotSelected, "no pool selects it, so it reaches no node"}}, true
 	for _, g := range r.layout.Groups {
 		if g.Err != nil || !g.Rules.Selects(fragment.GetLabels()) {
 			continue
 		}
-		verdict.explanation = explanation{"Valid", "it is valid, and its pools show the rollout"}
+		verdict.explanation = explanation{"Valid", "it is valid; see its pools for how far it has rolled out"}
 		if !reported[g.Name] {
 			known = false
 		} else if err := r.pools[g.Name].err; err != nil && names(err, fragment) {
