@@ -76,7 +76,7 @@ func (p *PendingApproval) Blocker(pool string) Blocker {
 func (r Request) Approve(target string, have Approval, d Decision, by string, now time.Time) (Approval, error) {
 	switch {
 	case r.Render != "" && r.Render != target:
-		return have, fmt.Errorf("cannot approve %.100q: the render of pool %s is now %s; look at that first, with 'mcagent status'", r.Render, r.Pool, target)
+		return have, fmt.Errorf("cannot approve %.100q: the render of pool %s is now %s; look at that in the status first", r.Render, r.Pool, target)
 	case d.Pending != nil:
 		return Approval{Render: target, By: by, At: now.UTC().Truncate(time.Second), NewValues: d.Pending.newValues}, nil
 	case have.Render == target && !d.Complete:

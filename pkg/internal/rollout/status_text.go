@@ -61,7 +61,7 @@ func (s *Status) WriteText(w io.Writer) error {
 	}
 	for _, p := range s.Pools {
 		if p.RolledBackFrom != "" {
-			t.row("Pool " + p.Name + " is rolled back to " + p.Config + ", until its source next changes.")
+			t.row("Pool " + p.Name + " is rolled back to " + p.Config + ", until its source next changes. To end that, mend or revert the source.")
 		}
 	}
 	if len(s.Pools) > 0 {

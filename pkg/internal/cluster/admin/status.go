@@ -120,7 +120,7 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 	switch {
 	case seen && updated.Reason == cluster.ReasonRenderFailed:
 		b = rollout.RenderFailure(g.Name, updated.Message)
-		b.Next = describe
+		b.Next = "mend the object that the cause names; kubectl get machineconfigs shows which are not ready"
 	case d.Wait.Cause == rollout.NodeFailed:
 		b = nodeBlocker(g.Node(d.Wait.Node), d.Wait.Cause)
 	case d.Wait.Cause == rollout.NodeUnhealthy:
@@ -131,7 +131,7 @@ func poolBlocker(o *cluster.Objects, g *cluster.Group, d rollout.Decision) (b ro
 			b = rollout.Blocker{Node: name, Summary: "node " + name + " keeps its startup taint", Cause: "the pool selects no MachineConfig", Next: describe}
 		}
 	case !seen:
-		b.Summary, b.Next = "the controller has yet to see the latest change", controllerPods
+		b.Summary, b.Next = "the controller has yet to see the latest change", "if that lasts: "+controllerPods
 	case updated.Reason == cluster.ReasonRendering:
 		b.Summary = updated.Message
 	case len(d.Assign)+len(d.Admit) > 0 && (d.Wait.Node == "" || !cluster.RolloutNode(g.Node(d.Wait.Node)).Working):
