@@ -72,8 +72,9 @@ e2e-host: build e2e-tools $(NFPM)
 e2e-fleet: build e2e-tools
 	$(E2E) -timeout 20m ./test/e2e/fleet
 
+# The first package mostly waits for its nodes, so the others run beside it, one at a time.
 e2e-cluster: build e2e-tools
-	$(E2E) -p 1 -timeout 30m ./test/e2e/cluster ./test/e2e/chart ./pkg/internal/cluster/controller ./pkg/internal/pooltest
+	$(E2E) -p 2 -timeout 35m ./test/e2e/cluster ./test/e2e/chart ./pkg/internal/cluster/controller ./pkg/internal/pooltest
 
 e2e-vm: build
 	@test/rig/install-tools.sh mmdebstrap iproute2 ostree qemu-system-x86 qemu-utils fdisk e2fsprogs
