@@ -45,6 +45,11 @@ func followValues(t *testing.T, c *cluster.Cluster) {
 	c.Helm(t, "upgrade", "mcagent", cluster.Chart(t), "--reuse-values")
 	rig.Equal(t, "the pool's UID", uid(), pool)
 
+	// The commands leave no claim on the field, with which the values would conflict.
+	c.Run(t, "", rig.Binary(t), "unpause", "--pool", "worker")
+	c.Helm(t, "upgrade", "mcagent", cluster.Chart(t), "--reuse-values", "--set=pools.worker.paused=true")
+	rig.Equal(t, "the pause from the values", c.Kubectl(t, "get", "mcp/worker", "--output=jsonpath={.spec.paused}"), "true")
+
 	// No pod runs here, so the test ends the Job that releases the nodes.
 	uninstalled := make(chan rig.Result, 1)
 	helm := cluster.HelmProgram(t)

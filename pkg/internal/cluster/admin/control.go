@@ -117,6 +117,11 @@ func rebootChange(r rollout.Request, n *corev1.Node, now time.Time) (*cluster.Ch
 }
 
 func setPaused(ctx context.Context, c *cluster.Client, pool string, paused bool) error {
-	_, err := c.PatchPool(ctx, pool, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, paused))
+	// To write false would keep the field ours, and Helm or Flux could then not set it.
+	patch := `{"spec":{"paused":null}}`
+	if paused {
+		patch = `{"spec":{"paused":true}}`
+	}
+	_, err := c.PatchPool(ctx, pool, []byte(patch))
 	return err
 }
