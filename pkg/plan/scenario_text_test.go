@@ -187,11 +187,15 @@ func describeLedger(before, after plan.Ledger) string {
 var longDigest = regexp.MustCompile(`([0-9a-f]{8})[0-9a-f]{56}`)
 
 func ledgerLines(ledger plan.Ledger) []string {
+	var lines []string
+	for _, f := range ledger.Generated {
+		lines = append(lines, "generated "+f.Path)
+	}
+	ledger.Generated = nil
 	var tables map[string]map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(asJSON(ledger)), &tables); err != nil {
-		return []string{err.Error()}
+		panic(err) // A new field of the ledger must be given its lines here, not end up as text in a golden file.
 	}
-	var lines []string
 	for table, entries := range tables {
 		for key, value := range entries {
 			// A path that we simply created is already listed as work.

@@ -37,6 +37,7 @@ func Generate(in model.Input) (model.Input, kubenode.Result, error) {
 	err = cmp.Or(
 		g.add(host, "the KubeletConfig", kubenode.KubeletFiles, false, g.old.Kubelet == in.To.Kubelet),
 		g.add(host, "the mirror sets", kubenode.MirrorFiles, true, sameMirrors))
+	g.claimLeftOvers(delta.After)
 	g.declare(delta.After)
 	return g.Input, g.result, cmp.Or(delta.Host.Err(), err)
 }
@@ -107,6 +108,23 @@ func (g *generation) add(host kubenode.Host, what string, files func(kubenode.Ho
 	}
 	g.result.Warnings, g.result.Assumptions = append(g.result.Warnings, r.Warnings...), append(g.result.Assumptions, r.Assumptions...)
 	return nil
+}
+
+// claimLeftOvers takes the files that were generated before a release for ours again. As
+// originals they would come back when their object is deleted, and so keep it in force.
+func (g *generation) claimLeftOvers(bare *hostview.View) {
+	for _, f := range g.result.Files {
+		if _, ours := g.Facts.Ledger.Paths[f.Path]; ours || f.Partial || !kubenode.IsLeftOver(bare, f.Path) {
+			continue
+		}
+		if g.Facts.Ledger.Paths == nil {
+			g.Facts.Ledger.Paths = map[string]model.Claim{}
+		}
+		text, _ := bare.Read(f.Path)
+		g.Facts.Ledger.Paths[f.Path] = model.Claim{}
+		g.oldEntries = append(g.oldEntries, g.entry(model.GeneratedFile{Path: f.Path, Text: string(text)}, bare, ""))
+	}
+	g.From = g.withEntries(g.old, g.oldEntries)
 }
 
 // declare gives To the generated files. bare is the host without them.

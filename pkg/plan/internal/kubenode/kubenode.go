@@ -8,6 +8,7 @@ package kubenode
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mcagent/mcagent/pkg/config"
 	"github.com/mcagent/mcagent/pkg/internal/unit"
@@ -45,9 +46,18 @@ func newGenerator(h Host, c *config.Resolved) *generator {
 // header begins each file that is generated whole.
 const header = "# Written by mcagent. Edits are undone.\n"
 
-// write adds a file. Something else at its path would be lost, so that is an error.
+// IsLeftOver reports whether a file is one that this package has made, and that a release of the host has left.
+func IsLeftOver(v *hostview.View, file string) bool {
+	if v.Lstat(file).Type != model.File {
+		return false
+	}
+	text, _ := v.Read(file)
+	return strings.HasPrefix(string(text), header)
+}
+
+// write adds a file. Something of another's at its path would be lost, so that is an error.
 func (g *generator) write(file, text string) error {
-	if g.Lstat(file).Type != model.Absent || model.FindEntry(g.config, file) != nil {
+	if g.Lstat(file).Type != model.Absent && !IsLeftOver(g.View, file) || model.FindEntry(g.config, file) != nil {
 		return fmt.Errorf("it needs %s, which the host or the config has already; remove that file first", file)
 	}
 	g.Files = append(g.Files, model.GeneratedFile{Path: file, Text: header + text})

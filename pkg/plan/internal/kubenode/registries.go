@@ -78,6 +78,9 @@ func (g *generator) writeRegistriesConf() error {
 // hostRegistries gives the host's own tables, in the order they are read.
 func (g *generator) hostRegistries() (all []registry) {
 	for _, file := range append([]string{registriesConf}, g.Glob(registriesConf+".d/*.conf")...) {
+		if IsLeftOver(g.View, file) {
+			continue
+		}
 		var list registryList
 		text, _ := g.Read(file)
 		// A file that does not parse fails each pull already.
