@@ -127,9 +127,11 @@ spec:
 ---
 # The probe's image is that of the agents' DaemonSet. This is a policy of its own, which
 # matches by label, since a missing DaemonSet denies all that the policy matches.
+# An uninstall keeps it: once its binding has been deleted, an API server sees no DaemonSet for
+# it until it restarts (kubernetes/kubernetes#130887), and would deny the next install's probes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: mcagent-agent-probe-image}
+metadata: {name: mcagent-agent-probe-image, annotations: {helm.sh/resource-policy: keep}}
 spec:
   failurePolicy: Fail
   paramKind: {apiVersion: apps/v1, kind: DaemonSet}
@@ -149,7 +151,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: mcagent-agent-probe-image}
+metadata: {name: mcagent-agent-probe-image, annotations: {helm.sh/resource-policy: keep}}
 spec:
   policyName: mcagent-agent-probe-image
   paramRef: {name: mcagent-agent, namespace: mcagent, parameterNotFoundAction: Deny}

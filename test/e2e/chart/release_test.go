@@ -3,6 +3,7 @@
 package chart
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,6 +60,18 @@ func followValues(t *testing.T, c *cluster.Cluster) {
 		"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}}`)
 	(<-uninstalled).Output(t, "helm uninstall")
 	rig.Equal(t, "the objects after the uninstall", names(), mine)
+
+	c.Kubectl(t, "get", "validatingadmissionpolicybinding/mcagent-agent-probe-image")
+	c.Helm(t, "install", "mcagent", cluster.Chart(t), "--set=image.tag=next")
+	rig.Eventually(t, "a probe with the image of a second install to be admitted", func() error {
+		r := c.Exec("", "kubectl", "run", "probe", "--namespace=mcagent", "--dry-run=server", "--image=localhost/mcagent:next",
+			"--labels=app.kubernetes.io/name=mcagent-probe", `--overrides={"spec": {"serviceAccountName": "mcagent-probe"}}`)
+		if r.Code != 0 {
+			return fmt.Errorf("%v", r)
+		}
+		return nil
+	})
+	c.Helm(t, "uninstall", "mcagent", "--no-hooks")
 }
 
 // start runs a program in the cluster's network until the result is called.

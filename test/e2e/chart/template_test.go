@@ -145,7 +145,7 @@ func TestAMistakeInTheValuesIsRefused(t *testing.T) {
 		"pools: {worker: {maxUnavaliable: 2}}":             "maxUnavaliable",
 		"pools: {wroker: {maxUnavailable: 2}}":             "pools.wroker is not a default pool",
 		"policy: {rules: [{path: [/a], actions: [none]}]}": "'path'",
-		"settings: {retry: {intial: 1s}}":                  "intial",
+		"settings: {retry: {first: 1s}}":                   "first",
 	} {
 		if r := template(t, values); r.Code == 0 || !strings.Contains(r.Stderr, part) {
 			t.Errorf("%s: exit code %d, and %q", values, r.Code, r.Stderr)
